@@ -1,0 +1,48 @@
+"""Array types, memory layouts and the argument checks that kernels share."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Kernels see ndarrays. Gradient rules see ndarrays too, or traced stand-ins when a graph of them is wanted.
+Array: TypeAlias = NDArray[Any] | Any
+Shape: TypeAlias = tuple[int, ...]
+Pair: TypeAlias = tuple[int, int]
+
+
+def dense(x: Array) -> Array:
+    """`x` as the one array type that loops are compiled for: C-ordered, aligned and writable."""
+    return x if x.flags.carray else np.array(x, order="C")
+
+
+def channels_last(x: Array) -> Array:
+    """[batch, channels, *space] as a dense [batch, *space, channels]; free if memory already lies that way."""
+    return dense(x.transpose(0, *range(2, x.ndim), 1))
+
+
+def channels_first(x: Array) -> Array:
+    """The view that undoes `channels_last`."""
+    return x.transpose(0, x.ndim - 1, *range(1, x.ndim - 1))
+
+
+def flat_like(x: Array, model: Array) -> Array:
+    """The elements of `x` in the order in which `model`, of the same shape, lies in memory."""
+    if not model.flags.c_contiguous:
+        x = x.transpose(sorted(range(model.ndim), key=lambda axis: -model.strides[axis]))
+    return dense(x).reshape(-1)
+
+
+def require_rank(name: str, x: Array, rank: int) -> None:
+    if x.ndim != rank:
+        raise ValueError(f"{name} must have {rank} dimensions, not {x.ndim}")
+
+
+def require_shape(name: str, x: Array | None, shape: Shape) -> None:
+    if x is not None and x.shape != shape:
+        raise ValueError(f"{name} must have shape {list(shape)}, not {list(x.shape)}")
+
+
+def require_one_float_dtype(first: Array, *others: Array | None) -> None:
+    if first.dtype.kind != "f" or any(other is not None and other.dtype != first.dtype for other in others):
+        raise TypeError("the inputs must share one floating-point dtype; convert with astype()")

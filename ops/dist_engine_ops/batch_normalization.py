@@ -1,0 +1,121 @@
+"""Batch normalisation of [batch, channels, *space], and the per-channel operators that it is made of."""
+
+import numpy as np
+
+from dist_engine_ops import loops
+from dist_engine_ops.arrays import Array, Shape, channels_first, channels_last, require_one_float_dtype, require_shape
+from dist_engine_ops.elementwise import sqrt
+from dist_engine_ops.reductions import reduce_mean, reduce_sum
+from dist_engine_ops.registry import operator
+from dist_engine_ops.shapes import reshape
+
+# The loops see images as rows of about this many elements, with per-channel vectors repeated to match, so that they
+# vectorise however few channels there are.
+ROW_LENGTH = 512
+
+
+def other_axes(x: Array) -> Shape:
+    return (0, *range(2, x.ndim))
+
+
+def per_channel(vector: Array, x: Array) -> Array:
+    return reshape(vector, shape=(x.shape[1], *(1,) * (x.ndim - 2)))
+
+
+def repeated(x: Array, *vectors: Array) -> Array:
+    return np.tile(np.array(vectors, x.dtype), max(ROW_LENGTH // x.shape[1], 1))
+
+
+def check_channels(x: Array, *vectors: Array, **_: float) -> None:
+    require_one_float_dtype(x, *vectors)
+    if x.ndim < 2:
+        raise ValueError("the input must be [batch, channels, ...]")
+    for vector in vectors:
+        require_shape("each per-channel input", vector, x.shape[1:2])
+
+
+def centred_sums(x: Array, x_centre: Array, y: Array, y_centre: Array) -> Array:
+    """Per channel and in float64, the sums of `x - x_centre` and of its product with `y - y_centre`."""
+    centres = repeated(x, x_centre, y_centre)
+    sums = np.zeros(centres.shape)
+    loops.normalization.centred_sums(channels_last(x).reshape(-1), channels_last(y).reshape(-1), centres, sums)
+    return sums.reshape(2, -1, x.shape[1]).sum(axis=1)
+
+
+@operator()
+def channel_affine(x: Array, centre: Array, scale: Array, shift: Array) -> Array:
+    return (x - per_channel(centre, x)) * per_channel(scale, x) + per_channel(shift, x)
+
+
+channel_affine.check(check_channels)
+
+
+@channel_affine.fast
+def channel_affine_fast(x: Array, centre: Array, scale: Array, shift: Array) -> Array:
+    images = channels_last(x)
+    output = np.empty(images.shape, x.dtype)
+    loops.normalization.affine(images.reshape(-1), repeated(x, centre, scale, shift), output.reshape(-1))
+    return channels_first(output)
+
+
+@channel_affine.gradient_of("x")
+def channel_affine_x_gradient(grad: Array, scale: Array) -> Array:
+    return grad * per_channel(scale, grad)
+
+
+@channel_affine.gradient_of("scale")
+def channel_affine_scale_gradient(grad: Array, x: Array, centre: Array) -> Array:
+    return reduce_sum(grad * (x - per_channel(centre, x)), axes=other_axes(x))
+
+
+@channel_affine.gradient_of("centre", "shift")
+def channel_affine_offset_gradients(grad: Array, scale: Array) -> tuple[Array, Array]:
+    total = reduce_sum(grad, axes=other_axes(grad))
+    return -total * scale, total
+
+
+@operator(extras=["mean", "variance"])
+def batch_norm(x: Array, weight: Array, bias: Array, *, epsilon: float) -> tuple[Array, Array, Array]:
+    """Normalise by the batch's own mean and biased variance."""
+    mean = reduce_mean(x, axes=other_axes(x))
+    variance = reduce_mean(np.square(x - per_channel(mean, x)), axes=other_axes(x))
+    return channel_affine.kernel(x, mean, weight / np.sqrt(variance + epsilon), bias), mean, variance
+
+
+batch_norm.check(check_channels)
+
+
+@batch_norm.fast
+def batch_norm_fast(x: Array, weight: Array, bias: Array, *, epsilon: float) -> tuple[Array, Array, Array]:
+    # Sums around a sample of the data give the variance in one pass without cancellation.
+    images = channels_last(x)
+    x, sample = channels_first(images), images.reshape(-1, x.shape[1])[0]
+    offset, square = centred_sums(x, sample, x, sample) / (x.size // x.shape[1])
+    mean, variance = (sample + offset).astype(x.dtype), np.maximum(square - offset * offset, 0).astype(x.dtype)
+    return channel_affine_fast(x, mean, weight / np.sqrt(variance + epsilon), bias), mean, variance
+
+
+@batch_norm.gradient_of("x", "weight", "bias")
+def batch_norm_gradient(grad: Array, x: Array, weight: Array, epsilon: float) -> tuple[Array, Array, Array]:
+    axes = other_axes(x)
+    centred = x - reduce_mean(x, axes=axes, keepdim=True)
+    deviation = sqrt(reduce_mean(centred * centred, axes=axes, keepdim=True) + epsilon)
+    normal = centred / deviation
+    explained = reduce_mean(grad, axes=axes, keepdim=True) + normal * reduce_mean(
+        grad * normal, axes=axes, keepdim=True
+    )
+    x_gradient = (grad - explained) * per_channel(weight, x) / deviation
+    return x_gradient, reduce_sum(grad * normal, axes=axes), reduce_sum(grad, axes=axes)
+
+
+@batch_norm.gradient_of("x", "weight", "bias", fast=True)
+def batch_norm_gradient_fast(
+    grad: Array, x: Array, weight: Array, mean: Array, variance: Array, epsilon: float
+) -> tuple[Array, Array, Array]:
+    images, grads = channels_last(x), channels_last(grad)
+    count, inverse = x.size // x.shape[1], 1 / np.sqrt(variance + epsilon)
+    total, product = centred_sums(channels_first(grads), np.zeros_like(mean), channels_first(images), mean)
+    vectors = repeated(x, mean, total / count, product * inverse * inverse / count, weight * inverse)
+    result = np.empty(images.shape, x.dtype)
+    loops.normalization.batch_norm_gradient(grads.reshape(-1), images.reshape(-1), vectors, result.reshape(-1))
+    return channels_first(result), product * inverse, total

@@ -1,0 +1,83 @@
+"""NumPy-style indexing.
+
+An index travels as a `pattern` attribute that holds only JSON values, with its arrays as inputs: an integer or None
+stands for itself, a triple for a slice, "..." for the ellipsis and "array" for the next array.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from dist_engine_ops.arrays import Array, Shape
+from dist_engine_ops.registry import operator
+
+Pattern: TypeAlias = tuple[Any, ...]
+
+
+def numpy_index(pattern: Pattern, arrays: Sequence[Array]) -> tuple[Any, ...]:
+    remaining = iter(arrays)
+
+    def decode(item: Any) -> Any:
+        if isinstance(item, str):
+            return Ellipsis if item == "..." else next(remaining)
+        return slice(*item) if isinstance(item, tuple) else item
+
+    # With an ellipsis NumPy answers x[0, 0] with a view, not a scalar.
+    return tuple(map(decode, pattern if "..." in pattern else (*pattern, "...")))
+
+
+@operator(view=True)
+def get_item(x: Array, *arrays: Array, pattern: Pattern) -> Array:
+    return x[numpy_index(pattern, arrays)]
+
+
+@get_item.gradient
+def get_item_gradient(grad: Array, x_shape: Shape, arrays: Sequence[Array], pattern: Pattern) -> Array:
+    return scatter_items(grad, *arrays, pattern=pattern, shape=x_shape)
+
+
+@operator()
+def scatter_items(x: Array, *arrays: Array, pattern: Pattern, shape: Shape) -> Array:
+    """Zeros of `shape` with `x` added at the index; repeated positions add up."""
+    result = np.zeros(shape, x.dtype)
+    if arrays:
+        np.add.at(result, numpy_index(pattern, arrays), x)
+    else:
+        result[numpy_index(pattern, arrays)] = x
+    return result
+
+
+@scatter_items.gradient
+def scatter_items_gradient(grad: Array, arrays: Sequence[Array], pattern: Pattern) -> Array:
+    return get_item(grad, *arrays, pattern=pattern)
+
+
+@operator()
+def set_item(x: Array, value: Array, *arrays: Array, pattern: Pattern) -> Array:
+    result = x.copy(order="K")
+    result[numpy_index(pattern, arrays)] = value
+    return result
+
+
+@set_item.gradient_of("x")
+def set_item_x_gradient(grad: Array, arrays: Sequence[Array], pattern: Pattern) -> Array:
+    return set_item(grad, 0, *arrays, pattern=pattern)
+
+
+@set_item.gradient_of("value")
+def set_item_value_gradient(grad: Array, value_shape: Shape, arrays: Sequence[Array], pattern: Pattern) -> Array:
+    picked = get_item(grad, *arrays, pattern=pattern)
+    if arrays:
+        picked = picked * surviving_writes(grad, *arrays, pattern=pattern)
+    # Assignment lets the value have more leading axes, of length one, than its destination.
+    return get_item(picked, pattern=(None,) * max(len(value_shape) - picked.ndim, 0))
+
+
+@operator(differentiable=False)
+def surviving_writes(x: Array, *arrays: Array, pattern: Pattern) -> Array:
+    """False for each assigned element that a later one at the same position overwrites."""
+    index, writer = numpy_index(pattern, arrays), np.zeros(x.shape, int)
+    shape = writer[index].shape
+    writer[index] = numbers = np.arange(np.prod(shape, dtype=int)).reshape(shape)
+    return writer[index] == numbers

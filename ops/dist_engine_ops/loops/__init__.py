@@ -1,0 +1,13 @@
+"""Compiled loops behind the fast kernels. They take dense arrays, check no bounds and write into their last arguments.
+
+Importing Numba takes longer than the rest of the engine, so `loops.NAME` imports a module on first use.
+"""
+
+import importlib
+from typing import Any
+
+
+def __getattr__(name: str) -> Any:
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return importlib.import_module(f"{__name__}.{name}")

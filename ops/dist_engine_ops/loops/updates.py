@@ -1,0 +1,34 @@
+"""Optimizer steps, each one pass over flat buffers. `constants` has their dtype, so nothing is widened."""
+
+import numpy as np
+
+from dist_engine_ops.arrays import Array
+from dist_engine_ops.loops.compiler import loop
+
+
+@loop
+def sgd(values: Array, grad: Array, constants: Array) -> None:
+    rate, l2 = constants
+    for index in range(len(values)):
+        values[index] -= rate * (grad[index] + l2 * values[index])
+
+
+@loop
+def momentum(values: Array, grad: Array, velocity: Array, constants: Array, nesterov: bool) -> None:
+    rate, l2, kept = constants
+    for index in range(len(values)):
+        slope = grad[index] + l2 * values[index]
+        speed = kept * velocity[index] + slope
+        velocity[index] = speed
+        values[index] -= rate * (slope + kept * speed if nesterov else speed)
+
+
+@loop
+def adam(values: Array, grad: Array, first: Array, second: Array, constants: Array) -> None:
+    rate, epsilon, l2, shrink, beta1, rest1, beta2, rest2 = constants
+    for index in range(len(values)):
+        value = values[index]
+        slope = grad[index] + l2 * value
+        mean, square = beta1 * first[index] + rest1 * slope, beta2 * second[index] + rest2 * slope * slope
+        first[index], second[index] = mean, square
+        values[index] = value * shrink - rate * mean / (np.sqrt(square) + epsilon)

@@ -1,0 +1,83 @@
+"""Matrix products, on NumPy's BLAS."""
+
+import math
+
+import numpy as np
+
+from dist_engine_ops.arrays import Array, require_one_float_dtype, require_rank, require_shape
+from dist_engine_ops.registry import operator
+from dist_engine_ops.shapes import reshape, transpose
+
+
+def swap_last_axes(x: Array) -> Array:
+    return transpose(x, order=(*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
+
+
+def as_rows(x: Array) -> Array:
+    """Merge the leading axes, so that BLAS gets one large product instead of many small ones."""
+    return x if x.ndim == 2 else reshape(x, shape=(math.prod(x.shape[:-1]), x.shape[-1]))
+
+
+@operator()
+def matmul(x: Array, y: Array) -> Array:
+    """Both inputs have two axes or more; the leading ones broadcast."""
+    if x.shape[-1] != y.shape[-2]:
+        raise ValueError(f"the inner dimensions differ: {x.shape[-1]} and {y.shape[-2]}")
+    if y.ndim == 2:
+        return (as_rows(x) @ y).reshape(*x.shape[:-1], y.shape[1])
+    return x @ y
+
+
+@matmul.gradient_of("x")
+def matmul_x_gradient(grad: Array, y: Array) -> Array:
+    return matmul(grad, swap_last_axes(y))
+
+
+@matmul.gradient_of("y")
+def matmul_y_gradient(grad: Array, x: Array, y_shape: tuple[int, ...]) -> Array:
+    if len(y_shape) == 2:
+        x, grad = as_rows(x), as_rows(grad)
+    return matmul(swap_last_axes(x), grad)
+
+
+@operator()
+def linear(x: Array, weight: Array, bias: Array | None = None) -> Array:
+    """`x @ weight + bias`, with `weight` as [inputs, outputs]."""
+    output = as_rows(x) @ weight
+    if bias is not None:
+        output += bias
+    return output.reshape(*x.shape[:-1], weight.shape[1])
+
+
+@linear.check
+def check_linear(x: Array, weight: Array, bias: Array | None = None) -> None:
+    require_one_float_dtype(x, weight, bias)
+    require_rank("weight", weight, 2)
+    require_shape("bias", bias, weight.shape[1:])
+    if x.shape[-1:] != weight.shape[:1]:
+        raise ValueError(f"the input's last dimension must be {weight.shape[0]}")
+
+
+@linear.gradient_of("x")
+def linear_x_gradient(grad: Array, weight: Array) -> Array:
+    return matmul(grad, swap_last_axes(weight))
+
+
+@linear.gradient_of("weight")
+def linear_weight_gradient(grad: Array, x: Array) -> Array:
+    return matmul(swap_last_axes(as_rows(x)), as_rows(grad))
+
+
+@linear.gradient_of("weight", fast=True)
+def linear_weight_gradient_fast(grad: Array, x: Array, out: Array | None) -> Array:
+    return np.matmul(as_rows(x).T, as_rows(grad), out=out)
+
+
+@linear.gradient_of("bias")
+def linear_bias_gradient(grad: Array) -> Array:
+    return grad
+
+
+@linear.gradient_of("bias", fast=True)
+def linear_bias_gradient_fast(grad: Array, out: Array | None) -> Array:
+    return np.add.reduce(as_rows(grad), axis=0, out=out)
