@@ -1,0 +1,5 @@
+"""The group."""
+
+
+def joined_rank() -> int:
+    return 0

@@ -1,0 +1,127 @@
+"""The two ways into the backward engine: `backward` stores gradients, `grad` returns them."""
+
+import itertools
+import threading
+import warnings
+import weakref
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from dist_engine.imperative import engine, varbase
+from dist_engine.imperative import tracer as tracing
+from dist_engine.imperative.errors import user_line
+from dist_engine_ops.selected_rows import SelectedRows
+
+
+class Observer(Protocol):
+    """Is told of each outermost `backward`, whether or not any hook fires in it."""
+
+    def begin(self, backward_pass: "engine.BackwardPass") -> bool:
+        """Whether the pass concerns this observer."""
+
+    def finish(self) -> None: ...
+
+    def abandon(self) -> None:
+        """The pass has raised."""
+
+
+class Nesting(threading.local):
+    depth = 0
+
+
+_nesting = Nesting()
+_observers: "weakref.WeakValueDictionary[int, Observer]" = weakref.WeakValueDictionary()
+_observer_numbers = itertools.count()
+
+
+def observe_backward(observer: Observer) -> None:
+    """Observers are held weakly and called in the order of registration."""
+    _observers[next(_observer_numbers)] = observer
+
+
+def seed_for(output: "varbase.VarBase", given: "varbase.VarBase | None") -> "varbase.VarBase":
+    if given is None:
+        return varbase.VarBase(np.ones_like(output.array))
+    if not isinstance(given, varbase.VarBase) or given.shape != output.shape:
+        raise ValueError(f"the starting gradient must be a tensor of the output's shape {output.shape}, not {given!r}")
+    return given
+
+
+def run(backward_pass: "engine.BackwardPass", seeds: Sequence[Any]) -> None:
+    _nesting.depth += 1
+    try:
+        backward_pass.run(seeds)
+    finally:
+        _nesting.depth -= 1
+
+
+def backward(
+    tensors: Sequence["varbase.VarBase"],
+    grad_tensors: Sequence["varbase.VarBase | None"] | None = None,
+    retain_graph: bool = False,
+) -> None:
+    """Add the gradients of `tensors` to the leaves that they were computed from."""
+    pairs = zip(as_list(tensors), as_list(grad_tensors) or [None] * len(as_list(tensors)), strict=True)
+    starts = [(edge, seed_for(output, given).array) for output, given in pairs if (edge := output.edge())]
+    if not starts:
+        warnings.warn("backward does nothing here: the tensor has stop_gradient=True", stacklevel=3)
+        return
+    backward_pass = engine.BackwardPass([edge for edge, _ in starts], retain_graph=retain_graph)
+    observers = [] if _nesting.depth else [each for each in list(_observers.values()) if each.begin(backward_pass)]
+    try:
+        run(backward_pass, [seed for _, seed in starts])
+    except BaseException:
+        for observer in observers:
+            observer.abandon()
+        raise
+    for observer in observers:
+        observer.finish()
+
+
+def grad(
+    outputs: Any,
+    inputs: Any,
+    grad_outputs: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool = False,
+) -> list[Any]:
+    """The gradients of `outputs` with respect to each of `inputs`. Nothing is stored, and no worker is synchronised."""
+    if not only_inputs:
+        raise ValueError("only_inputs=False is not supported; use backward() to store gradients")
+    pairs = zip(as_list(outputs), as_list(grad_outputs) or [None] * len(as_list(outputs)), strict=True)
+    starts = [(edge, seed_for(output, given)) for output, given in pairs if (edge := output.edge())]
+    wanted = [variable.edge() for variable in as_list(inputs)]
+    backward_pass = engine.BackwardPass(
+        [edge for edge, _ in starts],
+        retain_graph=create_graph if retain_graph is None else retain_graph,
+        traced=create_graph,
+        wanted=[edge for edge in wanted if edge],
+    )
+    for position, edge in enumerate(wanted):
+        if not allow_unused and (edge is None or edge.target not in backward_pass.dependencies):
+            cause = "has stop_gradient=True" if edge is None else "was not used to compute the outputs"
+            raise ValueError(f"grad at {user_line()}: input {position} {cause}; allow_unused=True gives None for it")
+    run(backward_pass, [seed if create_graph else seed.array for _, seed in starts])
+    captured = backward_pass.captured or {}
+    results = [edge and captured[edge.target, edge.position] for edge in wanted]
+    if not allow_unused:
+        results = [np.zeros_like(x.array) if g is None else g for g, x in zip(results, as_list(inputs), strict=True)]
+    return [None if result is None else own_variable(result) for result in results]
+
+
+def own_variable(gradient: Any) -> "varbase.VarBase":
+    """A gradient as a variable that shares no memory with another."""
+    if isinstance(gradient, varbase.VarBase):
+        with tracing.tracer_mode("grad_enabled", True):
+            return gradient.clone()
+    return varbase.VarBase(gradient.to_dense() if isinstance(gradient, SelectedRows) else np.array(gradient))
+
+
+def as_list(values: Any) -> list[Any]:
+    if values is None:
+        return []
+    return list(values) if isinstance(values, list | tuple) else [values]

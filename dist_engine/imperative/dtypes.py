@@ -1,0 +1,24 @@
+"""Element types. They are NumPy's, but floats default to float32 and never widen unasked."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+DType: TypeAlias = np.dtype[Any]
+DTypeLike: TypeAlias = Any
+
+DEFAULT_FLOAT = np.dtype("float32")
+
+
+def as_dtype(dtype: DTypeLike) -> DType:
+    resolved: DType = np.dtype(dtype)
+    if resolved.kind not in "biuf":
+        raise TypeError(f"tensors hold booleans, integers or floats, not {resolved}")
+    return resolved
+
+
+def common_dtype(first: DType, second: DType) -> DType:
+    """NumPy's promotion, except that integers never widen a float."""
+    if (first.kind == "f") != (second.kind == "f"):
+        return first if first.kind == "f" else second
+    return np.promote_types(first, second)

@@ -1,0 +1,1 @@
+"""Tensor functions with PaddlePaddle's signatures. They settle dtypes and arguments, then call operators."""

@@ -1,0 +1,84 @@
+"""Turning what users pass into tensors, dtypes and axes that operators take."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from dist_engine.imperative import varbase
+from dist_engine.imperative.dtypes import DEFAULT_FLOAT, DTypeLike, as_dtype, common_dtype
+from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.place import Place, as_place
+from dist_engine_ops.arrays import Shape
+
+if TYPE_CHECKING:
+    from dist_engine.imperative.varbase import VarBase
+
+Axes: TypeAlias = int | Sequence[int] | None
+
+
+def to_tensor(
+    data: Any, dtype: DTypeLike = None, place: Place | str | None = None, stop_gradient: bool = True
+) -> VarBase:
+    """A new leaf that holds a copy of `data`. Arrays keep their dtype; Python floats become float32."""
+    as_place(place)
+    array = np.array(data)
+    if dtype is None and array.dtype == np.float64 and holds_python_floats(data):
+        dtype = DEFAULT_FLOAT
+    wanted = as_dtype(array.dtype if dtype is None else dtype).newbyteorder("=")
+    tensor = varbase.VarBase(array.astype(wanted, copy=False))
+    tensor.stop_gradient = stop_gradient
+    return tensor
+
+
+def holds_python_floats(data: Any) -> bool:
+    while isinstance(data, list | tuple) and data:
+        data = data[0]
+    return not hasattr(data, "dtype")
+
+
+def as_tensor(value: Any) -> VarBase:
+    return value if isinstance(value, varbase.VarBase) else to_tensor(value)
+
+
+def as_float(value: Any) -> VarBase:
+    tensor = as_tensor(value)
+    return tensor if tensor.dtype.kind == "f" else tensor.astype(DEFAULT_FLOAT)
+
+
+def promoted(x: Any, y: Any) -> tuple[Any, Any]:
+    """Two operands of one dtype. A number stays a Python number, which takes on the tensor's dtype."""
+    if isinstance(x, varbase.VarBase) and isinstance(y, varbase.VarBase) and x.array.dtype == y.array.dtype:
+        return x, y
+    x, y = (value.item() if isinstance(value, np.generic) else value for value in (x, y))
+    if isinstance(y, int | float):
+        return as_float(x) if isinstance(y, float) else as_tensor(x), y
+    if isinstance(x, int | float):
+        return x, as_float(y) if isinstance(x, float) else as_tensor(y)
+    x, y = as_tensor(x), as_tensor(y)
+    dtype = common_dtype(x.dtype, y.dtype)
+    return x.astype(dtype), y.astype(dtype)
+
+
+def integers(values: Any) -> Shape:
+    """One integer, or a sequence or tensor of them, as a tuple."""
+    single = not isinstance(values, Sequence) and np.ndim(values) == 0
+    return tuple(map(operator.index, [values] if single else values))
+
+
+def axis_of(name: str, axis: int, rank: int) -> int:
+    """`axis` counted from the front."""
+    axis = operator.index(axis)
+    if not -rank <= axis < rank:
+        raise IndexError(f"{name} at {user_line()}: axis {axis} is out of range for {rank} dimensions")
+    return axis % rank
+
+
+def axes_of(name: str, axis: Axes, rank: int) -> Shape:
+    """None or an empty list means every axis. A 0-d tensor accepts axis 0 or -1, and has none."""
+    listed = () if axis is None else integers(axis)
+    axes = tuple(axis_of(name, each, max(rank, 1)) for each in listed)
+    return axes if axes and rank else tuple(range(rank))

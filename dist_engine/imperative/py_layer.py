@@ -1,0 +1,107 @@
+"""Operators whose forward and backward are written by the user, on tensors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dist_engine.imperative.graph import GradOpNode, OpBase, Version
+from dist_engine.imperative.kernel_op import require_unchanged
+from dist_engine.imperative.modes import no_grad
+from dist_engine.imperative.tracer import tracer
+from dist_engine.imperative.varbase import VarBase
+from dist_engine_ops.arrays import Array
+
+
+class PyLayerContext:
+    """Carries values from `forward` to `backward`. It takes any attribute."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._saved: list[tuple[Any, Version, int]] = []
+        self._constant_outputs: list[VarBase] = []
+
+    def save_for_backward(self, *tensors: VarBase | None) -> None:
+        versions = [Version() if tensor is None else tensor.version for tensor in tensors]
+        self._saved = [(tensor, version, version.count) for tensor, version in zip(tensors, versions, strict=True)]
+
+    def saved_tensor(self) -> tuple[Any, ...]:
+        for _, version, count in self._saved:
+            require_unchanged(self._name, version, count)
+        return tuple(tensor for tensor, _, _ in self._saved)
+
+    def mark_non_differentiable(self, *outputs: VarBase) -> None:
+        self._constant_outputs += outputs
+
+
+class PyLayer:
+    """Subclass it with static `forward(ctx, ...)` and `backward(ctx, *grads)`, and call `apply`.
+
+    `backward` gets one gradient for each tensor that `forward` returned, zeros for an unused one. It returns a gradient
+    or None for each tensor that `forward` was given. It can be differentiated once only.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("a PyLayer needs a static forward(ctx, ...)")
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        raise NotImplementedError("a PyLayer needs a static backward(ctx, *grads)")
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        context = PyLayerContext(cls.__name__)
+        inputs = [value for value in (*args, *kwargs.values()) if isinstance(value, VarBase)]
+        with no_grad():
+            returned = cls.forward(context, *args, **kwargs)
+        results = list(returned) if isinstance(returned, list | tuple) else [returned]
+        outputs = [own_output(result, inputs) if isinstance(result, VarBase) else result for result in results]
+        tracer.py_trace(PyOp(cls, context), inputs, [output for output in outputs if isinstance(output, VarBase)])
+        for result, output in zip(results, outputs, strict=True):
+            if any(result is constant for constant in context._constant_outputs):
+                output.stop_gradient = True
+        if isinstance(returned, list | tuple):
+            return outputs if isinstance(returned, list) else tuple(outputs)
+        return outputs[0]
+
+
+def own_output(result: VarBase, inputs: Sequence[VarBase]) -> VarBase:
+    """A new variable, as the context may hold the old one, and node, context and variable must form no cycle."""
+    if any(result.version is value.version for value in inputs):
+        return VarBase(result.array.copy(order="K"))
+    return result.detach()
+
+
+class PyOp(OpBase):
+    opaque = True
+
+    def __init__(self, layer: type[PyLayer], context: PyLayerContext) -> None:
+        self.name, self.layer, self.context = layer.__name__, layer, context
+
+    def backward(
+        self,
+        node: GradOpNode,
+        grads: Sequence[Any],
+        buffers: Sequence[Array | None],
+        needs: tuple[bool, ...],
+        traced: bool,
+    ) -> Sequence[Any]:
+        if traced:
+            # What forward saved was computed outside the graph, so a second derivative would silently miss terms.
+            raise RuntimeError(
+                f"{self.name} is a PyLayer, which create_graph cannot pass; register an operator instead"
+            )
+        returned = self.layer.backward(self.context, *(VarBase(np.array(grad)) for grad in grads))
+        results = list(returned) if isinstance(returned, list | tuple) else [returned]
+        if len(results) != len(node.edges):
+            raise ValueError(
+                f"{self.name}.backward returned {len(results)} gradient(s) for {len(node.edges)} input tensor(s)"
+            )
+        for position, (result, edge) in enumerate(zip(results, node.edges, strict=True)):
+            if edge and result is not None and (not isinstance(result, VarBase) or tuple(result.shape) != edge.shape):
+                raise ValueError(
+                    f"{self.name}.backward must return None or a tensor of shape {list(edge.shape)} for input "
+                    f"{position}, not {result!r}"
+                )
+        return [result.array if isinstance(result, VarBase) else None for result in results]

@@ -1,0 +1,77 @@
+"""Flat storage: parameters and their gradients are views of a few large buffers.
+
+The optimizer updates a bucket in one pass and the reducer sums it in one collective. Both lay it out by the same
+plan, so whichever comes second normally finds it in place.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dist_engine.imperative.allocator import keep_freed_memory
+from dist_engine.imperative.dtypes import DType
+from dist_engine.imperative.varbase import VarBase
+
+BUCKET_BYTES = 4 * 2**20
+
+
+class Bucket:
+    """It does not refer to its parameters, so a dropped model is freed without the cycle collector."""
+
+    def __init__(self, size: int, members: int, dtype: DType) -> None:
+        self.values = np.empty(size, dtype)
+        # One flag per member follows the gradients, so the collective that sums them also tells who used what.
+        self.message = np.zeros(size + members, dtype)
+        self.gradients, self.used = self.message[:size], self.message[size:]
+
+
+class Slot(NamedTuple):
+    bucket: Bucket
+    member: int
+    start: int
+    stop: int
+
+
+def plan_buckets(parameters: Sequence[VarBase]) -> list[list[VarBase]]:
+    """Group by dtype in reverse declaration order, which is about the order in which gradients become ready."""
+    groups: list[list[VarBase]] = []
+    filling: dict[DType, tuple[list[VarBase], int]] = {}
+    for parameter in reversed(parameters):
+        group, size = filling.get(parameter.dtype, ([], 0))
+        if not group or size >= BUCKET_BYTES:
+            group, size = [], 0
+            groups.append(group)
+        group.append(parameter)
+        filling[parameter.dtype] = group, size + parameter.array.nbytes
+    return groups
+
+
+def bucket_for(members: Sequence[VarBase]) -> Bucket:
+    """The bucket that holds exactly `members`, in order. They move into a new one unless they are there already."""
+    first = members[0].slot
+    if first is not None and len(first.bucket.used) == len(members):
+        places = [member.slot and member.slot[:2] for member in members]
+        if places == [(first.bucket, index) for index in range(len(members))]:
+            return first.bucket
+    keep_freed_memory()
+    bucket, start = Bucket(sum(member.size for member in members), len(members), members[0].dtype), 0
+    for index, member in enumerate(members):
+        move_into(member, Slot(bucket, index, start, start + member.size))
+        start += member.size
+    return bucket
+
+
+def move_into(parameter: VarBase, slot: Slot) -> None:
+    values = slot.bucket.values[slot.start : slot.stop].reshape(parameter.shape)
+    values[...] = parameter.array
+    parameter.array, parameter.slot = values, slot
+    accumulator = parameter.gradient_accumulator()
+    accumulator.storage = slot.bucket.gradients[slot.start : slot.stop].reshape(parameter.shape)
+    accumulator.assign(accumulator.gradient)
+
+
+def ensure_flat(parameters: Sequence[VarBase]) -> None:
+    """Give a slot to each parameter that has none. Those that have one stay, as a reducer may rely on it."""
+    for members in plan_buckets([parameter for parameter in parameters if parameter.slot is None]):
+        bucket_for(members)

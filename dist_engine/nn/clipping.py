@@ -1,0 +1,38 @@
+"""Gradient clipping, given to an optimizer as `grad_clip`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dist_engine_ops.arrays import Array
+
+
+@dataclass
+class ClipGradByGlobalNorm:
+    """Scale all gradients alike, so that their joint L2 norm is at most `clip_norm`."""
+
+    clip_norm: float
+
+    def __post_init__(self) -> None:
+        if not self.clip_norm > 0:
+            raise ValueError(f"clip_norm must be positive, not {self.clip_norm}")
+
+    def __call__(self, gradients: Sequence[Array]) -> None:
+        norm = math.sqrt(sum(float(np.vdot(gradient, gradient)) for gradient in gradients))
+        if norm > self.clip_norm:
+            for gradient in gradients:
+                gradient *= self.clip_norm / norm
+
+
+@dataclass
+class ClipGradByValue:
+    """Limit each element to [min, max]. `min` defaults to `-max`."""
+
+    max: float
+    min: float | None = None
+
+    def __call__(self, gradients: Sequence[Array]) -> None:
+        for gradient in gradients:
+            np.clip(gradient, -self.max if self.min is None else self.min, self.max, out=gradient)

@@ -1,0 +1,205 @@
+"""The base class of models and their parts."""
+
+import textwrap
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from dist_engine.imperative.dtypes import DEFAULT_FLOAT, DTypeLike, as_dtype
+from dist_engine.imperative.functions.conversion import integers
+from dist_engine.imperative.hooks import HookHandle, Hooks
+from dist_engine.imperative.place import as_place
+from dist_engine.imperative.varbase import VarBase
+from dist_engine.nn.initializer import Constant, Initializer, XavierUniform
+from dist_engine.nn.parameter import ParamAttr, Parameter
+
+
+def joined(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+class Layer:
+    """Parameters and sublayers are plain attributes, found in the order in which they were first assigned."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        # Set here, so that a subclass works whether or not it calls super().__init__().
+        layer = super().__new__(cls)
+        vars(layer).update(training=True, _dtype=DEFAULT_FLOAT, _buffers={}, _pre_hooks=Hooks(), _post_hooks=Hooks())
+        return layer
+
+    training: bool
+    _buffers: dict[str, bool]  # Whether each is saved.
+    _pre_hooks: Hooks
+    _post_hooks: Hooks
+
+    def __init__(self, name_scope: str | None = None, dtype: DTypeLike = DEFAULT_FLOAT) -> None:
+        self._dtype = as_dtype(dtype)
+
+    def forward(self, *inputs: Any, **keywords: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} has no forward method")
+
+    def __call__(self, *inputs: Any, **keywords: Any) -> Any:
+        if not self._pre_hooks and not self._post_hooks:
+            return self.forward(*inputs, **keywords)
+        for hook in self._pre_hooks.in_order():
+            if (replaced := hook(self, inputs)) is not None:
+                inputs = replaced if isinstance(replaced, tuple) else (replaced,)
+        output = self.forward(*inputs, **keywords)
+        for hook in self._post_hooks.in_order():
+            if (replaced := hook(self, inputs, output)) is not None:
+                output = replaced
+        return output
+
+    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
+        """`hook(layer, inputs)` may return new inputs."""
+        return self._pre_hooks.add(hook)
+
+    def register_forward_post_hook(self, hook: Callable[..., Any]) -> HookHandle:
+        """`hook(layer, inputs, output)` may return a new output."""
+        return self._post_hooks.add(hook)
+
+    def create_parameter(
+        self,
+        shape: Any,
+        attr: ParamAttr | Initializer | None = None,
+        dtype: DTypeLike = None,
+        is_bias: bool = False,
+        default_initializer: Initializer | None = None,
+    ) -> Parameter:
+        settings = attr if isinstance(attr, ParamAttr) else ParamAttr(initializer=attr if callable(attr) else None)
+        parameter = Parameter(np.zeros(integers(shape), as_dtype(dtype or self._dtype)))
+        (settings.initializer or default_initializer or (Constant() if is_bias else XavierUniform()))(parameter)
+        parameter.name, parameter.trainable = settings.name or "", settings.trainable
+        parameter.learning_rate, parameter.need_clip = settings.learning_rate, settings.need_clip
+        return parameter
+
+    def add_parameter(self, name: str, parameter: Parameter) -> Parameter:
+        setattr(self, name, parameter)
+        return parameter
+
+    def add_sublayer(self, name: str, sublayer: "Layer") -> "Layer":
+        if not isinstance(sublayer, Layer):
+            raise TypeError(f"sublayer {name!r} must be a Layer, not {type(sublayer).__name__}")
+        setattr(self, name, sublayer)
+        return sublayer
+
+    def register_buffer(self, name: str, tensor: VarBase | None, persistable: bool = True) -> None:
+        """State that is not trained. It is in `state_dict` if `persistable`."""
+        if tensor is not None and not isinstance(tensor, VarBase):
+            raise TypeError(f"buffer {name!r} must be a tensor, not {type(tensor).__name__}")
+        if tensor is not None:
+            tensor.persistable = persistable
+        self._buffers[name] = persistable
+        setattr(self, name, tensor)
+
+    def named_children(self) -> Iterator[tuple[str, "Layer"]]:
+        return ((name, value) for name, value in list(vars(self).items()) if isinstance(value, Layer))
+
+    def children(self) -> Iterator["Layer"]:
+        return (child for _, child in self.named_children())
+
+    def named_sublayers(self, prefix: str = "", include_self: bool = False) -> Iterator[tuple[str, "Layer"]]:
+        """Depth first. A layer that is used twice comes once."""
+        seen: set[int] = set()
+        stack: list[tuple[str, Layer]] = [(prefix, self)]
+        while stack:
+            name, layer = stack.pop()
+            if id(layer) in seen:
+                continue
+            seen.add(id(layer))
+            if include_self or layer is not self:
+                yield name, layer
+            stack += reversed([(layer._child_path(name, key), child) for key, child in layer.named_children()])
+
+    def _child_path(self, prefix: str, name: str) -> str:
+        return joined(prefix, name)
+
+    def sublayers(self, include_self: bool = False) -> list["Layer"]:
+        return [layer for _, layer in self.named_sublayers(include_self=include_self)]
+
+    def _own_parameters(self) -> dict[str, Parameter]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Parameter)}
+
+    def _own_buffers(self) -> dict[str, VarBase]:
+        return {name: value for name in self._buffers if (value := getattr(self, name, None)) is not None}
+
+    def _named(self, prefix: str, deep: bool, own: Callable[["Layer"], Mapping[str, Any]]) -> Iterator[tuple[str, Any]]:
+        seen: set[int] = set()
+        for path, layer in self.named_sublayers(prefix, include_self=True) if deep else [(prefix, self)]:
+            for name, tensor in own(layer).items():
+                if id(tensor) not in seen:
+                    seen.add(id(tensor))
+                    yield joined(path, name), tensor
+
+    def named_parameters(self, prefix: str = "", include_sublayers: bool = True) -> Iterator[tuple[str, Parameter]]:
+        """A tied parameter comes once, under its first name."""
+        return self._named(prefix, include_sublayers, Layer._own_parameters)
+
+    def parameters(self, include_sublayers: bool = True) -> list[Parameter]:
+        return [parameter for _, parameter in self.named_parameters(include_sublayers=include_sublayers)]
+
+    def named_buffers(self, prefix: str = "", include_sublayers: bool = True) -> Iterator[tuple[str, VarBase]]:
+        return self._named(prefix, include_sublayers, Layer._own_buffers)
+
+    def buffers(self, include_sublayers: bool = True) -> list[VarBase]:
+        return [buffer for _, buffer in self.named_buffers(include_sublayers=include_sublayers)]
+
+    def state_dict(self) -> dict[str, VarBase]:
+        """The parameters and persistable buffers themselves, not copies. A tied one is there under each name."""
+        state: dict[str, VarBase] = dict(self._own_parameters())
+        state |= {name: buffer for name, buffer in self._own_buffers().items() if self._buffers[name]}
+        for name, child in self.named_children():
+            state |= {joined(self._child_path("", name), key): value for key, value in child.state_dict().items()}
+        return state
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+        """Returns the missing and the unexpected keys. A value of the wrong shape raises, and nothing is changed."""
+        own = self.state_dict()
+        for name in own.keys() & state_dict.keys():
+            if list(np.shape(state_dict[name])) != own[name].shape:
+                raise ValueError(f"{name} has shape {own[name].shape}, not {list(np.shape(state_dict[name]))}")
+        for name in own.keys() & state_dict.keys():
+            own[name].set_value(state_dict[name])
+        if missing := [name for name in own if name not in state_dict]:
+            warnings.warn(f"the state dict has no value for {', '.join(missing)}", stacklevel=2)
+        return missing, [name for name in state_dict if name not in own]
+
+    def apply(self, fn: Callable[["Layer"], Any]) -> Self:
+        for layer in self.sublayers():
+            fn(layer)
+        fn(self)
+        return self
+
+    def train(self) -> Self:
+        return self.apply(lambda layer: setattr(layer, "training", True))
+
+    def eval(self) -> Self:
+        return self.apply(lambda layer: setattr(layer, "training", False))
+
+    def clear_gradients(self, set_to_zero: bool = False) -> None:
+        for parameter in self.parameters():
+            parameter.clear_gradient()
+
+    def to(self, device: Any = None, dtype: DTypeLike = None, blocking: bool = True) -> Self:
+        as_place(device)
+        return self if dtype is None else self.astype(dtype)
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        """Convert the floating-point state. Do it before making an optimizer or a DataParallel."""
+        wanted = as_dtype(dtype)
+        tensors = [t for t in (*self.parameters(), *self.buffers()) if t.dtype.kind == "f" and t.dtype != wanted]
+        if any(tensor.slot for tensor in tensors):
+            raise RuntimeError("convert a layer's dtype before giving it to an optimizer or to DataParallel")
+        for tensor in tensors:
+            tensor.array = tensor.array.astype(wanted)
+            tensor.clear_gradient()
+        return self.apply(lambda layer: setattr(layer, "_dtype", wanted))
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={parameter.shape}" for name, parameter in self._own_parameters().items())
+
+    def __repr__(self) -> str:
+        children = "".join(f"({name}): {child!r}\n" for name, child in self.named_children())
+        return f"{type(self).__name__}({self.extra_repr()}{children and chr(10)}{textwrap.indent(children, '  ')})"

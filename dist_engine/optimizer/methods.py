@@ -1,0 +1,113 @@
+"""The update rules. `weight_decay` adds an L2 term to the gradient, except in AdamW."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from dist_engine.imperative.varbase import VarBase
+from dist_engine.optimizer.lr import LRScheduler
+from dist_engine.optimizer.optimizer import Clip, Optimizer, Settings
+from dist_engine_ops import updates
+from dist_engine_ops.arrays import Array
+
+
+class SGD(Optimizer):
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        parameters: Iterable[Any] | None = None,
+        weight_decay: float | None = None,
+        grad_clip: Clip | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip)
+
+    def _updates_rows_alone(self, settings: Settings) -> bool:
+        return not settings["weight_decay"]
+
+    def _update(
+        self, values: Array, grad: Array, state: Sequence[Array], rate: float, step: int, settings: Settings
+    ) -> None:
+        updates.sgd_update(values, grad, rate=rate, l2=settings["weight_decay"])
+
+
+class Momentum(Optimizer):
+    state_names = ("velocity",)
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        momentum: float = 0.9,
+        parameters: Iterable[Any] | None = None,
+        use_nesterov: bool = False,
+        weight_decay: float | None = None,
+        grad_clip: Clip | None = None,
+    ) -> None:
+        super().__init__(
+            learning_rate, parameters, weight_decay, grad_clip, momentum=momentum, use_nesterov=use_nesterov
+        )
+
+    def _update(
+        self, values: Array, grad: Array, state: Sequence[Array], rate: float, step: int, settings: Settings
+    ) -> None:
+        l2, momentum, nesterov = settings["weight_decay"], settings["momentum"], bool(settings["use_nesterov"])
+        updates.momentum_update(values, grad, *state, rate=rate, l2=l2, momentum=momentum, nesterov=nesterov)
+
+
+class Adam(Optimizer):
+    """With `lazy_mode`, a sparse gradient updates only its own rows and their moments."""
+
+    state_names = ("moment1", "moment2")
+    decoupled_decay = False
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        parameters: Iterable[Any] | None = None,
+        weight_decay: float | None = None,
+        grad_clip: Clip | None = None,
+        lazy_mode: bool = False,
+    ) -> None:
+        if not (0 <= beta1 < 1 and 0 <= beta2 < 1 and epsilon >= 0):
+            raise ValueError(f"betas must be in [0, 1) and epsilon not negative, not {beta1}, {beta2} and {epsilon}")
+        settings = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "lazy_mode": lazy_mode}
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, **settings)
+
+    def _updates_rows_alone(self, settings: Settings) -> bool:
+        return bool(settings["lazy_mode"])
+
+    def _update(
+        self, values: Array, grad: Array, state: Sequence[Array], rate: float, step: int, settings: Settings
+    ) -> None:
+        l2, decay = (0.0, settings["weight_decay"]) if self.decoupled_decay else (settings["weight_decay"], 0.0)
+        constants = {name: settings[name] for name in ("beta1", "beta2", "epsilon")}
+        updates.adam_update(values, grad, *state, rate=rate, l2=l2, decay=decay, step=step, **constants)
+
+
+class AdamW(Adam):
+    """`lr_ratio(parameter)` scales a parameter's rate; `apply_decay_param_fun(name)` says whether it decays."""
+
+    decoupled_decay = True
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        parameters: Iterable[Any] | None = None,
+        weight_decay: float = 0.01,
+        lr_ratio: Callable[[VarBase], float] | None = None,
+        apply_decay_param_fun: Callable[[str], bool] | None = None,
+        grad_clip: Clip | None = None,
+        lazy_mode: bool = False,
+    ) -> None:
+        self._lr_ratio, self._decays = lr_ratio, apply_decay_param_fun
+        super().__init__(learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip, lazy_mode)
+
+    def _settings_for(self, parameter: VarBase, group: Settings) -> Settings:
+        settings = super()._settings_for(parameter, group)
+        if self._lr_ratio is not None:
+            settings = {**settings, "learning_rate": settings["learning_rate"] * self._lr_ratio(parameter)}
+        return settings if self._decays is None or self._decays(parameter.name) else {**settings, "weight_decay": 0.0}

@@ -1,0 +1,201 @@
+"""What all optimizers share: parameter groups, clipping, and stepping over flat storage."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dist_engine.imperative.graph import Accumulator
+from dist_engine.imperative.storage import Bucket, ensure_flat
+from dist_engine.imperative.varbase import VarBase
+from dist_engine.optimizer.lr import LRScheduler
+from dist_engine.optimizer.state import FlatState
+from dist_engine_ops.arrays import Array
+from dist_engine_ops.selected_rows import SelectedRows
+
+Clip = Callable[[Sequence[Array]], None]
+Settings = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Entry:
+    """One parameter, with the settings of its group and the number of updates that it has had."""
+
+    parameter: VarBase
+    accumulator: Accumulator
+    settings: Settings
+    step: int = 0
+
+
+@dataclass(slots=True)
+class Run:
+    """Neighbours in a bucket that one kernel call can update."""
+
+    bucket: Bucket
+    start: int
+    stop: int
+    settings: Settings
+    step: int
+
+
+class Optimizer:
+    """A subclass names its state arrays and defines `_update`.
+
+    `parameters` is a list of tensors, or of groups: dicts with `params` and any of the optimizer's settings. A group's
+    `learning_rate` is a factor on the optimizer's. A parameter with no gradient is skipped, weight decay included.
+    """
+
+    state_names: tuple[str, ...] = ()
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler,
+        parameters: Iterable[Any] | None,
+        weight_decay: float | None = None,
+        grad_clip: Clip | None = None,
+        **settings: Any,
+    ) -> None:
+        if not isinstance(learning_rate, LRScheduler) and not learning_rate >= 0:
+            raise ValueError(f"learning_rate must be a schedule or a number that is not negative, not {learning_rate}")
+        self._learning_rate = learning_rate
+        defaults = {"learning_rate": 1.0, "weight_decay": weight_decay, "grad_clip": grad_clip, **settings}
+        self._entries = [entry for group in as_groups(parameters) for entry in self._group_entries(group, defaults)]
+        if len({id(entry.parameter) for entry in self._entries}) < len(self._entries):
+            raise ValueError("a parameter appears twice in `parameters`")
+        self._state = FlatState(self.state_names)
+        ensure_flat([entry.parameter for entry in self._entries if not entry.parameter.stop_gradient])
+
+    def _update(
+        self, values: Array, grad: Array, state: Sequence[Array], rate: float, step: int, settings: Settings
+    ) -> None:
+        """Change flat `values` and `state` in place. `step` counts from 1."""
+        raise NotImplementedError
+
+    def _updates_rows_alone(self, settings: Settings) -> bool:
+        """Whether a sparse gradient changes only its own rows. Otherwise it acts as its dense equal."""
+        return False
+
+    def _settings_for(self, parameter: VarBase, group: Settings) -> Settings:
+        factor = getattr(parameter, "learning_rate", 1.0)
+        settings = group if factor == 1 else {**group, "learning_rate": group["learning_rate"] * factor}
+        return settings if getattr(parameter, "need_clip", True) else {**settings, "grad_clip": None}
+
+    def _group_entries(self, group: Mapping[str, Any], defaults: Settings) -> list[Entry]:
+        if unknown := group.keys() - defaults.keys() - {"params"}:
+            raise ValueError(f"a parameter group takes {['params', *defaults]}, not {sorted(unknown)}")
+        settings = {name: group.get(name, default) for name, default in defaults.items()}
+        settings["weight_decay"] = float(settings["weight_decay"] or 0)
+        parameters = list(group["params"])
+        if not all(isinstance(parameter, VarBase) and parameter.is_leaf for parameter in parameters):
+            raise TypeError("an optimizer's parameters must be leaf tensors, such as layer.parameters()")
+        return [Entry(each, each.gradient_accumulator(), self._settings_for(each, settings)) for each in parameters]
+
+    def get_lr(self) -> float:
+        return float(self._learning_rate() if isinstance(self._learning_rate, LRScheduler) else self._learning_rate)
+
+    def set_lr(self, value: float) -> None:
+        if isinstance(self._learning_rate, LRScheduler):
+            raise RuntimeError("this optimizer's learning rate comes from a schedule, and cannot be set")
+        self._learning_rate = float(value)
+
+    def clear_grad(self, set_to_zero: bool = False) -> None:
+        """Make every gradient None. The memory is kept, and the next backward overwrites it."""
+        for entry in self._entries:
+            entry.accumulator.gradient = None
+
+    def step(self) -> None:
+        runs, sparse = self._plan_step()
+        clip_gradients(
+            [(run.settings, run.bucket.gradients[run.start : run.stop]) for run in runs]
+            + [(entry.settings, gradient.values) for entry, gradient in sparse]
+        )
+        rate = self.get_lr()
+        for run in runs:
+            values, grad = run.bucket.values[run.start : run.stop], run.bucket.gradients[run.start : run.stop]
+            state = self._state.between(run.bucket, run.start, run.stop)
+            self._update(values, grad, state, rate * run.settings["learning_rate"], run.step, run.settings)
+        for entry, gradient in sparse:
+            self._update_rows(entry, gradient, rate * entry.settings["learning_rate"])
+
+    def _plan_step(self) -> tuple[list[Run], list[tuple[Entry, SelectedRows]]]:
+        """Count the step for each parameter that has a gradient, and join neighbours into runs."""
+        active = [entry for entry in self._entries if entry.accumulator.gradient is not None]
+        ensure_flat([entry.parameter for entry in active])  # For those that were frozen until now.
+        runs: list[Run] = []
+        sparse = []
+        for entry in reversed(active):
+            entry.step += 1
+            entry.parameter.version.bump("an optimizer step")
+            if isinstance(gradient := entry.accumulator.gradient, SelectedRows):
+                if self._updates_rows_alone(entry.settings):
+                    sparse.append((entry, gradient.merged()))
+                    continue
+                entry.accumulator.assign(gradient.to_dense())
+            bucket, _, start, stop = self._state.slot_of(entry.parameter)
+            last = runs[-1] if runs else None
+            if last and (last.bucket, last.stop, last.step, last.settings) == (
+                bucket,
+                start,
+                entry.step,
+                entry.settings,
+            ):
+                last.stop = stop
+            else:
+                runs.append(Run(bucket, start, stop, entry.settings, entry.step))
+        return runs, sparse
+
+    def _update_rows(self, entry: Entry, gradient: SelectedRows, rate: float) -> None:
+        arrays = [entry.parameter.array, *self._state.of(entry.parameter)]
+        values, *state = picked = [array[gradient.rows].reshape(-1) for array in arrays]
+        self._update(values, gradient.values.reshape(-1), state, rate, entry.step, entry.settings)
+        for array, rows in zip(arrays, picked, strict=True):
+            array[gradient.rows] = rows.reshape(gradient.values.shape)
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of the state. Parameters are known by their position, so it fits any optimizer built the same way."""
+        state: dict[str, Any] = {"steps": [entry.step for entry in self._entries]}
+        for index, entry in enumerate(self._entries):
+            for name, array in zip(
+                self.state_names, self._state.of(entry.parameter) if entry.step else (), strict=False
+            ):
+                state[f"{index}.{name}"] = VarBase(array.copy())
+        if isinstance(self._learning_rate, LRScheduler):
+            state["LR_Scheduler"] = self._learning_rate.state_dict()
+        return state
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        self._check_state(state_dict)
+        for index, (entry, step) in enumerate(zip(self._entries, state_dict["steps"], strict=True)):
+            if step or entry.step:
+                ensure_flat([entry.parameter])
+                for name, array in zip(self.state_names, self._state.of(entry.parameter), strict=True):
+                    array[...] = np.asarray(state_dict[f"{index}.{name}"]) if step else 0
+            entry.step = step
+        if isinstance(self._learning_rate, LRScheduler) and "LR_Scheduler" in state_dict:
+            self._learning_rate.set_state_dict(state_dict["LR_Scheduler"])
+
+    def _check_state(self, state_dict: Mapping[str, Any]) -> None:
+        steps = state_dict.get("steps", ())
+        if len(steps) != len(self._entries):
+            raise ValueError(f"the state is for {len(steps)} parameters, and this optimizer has {len(self._entries)}")
+        for index, (entry, step) in enumerate(zip(self._entries, steps, strict=True)):
+            for key in [f"{index}.{name}" for name in self.state_names if step]:
+                if key not in state_dict or list(state_dict[key].shape) != entry.parameter.shape:
+                    raise ValueError(f"the state has no {key!r} of shape {entry.parameter.shape}")
+
+
+def as_groups(parameters: Iterable[Any] | None) -> list[Mapping[str, Any]]:
+    if isinstance(parameters, VarBase | Mapping):
+        raise TypeError("`parameters` must be a list of tensors or of groups")
+    listed = list(parameters or ())
+    if not listed:
+        raise ValueError("an optimizer needs parameters: pass parameters=layer.parameters()")
+    return listed if isinstance(listed[0], Mapping) else [{"params": listed}]
+
+
+def clip_gradients(gradients: Sequence[tuple[Settings, Array]]) -> None:
+    """Gradients whose groups share one clip object are clipped together."""
+    clips = {id(clip): clip for settings, _ in gradients if (clip := settings["grad_clip"]) is not None}
+    for clip in clips.values():
+        clip([gradient for settings, gradient in gradients if settings["grad_clip"] is clip])

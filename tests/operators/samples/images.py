@@ -1,0 +1,57 @@
+import numpy as np
+
+from dist_engine_ops.pooling import max_pool2d
+from dist_engine_ops.windows import Window
+from operators.sampling import Call, values
+
+# Input shape, output channels, window and groups.
+CONVOLUTIONS = [
+    ((1, 2, 4, 3), 2, Window((2, 2), (1, 1), ((1, 0), (0, 1))), 1),
+    ((1, 4, 3, 3), 2, Window((2, 2), (2, 1), ((1, 1), (0, 0))), 2),
+    ((3, 5, 9, 11), 17, Window((3, 2), (2, 3), ((2, 1), (0, 3)), (2, 1)), 1),
+    ((2, 16, 6, 6), 32, Window((1, 1), (2, 2), ((0, 0), (0, 0))), 1),
+    ((3, 37, 11, 11), 3, Window((3, 3), (1, 1), ((1, 1), (1, 1))), 1),  # More than one block of rows and of depth.
+]
+POOLS = [
+    ((1, 2, 4, 5), Window((2, 2), (2, 2), ((0, 0), (0, 0)))),
+    ((2, 37, 7, 6), Window((3, 2), (2, 1), ((1, 2), (1, 0)))),
+]
+CHANNELS = [(5, 3), (2, 3, 2, 2), (3, 2, 4), (4, 5, 9, 7), (3, 600)]
+KEY = np.array([123, 456, 2**32 - 5], np.uint32)
+
+
+def convolution_calls(shape, outputs, window, groups):
+    x, weight = values(*shape), values(outputs, shape[1] // groups, *window.size)
+    y = values(shape[0], outputs, *window.output_size(shape[2:]), high=0.9)
+    return {
+        "conv2d": Call(x, weight, values(outputs), window=window, groups=groups),
+        "conv2d_transpose": Call(y, weight, size=shape[2:], window=window, groups=groups),
+        "conv2d_correlation": Call(x, y, window=window, groups=groups),
+    }
+
+
+def pooling_calls(shape, window):
+    y, winners = max_pool2d.kernel(values(*shape), window=window)
+    return {
+        "max_pool2d": Call(values(*shape), window=window),
+        "max_unpool2d": Call(y, winners, size=shape[2:], window=window),
+        "pick_winners": Call(values(*shape), winners, window=window),
+    }
+
+
+def channel_calls(shape):
+    first, second, third = (values(shape[1], high=high) for high in (0.5, 0.7, 0.9))
+    return {
+        "batch_norm": Call(values(*shape) + 2, first, second, epsilon=1e-2),
+        "channel_affine": Call(values(*shape), first, second, third),
+    }
+
+
+SAMPLES = {"dropout": [Call(values(*shape), KEY, rate=0.4, scale=2.0) for shape in [(3, 40), (2, 3, 2, 2), ()]]}
+for found in (
+    *(convolution_calls(*case) for case in CONVOLUTIONS),
+    *(pooling_calls(*case) for case in POOLS),
+    *map(channel_calls, CHANNELS),
+):
+    for name, call in found.items():
+        SAMPLES.setdefault(name, []).append(call)
