@@ -17,6 +17,10 @@ def as_dtype(dtype: DTypeLike) -> DType:
     return resolved
 
 
+def dtype_or(dtype: DTypeLike, default: DTypeLike) -> DType:
+    return as_dtype(default if dtype is None else dtype)
+
+
 def common_dtype(first: DType, second: DType) -> DType:
     """NumPy's promotion, except that integers never widen a float."""
     if (first.kind == "f") != (second.kind == "f"):

@@ -8,14 +8,13 @@ import numpy as np
 from dist_engine.imperative import backward, inplace
 from dist_engine.imperative import tracer as tracing
 from dist_engine.imperative.dtypes import DTypeLike, as_dtype
-from dist_engine.imperative.functions import arithmetic, indexing, products, reductions, shapes
+from dist_engine.imperative.functions import arithmetic, indexing, logic, ordering, products, reductions, shapes, unary
 from dist_engine.imperative.graph import Edge, GradOpNode
 from dist_engine.imperative.place import Place, as_place
 from dist_engine.imperative.variable import Variable
 from dist_engine_ops.elementwise import cast
 from dist_engine_ops.registry import Operator
 from dist_engine_ops.selected_rows import SelectedRows
-from dist_engine_ops.shapes import clone
 
 
 class VarBase(Variable):
@@ -70,8 +69,9 @@ class VarBase(Variable):
         """The same memory, outside the graph."""
         return VarBase(self.array, self.version)
 
-    def clone(self) -> "VarBase":
-        return clone(self)
+    @property
+    def T(self) -> "VarBase":
+        return shapes.transpose(self, range(self.ndim)[::-1])
 
     def astype(self, dtype: DTypeLike) -> "VarBase":
         return self if (wanted := as_dtype(dtype)) == self.dtype else cast(self, dtype=wanted.name)
@@ -136,6 +136,12 @@ class VarBase(Variable):
     def __rtruediv__(self, other: Any) -> "VarBase":
         return arithmetic.divide(other, self)
 
+    def __rfloordiv__(self, other: Any) -> "VarBase":
+        return arithmetic.floor_divide(other, self)
+
+    def __rmod__(self, other: Any) -> "VarBase":
+        return arithmetic.remainder(other, self)
+
     def __rpow__(self, other: Any) -> "VarBase":
         return arithmetic.pow(other, self)
 
@@ -143,10 +149,10 @@ class VarBase(Variable):
         return products.matmul(other, self)
 
     def __eq__(self, other: Any) -> Any:
-        return NotImplemented if other is None or isinstance(other, str) else arithmetic.equal(self, other)
+        return NotImplemented if other is None or isinstance(other, str) else logic.equal(self, other)
 
     def __ne__(self, other: Any) -> Any:
-        return NotImplemented if other is None or isinstance(other, str) else arithmetic.not_equal(self, other)
+        return NotImplemented if other is None or isinstance(other, str) else logic.not_equal(self, other)
 
     # Functions that are methods too.
     __getitem__ = indexing.get_item
@@ -155,27 +161,98 @@ class VarBase(Variable):
     __sub__ = subtract = arithmetic.subtract
     __mul__ = multiply = arithmetic.multiply
     __truediv__ = divide = arithmetic.divide
+    __floordiv__ = floor_divide = arithmetic.floor_divide
+    __mod__ = mod = remainder = arithmetic.remainder
     __pow__ = pow = arithmetic.pow
-    __neg__ = neg = arithmetic.neg
-    __lt__ = less_than = arithmetic.less_than
-    __le__ = less_equal = arithmetic.less_equal
-    __gt__ = greater_than = arithmetic.greater_than
-    __ge__ = greater_equal = arithmetic.greater_equal
-    __and__ = __rand__ = bitwise_and = arithmetic.bitwise_and
-    __or__ = __ror__ = bitwise_or = arithmetic.bitwise_or
-    __matmul__ = matmul = products.matmul
-    equal = arithmetic.equal
-    not_equal = arithmetic.not_equal
+    maximum = arithmetic.maximum
+    minimum = arithmetic.minimum
+    clip = arithmetic.clip
     scale = arithmetic.scale
-    exp = arithmetic.exp
-    log = arithmetic.log
-    sqrt = arithmetic.sqrt
-    tanh = arithmetic.tanh
     where = arithmetic.where
+    masked_fill = arithmetic.masked_fill
+    equal = logic.equal
+    not_equal = logic.not_equal
+    __lt__ = less_than = logic.less_than
+    __le__ = less_equal = logic.less_equal
+    __gt__ = greater_than = logic.greater_than
+    __ge__ = greater_equal = logic.greater_equal
+    __and__ = __rand__ = bitwise_and = logic.bitwise_and
+    __or__ = __ror__ = bitwise_or = logic.bitwise_or
+    __xor__ = __rxor__ = bitwise_xor = logic.bitwise_xor
+    __invert__ = bitwise_not = logic.bitwise_not
+    logical_and = logic.logical_and
+    logical_or = logic.logical_or
+    logical_xor = logic.logical_xor
+    logical_not = logic.logical_not
+    isclose = logic.isclose
+    allclose = logic.allclose
+    equal_all = logic.equal_all
+    cast = unary.cast
+    __neg__ = neg = arithmetic.neg
+    __abs__ = abs = unary.abs
+    sign = unary.sign
+    floor = unary.floor
+    ceil = unary.ceil
+    round = unary.round
+    square = unary.square
+    reciprocal = unary.reciprocal
+    exp = arithmetic.exp
+    expm1 = unary.expm1
+    log = arithmetic.log
+    log1p = unary.log1p
+    sqrt = arithmetic.sqrt
+    rsqrt = unary.rsqrt
+    sin = unary.sin
+    cos = unary.cos
+    tanh = arithmetic.tanh
+    erf = unary.erf
+    isnan = unary.isnan
+    isinf = unary.isinf
+    isfinite = unary.isfinite
+    __matmul__ = matmul = products.matmul
+    bmm = products.bmm
+    dot = products.dot
+    outer = products.outer
     sum = reductions.sum
     mean = reductions.mean
-    argmax = reductions.argmax
+    prod = reductions.prod
+    max = reductions.max
+    min = reductions.min
+    amax = reductions.amax
+    amin = reductions.amin
+    all = reductions.all
+    any = reductions.any
+    var = reductions.var
+    std = reductions.std
+    logsumexp = reductions.logsumexp
+    cumsum = reductions.cumsum
+    norm = reductions.norm
+    argmax = ordering.argmax
+    argmin = ordering.argmin
+    argsort = ordering.argsort
+    sort = ordering.sort
+    topk = ordering.topk
+    nonzero = ordering.nonzero
     reshape = shapes.reshape
     transpose = shapes.transpose
+    t = shapes.t
     flatten = shapes.flatten
+    squeeze = shapes.squeeze
+    unsqueeze = shapes.unsqueeze
     split = shapes.split
+    chunk = shapes.chunk
+    unbind = shapes.unbind
+    broadcast_to = expand = shapes.expand
+    expand_as = shapes.expand_as
+    tile = shapes.tile
+    repeat_interleave = shapes.repeat_interleave
+    flip = shapes.flip
+    roll = shapes.roll
+    tril = shapes.tril
+    triu = shapes.triu
+    numel = shapes.numel
+    clone = shapes.clone
+    gather = indexing.gather
+    index_select = indexing.index_select
+    take_along_axis = indexing.take_along_axis
+    masked_select = indexing.masked_select

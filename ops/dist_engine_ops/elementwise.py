@@ -61,6 +61,67 @@ def divide_y_gradient(grad: Array, y: Array, output: Array) -> Array:
     return -grad * output / y
 
 
+@operator(differentiable=False)
+def floor_divide(x: Array, y: Array) -> Array:
+    return np.floor_divide(x, y)
+
+
+@operator()
+def remainder(x: Array, y: Array) -> Array:
+    return np.remainder(x, y)
+
+
+@floor_divide.check
+@remainder.check
+def check_divisor(x: Array, y: Array) -> None:
+    if np.result_type(x, y).kind != "f" and not np.all(y):
+        raise ValueError("integer division by zero")
+
+
+@remainder.gradient_of("x")
+def remainder_x_gradient(grad: Array) -> Array:
+    return grad
+
+
+@remainder.gradient_of("y")
+def remainder_y_gradient(grad: Array, x: Array, y: Array) -> Array:
+    return -grad * floor_divide(x, y)
+
+
+@operator()
+def maximum(x: Array, y: Array) -> Array:
+    return np.maximum(x, y)
+
+
+@operator()
+def minimum(x: Array, y: Array) -> Array:
+    return np.minimum(x, y)
+
+
+@maximum.gradient_of("x", "y")
+def maximum_gradient(grad: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    shared = where(equal(x, y), grad / 2, grad)
+    return where(less_than(x, y), 0, shared), where(less_than(y, x), 0, shared)
+
+
+@minimum.gradient_of("x", "y")
+def minimum_gradient(grad: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    return maximum_gradient(grad, y, x)
+
+
+@operator(constants=["low", "high"])
+def clip(x: Array, low: Array | None, high: Array | None) -> Array:
+    if low is not None and high is not None and np.any(low > high):
+        raise ValueError("min must not exceed max")
+    return np.clip(x, low, high)
+
+
+@clip.gradient
+def clip_gradient(grad: Array, x: Array, low: Array | None, high: Array | None) -> Array:
+    grad = grad if low is None else where(less_than(low, x), grad, 0)
+    return grad if high is None else where(less_than(x, high), grad, 0)
+
+
 @operator()
 def negative(x: Array) -> Array:
     return np.negative(x)
@@ -182,3 +243,18 @@ def bitwise_and(x: Array, y: Array) -> Array:
 @operator(differentiable=False)
 def bitwise_or(x: Array, y: Array) -> Array:
     return np.bitwise_or(x, y)
+
+
+@operator(differentiable=False)
+def bitwise_xor(x: Array, y: Array) -> Array:
+    return np.bitwise_xor(x, y)
+
+
+@operator(differentiable=False)
+def isclose(x: Array, y: Array, *, rtol: float, atol: float, equal_nan: bool) -> Array:
+    return np.isclose(x, y, rtol, atol, equal_nan)
+
+
+@operator(differentiable=False)
+def equal_all(x: Array, y: Array) -> Array:
+    return np.array_equal(x, y)

@@ -81,3 +81,34 @@ def surviving_writes(x: Array, *arrays: Array, pattern: Pattern) -> Array:
     shape = writer[index].shape
     writer[index] = numbers = np.arange(np.prod(shape, dtype=int)).reshape(shape)
     return writer[index] == numbers
+
+
+def along_axis(shape: Shape, indices: Array, axis: int, broadcast: bool) -> tuple[Array, ...]:
+    """`indices` on `axis`. Every other axis is walked in full or, without `broadcast`, as far as `indices` reach."""
+    if indices.ndim != len(shape) or indices.dtype.kind not in "iu":
+        raise ValueError(f"the indices must be integers with {len(shape)} dimensions, like the input")
+    grids = np.indices(shape if broadcast else indices.shape, sparse=True)
+    return (*grids[:axis], indices, *grids[axis + 1 :])
+
+
+@operator()
+def take_along_axis(x: Array, indices: Array, *, axis: int, broadcast: bool = True) -> Array:
+    return x[along_axis(x.shape, indices, axis, broadcast)]
+
+
+@take_along_axis.gradient
+def take_along_axis_gradient(grad: Array, x_shape: Shape, indices: Array, axis: int, broadcast: bool) -> Array:
+    index = along_axis(x_shape, indices, axis, broadcast)
+    return scatter_items(grad, *index, pattern=("array",) * len(index), shape=x_shape)
+
+
+@operator()
+def main_diagonal(x: Array) -> Array:
+    """Of the last two axes, which are equally long."""
+    return np.einsum("...ii->...i", x).copy()
+
+
+@main_diagonal.gradient
+def main_diagonal_gradient(grad: Array, x_shape: Shape) -> Array:
+    steps = np.arange(x_shape[-1])
+    return scatter_items(grad, steps, steps, pattern=("...", "array", "array"), shape=x_shape)

@@ -1,4 +1,4 @@
-"""Elementwise functions."""
+"""Elementwise arithmetic. Operands broadcast."""
 
 from __future__ import annotations
 
@@ -38,36 +38,28 @@ def pow(x: Any, y: Any) -> VarBase:
     return binary(elementwise.power, x, y)
 
 
-def equal(x: Any, y: Any) -> VarBase:
-    return binary(elementwise.equal, x, y)
+def floor_divide(x: Any, y: Any) -> VarBase:
+    return binary(elementwise.floor_divide, x, y)
 
 
-def not_equal(x: Any, y: Any) -> VarBase:
-    return binary(elementwise.not_equal, x, y)
+def remainder(x: Any, y: Any) -> VarBase:
+    return binary(elementwise.remainder, x, y)
 
 
-def less_than(x: Any, y: Any) -> VarBase:
-    return binary(elementwise.less_than, x, y)
+def maximum(x: Any, y: Any) -> VarBase:
+    return binary(elementwise.maximum, x, y)
 
 
-def less_equal(x: Any, y: Any) -> VarBase:
-    return binary(elementwise.less_equal, x, y)
+def minimum(x: Any, y: Any) -> VarBase:
+    return binary(elementwise.minimum, x, y)
 
 
-def greater_than(x: Any, y: Any) -> VarBase:
-    return less_than(y, x)
-
-
-def greater_equal(x: Any, y: Any) -> VarBase:
-    return less_equal(y, x)
-
-
-def bitwise_and(x: Any, y: Any) -> VarBase:
-    return binary(elementwise.bitwise_and, x, y)
-
-
-def bitwise_or(x: Any, y: Any) -> VarBase:
-    return binary(elementwise.bitwise_or, x, y)
+def clip(x: VarBase, min: Any = None, max: Any = None) -> VarBase:
+    """The bounds are numbers or tensors, and get no gradient."""
+    x = conversion.as_tensor(x)
+    if x.dtype.kind != "f" and (isinstance(min, float) or isinstance(max, float)):
+        x = conversion.as_float(x)
+    return elementwise.clip(x, *(None if bound is None else conversion.operand(bound, x.dtype) for bound in (min, max)))
 
 
 def scale(x: VarBase, scale: float = 1.0, bias: float = 0.0, bias_after_scale: bool = True) -> VarBase:
@@ -77,6 +69,10 @@ def scale(x: VarBase, scale: float = 1.0, bias: float = 0.0, bias_after_scale: b
 
 def where(condition: Any, x: Any, y: Any) -> VarBase:
     return elementwise.where(conversion.as_tensor(condition), *conversion.promoted(x, y))
+
+
+def masked_fill(x: VarBase, mask: Any, value: Any) -> VarBase:
+    return elementwise.where(conversion.as_tensor(mask), conversion.operand(value, x.dtype), x)
 
 
 def neg(x: Any) -> VarBase:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from dist_engine.imperative import varbase
-from dist_engine.imperative.dtypes import DEFAULT_FLOAT, DTypeLike, as_dtype, common_dtype
+from dist_engine.imperative.dtypes import DEFAULT_FLOAT, DType, DTypeLike, as_dtype, common_dtype
 from dist_engine.imperative.errors import user_line
 from dist_engine.imperative.place import Place, as_place
 from dist_engine_ops.arrays import Shape
@@ -49,11 +49,18 @@ def as_float(value: Any) -> VarBase:
     return tensor if tensor.dtype.kind == "f" else tensor.astype(DEFAULT_FLOAT)
 
 
+def operand(value: Any, dtype: DType) -> Any:
+    """`value` as an operator's input that brings no other dtype than `dtype` into the result."""
+    if isinstance(value, int | float | np.generic):
+        return dtype.type(value).item()
+    return as_tensor(value).astype(dtype)
+
+
 def promoted(x: Any, y: Any) -> tuple[Any, Any]:
     """Two operands of one dtype. A number stays a Python number, which takes on the tensor's dtype."""
     if isinstance(x, varbase.VarBase) and isinstance(y, varbase.VarBase) and x.array.dtype == y.array.dtype:
         return x, y
-    x, y = (value.item() if isinstance(value, np.generic) else value for value in (x, y))
+    x, y = x.item() if isinstance(x, np.generic) else x, y.item() if isinstance(y, np.generic) else y
     if isinstance(y, int | float):
         return as_float(x) if isinstance(y, float) else as_tensor(x), y
     if isinstance(x, int | float):
@@ -65,7 +72,7 @@ def promoted(x: Any, y: Any) -> tuple[Any, Any]:
 
 def integers(values: Any) -> Shape:
     """One integer, or a sequence or tensor of them, as a tuple."""
-    single = not isinstance(values, Sequence) and np.ndim(values) == 0
+    single = isinstance(values, int) or (not isinstance(values, list | tuple) and np.ndim(values) == 0)
     return tuple(map(operator.index, [values] if single else values))
 
 
@@ -79,6 +86,7 @@ def axis_of(name: str, axis: int, rank: int) -> int:
 
 def axes_of(name: str, axis: Axes, rank: int) -> Shape:
     """None or an empty list means every axis. A 0-d tensor accepts axis 0 or -1, and has none."""
-    listed = () if axis is None else integers(axis)
-    axes = tuple(axis_of(name, each, max(rank, 1)) for each in listed)
+    if axis is None:
+        return tuple(range(rank))
+    axes = tuple([axis_of(name, each, rank or 1) for each in integers(axis)])
     return axes if axes and rank else tuple(range(rank))

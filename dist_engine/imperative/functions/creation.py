@@ -1,30 +1,58 @@
-"""New tensors."""
+"""New tensors with known values."""
 
 from typing import Any
 
 import numpy as np
 
-from dist_engine.imperative import randomness
-from dist_engine.imperative.dtypes import DEFAULT_FLOAT, DTypeLike, as_dtype
-from dist_engine.imperative.functions.conversion import integers
+from dist_engine.imperative.dtypes import DEFAULT_FLOAT, DTypeLike, dtype_or
+from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.functions.conversion import as_tensor, integers, operand
 from dist_engine.imperative.varbase import VarBase
+from dist_engine_ops import shapes, sources
 
 
 def full(shape: Any, fill_value: Any, dtype: DTypeLike = None) -> VarBase:
-    return VarBase(np.full(integers(shape), fill_value, as_dtype(dtype or DEFAULT_FLOAT)))
+    default = bool if isinstance(fill_value, bool) else "int64" if isinstance(fill_value, int) else DEFAULT_FLOAT
+    if isinstance(fill_value, VarBase):
+        value = sources.full_like(fill_value, fill_value, dtype=dtype_or(dtype, fill_value.dtype).name)
+        return shapes.expand(value.reshape([]), shape=integers(shape))
+    return VarBase(np.full(integers(shape), fill_value, dtype_or(dtype, default)))
 
 
 def zeros(shape: Any, dtype: DTypeLike = None) -> VarBase:
-    return full(shape, 0, dtype)
+    return full(shape, 0.0, dtype)
 
 
 def ones(shape: Any, dtype: DTypeLike = None) -> VarBase:
-    return full(shape, 1, dtype)
+    return full(shape, 1.0, dtype)
 
 
-def rand(shape: Any, dtype: DTypeLike = None) -> VarBase:
-    return VarBase(randomness.generator().random(integers(shape), as_dtype(dtype or DEFAULT_FLOAT)))
+def full_like(x: VarBase, fill_value: Any, dtype: DTypeLike = None) -> VarBase:
+    x = as_tensor(x)
+    wanted = dtype_or(dtype, x.dtype)
+    return sources.full_like(x, operand(fill_value, wanted), dtype=wanted.name)
 
 
-def randn(shape: Any, dtype: DTypeLike = None) -> VarBase:
-    return VarBase(randomness.generator().standard_normal(integers(shape), as_dtype(dtype or DEFAULT_FLOAT)))
+def zeros_like(x: VarBase, dtype: DTypeLike = None) -> VarBase:
+    return full_like(x, 0, dtype)
+
+
+def ones_like(x: VarBase, dtype: DTypeLike = None) -> VarBase:
+    return full_like(x, 1, dtype)
+
+
+def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: DTypeLike = None) -> VarBase:
+    """int64 if all the bounds are integers, otherwise float32."""
+    bounds = [np.asarray(bound).item() for bound in ((0, start, step) if end is None else (start, end, step))]
+    if not bounds[2]:
+        raise ValueError(f"arange at {user_line()}: step must not be 0")
+    values = np.arange(*bounds)
+    return VarBase(values.astype(dtype_or(dtype, DEFAULT_FLOAT if values.dtype.kind == "f" else "int64")))
+
+
+def linspace(start: Any, stop: Any, num: int, dtype: DTypeLike = None) -> VarBase:
+    return VarBase(np.linspace(float(start), float(stop), num).astype(dtype_or(dtype, DEFAULT_FLOAT)))
+
+
+def eye(num_rows: int, num_columns: int | None = None, dtype: DTypeLike = None) -> VarBase:
+    return VarBase(np.eye(num_rows, num_columns, dtype=dtype_or(dtype, DEFAULT_FLOAT)))

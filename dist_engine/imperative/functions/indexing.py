@@ -52,3 +52,43 @@ def set_item(x: VarBase, index: Any, value: Any, name: str = "indexed assignment
         inplace.write(x, name, indexing.numpy_index(pattern, [array.array for array in arrays]), assigned)
     except errors.MISUSE as error:
         raise errors.explained(error, name, [x.array, assigned]) from error
+
+
+def integer_index(name: str, index: Any) -> VarBase:
+    tensor = conversion.as_tensor(index)
+    if tensor.dtype.kind not in "iu":
+        raise TypeError(f"{name} at {errors.user_line()}: the index must hold integers, not {tensor.dtype}")
+    return tensor
+
+
+def select(name: str, x: VarBase, index: VarBase, axis: int) -> VarBase:
+    if index.ndim > 1:
+        raise ValueError(
+            f"{name} at {errors.user_line()}: the index must have at most one dimension, not shape {index.shape}. "
+            "For an index per element, use take_along_axis."
+        )
+    return get_item(x, (*[slice(None)] * conversion.axis_of(name, axis, x.ndim), index))
+
+
+def gather(x: VarBase, index: Any, axis: int | None = None) -> VarBase:
+    """Whole slices of `axis`. The index is 0-d, a vector or one column."""
+    index = integer_index("gather", index)
+    return select("gather", x, index.flatten() if index.shape[1:] == [1] else index, 0 if axis is None else axis)
+
+
+def index_select(x: VarBase, index: Any, axis: int = 0) -> VarBase:
+    index = integer_index("index_select", index)
+    return select("index_select", x, index if index.ndim else index.flatten(), axis)
+
+
+def take_along_axis(arr: VarBase, indices: Any, axis: int, broadcast: bool = True) -> VarBase:
+    axis = conversion.axis_of("take_along_axis", axis, arr.ndim)
+    return indexing.take_along_axis(arr, integer_index("take_along_axis", indices), axis=axis, broadcast=broadcast)
+
+
+def masked_select(x: VarBase, mask: Any) -> VarBase:
+    mask = conversion.as_tensor(mask)
+    if mask.dtype.kind != "b":
+        raise TypeError(f"masked_select at {errors.user_line()}: the mask must hold booleans, not {mask.dtype}")
+    values = mask.where(x, x)  # Both broadcast.
+    return get_item(values, mask.expand_as(values))

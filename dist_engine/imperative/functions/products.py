@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from dist_engine.imperative.errors import user_line
 from dist_engine.imperative.functions import conversion
 from dist_engine_ops import products
 
@@ -15,10 +16,34 @@ def matmul(x: Any, y: Any, transpose_x: bool = False, transpose_y: bool = False)
     """A vector on the left is a row and on the right a column; the result loses that axis."""
     x, y = conversion.promoted(conversion.as_tensor(x), conversion.as_tensor(y))
     if not x.ndim or not y.ndim:
-        raise ValueError(f"matmul needs a dimension in each input, and got shapes {x.shape} and {y.shape}")
+        raise ValueError(f"matmul at {user_line()} needs a dimension in each input, not {x.shape} and {y.shape}")
     left: Any = x[None] if x.ndim == 1 else products.swap_last_axes(x) if transpose_x else x
     right = y[:, None] if y.ndim == 1 else products.swap_last_axes(y) if transpose_y else y
     result: VarBase = products.matmul(left, right)
     if x.ndim > 1 and y.ndim > 1:
         return result
     return result[..., 0 if x.ndim == 1 else slice(None), 0 if y.ndim == 1 else slice(None)]
+
+
+def require_ranks(name: str, x: VarBase, y: VarBase, ranks: tuple[int, ...], shared_axes: int) -> None:
+    if x.ndim not in ranks or x.ndim != y.ndim or x.shape[:shared_axes] != y.shape[:shared_axes]:
+        raise ValueError(
+            f"{name} at {user_line()}: shapes {x.shape} and {y.shape} do not fit. Both need "
+            f"{' or '.join(map(str, ranks))} dimensions, which do not broadcast; matmul is more general."
+        )
+
+
+def bmm(x: VarBase, y: VarBase) -> VarBase:
+    require_ranks("bmm", x, y, (3,), shared_axes=1)
+    return matmul(x, y)
+
+
+def dot(x: VarBase, y: VarBase) -> VarBase:
+    """Of two vectors, or of two matrices row by row."""
+    require_ranks("dot", x, y, (1, 2), shared_axes=2)
+    terms = x * y
+    return terms.sum(-1, terms.dtype)
+
+
+def outer(x: VarBase, y: VarBase) -> VarBase:
+    return x.flatten().unsqueeze(1) * y.flatten()

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from dist_engine.imperative.dtypes import DTypeLike
+from dist_engine.imperative.errors import user_line
 from dist_engine.imperative.functions import conversion
 from dist_engine_ops import reductions
 
@@ -25,5 +27,97 @@ def mean(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> Var
     return reductions.reduce_mean(x, axes=conversion.axes_of("mean", axis, x.ndim), keepdim=keepdim)
 
 
-def argmax(x: VarBase, axis: int | None = None, keepdim: bool = False, dtype: DTypeLike = "int64") -> VarBase:
-    return reductions.argmax(conversion.as_tensor(x), axis=axis, keepdim=keepdim).astype(dtype)
+def max(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
+    """Each of several equal maxima gets the whole gradient. In `amax` they share it."""
+    x = conversion.as_tensor(x)
+    return reductions.reduce_max(x, axes=conversion.axes_of("max", axis, x.ndim), keepdim=keepdim)
+
+
+def min(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
+    x = conversion.as_tensor(x)
+    return reductions.reduce_min(x, axes=conversion.axes_of("min", axis, x.ndim), keepdim=keepdim)
+
+
+def amax(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
+    x = conversion.as_tensor(x)
+    return reductions.reduce_max(x, axes=conversion.axes_of("amax", axis, x.ndim), keepdim=keepdim, share_ties=True)
+
+
+def amin(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
+    x = conversion.as_tensor(x)
+    return reductions.reduce_min(x, axes=conversion.axes_of("amin", axis, x.ndim), keepdim=keepdim, share_ties=True)
+
+
+def all(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
+    x = conversion.as_tensor(x)
+    return reductions.reduce_all(x, axes=conversion.axes_of("all", axis, x.ndim), keepdim=keepdim)
+
+
+def any(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
+    x = conversion.as_tensor(x)
+    return reductions.reduce_any(x, axes=conversion.axes_of("any", axis, x.ndim), keepdim=keepdim)
+
+
+def prod(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False, dtype: DTypeLike = None) -> VarBase:
+    x = conversion.as_tensor(x) if dtype is None else conversion.as_tensor(x).astype(dtype)
+    axes = conversion.axes_of("prod", axis, x.ndim)
+    for each in sorted(set(axes), reverse=True):
+        x = reductions.reduce_prod(x, axis=each, keepdim=keepdim)
+    return x if axes else x.clone()
+
+
+def var(
+    x: VarBase,
+    axis: conversion.Axes = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float = 1,
+) -> VarBase:
+    """The divisor is the count less `correction`, which `unbiased=False` sets to 0."""
+    if unbiased is not None and correction != 1:
+        raise ValueError(f"var at {user_line()} takes `unbiased` or `correction`, not both")
+    x = conversion.as_float(x)
+    correction = float(correction if unbiased is None else unbiased)
+    return reductions.variance(x, axes=conversion.axes_of("var", axis, x.ndim), correction=correction, keepdim=keepdim)
+
+
+def std(x: VarBase, axis: conversion.Axes = None, unbiased: bool = True, keepdim: bool = False) -> VarBase:
+    return var(x, axis, unbiased, keepdim).sqrt()
+
+
+def logsumexp(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
+    x = conversion.as_float(x)
+    return reductions.logsumexp(x, axes=conversion.axes_of("logsumexp", axis, x.ndim), keepdim=keepdim)
+
+
+def cumsum(x: VarBase, axis: int | None = None, dtype: DTypeLike = None) -> VarBase:
+    """With no axis, of the flattened tensor."""
+    x = conversion.as_tensor(x) if dtype is None else conversion.as_tensor(x).astype(dtype)
+    if axis is None:
+        x, axis = x.flatten(), 0
+    result = reductions.cumsum(x, axis=conversion.axis_of("cumsum", axis, x.ndim)) if x.ndim else x.clone()
+    return result if dtype is None else result.astype(dtype)
+
+
+def norm(x: VarBase, p: float | str | None = None, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
+    """A matrix norm over two listed axes, otherwise a vector norm. None and "fro" are Euclidean."""
+    x = conversion.as_float(x)
+    axes = conversion.axes_of("norm", axis, x.ndim)
+    of_matrix = axis is not None and len(conversion.integers(axis)) == 2
+    if p is None or p == "fro":
+        return vector_norm(x, 2, axes, keepdim)
+    if isinstance(p, str) or (of_matrix and abs(p) not in (1, math.inf)):
+        raise ValueError(f"norm at {user_line()}: p={p!r} is not supported; matrices take 'fro', 1, -1, inf and -inf")
+    if of_matrix:
+        sums = sum(x.abs(), axes[0 if abs(p) == 1 else 1], keepdim=True)
+        return vector_norm(sums, math.copysign(math.inf, p), axes, keepdim)
+    return vector_norm(x, p, axes, keepdim)
+
+
+def vector_norm(x: VarBase, order: float, axes: conversion.Axes, keepdim: bool) -> VarBase:
+    if math.isinf(order):
+        return (amax if order > 0 else amin)(x.abs(), axes, keepdim)
+    if order == 0:
+        return sum(x != 0, axes, x.dtype, keepdim)
+    return reductions.vector_norm(x, order=float(order), axes=axes, keepdim=keepdim)

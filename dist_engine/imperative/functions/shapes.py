@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Any
@@ -9,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 from dist_engine.imperative.dtypes import common_dtype
 from dist_engine.imperative.errors import user_line
 from dist_engine.imperative.functions import conversion
-from dist_engine_ops import shapes
+from dist_engine_ops import repetition, shapes, sources
 
 if TYPE_CHECKING:
     from dist_engine.imperative.varbase import VarBase
 
 
 def reshape(x: VarBase, shape: Any) -> VarBase:
-    """A size of -1 is inferred. A size of 0 copies the input's size there, unless the input is empty."""
+    """A size of -1 is inferred. A size of 0 copies the input's size there."""
     sizes = conversion.integers(shape)
-    if 0 in sizes and x.size:
-        sizes = tuple(x.shape[axis] if size == 0 and axis < x.ndim else size for axis, size in enumerate(sizes))
-    return shapes.reshape(x, shape=sizes)
+    if sizes and min(sizes) < -1:
+        raise ValueError(f"reshape at {user_line()}: the only negative size is -1, and the shape is {list(sizes)}")
+    return shapes.reshape(x, shape=sizes, zeros_copy=True) if 0 in sizes else shapes.reshape(x, shape=sizes)
 
 
 def transpose(x: VarBase, perm: Sequence[int]) -> VarBase:
@@ -46,12 +47,87 @@ def concat(x: Sequence[VarBase], axis: int = 0) -> VarBase:
 def split(x: VarBase, num_or_sections: int | Sequence[int], axis: int = 0) -> list[VarBase]:
     """Into a number of equal parts, or into parts of the given sizes, one of which may be -1."""
     axis = conversion.axis_of("split", axis, x.ndim)
-    length = x.shape[axis]
     if isinstance(num_or_sections, Sequence):
-        given = conversion.integers(num_or_sections)
-        sizes = tuple(length - sum(given) - 1 if size == -1 else size for size in given)
-    elif num_or_sections < 1 or length % num_or_sections:
-        raise ValueError(f"split at {user_line()}: axis {axis} of {x.shape} has no {num_or_sections} equal parts")
-    else:
-        sizes = (length // num_or_sections,) * num_or_sections
-    return list(shapes.split.all_outputs(x, sizes=sizes, axis=axis))
+        return list(shapes.split.all_outputs(x, sizes=conversion.integers(num_or_sections), axis=axis))
+    return list(shapes.split_evenly.all_outputs(x, count=operator.index(num_or_sections), axis=axis))
+
+
+def chunk(x: VarBase, chunks: int, axis: int = 0) -> list[VarBase]:
+    return split(x, chunks, axis)
+
+
+def stack(x: Sequence[VarBase], axis: int = 0) -> VarBase:
+    return concat([unsqueeze(conversion.as_tensor(part), axis) for part in x], axis)
+
+
+def unbind(input: VarBase, axis: int = 0) -> list[VarBase]:
+    count = input.shape[conversion.axis_of("unbind", axis, input.ndim)]
+    return [squeeze(part, axis) for part in split(input, count, axis)] if count else []
+
+
+def squeeze(x: VarBase, axis: conversion.Axes = None) -> VarBase:
+    """Listed axes whose length is not one stay."""
+    return shapes.squeeze(x, axes=tuple(sorted(set(conversion.axes_of("squeeze", axis, x.ndim)))))
+
+
+def unsqueeze(x: VarBase, axis: int | Sequence[int]) -> VarBase:
+    """Several axes are inserted one after another."""
+    is_new = [False] * x.ndim
+    for each in conversion.integers(axis):
+        is_new.insert(conversion.axis_of("unsqueeze", each, len(is_new) + 1), True)
+    return shapes.unsqueeze(x, axes=tuple(place for place, new in enumerate(is_new) if new))
+
+
+def t(input: VarBase) -> VarBase:
+    if input.ndim > 2:
+        raise ValueError(f"t at {user_line()} takes at most 2 dimensions, not {input.shape}; use transpose")
+    return input.T
+
+
+def expand(x: VarBase, shape: Any) -> VarBase:
+    """A size of -1 keeps the input's."""
+    return shapes.expand(x, shape=conversion.integers(shape))
+
+
+def expand_as(x: VarBase, y: VarBase) -> VarBase:
+    return shapes.expand_as(x, y)
+
+
+def tile(x: VarBase, repeat_times: Any) -> VarBase:
+    repeats = conversion.integers(repeat_times)
+    if len(repeats) > x.ndim:
+        x = unsqueeze(x, range(len(repeats) - x.ndim))
+    return repetition.tile(x, repeats=(1,) * (x.ndim - len(repeats)) + repeats)
+
+
+def repeat_interleave(x: VarBase, repeats: int | VarBase, axis: int | None = None) -> VarBase:
+    if axis is None:
+        x, axis = flatten(x), 0
+    counts = repeats if isinstance(repeats, int) else conversion.as_tensor(repeats)
+    return repetition.repeat_interleave(x, counts, axis=conversion.axis_of("repeat_interleave", axis, x.ndim))
+
+
+def flip(x: VarBase, axis: int | Sequence[int]) -> VarBase:
+    return shapes.flip(x, axes=conversion.axes_of("flip", axis, x.ndim) if conversion.integers(axis) else ())
+
+
+def roll(x: VarBase, shifts: int | Sequence[int], axis: conversion.Axes = None) -> VarBase:
+    """With no axis, the elements move as in the flattened tensor."""
+    axes = None if axis is None else conversion.axes_of("roll", axis, x.ndim)
+    return shapes.roll(x, shifts=conversion.integers(shifts), axes=axes)
+
+
+def tril(x: VarBase, diagonal: int = 0) -> VarBase:
+    return shapes.triangle(x, diagonal=operator.index(diagonal), lower=True)
+
+
+def triu(x: VarBase, diagonal: int = 0) -> VarBase:
+    return shapes.triangle(x, diagonal=operator.index(diagonal), lower=False)
+
+
+def numel(x: VarBase) -> VarBase:
+    return sources.count_elements(x)
+
+
+def clone(x: VarBase) -> VarBase:
+    return shapes.clone(x)

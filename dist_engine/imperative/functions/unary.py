@@ -1,0 +1,82 @@
+"""Further elementwise functions of one tensor. Those with fractional results take integers as float32."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from dist_engine.imperative.dtypes import DTypeLike
+from dist_engine.imperative.functions import conversion
+from dist_engine_ops import elementwise, unary
+
+if TYPE_CHECKING:
+    from dist_engine.imperative.varbase import VarBase
+
+
+def cast(x: Any, dtype: DTypeLike) -> VarBase:
+    return conversion.as_tensor(x).astype(dtype)
+
+
+def square(x: Any) -> VarBase:
+    tensor = conversion.as_tensor(x)
+    return elementwise.multiply(tensor, tensor)
+
+
+def reciprocal(x: Any) -> VarBase:
+    return 1.0 / conversion.as_float(x)
+
+
+def round(x: Any, decimals: int = 0) -> VarBase:
+    """Halves go to the even neighbour."""
+    return unary.round_to_even(conversion.as_tensor(x), decimals=decimals)
+
+
+def abs(x: Any) -> VarBase:
+    return unary.absolute(conversion.as_tensor(x))
+
+
+def sign(x: Any) -> VarBase:
+    return unary.sign(conversion.as_tensor(x))
+
+
+def floor(x: Any) -> VarBase:
+    return unary.floor(conversion.as_tensor(x))
+
+
+def ceil(x: Any) -> VarBase:
+    return unary.ceil(conversion.as_tensor(x))
+
+
+def expm1(x: Any) -> VarBase:
+    return unary.expm1(conversion.as_float(x))
+
+
+def log1p(x: Any) -> VarBase:
+    return unary.log1p(conversion.as_float(x))
+
+
+def rsqrt(x: Any) -> VarBase:
+    return unary.rsqrt(conversion.as_float(x))
+
+
+def sin(x: Any) -> VarBase:
+    return unary.sin(conversion.as_float(x))
+
+
+def cos(x: Any) -> VarBase:
+    return unary.cos(conversion.as_float(x))
+
+
+def erf(x: Any) -> VarBase:
+    return unary.erf(conversion.as_float(x))
+
+
+def isnan(x: Any) -> VarBase:
+    return unary.isnan(conversion.as_tensor(x))
+
+
+def isinf(x: Any) -> VarBase:
+    return unary.isinf(conversion.as_tensor(x))
+
+
+def isfinite(x: Any) -> VarBase:
+    return unary.isfinite(conversion.as_tensor(x))
