@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,20 @@ from dist_engine.imperative import randomness
 from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.arrays import Array, Shape
 
-__all__ = ["Assign", "Constant", "Initializer", "Normal", "Uniform", "XavierUniform"]
+__all__ = [
+    "Assign",
+    "Constant",
+    "Initializer",
+    "KaimingNormal",
+    "KaimingUniform",
+    "Normal",
+    "TruncatedNormal",
+    "Uniform",
+    "XavierNormal",
+    "XavierUniform",
+]
+
+GAINS = {"relu": math.sqrt(2), "tanh": 5 / 3, "selu": 3 / 4, "sigmoid": 1, "linear": 1, "conv1d": 1, "conv2d": 1}
 
 
 class Initializer:
@@ -63,12 +77,68 @@ class Normal(Initializer):
 
 
 @dataclass
-class XavierUniform(Initializer):
+class TruncatedNormal(Initializer):
+    """A normal distribution without the values outside [a, b]. The bounds are values, not deviations."""
+
+    mean: float = 0.0
+    std: float = 1.0
+    a: float = -2.0
+    b: float = 2.0
+
+    def values(self, shape: Shape) -> Array:
+        if not (self.a < self.b and self.std > 0):
+            raise ValueError(f"{self} needs a below b and a positive std")
+        normal = NormalDist(self.mean, self.std)
+        shares = Uniform(normal.cdf(self.a), normal.cdf(self.b)).values(shape).clip(1e-300, 1 - 2**-53)
+        return np.vectorize(normal.inv_cdf, otypes=[float])(shares).clip(self.a, self.b)
+
+
+def uniform_with(deviation: float, shape: Shape) -> Array:
+    return Uniform(-math.sqrt(3) * deviation, math.sqrt(3) * deviation).values(shape)
+
+
+@dataclass
+class Xavier(Initializer):
     fan_in: float | None = None
     fan_out: float | None = None
     gain: float = 1.0
 
-    def values(self, shape: Shape) -> Array:
+    def deviation(self, shape: Shape) -> float:
         fan_in, fan_out = fans(shape)
-        limit = self.gain * math.sqrt(6 / max((self.fan_in or fan_in) + (self.fan_out or fan_out), 1))
-        return Uniform(-limit, limit).values(shape)
+        return self.gain * math.sqrt(2 / max((self.fan_in or fan_in) + (self.fan_out or fan_out), 1))
+
+
+class XavierUniform(Xavier):
+    def values(self, shape: Shape) -> Array:
+        return uniform_with(self.deviation(shape), shape)
+
+
+class XavierNormal(Xavier):
+    def values(self, shape: Shape) -> Array:
+        return Normal(std=self.deviation(shape)).values(shape)
+
+
+@dataclass
+class Kaiming(Initializer):
+    fan_in: float | None = None
+    negative_slope: float = 0.0
+    nonlinearity: str = "relu"
+    mode: str = "fan_in"
+
+    def deviation(self, shape: Shape) -> float:
+        gains = GAINS | {"leaky_relu": math.sqrt(2 / (1 + self.negative_slope**2))}
+        if self.nonlinearity not in gains:
+            raise ValueError(f"nonlinearity must be one of {', '.join(gains)}, not {self.nonlinearity!r}")
+        if self.mode not in ("fan_in", "fan_out") or (self.mode == "fan_out" and self.fan_in is not None):
+            raise ValueError(f"mode must be 'fan_in', or 'fan_out' with no fan_in given, not {self.mode!r}")
+        return gains[self.nonlinearity] / math.sqrt(max(self.fan_in or fans(shape)[self.mode == "fan_out"], 1))
+
+
+class KaimingUniform(Kaiming):
+    def values(self, shape: Shape) -> Array:
+        return uniform_with(self.deviation(shape), shape)
+
+
+class KaimingNormal(Kaiming):
+    def values(self, shape: Shape) -> Array:
+        return Normal(std=self.deviation(shape)).values(shape)

@@ -63,11 +63,14 @@ class Layer:
     def create_parameter(
         self,
         shape: Any,
-        attr: ParamAttr | Initializer | None = None,
+        attr: ParamAttr | Initializer | str | bool | None = None,
         dtype: DTypeLike = None,
         is_bias: bool = False,
         default_initializer: Initializer | None = None,
     ) -> Parameter:
+        if not (attr is None or attr is True or isinstance(attr, ParamAttr | str) or callable(attr)):
+            raise TypeError(f"a parameter's attribute must be a ParamAttr, an initializer or None, not {attr!r}")
+        attr = ParamAttr(name=attr) if isinstance(attr, str) else attr
         settings = attr if isinstance(attr, ParamAttr) else ParamAttr(initializer=attr if callable(attr) else None)
         parameter = Parameter(np.zeros(integers(shape), as_dtype(dtype or self._dtype)))
         (settings.initializer or default_initializer or (Constant() if is_bias else XavierUniform()))(parameter)
@@ -76,6 +79,8 @@ class Layer:
         return parameter
 
     def add_parameter(self, name: str, parameter: Parameter) -> Parameter:
+        if parameter is not None and not isinstance(parameter, Parameter):
+            raise TypeError(f"parameter {name!r} must come from create_parameter, not be a {type(parameter).__name__}")
         setattr(self, name, parameter)
         return parameter
 
@@ -111,10 +116,7 @@ class Layer:
             seen.add(id(layer))
             if include_self or layer is not self:
                 yield name, layer
-            stack += reversed([(layer._child_path(name, key), child) for key, child in layer.named_children()])
-
-    def _child_path(self, prefix: str, name: str) -> str:
-        return joined(prefix, name)
+            stack += reversed([(joined(name, key), child) for key, child in layer.named_children()])
 
     def sublayers(self, include_self: bool = False) -> list["Layer"]:
         return [layer for _, layer in self.named_sublayers(include_self=include_self)]
@@ -151,24 +153,31 @@ class Layer:
         state: dict[str, VarBase] = dict(self._own_parameters())
         state |= {name: buffer for name, buffer in self._own_buffers().items() if self._buffers[name]}
         for name, child in self.named_children():
-            state |= {joined(self._child_path("", name), key): value for key, value in child.state_dict().items()}
+            state |= {joined(name, key): value for key, value in child.state_dict().items()}
         return state
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> tuple[list[str], list[str]]:
-        """Returns the missing and the unexpected keys. A value of the wrong shape raises, and nothing is changed."""
+        """Returns the missing and the unexpected keys. A value that does not fit raises, and nothing is changed."""
         own = self.state_dict()
-        for name in own.keys() & state_dict.keys():
-            if list(np.shape(state_dict[name])) != own[name].shape:
-                raise ValueError(f"{name} has shape {own[name].shape}, not {list(np.shape(state_dict[name]))}")
-        for name in own.keys() & state_dict.keys():
-            own[name].set_value(state_dict[name])
+        # Tensors are copied here, as they may be this layer's own under other names.
+        given = {name: np.asarray(state_dict[name]) for name in own if name in state_dict}
+        for name, value in given.items():
+            if list(value.shape) != own[name].shape:
+                raise ValueError(f"{name} has shape {own[name].shape}, not {list(value.shape)}")
+            if not np.can_cast(value.dtype, own[name].dtype, "same_kind"):
+                raise TypeError(f"{name} holds {own[name].dtype}, not {value.dtype}")
+        for name, value in given.items():
+            own[name].set_value(value)
         if missing := [name for name in own if name not in state_dict]:
             warnings.warn(f"the state dict has no value for {', '.join(missing)}", stacklevel=2)
         return missing, [name for name in state_dict if name not in own]
 
+    set_dict = load_dict = set_state_dict
+
     def apply(self, fn: Callable[["Layer"], Any]) -> Self:
-        for layer in self.sublayers():
-            fn(layer)
+        """Call `fn` on each sublayer, children before their parent, and last on this layer."""
+        for child in dict.fromkeys(self.children()):
+            child.apply(fn)
         fn(self)
         return self
 

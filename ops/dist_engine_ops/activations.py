@@ -1,12 +1,35 @@
 """Activation functions."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
 from dist_engine_ops import loops
-from dist_engine_ops.arrays import Array, flat_like
+from dist_engine_ops.arrays import Array, dense, flat_like
 from dist_engine_ops.elementwise import exp, where
 from dist_engine_ops.reductions import reduce_sum
 from dist_engine_ops.registry import operator
+from dist_engine_ops.unary import erf
+
+# GELU's tanh form is x * sigmoid(LINEAR * x + CUBIC * x**3).
+LINEAR = 2 * math.sqrt(2 / math.pi)
+CUBIC = 0.044715 * LINEAR
+
+
+def mapped(loop: Callable[..., None], *arrays: Array, constants: tuple[float, ...] = ()) -> Array:
+    """Run an elementwise loop. The result lies in memory as the last array does."""
+    result = np.empty_like(arrays[-1])
+    loop(*(flat_like(x, result) for x in arrays), *map(result.dtype.type, constants), flat_like(result, result))
+    return result
+
+
+def along_axis(loop: Callable[..., None], *arrays: Array, axis: int) -> Array:
+    """Run a loop over rows, with `axis` as the row."""
+    moved = [dense(np.moveaxis(x, axis, -1)) for x in arrays]
+    result = np.empty(moved[0].shape, moved[0].dtype)
+    loop(*(x.reshape(-1, x.shape[-1]) for x in (*moved, result)))
+    return np.moveaxis(result, -1, axis)
 
 
 @operator()
@@ -44,9 +67,91 @@ def sigmoid_gradient(grad: Array, output: Array) -> Array:
 
 
 @operator()
+def silu(x: Array) -> Array:
+    return x * sigmoid.kernel(x)
+
+
+@silu.fast
+def silu_fast(x: Array) -> Array:
+    return mapped(loops.activations.gated, x, constants=(1, 0))
+
+
+@silu.gradient
+def silu_gradient(grad: Array, x: Array) -> Array:
+    gate = sigmoid(x)
+    return grad * gate * (1 + x * (1 - gate))
+
+
+@silu.gradient_of("x", fast=True)
+def silu_gradient_fast(grad: Array, x: Array) -> Array:
+    return mapped(loops.activations.gated_gradient, grad, x, constants=(1, 0))
+
+
+def gelu_gate(x: Array, approximate: bool) -> Array:
+    return sigmoid(x * (LINEAR + CUBIC * x * x)) if approximate else 0.5 + 0.5 * erf(x * math.sqrt(0.5))
+
+
+@operator()
+def gelu(x: Array, *, approximate: bool) -> Array:
+    return x * gelu_gate(x, approximate)
+
+
+@gelu.fast
+def gelu_fast(x: Array, *, approximate: bool) -> Array:
+    if approximate:
+        return mapped(loops.activations.gated, x, constants=(LINEAR, CUBIC))
+    return mapped(loops.activations.gelu, x)
+
+
+@gelu.gradient
+def gelu_gradient(grad: Array, x: Array, approximate: bool) -> Array:
+    gate = gelu_gate(x, approximate)
+    if approximate:
+        return grad * (gate + gate * (1 - gate) * x * (LINEAR + 3 * CUBIC * x * x))
+    return grad * (gate + x * exp(-0.5 * x * x) / math.sqrt(2 * math.pi))
+
+
+@gelu.gradient_of("x", fast=True)
+def gelu_gradient_fast(grad: Array, x: Array, approximate: bool) -> Array:
+    if approximate:
+        return mapped(loops.activations.gated_gradient, grad, x, constants=(LINEAR, CUBIC))
+    return mapped(loops.activations.gelu_gradient, grad, x)
+
+
+@operator()
+def leaky_relu(x: Array, *, slope: float) -> Array:
+    return np.where(x > 0, x, x * slope)
+
+
+@leaky_relu.gradient
+def leaky_relu_gradient(grad: Array, x: Array, slope: float) -> Array:
+    return where(x > 0, grad, grad * slope)
+
+
+@operator()
+def softplus(x: Array, *, beta: float, threshold: float) -> Array:
+    return np.where(x * beta > threshold, x, np.logaddexp(x * beta, 0) / beta)
+
+
+@softplus.gradient
+def softplus_gradient(grad: Array, x: Array, beta: float, threshold: float) -> Array:
+    return where(x * beta > threshold, grad, grad * sigmoid(x * beta))
+
+
+@operator()
 def softmax(x: Array, *, axis: int) -> Array:
     weights = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
     return weights / weights.sum(axis, keepdims=True)
+
+
+@softmax.fast
+def softmax_fast(x: Array, *, axis: int) -> Array:
+    return along_axis(loops.softmax.softmax, x, axis=axis)
+
+
+@softmax.gradient_of("x", fast=True)
+def softmax_gradient_fast(grad: Array, output: Array, axis: int) -> Array:
+    return along_axis(loops.softmax.softmax_gradient, grad, output, axis=axis)
 
 
 @softmax.gradient

@@ -1,57 +1,86 @@
 """Losses, one value per item."""
 
+import math
+
 import numpy as np
 
 from dist_engine_ops import loops
 from dist_engine_ops.activations import log_softmax, sigmoid, softmax
-from dist_engine_ops.arrays import Array, dense, require_one_float_dtype, require_rank, require_shape
+from dist_engine_ops.arrays import Array, Shape, dense, require_one_float_dtype, require_shape
 from dist_engine_ops.elementwise import equal, not_equal, where
+from dist_engine_ops.embedding import require_ids
 from dist_engine_ops.registry import operator
-from dist_engine_ops.shapes import reshape
+from dist_engine_ops.shapes import broadcast_to, reshape
+
+
+def check_labels(scores: Array, labels: Array, *, ignore_index: int) -> None:
+    """Scores are [..., classes] and labels [...]."""
+    require_one_float_dtype(scores)
+    if not scores.ndim or not scores.shape[-1]:
+        raise ValueError("there must be at least one class")
+    require_shape("labels", labels, scores.shape[:-1])
+    require_ids("label", labels, scores.shape[-1], ignore_index)
+
+
+def as_column(x: Array) -> Array:
+    return reshape(x, shape=(*x.shape, 1))
+
+
+def at_labels(labels: Array, classes: int, ignore_index: int) -> Array:
+    return equal(as_column(labels), np.arange(classes)) & not_equal(as_column(labels), ignore_index)
+
+
+@operator(differentiable=False)
+def label_indicators(scores: Array, labels: Array, *, ignore_index: int) -> Array:
+    """Shaped like `scores`, with a one at each label that is not ignored."""
+    return at_labels(labels, scores.shape[-1], ignore_index).astype(scores.dtype)
+
+
+@operator()
+def pick_labels(scores: Array, labels: Array, *, ignore_index: int) -> Array:
+    """Each label's score, or 0 where it is ignored."""
+    counted = labels != ignore_index
+    return np.where(counted, np.take_along_axis(scores, np.where(counted, labels, 0)[..., None], -1)[..., 0], 0)
+
+
+@pick_labels.gradient
+def pick_labels_gradient(grad: Array, scores_shape: Shape, labels: Array, ignore_index: int) -> Array:
+    return where(at_labels(labels, scores_shape[-1], ignore_index), as_column(grad), 0)
 
 
 @operator(extras=["probabilities"])
 def softmax_cross_entropy(logits: Array, labels: Array, *, ignore_index: int) -> tuple[Array, Array]:
-    """For logits [rows, classes] and labels [rows]. An ignored row costs nothing."""
-    counted, log_probabilities = labels != ignore_index, log_softmax.kernel(logits, axis=1)
-    picked = log_probabilities[np.arange(len(labels)), np.where(counted, labels, 0)]
-    return np.where(counted, -picked, 0), np.exp(log_probabilities)
+    """An ignored label costs nothing."""
+    log_probabilities = log_softmax.kernel(logits, axis=-1)
+    return pick_labels.kernel(-log_probabilities, labels, ignore_index=ignore_index), np.exp(log_probabilities)
 
 
-@softmax_cross_entropy.check
-def check_softmax_cross_entropy(logits: Array, labels: Array, *, ignore_index: int) -> None:
-    require_one_float_dtype(logits)
-    require_rank("logits", logits, 2)
-    require_shape("labels", labels, logits.shape[:1])
-    if labels.dtype.kind not in "iu":
-        raise TypeError("labels must be integers")
-    classes = logits.shape[1]
-    if labels.size and (labels.min() < 0 or labels.max() >= classes):
-        wrong = labels[((labels < 0) | (labels >= classes)) & (labels != ignore_index)]
-        if wrong.size:
-            raise IndexError(f"label {wrong[0]} is outside 0 to {classes - 1}")
+label_indicators.check(check_labels)
+pick_labels.check(check_labels)
+softmax_cross_entropy.check(check_labels)
 
 
 @softmax_cross_entropy.fast
 def softmax_cross_entropy_fast(logits: Array, labels: Array, *, ignore_index: int) -> tuple[Array, Array]:
-    losses, probabilities = np.empty(len(logits), logits.dtype), np.empty(logits.shape, logits.dtype)
-    loops.losses.cross_entropy(dense(logits), labels.astype(np.int64), ignore_index, losses, probabilities)
-    return losses, probabilities
+    rows = dense(logits).reshape(labels.size, -1)
+    losses, probabilities = np.empty(len(rows), rows.dtype), np.empty(rows.shape, rows.dtype)
+    loops.losses.cross_entropy(rows, labels.astype(np.int64).ravel(), ignore_index, losses, probabilities)
+    return losses.reshape(labels.shape), probabilities.reshape(logits.shape)
 
 
 @softmax_cross_entropy.gradient
 def softmax_cross_entropy_gradient(grad: Array, logits: Array, labels: Array, ignore_index: int) -> Array:
-    labels, probabilities = reshape(labels, shape=(-1, 1)), softmax(logits, axis=1)
-    slope = where(equal(labels, np.arange(logits.shape[1])), probabilities - 1, probabilities)
-    return where(not_equal(labels, ignore_index), reshape(grad, shape=(-1, 1)) * slope, 0)
+    probabilities = softmax(logits, axis=logits.ndim - 1)
+    slope = where(at_labels(labels, logits.shape[-1], ignore_index), probabilities - 1, probabilities)
+    return where(not_equal(as_column(labels), ignore_index), as_column(grad) * slope, 0)
 
 
 @softmax_cross_entropy.gradient_of("logits", fast=True)
 def softmax_cross_entropy_gradient_fast(grad: Array, probabilities: Array, labels: Array, ignore_index: int) -> Array:
-    result = np.empty(probabilities.shape, probabilities.dtype)
-    labels = labels.astype(np.int64)
-    loops.losses.cross_entropy_gradient(dense(grad), dense(probabilities), labels, ignore_index, result)
-    return result
+    rows = dense(probabilities).reshape(labels.size, -1)
+    result, labels = np.empty(rows.shape, rows.dtype), labels.astype(np.int64).ravel()
+    loops.losses.cross_entropy_gradient(dense(grad).ravel(), rows, labels, ignore_index, result)
+    return result.reshape(probabilities.shape)
 
 
 @operator()
@@ -67,3 +96,25 @@ def sigmoid_cross_entropy_logits_gradient(grad: Array, logits: Array, targets: A
 @sigmoid_cross_entropy.gradient_of("targets")
 def sigmoid_cross_entropy_targets_gradient(grad: Array, logits: Array) -> Array:
     return -grad * logits
+
+
+@operator()
+def huber(error: Array, *, delta: float) -> Array:
+    size = np.abs(error)
+    return np.where(size <= delta, 0.5 * error * error, delta * (size - 0.5 * delta))
+
+
+@huber.gradient
+def huber_gradient(grad: Array, error: Array, delta: float) -> Array:
+    return grad * where(error > delta, delta, where(error < -delta, -delta, error))
+
+
+@operator()
+def mean_loss(items: Array) -> Array:
+    """The mean of no items is 0."""
+    return items.sum() / max(items.size, 1)
+
+
+@mean_loss.gradient
+def mean_loss_gradient(grad: Array, items_shape: Shape) -> Array:
+    return broadcast_to(grad / max(math.prod(items_shape), 1), shape=items_shape)

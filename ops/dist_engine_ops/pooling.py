@@ -1,4 +1,4 @@
-"""Pooling over [batch, channels, height, width]."""
+"""Max pooling over [batch, channels, height, width]."""
 
 import numpy as np
 

@@ -27,6 +27,26 @@ class Window(NamedTuple):
             raise ValueError(f"a {self.size[0]}x{self.size[1]} window does not fit a {image[0]}x{image[1]} image")
         return height, width
 
+    def least_input(self, output: Pair) -> Pair:
+        """The smallest image that gives an `output` of that size."""
+        height, width = (
+            (count - 1) * stride + dilation * (size - 1) + 1 - sum(padding)
+            for count, size, stride, padding, dilation in zip(output, *self, strict=True)
+        )
+        return height, width
+
+    def rounded_up(self, image: Pair) -> "Window":
+        """With the padding that admits a last, overhanging position, if that one begins inside the image."""
+
+        def along(axis: int, count: int) -> Pair:
+            (before, after), stride, size = self.padding[axis], self.stride[axis], self.size[axis]
+            origin = count * stride - before
+            overhangs = origin - stride + size < image[axis] + after and origin < image[axis]
+            return before, origin + size - image[axis] if overhangs else after
+
+        height, width = self.output_size(image)
+        return self._replace(padding=(along(0, height), along(1, width)))
+
     def taps(self, padded: Array) -> Iterator[tuple[Pair, Array]]:
         """For each position in the window, the view of the `padded` images that it sees as the window slides."""
         counts = self._replace(padding=((0, 0), (0, 0))).output_size(padded.shape[-2:])

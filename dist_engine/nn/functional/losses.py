@@ -1,41 +1,155 @@
 """Losses. `reduction` is "mean", "sum" or "none"."""
 
+from typing import Any
+
 from dist_engine.imperative.errors import user_line
-from dist_engine.imperative.functions.conversion import as_tensor, promoted
+from dist_engine.imperative.functions.arithmetic import where
+from dist_engine.imperative.functions.conversion import as_float, as_tensor, axis_of, promoted
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops import losses, shapes
+from dist_engine.nn.functional.activations import log_softmax, softplus
+from dist_engine_ops import losses
 
 
-def reduced(items: VarBase, reduction: str, count: int | None = None) -> VarBase:
-    """The mean of no items is 0, so that a worker with an empty shard adds nothing and no NaN."""
+def reduced(items: VarBase, reduction: str, weights: VarBase | None = None) -> VarBase:
+    """The mean is over the items, or over their `weights`. Of nothing it is 0, so an empty shard makes no NaN."""
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
-    if reduction == "none":
-        return items
-    return items.sum() if reduction == "sum" else items.sum() / max(items.size if count is None else count, 1)
+    if reduction != "mean":
+        return items.sum() if reduction == "sum" else items
+    if weights is None:
+        return losses.mean_loss(items)
+    total = weights.sum()
+    return items.sum() / where(total == 0, 1, total)
 
 
-def cross_entropy(input: VarBase, label: VarBase, *, ignore_index: int = -100, reduction: str = "mean") -> VarBase:
-    """For logits [..., classes] and integer labels [...] or [..., 1].
+def moved(x: VarBase, source: int, destination: int) -> VarBase:
+    order = [axis for axis in range(x.ndim) if axis != source]
+    return x if source == destination else x.transpose([*order[:destination], source, *order[destination:]])
 
-    As in PaddlePaddle, the mean counts ignored labels too if `ignore_index` is negative.
+
+def class_weights(weight: Any, scores: VarBase) -> VarBase:
+    weights = as_tensor(weight).astype(scores.dtype)
+    if weights.shape != scores.shape[-1:]:
+        raise ValueError(f"at {user_line()}: weight {weights.shape} does not fit {scores.shape[-1]} classes")
+    return weights
+
+
+def label_weights(label: VarBase, weight: Any, ignore_index: int, scores: VarBase) -> VarBase:
+    counted = label.not_equal(ignore_index)
+    if weight is None:
+        return counted.astype(scores.dtype)
+    return class_weights(weight, scores)[where(counted, label, 0)] * counted
+
+
+def cross_entropy(
+    input: VarBase,
+    label: VarBase,
+    weight: VarBase | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    soft_label: bool = False,
+    axis: int = -1,
+    use_softmax: bool = True,
+    label_smoothing: float = 0.0,
+) -> VarBase:
+    """Along `axis`, `label` has no dimension, one class number, or with `soft_label` a probability for each class.
+
+    As in PaddlePaddle, the mean counts ignored labels too if `ignore_index` is negative and there is no `weight`.
     """
-    label = as_tensor(label)
-    if label.shape not in (input.shape[:-1], [*input.shape[:-1], 1]):
+    input, label = as_tensor(input), as_tensor(label)
+    axis, last, has_axis = axis_of("cross_entropy", axis, input.ndim), input.ndim - 1, label.ndim == input.ndim
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
+    scores, targets = moved(input, axis, last), moved(label, axis, last) if has_axis else label
+    soft = soft_label or (label_smoothing > 0 and label.dtype.kind == "f")
+    if targets.shape not in ([scores.shape] if soft else [scores.shape[:-1], [*scores.shape[:-1], 1]]):
         raise ValueError(f"cross_entropy at {user_line()}: labels {label.shape} do not fit logits {input.shape}")
-    rows = input if input.ndim == 2 else shapes.flatten(input, start=0, stop=input.ndim - 1)
-    items = losses.softmax_cross_entropy(rows, label if label.ndim == 1 else label.flatten(), ignore_index=ignore_index)
-    if reduction == "none":
-        return shapes.reshape(items, shape=label.array.shape)
-    return reduced(items, reduction, int((label.array != ignore_index).sum()) if ignore_index >= 0 else None)
+    if soft or label_smoothing:
+        targets = targets.astype(scores.dtype) if soft else targets[..., 0] if has_axis else targets
+        items, weights = soft_items(scores, targets, weight, ignore_index, use_softmax, label_smoothing)
+    else:
+        items, weights = hard_items(scores, targets[..., 0] if has_axis else targets, weight, ignore_index, use_softmax)
+    if reduction == "none" and (has_axis or label_smoothing):
+        return moved(items[..., None], last, axis)
+    return reduced(items, reduction, weights)
 
 
-def binary_cross_entropy_with_logits(logit: VarBase, label: VarBase, *, reduction: str = "mean") -> VarBase:
-    if logit.shape != list(label.shape):
+def hard_items(
+    scores: VarBase, label: VarBase, weight: Any, ignore_index: int, use_softmax: bool
+) -> tuple[VarBase, VarBase | None]:
+    """Each item's loss, and its weight in the mean unless all are equal."""
+    if use_softmax:
+        items = losses.softmax_cross_entropy(scores, label, ignore_index=ignore_index)
+    else:
+        picked = losses.pick_labels(scores, label, ignore_index=ignore_index)
+        items = -where(label != ignore_index, picked, 1).log()
+    if weight is None and ignore_index < 0:
+        return items, None
+    weights = label_weights(label, weight, ignore_index, scores)
+    return items if weight is None else items * weights, weights
+
+
+def soft_items(
+    scores: VarBase, label: VarBase, weight: Any, ignore_index: int, use_softmax: bool, smoothing: float
+) -> tuple[VarBase, VarBase | None]:
+    """As `hard_items`, for probabilities or for class numbers that are to be smoothed."""
+    classes, hard = scores.shape[-1], label.ndim < scores.ndim
+    targets = losses.label_indicators(scores, label, ignore_index=ignore_index) if hard else label
+    if smoothing:
+        targets = targets * (1 - smoothing) + smoothing / classes
+    weights = label_weights(label, None, ignore_index, scores) if hard else None
+    if weights is not None:
+        targets = targets * weights[..., None]
+    # A class that cannot occur costs nothing, even at a probability of 0.
+    logs = log_softmax(scores) if use_softmax else where((targets == 0) & (scores == 0), 1, scores).log()
+    items = -(targets * where((targets == 0) & (logs == -float("inf")), 0, logs)).sum(-1)
+    if weight is None:
+        return items, weights if ignore_index >= 0 else None
+    weights = (targets * class_weights(weight, scores)).sum(-1)
+    return items * weights, weights
+
+
+def nll_loss(
+    input: VarBase, label: VarBase, weight: VarBase | None = None, ignore_index: int = -100, reduction: str = "mean"
+) -> VarBase:
+    """For log-probabilities [batch, classes, ...] and labels [batch, ...]. The mean leaves ignored labels out."""
+    input, label = as_tensor(input), as_tensor(label)
+    scores = moved(input, axis_of("nll_loss", 1, input.ndim), input.ndim - 1)
+    picked = losses.pick_labels(scores, label, ignore_index=ignore_index)
+    weights = label_weights(label, weight, ignore_index, scores)
+    return reduced(-picked * weights, reduction, weights)
+
+
+def binary_cross_entropy_with_logits(
+    logit: VarBase,
+    label: VarBase,
+    weight: VarBase | None = None,
+    reduction: str = "mean",
+    pos_weight: VarBase | None = None,
+) -> VarBase:
+    logit, label = promoted(as_float(logit), as_tensor(label))
+    if logit.shape != label.shape:
         raise ValueError(f"binary cross-entropy at {user_line()}: labels {label.shape} do not fit logits {logit.shape}")
-    return reduced(losses.sigmoid_cross_entropy(*promoted(logit, label)), reduction)
+    items = losses.sigmoid_cross_entropy(logit, label)
+    if pos_weight is not None:
+        items = items + (as_tensor(pos_weight).astype(items.dtype) - 1) * label * softplus(-logit, threshold=40)
+    return reduced(items if weight is None else items * as_tensor(weight).astype(items.dtype), reduction)
 
 
 def mse_loss(input: VarBase, label: VarBase, reduction: str = "mean") -> VarBase:
-    error = input - label
+    error = as_float(input) - label
     return reduced(error * error, reduction)
+
+
+def l1_loss(input: VarBase, label: VarBase, reduction: str = "mean") -> VarBase:
+    return reduced((as_float(input) - label).abs(), reduction)
+
+
+def smooth_l1_loss(
+    input: VarBase, label: VarBase, reduction: str = "mean", delta: float = 1.0, is_huber: bool = True
+) -> VarBase:
+    """The Huber loss; divided by `delta` unless `is_huber`."""
+    if not delta > 0:
+        raise ValueError(f"delta must be positive, not {delta}")
+    items = losses.huber(as_float(input) - label, delta=float(delta))
+    return reduced(items if is_huber else items / delta, reduction)

@@ -2,9 +2,14 @@
 
 import numpy as np
 
+from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.functions.conversion import as_tensor, integers
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops import batch_normalization
+from dist_engine.nn.functional.formats import from_format, to_format
+from dist_engine.nn.functional.windows import Size
+from dist_engine_ops import batch_normalization, layer_normalization
 from dist_engine_ops.arrays import Array
+from dist_engine_ops.batch_shapes import split_axis
 
 
 def batch_norm(
@@ -16,19 +21,69 @@ def batch_norm(
     training: bool = False,
     momentum: float = 0.9,
     epsilon: float = 1e-5,
+    data_format: str = "NCHW",
+    use_global_stats: bool | None = None,
 ) -> VarBase:
-    """In training, the running statistics keep `momentum` of themselves and take the rest from this batch."""
+    """In training, the running statistics keep `momentum` of themselves and take the rest from this batch.
+
+    `use_global_stats` overrides `training`: True always normalises by the running statistics, and False never.
+    """
+    x = from_format(x, data_format)
     weight = VarBase(np.ones_like(running_mean.array)) if weight is None else weight
     bias = VarBase(np.zeros_like(running_mean.array)) if bias is None else bias
-    if not training:
-        return batch_normalization.channel_affine(x, running_mean, weight / (running_var + epsilon).sqrt(), bias)
+    if not training if use_global_stats is None else use_global_stats:
+        scale = weight / (running_var + epsilon).sqrt()
+        return to_format(batch_normalization.channel_affine(x, running_mean, scale, bias), data_format)
     output, mean, variance = batch_normalization.batch_norm.all_outputs(x, weight, bias, epsilon=float(epsilon))
     if x.size:
         track(running_mean, mean.array, momentum)
         track(running_var, variance.array, momentum)
-    return output
+    return to_format(output, data_format)
 
 
 def track(running: VarBase, observed: Array, momentum: float) -> None:
     running.array += (1 - momentum) * (observed - running.array)
     running.version.bump("batch_norm's running statistics")
+
+
+def over_last_axes(
+    x: VarBase, normalized_shape: Size, weight: VarBase | None, bias: VarBase | None, epsilon: float, centred: bool
+) -> VarBase:
+    x, shape = as_tensor(x), integers(normalized_shape)
+    if x.array.shape[-len(shape) :] != shape:
+        raise ValueError(f"at {user_line()}: the input {x.shape} does not end in normalized_shape {list(shape)}")
+    # PaddlePaddle keeps these flat whatever the shape.
+    weight, bias = (v.reshape(shape) if v is not None and v.ndim < len(shape) else v for v in (weight, bias))
+    return layer_normalization.layer_norm(x, weight, bias, rank=len(shape), epsilon=float(epsilon), centred=centred)
+
+
+def layer_norm(
+    x: VarBase,
+    normalized_shape: Size,
+    weight: VarBase | None = None,
+    bias: VarBase | None = None,
+    epsilon: float = 1e-5,
+) -> VarBase:
+    return over_last_axes(x, normalized_shape, weight, bias, epsilon, centred=True)
+
+
+def rms_norm(input: VarBase, normalized_shape: Size, weight: VarBase | None = None, eps: float = 1e-5) -> VarBase:
+    return over_last_axes(input, normalized_shape, weight, None, eps, centred=False)
+
+
+def group_norm(
+    x: VarBase,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    weight: VarBase | None = None,
+    bias: VarBase | None = None,
+    data_format: str = "NCHW",
+) -> VarBase:
+    x = from_format(x, data_format)
+    if x.ndim < 2 or num_groups < 1 or x.shape[1] % num_groups:
+        raise ValueError(f"group_norm at {user_line()}: the channels of {x.shape} form no {num_groups} equal groups")
+    groups = split_axis(x, axis=1, parts=int(num_groups))
+    normal = layer_normalization.layer_norm(groups, None, None, rank=x.ndim - 1, epsilon=float(epsilon), centred=True)
+    zeros = VarBase(np.zeros(x.shape[1], x.dtype))
+    weight, bias = zeros + 1 if weight is None else weight, zeros if bias is None else bias
+    return to_format(batch_normalization.channel_affine(normal.flatten(1, 2), zeros, weight, bias), data_format)

@@ -5,33 +5,48 @@ from typing import Any, TypeAlias
 
 from dist_engine.imperative.functions.conversion import integers
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops.arrays import Pair
+from dist_engine.nn.functional.formats import is_channels_last
+from dist_engine_ops.arrays import Pair, Shape
 from dist_engine_ops.windows import Padding, Window
 
 Size: TypeAlias = int | Sequence[int]
 
 
-def pair(name: str, value: Size) -> Pair:
+def sizes(name: str, value: Size, rank: int) -> Shape:
+    """A number for each of `rank` spatial axes."""
     values = integers(value)
-    if len(values) not in (1, 2):
-        raise ValueError(f"{name} must be one integer or two, not {value!r}")
-    return values[0], values[-1]
+    if len(values) not in (1, rank):
+        raise ValueError(f"{name} must be one integer, or one for each of {rank} spatial axes, not {value!r}")
+    return values * (rank // len(values))
 
 
-def window_over(x: VarBase, size: Size, stride: Size, padding: Any, dilation: Size = 1) -> Window:
-    """`padding` is one integer, [height, width], [top, bottom, left, right], "same" or "valid"."""
-    if x.ndim != 4:
-        raise ValueError(f"the input must be [batch, channels, height, width], not {x.shape}")
+def pair(name: str, value: Size) -> Pair:
+    height, width = sizes(name, value, 2)
+    return height, width
+
+
+def padding_sides(padding: Any, rank: int, data_format: str) -> Shape:
+    """Before and after for each spatial axis: from one number, one an axis, two an axis, or a pair for every axis."""
+    if isinstance(padding, Sequence) and len(padding) == rank + 2 and isinstance(padding[0], Sequence):
+        spatial = list(padding)
+        if any((*spatial.pop(-1 if is_channels_last(data_format) else 1), *spatial.pop(0))):
+            raise ValueError(f"padding {padding!r} must leave the batch and the channels as they are")
+        padding = [side for before, after in spatial for side in (before, after)]
+    sides = integers(padding)
+    return sides if len(sides) == 2 * rank else tuple(side for side in sizes("padding", sides, rank) for _ in range(2))
+
+
+def window_over(x: VarBase, size: Size, stride: Size, padding: Any, dilation: Size, data_format: str) -> Window:
+    """For `x` with its channels first. `padding` may also be "same" or "valid"."""
     window = Window(pair("kernel_size", size), pair("stride", stride), ((0, 0), (0, 0)), pair("dilation", dilation))
+    if min(window.stride) < 1:
+        raise ValueError(f"stride must be positive, not {stride!r}")
     if isinstance(padding, str):
         if padding.lower() not in ("same", "valid"):
             raise ValueError(f"padding must be numbers, 'same' or 'valid', not {padding!r}")
         return window._replace(padding=same_padding(window, x.shape[2:])) if padding.lower() == "same" else window
-    sides = integers(padding)
-    if len(sides) != 4:
-        height, width = pair("padding", sides)
-        sides = (height, height, width, width)
-    return window._replace(padding=((sides[0], sides[1]), (sides[2], sides[3])))
+    top, bottom, left, right = padding_sides(padding, 2, data_format)
+    return window._replace(padding=((top, bottom), (left, right)))
 
 
 def same_padding(window: Window, image: Sequence[int]) -> Padding:

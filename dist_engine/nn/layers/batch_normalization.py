@@ -5,11 +5,10 @@ from typing import Any
 from dist_engine.imperative.functions.creation import ones, zeros
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn import functional
-from dist_engine.nn.initializer import Constant
-from dist_engine.nn.layer import Layer
+from dist_engine.nn.layers.normalization import Normalization
 
 
-class BatchNormBase(Layer):
+class BatchNormBase(Normalization):
     """In training it normalises by the samples that it is given, which are one worker's shard."""
 
     ranks: tuple[int, ...]
@@ -23,23 +22,20 @@ class BatchNormBase(Layer):
         epsilon: float = 1e-5,
         weight_attr: Any = None,
         bias_attr: Any = None,
+        data_format: str = "NCHW",
+        use_global_stats: bool | None = None,
     ) -> None:
-        super().__init__()
-        self.momentum, self.epsilon, shape = momentum, epsilon, [num_features]
-        self.weight = (
-            None if weight_attr is False else self.create_parameter(shape, weight_attr, None, False, Constant(1))
-        )
-        self.bias = None if bias_attr is False else self.create_parameter(shape, bias_attr, is_bias=True)
-        self.register_buffer("_mean", zeros(shape))
-        self.register_buffer("_variance", ones(shape))
+        super().__init__(num_features, epsilon, weight_attr, bias_attr)
+        self.momentum, self.data_format, self.use_global_stats = momentum, data_format, use_global_stats
+        self.register_buffer("_mean", zeros([num_features]))
+        self.register_buffer("_variance", ones([num_features]))
 
     def forward(self, input: VarBase) -> VarBase:
         if input.ndim not in self.ranks:
             ranks = " or ".join(map(str, self.ranks))
             raise ValueError(f"{type(self).__name__} takes {ranks} dimensions, and got shape {input.shape}")
-        return functional.batch_norm(
-            input, self._mean, self._variance, self.weight, self.bias, self.training, self.momentum, self.epsilon
-        )
+        settings = self.training, self.momentum, self.epsilon, self.data_format, self.use_global_stats
+        return functional.batch_norm(input, self._mean, self._variance, self.weight, self.bias, *settings)
 
 
 class BatchNorm1D(BatchNormBase):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dist_engine.imperative.functions.conversion import Axes
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn import functional
 from dist_engine.nn.layer import Layer
@@ -34,9 +35,9 @@ class Linear(Layer):
 
 
 class Dropout(Layer):
-    def __init__(self, p: float = 0.5, axis: None = None, mode: str = "upscale_in_train") -> None:
+    def __init__(self, p: float = 0.5, *, axis: Axes = None, mode: str = "upscale_in_train") -> None:
         super().__init__()
         self.p, self.axis, self.mode = p, axis, mode
 
     def forward(self, input: VarBase) -> VarBase:
-        return functional.dropout(input, self.p, self.axis, self.training, self.mode)
+        return functional.dropout(input, self.p, self.axis, self.training, mode=self.mode)

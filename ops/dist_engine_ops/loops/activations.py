@@ -1,7 +1,11 @@
 """Activations over flat arrays."""
 
+import math
+
 from dist_engine_ops.arrays import Array
-from dist_engine_ops.loops.compiler import loop
+from dist_engine_ops.loops.compiler import inlined, loop
+from dist_engine_ops.loops.error_function import erf
+from dist_engine_ops.loops.exponential import exp
 
 
 @loop
@@ -17,3 +21,42 @@ def relu_gradient(grad: Array, output: Array, result: Array) -> None:
     for index in range(len(grad)):
         value = grad[index]
         result[index] = value if output[index] > zero else zero
+
+
+@inlined
+def logistic(x: float, one: float) -> float:
+    return one / (one + exp(-x))  # type: ignore[no-any-return]
+
+
+@loop
+def gated(x: Array, linear: float, cubic: float, output: Array) -> None:
+    """`x * sigmoid(linear * x + cubic * x**3)`, which is SiLU, or GELU in its tanh form."""
+    one = x.dtype.type(1)
+    for index in range(len(x)):
+        value = x[index]
+        output[index] = value * logistic(value * (linear + cubic * value * value if cubic else linear), one)
+
+
+@loop
+def gated_gradient(grad: Array, x: Array, linear: float, cubic: float, result: Array) -> None:
+    one = x.dtype.type(1)
+    for index in range(len(x)):
+        value = x[index]
+        bend = cubic * value * value
+        gate = logistic(value * (linear + bend), one)
+        result[index] = grad[index] * (gate + gate * (one - gate) * value * (linear + bend + bend + bend))
+
+
+@loop
+def gelu(x: Array, output: Array) -> None:
+    half, scale = x.dtype.type(0.5), x.dtype.type(math.sqrt(0.5))
+    for index in range(len(x)):
+        output[index] = x[index] * (half + half * erf(x[index] * scale))
+
+
+@loop
+def gelu_gradient(grad: Array, x: Array, result: Array) -> None:
+    half, scale, peak = x.dtype.type(0.5), x.dtype.type(math.sqrt(0.5)), x.dtype.type(1 / math.sqrt(2 * math.pi))
+    for index in range(len(x)):
+        value = x[index]
+        result[index] = grad[index] * (half + half * erf(value * scale) + value * peak * exp(-half * value * value))

@@ -7,15 +7,14 @@ import numpy as np
 from dist_engine_ops.arrays import Array
 from dist_engine_ops.loops.compiler import loop, summing_loop
 from dist_engine_ops.loops.exponential import exp
+from dist_engine_ops.loops.softmax import row_maximum
 
 
 @summing_loop
 def cross_entropy(logits: Array, labels: Array, ignore_index: int, losses: Array, probabilities: Array) -> None:
     rows, classes = logits.shape
     for row in range(rows):
-        largest, total = logits[row, 0], logits.dtype.type(0)
-        for column in range(classes):
-            largest = max(largest, logits[row, column])
+        largest, total = row_maximum(logits, row), logits.dtype.type(0)
         for column in range(classes):
             weight = exp(logits[row, column] - largest)
             probabilities[row, column] = weight

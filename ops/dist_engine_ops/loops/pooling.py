@@ -1,4 +1,4 @@
-"""Max pooling over [batch, height, width, channels]. `geometry` is the window, the stride and the leading padding."""
+"""Pooling over [batch, height, width, channels]. `geometry` is the window, the stride and the leading padding."""
 
 import numpy as np
 
@@ -58,3 +58,27 @@ def max_unpool(y: Array, winners: Array, geometry: tuple[int, ...], result: Arra
                 for channel in range(len(seen)):
                     value = values[channel]
                     seen[channel] += value if winner[channel] == tap else zero
+
+
+@loop
+def span_means(x: Array, rows: Array, columns: Array, output: Array) -> None:
+    for image, row, column in np.ndindex(output.shape[:3]):
+        total, count = output[image, row, column], x.dtype.type(rows[row, 2] * columns[column, 2])
+        for seen_row in range(rows[row, 0], rows[row, 1]):
+            for seen_column in range(columns[column, 0], columns[column, 1]):
+                seen = x[image, seen_row, seen_column]
+                for channel in range(len(seen)):
+                    total[channel] += seen[channel]
+        for channel in range(len(total)):
+            total[channel] /= count
+
+
+@loop
+def spread_means(y: Array, rows: Array, columns: Array, result: Array) -> None:
+    for image, row, column in np.ndindex(y.shape[:3]):
+        values, share = y[image, row, column], y.dtype.type(1 / (rows[row, 2] * columns[column, 2]))
+        for seen_row in range(rows[row, 0], rows[row, 1]):
+            for seen_column in range(columns[column, 0], columns[column, 1]):
+                seen = result[image, seen_row, seen_column]
+                for channel in range(len(seen)):
+                    seen[channel] += values[channel] * share

@@ -5,11 +5,25 @@ from operators.sampling import Call, values
 SAMPLES = {
     "relu": [Call(values(2, 3)), Call(values(3, 5, 4, 4).transpose(0, 3, 1, 2)), Call(values())],
     "sigmoid": [Call(values(2, 3))],
-    "softmax": [Call(values(2, 3), axis=0)],
+    "silu": [Call(values(2, 3) * 3), Call(values(3, 67).T * 100), Call(values())],
+    "gelu": [
+        Call(x, approximate=approximate)
+        for x in (values(2, 3) * 3, values(3, 67).T * 12, values())
+        for approximate in (False, True)
+    ],
+    "leaky_relu": [Call(values(2, 3), slope=0.2)],
+    "softplus": [Call(values(2, 5) * 3, beta=2.0, threshold=3.0)],
+    "softmax": [Call(values(2, 3), axis=0), Call(values(3, 67) * 200, axis=1), Call(values(2, 16, 5), axis=1)],
     "log_softmax": [Call(values(2, 3), axis=1)],
     "softmax_cross_entropy": [
         Call(values(3, 4), np.array([3, -100, 0]), ignore_index=-100),
         Call(values(5, 67) * 60, np.array([0, 66, 1, 1, 7], np.int32), ignore_index=1),
+        Call(values(2, 2, 3), np.array([[2, 0], [1, 1]]).T, ignore_index=0),
+        Call(values(3), np.array(1), ignore_index=0),
     ],
+    "pick_labels": [Call(values(3, 4), np.array([3, 1, 0]), ignore_index=1)],
+    "label_indicators": [Call(values(3, 4), np.array([3, 1, 0]), ignore_index=1)],
+    "huber": [Call(values(3, 4), delta=0.5)],
+    "mean_loss": [Call(values(3, 4))],
     "sigmoid_cross_entropy": [Call(values(2, 3) * 4, values(2, 3, low=0.0))],
 }

@@ -1,5 +1,6 @@
 import numpy as np
 
+from dist_engine_ops.average_pooling import window_spans
 from dist_engine_ops.pooling import max_pool2d
 from dist_engine_ops.windows import Window
 from operators.sampling import Call, values
@@ -32,7 +33,12 @@ def convolution_calls(shape, outputs, window, groups):
 
 def pooling_calls(shape, window):
     y, winners = max_pool2d.kernel(values(*shape), window=window)
+    spans = window_spans(shape[2:], window, ceil_mode=False, exclusive=True)
     return {
+        "avg_pool2d": Call(values(*shape), window=window, ceil_mode=True, exclusive=False),
+        "adaptive_avg_pool2d": Call(values(*shape), size=(3, 7)),
+        "span_means": Call(values(*shape), spans=spans),
+        "spread_means": Call(y, size=shape[2:], spans=spans),
         "max_pool2d": Call(values(*shape), window=window),
         "max_unpool2d": Call(y, winners, size=shape[2:], window=window),
         "pick_winners": Call(values(*shape), winners, window=window),
@@ -48,6 +54,10 @@ def channel_calls(shape):
 
 
 SAMPLES = {"dropout": [Call(values(*shape), KEY, rate=0.4, scale=2.0) for shape in [(3, 40), (2, 3, 2, 2), ()]]}
+SAMPLES["pad"] = [
+    Call(values(2, 3, 3), widths=((0, 0), (2, 1), (0, 2)), mode=mode, value=0.5)
+    for mode in ("constant", "reflect", "edge", "wrap")
+]
 for found in (
     *(convolution_calls(*case) for case in CONVOLUTIONS),
     *(pooling_calls(*case) for case in POOLS),

@@ -1,0 +1,31 @@
+"""The lookup table."""
+
+from typing import Any
+
+from dist_engine.nn.functional.sequences import Ids, embedding, padding_row
+from dist_engine.nn.layer import Layer
+
+
+class Embedding(Layer):
+    """Maps a tensor or a LoDTensor of ids to their rows. If `sparse`, the gradient holds only the rows used."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        *,
+        sparse: bool = False,
+        weight_attr: Any = None,
+    ) -> None:
+        super().__init__()
+        if min(num_embeddings, embedding_dim) < 1:
+            raise ValueError(f"an Embedding needs positive sizes, not {num_embeddings} and {embedding_dim}")
+        self.padding_idx, self.sparse = padding_row(padding_idx, num_embeddings), sparse
+        self.weight = self.create_parameter([num_embeddings, embedding_dim], weight_attr)
+        self.weight.sparse = sparse
+        if self.padding_idx is not None:
+            self.weight.array[self.padding_idx] = 0
+
+    def forward(self, x: Ids) -> Ids:
+        return embedding(x, self.weight, self.padding_idx, sparse=self.sparse)

@@ -1,0 +1,43 @@
+import numpy as np
+
+from dist_engine_ops.sequences import POOL_TYPES
+from operators.sampling import Call, values
+
+IDS = np.array([[1, 1, 3], [0, 1, 2]])
+OFFSETS = np.array([0, 0, 3, 4, 4, 6, 6])
+
+
+def attention_call(batch, queries, keys, heads, size, value_size, causal):
+    query, key = values(batch, queries, heads, size) * 2, values(batch, keys, heads, size, high=0.9)
+    return Call(query, key, values(batch, keys, heads, value_size, high=0.8), scale=0.7, causal=causal)
+
+
+SAMPLES = {
+    "attention": [
+        attention_call(1, 3, 3, 2, 2, 2, True),
+        attention_call(2, 2, 3, 1, 2, 3, False),
+        attention_call(1, 2, 0, 1, 2, 2, False),
+        attention_call(3, 70, 150, 5, 3, 4, True),  # Several blocks of queries and of heads.
+        attention_call(2, 150, 70, 2, 3, 4, True),
+        attention_call(9, 66, 60, 2, 3, 3, False),  # Several samples in a block.
+        Call(*values(3, 2, 2, 3, 1).transpose(0, 4, 3, 2, 1), scale=-1.0, causal=True),
+    ],
+    "causal_mask": [Call(values(2, 3))],
+    "layer_norm": [
+        Call(values(2, 3), values(3), values(3, high=0.5), rank=1, epsilon=1e-2, centred=True),
+        Call(values(2, 3), values(3), None, rank=1, epsilon=1e-2, centred=False),
+        Call(values(2, 2, 3).transpose(2, 0, 1), None, values(2, 2), rank=2, epsilon=1e-2, centred=True),
+        Call(values(3, 2, 131) + 5, values(131), values(131, high=0.5), rank=1, epsilon=1e-5, centred=True),
+    ],
+    "embedding": [
+        Call(values(4, 3), IDS, padding_index=None, sparse=False),
+        Call(values(4, 37), IDS.astype(np.uint8), padding_index=1, sparse=False),
+        Call(values(4, 3), np.array(2), padding_index=0, sparse=False),
+    ],
+    "one_hot": [Call(IDS, classes=5)],
+    "sequence_pool": [Call(values(6, 2), OFFSETS, pool_type=kind, pad_value=0.5) for kind in POOL_TYPES],
+    "length_mask": [Call(values(2, 3, 1), np.array([3, 1]))],
+    "positions": [Call(IDS)],
+    "split_axis": [Call(values(2, 6, 2), axis=1, parts=2)],
+    "filled_after": [Call(values(2, 3), shape=(None, 4), value=1.0)],
+}
