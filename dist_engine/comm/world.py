@@ -1,5 +1,40 @@
-"""The group."""
+"""The group that this process belongs to."""
+
+from typing import Any
+
+from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.launchers import outside_launcher
+from dist_engine.comm.mpi_job import MpiJob
+
+_world: Communicator | None = None
+_mpi_job: MpiJob | None = None
+
+
+def world() -> Communicator:
+    """Joins on first use: the MPI job if a launcher started several processes, else a group of one."""
+    if _world is not None:
+        return _world
+    return adopt(Communicator.alone()) if outside_launcher() is None else join_mpi(None)
+
+
+def join_mpi(communicator: Any) -> Communicator:
+    global _mpi_job
+    _mpi_job = MpiJob(outside_launcher(), communicator)
+    return adopt(_mpi_job.communicator)
+
+
+def adopt(communicator: Communicator) -> Communicator:
+    global _world
+    _world = communicator
+    return communicator
 
 
 def joined_rank() -> int:
-    return 0
+    """This process's rank, without joining anything."""
+    return 0 if _world is None else _world.rank
+
+
+def set_exit_status(status: int) -> None:
+    """Should others be waiting for this rank when it exits, the job ends with this status."""
+    if _mpi_job is not None:
+        _mpi_job.status = status

@@ -1,0 +1,149 @@
+"""Collectives on arrays. Every one passes through `_begin`, which numbers it and gives it a deadline."""
+
+import itertools
+import pickle
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from dist_engine.comm.errors import InputError
+from dist_engine.comm.monitor import Monitor
+from dist_engine.comm.transport import Alone, ReduceOp, Transport, Wait
+from dist_engine_ops.arrays import Array
+
+Value = TypeVar("Value")
+
+
+def even_bounds(length: int, parts: int, multiple: int = 1) -> list[int]:
+    """Cut `length` into `parts` nearly equal ranges, at multiples of `multiple`. Earlier ones are the longer."""
+    units = -(-length // multiple)
+    return [min(-(-units * part // parts) * multiple, length) for part in range(parts + 1)]
+
+
+def flat(array: Array) -> Array:
+    if not array.flags.carray:
+        raise ValueError("a collective works in place, and needs a writable C-ordered array")
+    return array.reshape(-1)
+
+
+class Communicator:
+    """One channel among a group of ranks. Calls on a channel must come in the same order on every rank."""
+
+    def __init__(self, transport: Transport, monitor: Monitor, backend: str, channel: str = "") -> None:
+        self.transport, self.monitor, self.backend, self.channel = transport, monitor, backend, channel
+        self.rank, self.size = monitor.rank, monitor.size
+        self._channel_numbers = itertools.count(1)
+
+    @classmethod
+    def alone(cls) -> "Communicator":
+        return cls(Alone(), Monitor(0, 1, None), "one process")
+
+    def _begin(self, name: str, array: Array | None = None, detail: str = "") -> Wait:
+        monitor, channel = self.monitor, self.channel
+        number = monitor.begun[channel] = monitor.begun.get(channel, 0) + 1
+        arguments = "" if array is None else f" ({array.size} x {array.dtype.type.__name__}{detail})"
+        call, deadline = f"{name} #{number}{arguments}{channel and ' on '}{channel}", time.monotonic() + monitor.timeout
+
+        def wait(poll: Callable[[float], bool]) -> None:
+            if not poll(0):
+                monitor.wait(poll, channel, call, deadline)
+
+        self.transport.meet(call, wait)
+        return wait
+
+    def _slices(self, array: Array) -> Iterator[Array]:
+        """Pieces that a transport can take: small enough for its buffers, and for MPI's 32-bit counts."""
+        step = max(self.transport.capacity // array.itemsize, 1)
+        return (array[start : start + step] for start in range(0, max(array.size, 1), step))
+
+    def _rounds(self, ranges: Sequence[Array]) -> Iterator[tuple[int, list[Array]]]:
+        """Walk along one range per rank together, with an offset and a piece of each."""
+        step = max(self.transport.capacity // (ranges[0].itemsize * self.size), 1)
+        for start in range(0, max(1, *map(len, ranges)), step):
+            yield start, [each[start : start + step] for each in ranges]
+
+    def new_channel(self, purpose: str) -> "Communicator":
+        """A channel whose calls need no order relative to this one's."""
+        name = f"{self.channel}{self.channel and '/'}{purpose} {next(self._channel_numbers)}"
+        transport = self.transport.duplicate(name, self._begin(f"new_channel for {purpose}"))
+        return Communicator(transport, self.monitor, self.backend, name)
+
+    def barrier(self) -> None:
+        self.transport.all_reduce(np.zeros(1, np.int32), ReduceOp.SUM, self._begin("barrier"))
+
+    def all_reduce(self, array: Array, op: ReduceOp = ReduceOp.SUM) -> None:
+        """In place. Every rank gets the same bits."""
+        wait = self._begin("all_reduce", array, f", {op.value}")
+        for piece in self._slices(flat(array)):
+            self.transport.all_reduce(piece, ReduceOp.SUM if op is ReduceOp.AVG else op, wait)
+            if op is ReduceOp.AVG and self.size > 1:
+                piece *= 1 / self.size
+
+    def broadcast(self, array: Array, root: int = 0) -> None:
+        if not 0 <= root < self.size:
+            raise ValueError(f"cannot broadcast from rank {root} in a group of {self.size}")
+        wait = self._begin("broadcast", array, f", from rank {root}")
+        for piece in self._slices(flat(array)):
+            self.transport.broadcast(piece, root, wait)
+
+    def all_gather_ranges(self, array: Array, bounds: Sequence[int]) -> None:
+        """In place: rank k's `array[bounds[k]:bounds[k + 1]]` reaches every rank."""
+        self._gather_ranges(flat(array), bounds, self._begin("all_gather", array))
+
+    def _gather_ranges(self, array: Array, bounds: Sequence[int], wait: Wait) -> None:
+        for _, pieces in self._rounds([array[start:stop] for start, stop in itertools.pairwise(bounds)]):
+            received = self.transport.share(pieces[self.rank], [len(piece) for piece in pieces], wait)
+            for rank, piece in enumerate(pieces):
+                if rank != self.rank:
+                    piece[:] = received[rank]
+
+    def visit_own_range(
+        self, array: Array, bounds: Sequence[int], visit: Callable[[slice, Sequence[Array]], None]
+    ) -> None:
+        """Bring rank k every rank's values of `array[bounds[k]:bounds[k + 1]]`, piece by piece.
+
+        `visit` gets a piece's place within the range, and the ranks' values for it in rank order.
+        """
+        wait, elements = self._begin("reduce_scatter", array), flat(array)
+        for start, pieces in self._rounds([elements[start:stop] for start, stop in itertools.pairwise(bounds)]):
+            visit(slice(start, start + len(pieces[self.rank])), self.transport.deal(pieces, wait))
+
+    def reduce_scatter(self, array: Array, bounds: Sequence[int], combine: np.ufunc = np.add) -> None:
+        """In place: rank k's own range becomes the combination over all ranks. The rest stays as it was."""
+        own = flat(array)[bounds[self.rank] : bounds[self.rank + 1]]
+
+        def visit(place: slice, pieces: Sequence[Array]) -> None:
+            for rank, piece in enumerate(pieces):
+                if rank != self.rank:
+                    combine(own[place], piece, out=own[place])
+
+        self.visit_own_range(array, bounds, visit)
+
+    def all_gather_object(self, value: Value) -> list[Value]:
+        """Values travel pickled, as ranks of one job trust each other."""
+        wait, content = self._begin("all_gather_object"), np.frombuffer(pickle.dumps(value), np.uint8)
+        lengths = self.transport.share(np.array([len(content)]), [1] * self.size, wait)
+        bounds = [0, *np.concatenate(lengths).cumsum().tolist()]
+        everything = np.empty(bounds[-1], np.uint8)
+        everything[bounds[self.rank] : bounds[self.rank + 1]] = content
+        self._gather_ranges(everything, bounds, wait)
+        return [pickle.loads(everything[start:stop].data) for start, stop in itertools.pairwise(bounds)]
+
+    def on_first_rank(self, action: Callable[[], Value]) -> Value:
+        """Run `action` on rank 0 alone, and give every rank its result or its InputError."""
+        result: Any = self.agreeing(action if self.rank == 0 else lambda: None)
+        return self.all_gather_object(result)[0]  # type: ignore[no-any-return]
+
+    def agreeing(self, action: Callable[[], Value]) -> Value:
+        """Run `action` on every rank. An InputError on any is raised on all, so that they stop together."""
+        try:
+            result, problem = action(), None
+        except InputError as error:
+            problem = str(error)
+        problems = self.all_gather_object(problem)
+        for rank, found in enumerate(problems):
+            if found is not None:
+                raise InputError(found if rank == 0 else f"on {self.monitor.name(rank)}: {found}")
+        return result

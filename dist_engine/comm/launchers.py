@@ -1,0 +1,54 @@
+"""What the environment says about the launcher, if any, that started this process."""
+
+import os
+from typing import NamedTuple
+
+SUPERVISED = "DIST_ENGINE_SUPERVISED"  # Set by our own launcher for its workers.
+TERMINAL_WIDTH = "DIST_ENGINE_TERMINAL_WIDTH"  # Likewise, if its output goes to a terminal.
+LIBRARY = "MPI4PY_LIBMPI"
+OPEN_MPI_LIBRARY = "libmpi.so.40"
+
+
+class Launcher(NamedTuple):
+    name: str
+    size_variable: str
+    rank_variable: str
+    mend: str
+
+    @property
+    def size(self) -> int:
+        return int(os.environ[self.size_variable])
+
+    @property
+    def rank(self) -> int:
+        return int(os.environ.get(self.rank_variable, 0))
+
+
+OPEN_MPI = Launcher(
+    "Open MPI's mpirun",
+    "OMPI_COMM_WORLD_SIZE",
+    "OMPI_COMM_WORLD_RANK",
+    f"set {LIBRARY} to the {OPEN_MPI_LIBRARY} that belongs to this mpirun",
+)
+MPICH = Launcher(
+    "an MPICH-style launcher",
+    "PMI_SIZE",
+    "PMI_RANK",
+    f"unset {LIBRARY} to use the mpich package's library, or start the job with the loaded library's own mpirun",
+)
+# A step's task count, not SLURM_NTASKS: that one is also set for plain `python` in a batch script.
+SLURM = Launcher(
+    "srun",
+    "SLURM_STEP_NUM_TASKS",
+    "SLURM_PROCID",
+    f"use `srun --mpi=pmi2`, or set {LIBRARY} to the site's MPI library and pass the --mpi option that it needs",
+)
+
+
+def outside_launcher() -> Launcher | None:
+    """What started this process as one of several. An mpirun may itself run under srun, so it is asked first."""
+    for launcher in (OPEN_MPI, MPICH, SLURM):
+        interactive_shell = launcher is SLURM and "SLURM_PTY_PORT" in os.environ
+        if launcher.size_variable in os.environ and not interactive_shell:
+            return launcher if launcher.size > 1 else None
+    return None

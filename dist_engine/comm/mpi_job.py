@@ -1,0 +1,69 @@
+"""Joining an MPI job, and making sure that it ends when any rank does."""
+
+import atexit
+import os
+import socket
+import sys
+import time
+from typing import Any, NoReturn
+
+from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.errors import InputError, WorkerLostError
+from dist_engine.comm.failure import report_failure
+from dist_engine.comm.launchers import LIBRARY, OPEN_MPI, OPEN_MPI_LIBRARY, Launcher
+from dist_engine.comm.monitor import Monitor
+
+
+def load_library(launcher: Launcher | None) -> None:
+    if launcher is OPEN_MPI:
+        # The mpich package's library, which mpi4py would pick, aborts under this launcher.
+        os.environ.setdefault(LIBRARY, OPEN_MPI_LIBRARY)
+    try:
+        from mpi4py import MPI
+
+        from dist_engine.comm.mpi import library_name
+    except (ImportError, RuntimeError) as error:
+        chosen = f" with {LIBRARY}={os.environ[LIBRARY]}" if LIBRARY in os.environ else ""
+        raise InputError(f"cannot load MPI{chosen}: {error}\nSet {LIBRARY} to the path of the library.") from None
+    if launcher is not None and (size := MPI.COMM_WORLD.Get_size()) != launcher.size:
+        raise InputError(
+            f"{launcher.name} started {launcher.size} processes, but the MPI library, {library_name()}, sees "
+            f"{size}: they do not belong together, and each process would train alone. To mend it, {launcher.mend}."
+        )
+    if MPI.Query_thread() < MPI.THREAD_MULTIPLE:
+        raise InputError(f"{library_name()} was started without MPI_THREAD_MULTIPLE, which deadlines need")
+
+
+class MpiJob:
+    """`given` is the caller's own mpi4py communicator, or None for all ranks."""
+
+    def __init__(self, launcher: Launcher | None, given: Any) -> None:
+        load_library(launcher if given is None else None)
+        from mpi4py import MPI
+
+        from dist_engine.comm.mpi import MpiBoard, MpiTransport, library_name
+
+        self.status, self._everyone = 0, MPI.COMM_WORLD
+        ranks = MPI.COMM_WORLD if given is None else given
+        self._board = MpiBoard(ranks.Dup())
+        self._monitor = Monitor(ranks.Get_rank(), ranks.Get_size(), self._board)
+        self.communicator = Communicator(MpiTransport(ranks.Dup()), self._monitor, library_name())
+        sys.excepthook = lambda _, error, __: self.abort(error)
+        atexit.register(self.leave)
+        # A program may call MPI.Finalize itself. That deletes the attributes of COMM_SELF first.
+        MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: self.leave()), True)
+        self._monitor.hosts = self.communicator.all_gather_object(socket.gethostname())
+
+    def abort(self, error: BaseException) -> NoReturn:
+        """Left to itself, a rank that has raised would wait in MPI_Finalize for ranks that are waiting for it."""
+        status = report_failure(self._monitor, error)
+        time.sleep(0.2)  # The launcher drops output that it has not forwarded by the time of the abort.
+        self._everyone.Abort(status)
+
+    def leave(self) -> None:
+        atexit.unregister(self.leave)
+        try:
+            self._monitor.leave(self.status)
+        except WorkerLostError as error:
+            self.abort(error)
+        self._board.close()

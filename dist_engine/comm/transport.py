@@ -1,0 +1,87 @@
+"""What a backend provides. `Communicator` builds every collective from these."""
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from dist_engine_ops.arrays import Array
+
+# Waits at most so many seconds for something, and says whether it has happened.
+Poll = Callable[[float], bool]
+Wait = Callable[[Poll], None]
+
+
+class ReduceOp(enum.Enum):
+    SUM = "sum"
+    MAX = "max"
+    MIN = "min"
+    PROD = "prod"
+    AVG = "avg"
+
+
+UFUNCS: dict[ReduceOp, np.ufunc] = {
+    ReduceOp.SUM: np.add,
+    ReduceOp.MAX: np.maximum,
+    ReduceOp.MIN: np.minimum,
+    ReduceOp.PROD: np.multiply,
+}
+
+
+class Transport(Protocol):
+    """One ordered stream of collectives on flat arrays. It blocks only through `wait`, which enforces the deadline.
+
+    Arrays that it returns are read-only to the caller, and valid until the next call.
+    """
+
+    capacity: int  # The most bytes that one call may send.
+
+    def meet(self, call: str, wait: Wait) -> None:
+        """Begin a collective. This or the next operation raises if another rank has begun a different one."""
+
+    def all_reduce(self, array: Array, op: ReduceOp, wait: Wait) -> None: ...
+
+    def broadcast(self, array: Array, root: int, wait: Wait) -> None: ...
+
+    def share(self, array: Array, sizes: Sequence[int], wait: Wait) -> Sequence[Array]:
+        """Every rank's array, given the length of each."""
+
+    def deal(self, parts: Sequence[Array], wait: Wait) -> Sequence[Array]:
+        """Send `parts[k]` to rank k. Returns each rank's part for this one; they are all of one length."""
+
+    def duplicate(self, name: str, wait: Wait) -> "Transport":
+        """An independent stream among the same ranks."""
+
+
+class Board(Protocol):
+    """Small notes between ranks, outside every stream. Any thread may send; one thread receives."""
+
+    def send(self, rank: int, note: Any) -> None: ...
+
+    def receive(self, seconds: float) -> tuple[int, Any] | None:
+        """The next note with its sender, or None if none comes in time."""
+
+
+class Alone:
+    """The transport of a group of one."""
+
+    capacity = 2**62
+
+    def meet(self, call: str, wait: Wait) -> None:
+        pass
+
+    def all_reduce(self, array: Array, op: ReduceOp, wait: Wait) -> None:
+        pass
+
+    def broadcast(self, array: Array, root: int, wait: Wait) -> None:
+        pass
+
+    def share(self, array: Array, sizes: Sequence[int], wait: Wait) -> Sequence[Array]:
+        return [array]
+
+    def deal(self, parts: Sequence[Array], wait: Wait) -> Sequence[Array]:
+        return parts
+
+    def duplicate(self, name: str, wait: Wait) -> "Alone":
+        return self
