@@ -1,1 +1,31 @@
-"""."""
+"""Training on several workers: joining the job, collectives on tensors, and DataParallel."""
+
+from dist_engine.comm.transport import ReduceOp
+from dist_engine.distributed.bucket_hooks import bfloat16_hook
+from dist_engine.distributed.collectives import (
+    all_gather,
+    all_gather_object,
+    all_reduce,
+    barrier,
+    broadcast,
+    global_mean,
+    lockstep,
+    reduce_scatter,
+)
+from dist_engine.distributed.environment import get_rank, get_world_size, init_parallel_env
+
+__all__ = [
+    "ReduceOp",
+    "all_gather",
+    "all_gather_object",
+    "all_reduce",
+    "barrier",
+    "bfloat16_hook",
+    "broadcast",
+    "get_rank",
+    "get_world_size",
+    "global_mean",
+    "init_parallel_env",
+    "lockstep",
+    "reduce_scatter",
+]

@@ -4,9 +4,10 @@ import copy
 import hashlib
 import math
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -45,12 +46,36 @@ def seed(seed: int) -> None:
     _state = seeded_state(int(seed))
 
 
+def current_seed() -> int:
+    return _state.seed
+
+
 def generator() -> np.random.Generator:
     return _state.generator
 
 
 def set_samples(samples: Samples | None) -> None:
     _state.samples = samples
+
+
+def begin_samples(samples: Samples, step: int) -> None:
+    """Tie all randomness to these samples of this step, so that it needs no saving and no history."""
+    samples.step = step
+    _state.samples, _state.generator = samples, np.random.default_rng([_state.seed, step, samples.first])
+
+
+def export_state() -> dict[str, Any]:
+    counters = {"seed": _state.seed, "batches": _state.batches, "draws": _state.draws}
+    return {**counters, "generator": dict(_state.generator.bit_generator.state)}
+
+
+def import_state(state: Mapping[str, Any]) -> None:
+    seed(state["seed"])
+    _state.batches, _state.draws, _state.generator.bit_generator.state = (
+        state["batches"],
+        state["draws"],
+        state["generator"],
+    )
 
 
 def snapshot() -> RandomState:

@@ -5,21 +5,37 @@ plan, so whichever comes second normally finds it in place.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from dist_engine.imperative.allocator import keep_freed_memory
 from dist_engine.imperative.dtypes import DType
 from dist_engine.imperative.varbase import VarBase
+from dist_engine_ops.arrays import Array
 
 BUCKET_BYTES = 4 * 2**20
+BLOCK = 1024  # Shards begin at multiples of this many elements, and norms are summed in such blocks.
+
+
+class Shard(Protocol):
+    """The range of a bucket that this worker updates when the optimizer is sharded."""
+
+    start: int
+    stop: int
+
+    def complete(self, array: Array) -> None:
+        """Fill the other workers' ranges of an array of the bucket's size with their values."""
+
+    def gather(self, value: Any) -> list[Any]:
+        """Every worker's value."""
 
 
 class Bucket:
     """It does not refer to its parameters, so a dropped model is freed without the cycle collector."""
 
-    def __init__(self, size: int, members: int, dtype: DType) -> None:
+    def __init__(self, size: int, members: int, dtype: DType, shard: Shard | None) -> None:
+        self.shard, self.owned = shard, slice(0, size) if shard is None else slice(shard.start, shard.stop)
         self.values = np.empty(size, dtype)
         # One flag per member follows the gradients, so the collective that sums them also tells who used what.
         self.message = np.zeros(size + members, dtype)
@@ -38,6 +54,9 @@ def plan_buckets(parameters: Sequence[VarBase]) -> list[list[VarBase]]:
     groups: list[list[VarBase]] = []
     filling: dict[DType, tuple[list[VarBase], int]] = {}
     for parameter in reversed(parameters):
+        if getattr(parameter, "sparse", False):
+            groups.append([parameter])  # Alone, its dense gradient's memory is never touched or sent.
+            continue
         group, size = filling.get(parameter.dtype, ([], 0))
         if not group or size >= BUCKET_BYTES:
             group, size = [], 0
@@ -47,15 +66,15 @@ def plan_buckets(parameters: Sequence[VarBase]) -> list[list[VarBase]]:
     return groups
 
 
-def bucket_for(members: Sequence[VarBase]) -> Bucket:
+def bucket_for(members: Sequence[VarBase], shard: Shard | None = None) -> Bucket:
     """The bucket that holds exactly `members`, in order. They move into a new one unless they are there already."""
     first = members[0].slot
-    if first is not None and len(first.bucket.used) == len(members):
+    if first is not None and first.bucket.shard is shard and len(first.bucket.used) == len(members):
         places = [member.slot and member.slot[:2] for member in members]
         if places == [(first.bucket, index) for index in range(len(members))]:
             return first.bucket
     keep_freed_memory()
-    bucket, start = Bucket(sum(member.size for member in members), len(members), members[0].dtype), 0
+    bucket, start = Bucket(sum(member.size for member in members), len(members), members[0].dtype, shard), 0
     for index, member in enumerate(members):
         move_into(member, Slot(bucket, index, start, start + member.size))
         start += member.size

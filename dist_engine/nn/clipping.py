@@ -1,7 +1,6 @@
 """Gradient clipping, given to an optimizer as `grad_clip`."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,9 +18,8 @@ class ClipGradByGlobalNorm:
         if not self.clip_norm > 0:
             raise ValueError(f"clip_norm must be positive, not {self.clip_norm}")
 
-    def __call__(self, gradients: Sequence[Array]) -> None:
-        norm = math.sqrt(sum(float(np.vdot(gradient, gradient)) for gradient in gradients))
-        if norm > self.clip_norm:
+    def __call__(self, gradients: Sequence[Array], global_norm: Callable[[], float]) -> None:
+        if (norm := global_norm()) > self.clip_norm:
             for gradient in gradients:
                 gradient *= self.clip_norm / norm
 
@@ -33,6 +31,6 @@ class ClipGradByValue:
     max: float
     min: float | None = None
 
-    def __call__(self, gradients: Sequence[Array]) -> None:
+    def __call__(self, gradients: Sequence[Array], global_norm: Callable[[], float]) -> None:
         for gradient in gradients:
             np.clip(gradient, -self.max if self.min is None else self.min, self.max, out=gradient)

@@ -1,21 +1,21 @@
 """What all optimizers share: parameter groups, clipping, and stepping over flat storage."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from dist_engine.imperative.graph import Accumulator
-from dist_engine.imperative.storage import Bucket, ensure_flat
+from dist_engine.imperative.storage import ensure_flat
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.optimizer.lr import LRScheduler
+from dist_engine.optimizer.runs import Clip, Run, Settings, clip_gradients
 from dist_engine.optimizer.state import FlatState
 from dist_engine_ops.arrays import Array
 from dist_engine_ops.selected_rows import SelectedRows
 
-Clip = Callable[[Sequence[Array]], None]
-Settings = dict[str, Any]
+__all__ = ["Clip", "Optimizer", "Settings"]
 
 
 @dataclass(slots=True)
@@ -26,17 +26,6 @@ class Entry:
     accumulator: Accumulator
     settings: Settings
     step: int = 0
-
-
-@dataclass(slots=True)
-class Run:
-    """Neighbours in a bucket that one kernel call can update."""
-
-    bucket: Bucket
-    start: int
-    stop: int
-    settings: Settings
-    step: int
 
 
 class Optimizer:
@@ -106,15 +95,16 @@ class Optimizer:
 
     def step(self) -> None:
         runs, sparse = self._plan_step()
-        clip_gradients(
-            [(run.settings, run.bucket.gradients[run.start : run.stop]) for run in runs]
-            + [(entry.settings, gradient.values) for entry, gradient in sparse]
-        )
+        clip_gradients(runs, [(entry.settings, gradient.values) for entry, gradient in sparse])
         rate = self.get_lr()
         for run in runs:
-            values, grad = run.bucket.values[run.start : run.stop], run.bucket.gradients[run.start : run.stop]
-            state = self._state.between(run.bucket, run.start, run.stop)
+            owned = run.owned()
+            values, grad = run.bucket.values[owned], run.bucket.gradients[owned]
+            state = self._state.within(run.bucket, owned)
             self._update(values, grad, state, rate * run.settings["learning_rate"], run.step, run.settings)
+        for bucket in dict.fromkeys(run.bucket for run in runs):
+            if bucket.shard is not None:
+                bucket.shard.complete(bucket.values)
         for entry, gradient in sparse:
             self._update_rows(entry, gradient, rate * entry.settings["learning_rate"])
 
@@ -146,20 +136,18 @@ class Optimizer:
         return runs, sparse
 
     def _update_rows(self, entry: Entry, gradient: SelectedRows, rate: float) -> None:
-        arrays = [entry.parameter.array, *self._state.of(entry.parameter)]
+        arrays = [entry.parameter.array, *self._state.views(entry.parameter)]
         values, *state = picked = [array[gradient.rows].reshape(-1) for array in arrays]
         self._update(values, gradient.values.reshape(-1), state, rate, entry.step, entry.settings)
         for array, rows in zip(arrays, picked, strict=True):
             array[gradient.rows] = rows.reshape(gradient.values.shape)
 
     def state_dict(self) -> dict[str, Any]:
-        """A copy of the state. Parameters are known by their position, so it fits any optimizer built the same way."""
+        """A copy of the whole state, with parameters known by their position. If sharded, every rank must call it."""
         state: dict[str, Any] = {"steps": [entry.step for entry in self._entries]}
-        for index, entry in enumerate(self._entries):
-            for name, array in zip(
-                self.state_names, self._state.of(entry.parameter) if entry.step else (), strict=False
-            ):
-                state[f"{index}.{name}"] = VarBase(array.copy())
+        stepped = {index: entry.parameter for index, entry in enumerate(self._entries) if entry.step}
+        for index, arrays in zip(stepped, self._state.read(list(stepped.values())), strict=True):
+            state |= {f"{index}.{name}": VarBase(array) for name, array in zip(self.state_names, arrays, strict=True)}
         if isinstance(self._learning_rate, LRScheduler):
             state["LR_Scheduler"] = self._learning_rate.state_dict()
         return state
@@ -169,8 +157,9 @@ class Optimizer:
         for index, (entry, step) in enumerate(zip(self._entries, state_dict["steps"], strict=True)):
             if step or entry.step:
                 ensure_flat([entry.parameter])
-                for name, array in zip(self.state_names, self._state.of(entry.parameter), strict=True):
-                    array[...] = np.asarray(state_dict[f"{index}.{name}"]) if step else 0
+                blank = np.zeros(entry.parameter.shape)
+                arrays = [np.asarray(state_dict[f"{index}.{name}"]) if step else blank for name in self.state_names]
+                self._state.write(entry.parameter, arrays)
             entry.step = step
         if isinstance(self._learning_rate, LRScheduler) and "LR_Scheduler" in state_dict:
             self._learning_rate.set_state_dict(state_dict["LR_Scheduler"])
@@ -192,10 +181,3 @@ def as_groups(parameters: Iterable[Any] | None) -> list[Mapping[str, Any]]:
     if not listed:
         raise ValueError("an optimizer needs parameters: pass parameters=layer.parameters()")
     return listed if isinstance(listed[0], Mapping) else [{"params": listed}]
-
-
-def clip_gradients(gradients: Sequence[tuple[Settings, Array]]) -> None:
-    """Gradients whose groups share one clip object are clipped together."""
-    clips = {id(clip): clip for settings, _ in gradients if (clip := settings["grad_clip"]) is not None}
-    for clip in clips.values():
-        clip([gradient for settings, gradient in gradients if settings["grad_clip"] is clip])

@@ -1,4 +1,4 @@
-"""An optimizer's state, in flat arrays laid out like the parameters' buckets."""
+"""An optimizer's state, in flat arrays that match the part of each bucket that this worker owns."""
 
 import weakref
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ import numpy as np
 
 from dist_engine.imperative.storage import Bucket, Slot
 from dist_engine.imperative.varbase import VarBase
+from dist_engine.optimizer.runs import overlap
 from dist_engine_ops.arrays import Array
 
 
@@ -23,18 +24,41 @@ class FlatState:
         if slot is not known:
             self._slots[id(parameter)] = slot
             if known is not None:
-                for new, old in zip(self.of_slot(slot), self.of_slot(known), strict=True):
-                    new[:] = old
+                self.write(parameter, [array[known.start : known.stop] for array in self._whole(known.bucket)])
         return slot
 
-    def between(self, bucket: Bucket, start: int, stop: int) -> list[Array]:
+    def within(self, bucket: Bucket, place: slice) -> list[Array]:
+        """Views for a part of the bucket that this worker owns."""
+        owned = bucket.owned
         if bucket not in self._arrays:
-            self._arrays[bucket] = [np.zeros(bucket.values.size, bucket.values.dtype) for _ in self.names]
-        return [array[start:stop] for array in self._arrays[bucket]]
+            self._arrays[bucket] = [np.zeros(owned.stop - owned.start, bucket.values.dtype) for _ in self.names]
+        return [array[place.start - owned.start : place.stop - owned.start] for array in self._arrays[bucket]]
 
-    def of_slot(self, slot: Slot) -> list[Array]:
-        return self.between(slot.bucket, slot.start, slot.stop)
+    def views(self, parameter: VarBase) -> list[Array]:
+        """In the shape of a parameter that is not sharded."""
+        bucket, _, start, stop = self.slot_of(parameter)
+        return [array.reshape(parameter.shape) for array in self.within(bucket, slice(start, stop))]
 
-    def of(self, parameter: VarBase) -> list[Array]:
-        """Views in the parameter's shape."""
-        return [array.reshape(parameter.shape) for array in self.of_slot(self.slot_of(parameter))]
+    def _whole(self, bucket: Bucket) -> list[Array]:
+        """Copies that include the other workers' shards."""
+        arrays = [np.empty_like(bucket.values) for _ in self.names]
+        for array, own in zip(arrays, self.within(bucket, bucket.owned), strict=True):
+            array[bucket.owned] = own
+            if bucket.shard is not None:
+                bucket.shard.complete(array)
+        return arrays
+
+    def read(self, parameters: Sequence[VarBase]) -> list[list[Array]]:
+        slots = [self.slot_of(parameter) for parameter in parameters]
+        whole = {bucket: self._whole(bucket) for bucket in dict.fromkeys(slot.bucket for slot in slots)}
+        return [
+            [array[slot.start : slot.stop].reshape(parameter.shape) for array in whole[slot.bucket]]
+            for parameter, slot in zip(parameters, slots, strict=True)
+        ]
+
+    def write(self, parameter: VarBase, arrays: Sequence[Array]) -> None:
+        bucket, _, start, stop = self.slot_of(parameter)
+        place = overlap(start, stop, bucket.owned)
+        if place.stop > place.start:
+            for own, array in zip(self.within(bucket, place), arrays, strict=True):
+                own[:] = array.reshape(-1)[place.start - start : place.stop - start]

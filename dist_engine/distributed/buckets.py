@@ -1,0 +1,92 @@
+"""One bucket of gradients on its way to the other workers and back."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dist_engine.comm.communicator import Communicator, even_bounds
+from dist_engine.comm.transport import ReduceOp
+from dist_engine.distributed.bucket_hooks import BucketHook
+from dist_engine.imperative.graph import Accumulator, add_sparse
+from dist_engine.imperative.storage import BLOCK, bucket_for
+from dist_engine.imperative.varbase import VarBase
+from dist_engine_ops.arrays import Array
+from dist_engine_ops.selected_rows import SelectedRows
+
+
+class RangePerRank:
+    """A bucket divided among the ranks: the `Shard` that an optimizer sees."""
+
+    def __init__(self, group: Communicator, size: int) -> None:
+        self.group, self.bounds = group, even_bounds(size, group.size, BLOCK)
+        self.start, self.stop = self.bounds[group.rank : group.rank + 2]
+
+    def complete(self, array: Array) -> None:
+        self.group.all_gather_ranges(array, self.bounds)
+
+    def gather(self, value: Any) -> list[Any]:
+        return self.group.all_gather_object(value)
+
+
+class SharedBucket:
+    def __init__(self, members: Sequence[VarBase], group: Communicator, sharded: bool) -> None:
+        self.group, self.ranges = group, RangePerRank(group, sum(member.size for member in members))
+        self.bucket = bucket_for(members, self.ranges if sharded else None)
+        self.accumulators = [member.gradient_accumulator() for member in members]
+        self.awaited: set[Accumulator] = set()
+        self._scattered = False
+
+    def pack(self) -> None:
+        """Flag the members that hold a gradient, and zero the space of those that do not."""
+        for index, accumulator in enumerate(self.accumulators):
+            self.bucket.used[index] = accumulator.gradient is not None
+            if isinstance(accumulator.gradient, SelectedRows):
+                accumulator.assign(accumulator.gradient.to_dense())
+            elif accumulator.gradient is None and accumulator.storage is not None:
+                accumulator.storage.fill(0)
+
+    def unpack(self) -> None:
+        """A member that no rank used keeps None."""
+        for accumulator, used in zip(self.accumulators, self.bucket.used.tolist(), strict=True):
+            accumulator.assign(accumulator.storage if used else None)
+
+    def reduce(self, average: bool, hook: BucketHook | None) -> None:
+        self.pack()
+        bucket, group = self.bucket, self.group
+        if hook is None and bucket.shard is None:
+            group.all_reduce(bucket.message, ReduceOp.AVG if average else ReduceOp.SUM)
+        else:
+            group.all_reduce(bucket.used)
+            if hook is None:
+                group.reduce_scatter(bucket.gradients, self.ranges.bounds)
+            else:
+                hook(bucket.gradients, group)
+            if average:
+                bucket.gradients[bucket.owned] *= 1 / group.size
+            self._scattered = bucket.shard is not None
+        self.unpack()
+
+    def reopen(self, average: bool) -> None:
+        """If gradients of which each rank holds a range are to be added to, make them reduce to the same again."""
+        if self._scattered and any(accumulator.gradient is not None for accumulator in self.accumulators):
+            gradients, owned = self.bucket.gradients, self.bucket.owned
+            gradients[: owned.start] = gradients[owned.stop :] = 0
+            gradients[owned] *= self.group.size if average else 1
+        self._scattered = False
+
+
+def compact(gradient: Array | SelectedRows | None) -> Array | SelectedRows | None:
+    return gradient.merged() if isinstance(gradient, SelectedRows) else gradient
+
+
+def store_sum(accumulator: Accumulator, parts: Sequence[Array | SelectedRows | None], factor: float) -> None:
+    """Set the gradient of a sparse parameter to `factor` times the sum of the parts, added in order."""
+    total: Any = None
+    for part in parts:
+        if part is not None:
+            total = part if total is None else add_sparse(total, part)
+    if isinstance(total := compact(total), SelectedRows):
+        accumulator.assign(SelectedRows(total.rows, total.values * factor, total.height))
+    else:
+        accumulator.assign(None if total is None else np.multiply(total, factor))

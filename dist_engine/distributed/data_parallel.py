@@ -1,0 +1,97 @@
+"""The wrapper that makes a model's gradients the average over all workers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from dist_engine.comm.communicator import Communicator
+from dist_engine.distributed import replicas
+from dist_engine.distributed.bucket_hooks import BucketHook
+from dist_engine.distributed.environment import prepared_world
+from dist_engine.distributed.reducer import Reducer
+from dist_engine.imperative.modes import is_grad_enabled
+from dist_engine.imperative.varbase import VarBase
+from dist_engine.nn.layer import Layer
+from dist_engine.nn.sync_batch_norm import number_layers
+
+
+class DataParallel(Layer):
+    """Copies rank 0's state to all workers, then averages gradients during each `backward()` that reaches the model.
+
+    shard_optimizer: each worker receives, updates and keeps optimizer state for only its share of the parameters.
+    overlap: reduce on a second thread while backward goes on. By default only if the workers span several hosts.
+    bucket_hook: replaces the allreduce of each bucket, as `de.distributed.bfloat16_hook` does.
+    find_unused_parameters: accepted for scripts written for PaddlePaddle. They are always found.
+    """
+
+    def __init__(
+        self,
+        layers: Layer,
+        *,
+        shard_optimizer: bool = False,
+        overlap: bool | None = None,
+        bucket_hook: BucketHook | None = None,
+        find_unused_parameters: bool = False,
+    ) -> None:
+        super().__init__()
+        if not isinstance(layers, Layer):
+            raise TypeError(f"DataParallel wraps a Layer, not {type(layers).__name__}")
+        self._layers, self.training = layers, layers.training
+        self._group = group = prepared_world()
+        replicas.require_same_structure(layers, group)
+        replicas.copy_first_rank(layers, group)
+        number_layers(layers)
+        # A parameter has one reducer. One that an earlier wrapper holds is still reduced by that wrapper's.
+        parameters = [parameter for parameter in layers.parameters() if parameter.dtype.kind == "f"]
+        owners = [(owner := Reducer.owners.get(each.gradient_accumulator())) and owner() for each in parameters]
+        free = [parameter for parameter, owner in zip(parameters, owners, strict=True) if owner is None]
+        overlap = overlap_pays(group) if overlap is None else overlap
+        self._reducers = sorted({owner for owner in owners if owner}, key=lambda owner: owner.number)
+        if free:
+            self._reducers.append(Reducer(free, group, sharded=shard_optimizer, overlap=overlap, hook=bucket_hook))
+
+    def _child_path(self, prefix: str, name: str) -> str:
+        return prefix  # Names stay those of the wrapped layer.
+
+    def forward(self, *inputs: Any, **keywords: Any) -> Any:
+        output = self._layers(*inputs, **keywords)
+        return self._marked(output) if is_grad_enabled() else output
+
+    def _marked(self, output: Any) -> Any:
+        """Note the outputs, so that a backward through them synchronises even if this rank has used no parameter."""
+        if type(output) in (list, tuple):
+            return type(output)(map(self._marked, output))
+        if type(output) is dict:
+            return {key: self._marked(value) for key, value in output.items()}
+        if not isinstance(output, VarBase) or output.dtype.kind != "f":
+            return output
+        if output.stop_gradient and any(reducer.buckets or reducer.sparse for reducer in self._reducers):
+            output = output.detach()
+            output.stop_gradient = False
+        if edge := output.edge():
+            for reducer in self._reducers:
+                reducer.outputs.add(edge.target)
+        return output
+
+    @contextmanager
+    def no_sync(self) -> Iterator[None]:
+        """A backward inside keeps its gradients local. The next one outside, or `synchronize`, averages the total."""
+        previous = [reducer.enabled for reducer in self._reducers]
+        try:
+            for reducer in self._reducers:
+                reducer.enabled = False
+            yield
+        finally:
+            for reducer, enabled in zip(self._reducers, previous, strict=True):
+                reducer.enabled = enabled
+
+    def synchronize(self) -> None:
+        """Average the gradients held now. A rank with no samples calls this in place of forward and backward."""
+        for reducer in self._reducers:
+            reducer.prepare()
+            reducer.finish()
+
+
+def overlap_pays(group: Communicator) -> bool:
+    """Within one host an allreduce is work for the same cores as backward. Between hosts it is mostly waiting."""
+    return len(set(group.monitor.hosts)) > 1

@@ -1,0 +1,122 @@
+"""The reducer: void hooks on the leaves count each bucket down, and full buckets are reduced in a fixed order."""
+
+import itertools
+import weakref
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any, ClassVar
+
+from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.rounds import Want, await_turn
+from dist_engine.distributed.bucket_hooks import BucketHook
+from dist_engine.distributed.buckets import SharedBucket, compact, store_sum
+from dist_engine.imperative.backward import observe_backward
+from dist_engine.imperative.engine import BackwardPass
+from dist_engine.imperative.graph import Accumulator
+from dist_engine.imperative.storage import plan_buckets
+from dist_engine.nn.parameter import Parameter
+
+
+class Reducer:
+    owners: ClassVar["weakref.WeakKeyDictionary[Accumulator, weakref.ref[Reducer]]"] = weakref.WeakKeyDictionary()
+    _numbers: ClassVar = itertools.count()
+    _in_a_pass: ClassVar[set["Reducer"]] = set()
+
+    def __init__(
+        self,
+        parameters: Sequence[Parameter],
+        group: Communicator,
+        *,
+        sharded: bool,
+        overlap: bool,
+        hook: BucketHook | None,
+    ) -> None:
+        self.group, self.channel = group, group.new_channel("gradient channel")
+        self.number, self.enabled = next(self._numbers), True
+        self.average = True  # The trainer sums instead, having weighted its losses.
+        self.awaits_turn = True  # False if the caller knows that no rank needs another round (see comm/rounds.py).
+        self.outputs: weakref.WeakSet[Any] = weakref.WeakSet()  # Where the graph ends at the wrapped model's outputs.
+        self.buckets: list[SharedBucket] = []
+        self.sparse: list[Accumulator] = []
+        self._sharded, self._hook = sharded, hook
+        self._accumulators = [parameter.gradient_accumulator() for parameter in parameters]
+        self._unplanned = list(parameters)
+        self._thread = ThreadPoolExecutor(1, "dist-engine overlap") if overlap else None
+        self._pass: BackwardPass | None = None
+        self._launched, self._running = 0, list[Future[None]]()
+        self.owners.update(dict.fromkeys(self._accumulators, weakref.ref(self)))
+        self.prepare()
+        observe_backward(self)
+
+    def prepare(self) -> None:
+        """Give buckets to parameters that have become trainable. Frozen ones cost no memory and no traffic."""
+        if thawed := [parameter for parameter in self._unplanned if not parameter.stop_gradient]:
+            self._unplanned = [parameter for parameter in self._unplanned if parameter.stop_gradient]
+            self.sparse += [parameter.gradient_accumulator() for parameter in thawed if parameter.sparse]
+            for members in plan_buckets([parameter for parameter in thawed if not parameter.sparse]):
+                self.buckets.append(bucket := SharedBucket(members, self.channel, self._sharded))
+                for member in members:
+                    member.register_void_hook(partial(self._gradient_stored, bucket, member.gradient_accumulator()))
+        for bucket in self.buckets:
+            bucket.reopen(self.average)
+
+    def begin(self, backward_pass: BackwardPass) -> bool:
+        reached = backward_pass.dependencies
+        if reached.keys().isdisjoint(self._accumulators) and reached.keys().isdisjoint(self.outputs):
+            return False
+        self.prepare()
+        if self.enabled:
+            self._pass = backward_pass
+            self._in_a_pass.add(self)
+            for bucket in self.buckets:
+                # The dependency count already knows which parameters this pass leaves unused.
+                bucket.awaited = {accumulator for accumulator in bucket.accumulators if accumulator in reached}
+        return self.enabled
+
+    def _gradient_stored(self, bucket: SharedBucket, accumulator: Accumulator) -> None:
+        # A nested pass fires this hook too, while the outer one may have more to add.
+        if self._pass is None or self._pass.dependencies.get(accumulator) != 0:
+            return
+        bucket.awaited.discard(accumulator)
+        # Ranks fill a bucket at different points of their passes. Waiting for it is safe only if nothing else in the
+        # pass can communicate or add gradients: no PyLayer, and no other reducer.
+        if not self._pass.opaque_nodes_left and len(self._in_a_pass) == 1:
+            while self._launched < len(self.buckets) and not self.buckets[self._launched].awaited:
+                self._launch_next()
+
+    def _launch_next(self) -> None:
+        if self._launched == 0:
+            self._await_turn()
+        reduce = partial(self.buckets[self._launched].reduce, self.average, self._hook)
+        self._launched += 1
+        if self._thread is None:
+            reduce()
+        else:
+            self._running.append(self._thread.submit(reduce))
+
+    def _await_turn(self) -> None:
+        if self.awaits_turn and self.group.size > 1:
+            await_turn(self.group, Want.GRADIENTS)
+
+    def finish(self) -> None:
+        try:
+            if not self.buckets:
+                self._await_turn()
+            while self._launched < len(self.buckets):
+                self._launch_next()
+            for running in self._running:
+                running.result()
+            if self.sparse:
+                self._reduce_sparse()
+        finally:
+            self.abandon()
+
+    def abandon(self) -> None:
+        self._pass, self._launched, self._running = None, 0, []
+        self._in_a_pass.discard(self)
+
+    def _reduce_sparse(self) -> None:
+        gathered = self.channel.all_gather_object([compact(accumulator.gradient) for accumulator in self.sparse])
+        for accumulator, parts in zip(self.sparse, zip(*gathered, strict=True), strict=True):
+            store_sum(accumulator, parts, 1 / self.group.size if self.average else 1.0)

@@ -1,0 +1,130 @@
+"""The DataLoader."""
+
+import itertools
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dist_engine.imperative import randomness
+from dist_engine.io.datasets import IterableDataset, TensorDataset, collate, with_tensors
+from dist_engine.io.prefetch import prefetched
+from dist_engine.io.samplers import DistributedBatchSampler, Share
+
+_loading = threading.local()
+
+
+def sample_generator() -> np.random.Generator:
+    """For augmentation in `__getitem__`. It depends on the seed, the epoch and the sample, not on the worker."""
+    if (key := getattr(_loading, "key", None)) is None:
+        return randomness.generator()
+    _loading.calls += 1
+    return np.random.default_rng([*key, _loading.calls])
+
+
+class DataLoader:
+    """Yields batches as tensors. Only a DistributedBatchSampler divides the data among workers.
+
+    Other threads read `num_workers` batches ahead: at least one, unless `use_buffer_reader` is False.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        *,
+        batch_sampler: Iterable[Sequence[int]] | None = None,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        drop_last: bool = False,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
+        num_workers: int = 0,
+        use_buffer_reader: bool = True,
+    ) -> None:
+        self._streamed = isinstance(dataset, IterableDataset)
+        if batch_sampler is not None and (batch_size != 1 or shuffle or drop_last):
+            raise ValueError("with a batch_sampler, give batch_size, shuffle and drop_last to the sampler")
+        if self._streamed and (shuffle or batch_sampler is not None):
+            raise ValueError("an IterableDataset decides its own order, and takes no shuffle or batch_sampler")
+        if batch_size < 1:
+            raise ValueError(f"batch_size must be positive, not {batch_size}")
+        self._shared = isinstance(batch_sampler, DistributedBatchSampler)
+        if batch_sampler is None and not self._streamed:
+            seed = int(randomness.generator().integers(2**32)) if shuffle else 0
+            batch_sampler = DistributedBatchSampler(dataset, batch_size, 1, 0, shuffle, drop_last, seed=seed)
+        self.dataset, self.batch_sampler = dataset, batch_sampler
+        self.batch_size, self.drop_last, self.collate_fn = batch_size, drop_last, collate_fn
+        self._ahead = num_workers or int(use_buffer_reader)
+        self._epoch = self._position = self._resume_at = 0
+
+    @property
+    def epoch(self) -> int:
+        """The epoch under way, or else the next one."""
+        return self._epoch
+
+    def __len__(self) -> int:
+        if self._streamed:
+            raise TypeError("a loader over an IterableDataset has no length")
+        return len(self.batch_sampler)  # type: ignore[arg-type]
+
+    def __iter__(self) -> Iterator[Any]:
+        if isinstance(sampler := self.batch_sampler, DistributedBatchSampler):
+            self._epoch, sampler.epoch = sampler.epoch, sampler.epoch + 1
+        elif self._position and not self._resume_at:  # The last pass was left early.
+            self._epoch += 1
+        self._position, self._resume_at = self._resume_at, 0
+        try:
+            for samples, batch in self._batches(self._position):
+                self._position += 1
+                randomness.set_samples(samples)
+                yield batch
+            self._epoch, self._position = self._epoch + 1, 0
+        finally:
+            randomness.set_samples(None)
+
+    def _batches(self, skipped: int) -> Iterator[tuple[randomness.Samples | None, Any]]:
+        if self._streamed:
+            return self._stream(skipped)
+        if isinstance(self.batch_sampler, DistributedBatchSampler):
+            shares = self.batch_sampler.shares(self._epoch)
+        else:
+            shares = (Share(np.asarray(indices, int), 0) for indices in self.batch_sampler or ())
+        return prefetched(partial(self._load, self._epoch), itertools.islice(shares, skipped, None), self._ahead)
+
+    def _stream(self, skipped: int) -> Iterator[tuple[None, Any]]:
+        samples = itertools.islice(self.dataset, skipped * self.batch_size, None)
+
+        def take(_: int) -> list[Any]:
+            return list(itertools.islice(samples, self.batch_size))
+
+        for taken in prefetched(take, itertools.count(), min(self._ahead, 1)):
+            if len(taken) < (self.batch_size if self.drop_last else 1):
+                return
+            yield None, with_tensors((self.collate_fn or collate)(taken))
+
+    def _load(self, epoch: int, share: Share) -> tuple[randomness.Samples | None, Any]:
+        positions = randomness.Samples(share.first, len(share.indices)) if self._shared else None
+        if type(self.dataset) is TensorDataset and self.collate_fn is None:
+            return positions, with_tensors(self.dataset[share.indices])
+        # An empty share borrows the fields' shapes from one sample.
+        samples = [self._sample(epoch, index) for index in share.indices.tolist() or [0]]
+        return positions, with_tensors((self.collate_fn or collate)(samples), slice(None if len(share.indices) else 0))
+
+    def _sample(self, epoch: int, index: int) -> Any:
+        _loading.key, _loading.calls = (randomness.current_seed(), epoch, index), 0
+        try:
+            return self.dataset[index]
+        finally:
+            _loading.key = None
+
+    def state_dict(self) -> dict[str, int]:
+        """The epoch, and how many of its batches have been handed out."""
+        return {"epoch": self._epoch, "position": self._position, "seed": getattr(self.batch_sampler, "seed", 0)}
+
+    def set_state_dict(self, state_dict: Mapping[str, int]) -> None:
+        """The next pass yields the rest of that epoch."""
+        self._epoch, self._position = state_dict["epoch"], state_dict["position"]
+        self._resume_at = self._position
+        if isinstance(sampler := self.batch_sampler, DistributedBatchSampler):
+            sampler.epoch, sampler.seed = self._epoch, state_dict["seed"]

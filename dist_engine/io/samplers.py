@@ -1,0 +1,74 @@
+"""Which samples a worker gets. The order depends on the seed and the epoch alone; nothing is padded."""
+
+from collections.abc import Iterator, Sized
+from typing import NamedTuple
+
+import numpy as np
+
+from dist_engine.comm.communicator import even_bounds
+from dist_engine.comm.world import world
+from dist_engine_ops.arrays import Array
+
+
+def epoch_order(length: int, seed: int, epoch: int) -> Array:
+    # RandomState, whose stream NumPy never changes: a run may be resumed after an upgrade.
+    return np.random.RandomState([seed % 2**32, seed >> 32, epoch]).permutation(length)
+
+
+class Share(NamedTuple):
+    """A worker's part of a global batch, and the position in that batch at which it starts."""
+
+    indices: Array
+    first: int
+
+
+def share_of(batch: Array, rank: int, workers: int) -> Share:
+    start, stop = even_bounds(len(batch), workers)[rank : rank + 2]
+    return Share(batch[start:stop], start)
+
+
+class DistributedBatchSampler:
+    """Cuts each epoch into global batches and yields this worker's part of each.
+
+    Give `batch_size` for each worker, or `global_batch_size` for batches that do not depend on the workers. Every
+    worker gets the same number of batches, so its part of the last may be short or empty. Each pass is a new epoch.
+    """
+
+    def __init__(
+        self,
+        dataset: Sized,
+        batch_size: int | None = None,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        shuffle: bool = False,
+        drop_last: bool = False,
+        *,
+        global_batch_size: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.workers = world().size if num_replicas is None else num_replicas
+        self.rank = world().rank if rank is None else rank
+        if (batch_size is None) == (global_batch_size is None):
+            raise ValueError("give one of batch_size and global_batch_size")
+        self.global_batch_size = global_batch_size or (batch_size or 0) * self.workers
+        if self.global_batch_size < 1 or not 0 <= self.rank < self.workers:
+            raise ValueError(f"the batch size must be positive, and rank {self.rank} below {self.workers} replicas")
+        self.dataset, self.shuffle, self.drop_last, self.seed, self.epoch = dataset, shuffle, drop_last, seed, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        whole, rest = divmod(len(self.dataset), self.global_batch_size)
+        return whole + (rest > 0 and not self.drop_last)
+
+    def shares(self, epoch: int) -> Iterator[Share]:
+        length, size = len(self.dataset), self.global_batch_size
+        order = epoch_order(length, self.seed, epoch) if self.shuffle else np.arange(length)
+        return (
+            share_of(order[start : start + size], self.rank, self.workers) for start in range(0, len(self) * size, size)
+        )
+
+    def __iter__(self) -> Iterator[list[int]]:
+        self.epoch += 1
+        return (share.indices.tolist() for share in self.shares(self.epoch - 1))

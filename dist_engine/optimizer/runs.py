@@ -1,0 +1,65 @@
+"""The stretches of flat storage that a step updates, and clipping them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dist_engine.imperative.storage import BLOCK, Bucket
+from dist_engine_ops.arrays import Array
+
+# Changes gradients in place. With a sharded optimizer they are only this worker's, so their joint norm is offered too.
+Clip = Callable[[Sequence[Array], Callable[[], float]], None]
+Settings = dict[str, Any]
+
+
+def overlap(start: int, stop: int, owned: slice) -> slice:
+    first = min(max(start, owned.start), owned.stop)
+    return slice(first, max(min(stop, owned.stop), first))
+
+
+@dataclass(slots=True)
+class Run:
+    """Neighbours in a bucket that one kernel call can update."""
+
+    bucket: Bucket
+    start: int
+    stop: int
+    settings: Settings
+    step: int
+
+    def owned(self) -> slice:
+        return overlap(self.start, self.stop, self.bucket.owned)
+
+
+def block_squares(values: Array, start: int = 0) -> list[float]:
+    """Sums of squares, cut where the bucket's blocks end. No shard ends inside one, so sharding changes none."""
+    head = min(-start % BLOCK, len(values))
+    tail = head + (len(values) - head) // BLOCK * BLOCK
+    pieces = (values[None, :head], values[head:tail].reshape(-1, BLOCK), values[None, tail:])
+    return [total for rows in pieces for total in np.vecdot(rows, rows).tolist()]
+
+
+def global_norm(runs: Sequence[Run], others: Sequence[Array]) -> float:
+    shared: list[float] = []
+    whole = [total for values in others for total in block_squares(values.reshape(-1))]
+    for run in runs:
+        owned = run.owned()
+        (whole if run.bucket.shard is None else shared).extend(block_squares(run.bucket.gradients[owned], owned.start))
+    if shard := next((run.bucket.shard for run in runs if run.bucket.shard), None):
+        whole += [total for totals in shard.gather(shared) for total in totals]
+    return math.sqrt(math.fsum(whole))  # An exact sum, so its order does not matter either.
+
+
+def clip_gradients(runs: Sequence[Run], others: Sequence[tuple[Settings, Array]]) -> None:
+    """Gradients whose groups share one clip object are clipped together."""
+    every_clip = [run.settings["grad_clip"] for run in runs] + [settings["grad_clip"] for settings, _ in others]
+    for clip in {id(clip): clip for clip in every_clip if clip is not None}.values():
+        its_runs = [run for run in runs if run.settings["grad_clip"] is clip]
+        its_others = [values for settings, values in others if settings["grad_clip"] is clip]
+        gradients = [run.bucket.gradients[run.owned()] for run in its_runs] + its_others
+        with np.errstate(all="ignore"):
+            clip(gradients, partial(global_norm, its_runs, its_others))
