@@ -1,32 +1,57 @@
 """Data-parallel neural-network training on CPUs. Use it as `import dist_engine as de`."""
 
-from dist_engine import autograd, models, nn, optimizer, tensor
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from dist_engine import autograd, distributed, io, models, nn, optimizer, program, tensor
+from dist_engine.distributed.data_parallel import DataParallel
 from dist_engine.imperative.backward import grad
 from dist_engine.imperative.debugging import alive_var_names, set_debug_mode
+from dist_engine.imperative.lod_tensor import LoDTensor
 from dist_engine.imperative.modes import enable_grad, is_grad_enabled, no_grad
 from dist_engine.imperative.place import Place
 from dist_engine.imperative.randomness import seed
 from dist_engine.imperative.serialization import load, save
 from dist_engine.nn.parameter import ParamAttr
+from dist_engine.program.concurrency import go
 from dist_engine.tensor import *  # noqa: F403 (its __all__ is the list)
+from dist_engine.train.checkpoints import Checkpoints
 from dist_engine_ops.selected_rows import SelectedRows
 
+if TYPE_CHECKING:
+    from dist_engine.train.trainer import Trainer
+
 __all__ = [
+    "Checkpoints",
+    "DataParallel",
+    "LoDTensor",
     "ParamAttr",
     "Place",
     "SelectedRows",
+    "Trainer",
     "alive_var_names",
     "autograd",
+    "distributed",
     "enable_grad",
+    "go",
     "grad",
+    "io",
     "is_grad_enabled",
     "load",
     "models",
     "nn",
     "no_grad",
     "optimizer",
+    "program",
     "save",
     "seed",
     "set_debug_mode",
 ]
 __all__ += tensor.__all__
+
+
+def __getattr__(name: str) -> Any:
+    # The config schema takes as long to import as the whole engine, and a script with its own loop never needs it.
+    if name == "Trainer":
+        return importlib.import_module("dist_engine.train.trainer").Trainer
+    raise AttributeError(f"module 'dist_engine' has no attribute {name!r}")

@@ -1,0 +1,28 @@
+"""Which differences between two configs would change the result of a run."""
+
+from pathlib import Path
+from typing import Any
+
+from dist_engine.train.config.schema import Config
+
+FREE_KEYS: dict[str, Any] = {
+    **dict.fromkeys(["name", "output", "checkpoint", "distributed"], True),
+    "train": {"epochs", "max_steps", "time_limit", "on_non_finite", "log_every_steps", "evaluate_every_steps"},
+}
+# Files may move. What they hold is compared by its fingerprint.
+DATA_LOCATIONS = {"data.train", "data.valid", "data.root", "data.url"}
+REFERENCES = {"model.type", "data.type", "loss"}
+
+
+def deciding_values(config: Config) -> dict[str, Any]:
+    values: dict[str, Any] = {"distributed.wire": config.distributed.wire}
+    for name, value in config.model_dump(mode="json", exclude=FREE_KEYS).items():
+        values |= {f"{name}.{key}": item for key, item in value.items()} if isinstance(value, dict) else {name: value}
+    for key in REFERENCES:
+        values[key] = values[key] and Path(values[key]).name
+    return {key: value for key, value in values.items() if key not in DATA_LOCATIONS}
+
+
+def differences(stored: Config, given: Config) -> list[str]:
+    old, new = deciding_values(stored), deciding_values(given)
+    return [f"{key} was {old.get(key)!r}, is {new.get(key)!r}" for key in old | new if old.get(key) != new.get(key)]

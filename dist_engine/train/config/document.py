@@ -1,0 +1,150 @@
+"""A config's raw values, each with the place where it was written."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import ruamel.yaml
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.nodes import MappingNode, SequenceNode
+
+from dist_engine.comm.errors import InputError
+
+Key: TypeAlias = tuple[str | int, ...]
+
+# Far above real use. Aliases count each time that they are used, so a small file cannot expand without bound.
+MAX_BYTES, MAX_VALUES, MAX_DEPTH = 256 * 2**10, 20_000, 32
+
+
+class Origin(NamedTuple):
+    place: str
+    folder: Path  # What a path written there is relative to.
+
+
+class Constructor(SafeConstructor):
+    """Dates stay text, as in `name: 2030-01-31`."""
+
+
+Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def dotted(key: Key) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).removeprefix(".")
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest of the known words, or else lists them."""
+    choices = list(known)
+    close = difflib.get_close_matches(word.lower(), choices, 1, 0.5)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(choices) or '(nothing)'}."
+
+
+def lines_of(node: Any, name: str) -> dict[Key, int]:
+    """The line of every key and list item. Refuses repeated keys, and documents past the limits."""
+    lines: dict[Key, int] = {}
+    stack: list[tuple[Key, Any]] = [((), node)]
+    while stack:
+        key, node = stack.pop()
+        if len(key) > MAX_DEPTH or len(lines) > MAX_VALUES:
+            raise InputError(
+                f"{name}: a config may hold {MAX_VALUES} values, {MAX_DEPTH} levels deep, aliases expanded"
+            )
+        children: list[tuple[Any, Any, Any]] = []
+        if isinstance(node, MappingNode):
+            children = [(str(label.value), label, value) for label, value in node.value]
+        elif isinstance(node, SequenceNode):
+            children = [(index, item, item) for index, item in enumerate(node.value)]
+        for part, start, child in children:
+            path, line = (*key, part), start.start_mark.line + 1
+            if path in lines:
+                raise InputError(f"{name}:{line}: {dotted(path)} is given twice, first on line {lines[path]}")
+            lines[path] = line
+            stack.append((path, child))
+    return lines
+
+
+def parse(text: bytes | str, name: str) -> tuple[Any, dict[Key, int]]:
+    """YAML 1.2, in which `1e-3` is a number and `no` is text."""
+    yaml = ruamel.yaml.YAML(typ="safe", pure=True)
+    yaml.Constructor = Constructor
+    try:
+        lines = lines_of(yaml.compose(text), name)
+        return yaml.load(text), lines
+    except ruamel.yaml.error.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        hint = ". Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        begun = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
+        raise InputError(f"{name}:{mark.line + 1}: this is not valid YAML: {error.problem}{begun}{hint}") from None
+    except ruamel.yaml.reader.ReaderError as error:
+        raise InputError(
+            f"{name}: byte {error.position} is not UTF-8 text ({error.reason}). Save it as UTF-8."
+        ) from None
+    except RecursionError:
+        raise InputError(f"{name}: a config may be {MAX_DEPTH} levels deep") from None
+    except (ValueError, TypeError) as error:
+        raise (
+            error if isinstance(error, InputError) else InputError(f"{name}: this is not valid YAML: {error}")
+        ) from None
+
+
+@dataclass
+class Document:
+    values: dict[str, Any]
+    origins: dict[Key, Origin] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path, name: str) -> "Document":
+        try:
+            with path.open("rb") as file:
+                content = file.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise InputError(f"{name}: cannot read the config: {error.strerror}") from None
+        if len(content) > MAX_BYTES:
+            raise InputError(f"{name}: a config may be {MAX_BYTES // 2**10} KB at most. Is this the right file?")
+        values, lines = parse(content, name)
+        if not isinstance(values, dict):
+            raise InputError(f"{name}:1: a config is `key: value` lines. `dist-engine init digits` prints an example.")
+        folder = path.absolute().parent
+        origins = {key: Origin(f"{name}:{line}", folder) for key, line in lines.items()}
+        return cls(unshared(values), {(): Origin(f"{name}:1", folder), **origins})
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Document":
+        return cls(unshared(values), {(): Origin("config", Path.cwd())})
+
+    def override(self, assignment: str) -> None:
+        """Apply `key.path=value`, where the value is YAML."""
+        path, equals, text = assignment.partition("=")
+        place, key = f"override {assignment!r}", tuple(path.strip().split("."))
+        if not equals or not all(key):
+            raise InputError(f"{place}: write it as key.path=value, such as optimizer.lr=0.01")
+        self.set(key, parse(text, place)[0], place)
+
+    def set(self, key: tuple[str, ...], value: Any, place: str) -> None:
+        section, origin = self.values, Origin(place, Path.cwd())
+        for depth, part in enumerate(key[:-1], 1):
+            if section.get(part) is None:
+                section[part], self.origins[key[:depth]] = {}, origin
+            if not isinstance(section := section[part], dict):
+                raise InputError(f"{place}: {dotted(key[:depth])} is a value, and has no keys")
+        section[key[-1]] = value
+        self.origins = {known: at for known, at in self.origins.items() if known[: len(key)] != key} | {key: origin}
+
+    def origin(self, key: Key) -> Origin:
+        """Where the key was written or, failing that, the nearest section that holds it."""
+        return next(self.origins[key[:depth]] for depth in range(len(key), -1, -1) if key[:depth] in self.origins)
+
+    def error(self, key: Key, cause: str) -> InputError:
+        return InputError(f"{self.origin(key).place}: {dotted(key)}{': ' * bool(key)}{cause}")
+
+    def path(self, key: Key, written: str | Path) -> Path:
+        return self.origin(key).folder / Path(written).expanduser()
+
+
+def unshared(value: Any) -> Any:
+    """A copy in which sections that YAML aliases made one object are separate, so that an override changes only one."""
+    if isinstance(value, Mapping):
+        return {key: unshared(item) for key, item in value.items()}
+    return [unshared(item) for item in value] if isinstance(value, list) else value

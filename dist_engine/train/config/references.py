@@ -1,0 +1,59 @@
+"""The user's own code, named in a config as `file.py:name` or `package.module:name`."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from dist_engine.train.config.document import Document, Key, nearest
+
+
+def anchored(value: str, built_in: Iterable[str], document: Document, key: Key) -> str:
+    """`value` if it is a built-in name; else a reference, with its file's path made absolute. Nothing is imported."""
+    if value in built_in:
+        return value
+    source, _, name = value.rpartition(":")
+    if not source or not name.isidentifier():
+        raise document.error(key, f"{value!r} is unknown. {nearest(value, built_in)} For your own, write file.py:name.")
+    if not source.endswith(".py"):
+        return value
+    if not (path := document.path(key, source)).is_file():
+        raise document.error(key, f"there is no file {path}")
+    return f"{path}:{name}"
+
+
+def import_file(path: Path) -> ModuleType:
+    """Under a name of its own, so that a user's `ops.py` or `data.py` displaces no installed module."""
+    name = f"{path.stem} in {path.parent}".replace(".", "_")
+    if name not in sys.modules:
+        sys.path.insert(0, str(path.parent))  # As for a script, the files beside it can be imported.
+        specification = importlib.util.spec_from_file_location(name, path)
+        assert specification is not None and specification.loader is not None
+        sys.modules[name] = importlib.util.module_from_spec(specification)
+        try:
+            specification.loader.exec_module(sys.modules[name])
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def resolve(reference: str, document: Document, key: Key) -> Any:
+    source, _, name = reference.rpartition(":")
+    if source.endswith(".py"):
+        module = import_file(Path(source))
+    else:
+        sys.path.append(str(document.origin(key).folder))
+        try:
+            module = importlib.import_module(source)
+        except ModuleNotFoundError as error:
+            if not f"{source}.".startswith(f"{error.name}."):
+                raise
+            raise document.error(key, f"there is no module {source}. For a file, write {source}.py:{name}.") from None
+    if not callable(found := getattr(module, name, None)):
+        defined = [each for each, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
+        raise document.error(key, f"{source} has no class or function {name!r}. {nearest(name, defined)}")
+    return found

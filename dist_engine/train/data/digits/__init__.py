@@ -1,0 +1,23 @@
+"""`digits`: 1,797 handwritten digits of 8x8 pixels, shipped in this package. See CREDIT.md beside this file."""
+
+from pathlib import Path
+
+import numpy as np
+
+from dist_engine.comm.communicator import Communicator
+from dist_engine.train.config.document import Document
+from dist_engine.train.config.values import Fraction
+from dist_engine.train.data.splits import Data, Source, Split
+
+DARKEST = 16
+
+
+class Digits(Source):
+    valid_fraction: Fraction = 0.2
+    images: bool = False
+
+    def load(self, document: Document, group: Communicator) -> Data:
+        with np.load(Path(__file__).with_name("digits.npz")) as archive:
+            pixels = archive["x"].astype(np.float32) / DARKEST
+            everything = Split(pixels.reshape(-1, 1, 8, 8) if self.images else pixels, archive["y"])
+        return Data(*everything.divided(self.valid_fraction))

@@ -1,0 +1,99 @@
+"""`fashion_mnist`: Zalando Research's pictures of clothing (Xiao, Rasul and Vollgraf, 2017; MIT licence)."""
+
+import gzip
+import hashlib
+import http.client
+import os
+import sys
+import urllib.request
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.errors import InputError
+from dist_engine.imperative.serialization import write_atomically
+from dist_engine.train.config.document import Document
+from dist_engine.train.config.values import FilePath
+from dist_engine.train.data.augmentation import AugmentedSource
+from dist_engine.train.data.splits import Data, Split
+from dist_engine_ops.arrays import Array
+
+DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
+DAMAGE = (OSError, EOFError, ValueError, zlib.error)
+# SHA-256 of the unpacked files, as mirrors compress them in different ways.
+CHECKSUMS = {
+    "train-images-idx3-ubyte": "c59f468a2f672dc815687fe0f83887768d799fd8a3f3276145d20f83aa44d888",
+    "train-labels-idx1-ubyte": "bad3541b69d912435c50bb6ba87bec294ff4f6a2e1246121d8633921760443d9",
+    "t10k-images-idx3-ubyte": "5b4141f0afbad91edebe8549f8fcffe087ea10ca49f1dbef5c9a5cd8815ce37b",
+    "t10k-labels-idx1-ubyte": "0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34",
+}
+
+
+class Pixels:
+    """Bytes that become floats from 0 to 1 a batch at a time, which takes a quarter of the memory."""
+
+    def __init__(self, images: Array) -> None:
+        self.images = images
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __getitem__(self, indices: Array) -> Array:
+        return self.images[indices] * np.float32(1 / 255)
+
+
+class FashionMnist(AugmentedSource):
+    root: FilePath | None = None
+    url: str = "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion"
+
+    def load(self, document: Document, group: Communicator) -> Data:
+        folder = group.agreeing(lambda: self.folder(group))
+        try:
+            train, test = (read_split(folder, part) for part in ("train", "t10k"))
+        except DAMAGE as error:
+            raise document.error(("data", "root"), f"cannot read Fashion-MNIST in {folder}: {error}") from None
+        return Data(train, test, augment=self.augmentation())
+
+    def folder(self, group: Communicator) -> Path:
+        if self.root is not None or DEBIAN_FOLDER.is_dir():
+            return self.root or DEBIAN_FOLDER
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dist-engine" / "fashion-mnist"
+        if group.monitor.hosts.index(group.monitor.hosts[group.rank]) == group.rank:  # One rank on each host.
+            for name in CHECKSUMS:
+                if not (cache / f"{name}.gz").exists():
+                    download(f"{self.url.rstrip('/')}/{name}.gz", CHECKSUMS[name], cache / f"{name}.gz")
+        return cache
+
+
+def download(url: str, checksum: str, target: Path) -> None:
+    print(f"downloading {url}", file=sys.stderr, flush=True)
+    try:
+        with urllib.request.urlopen(url, timeout=60) as response:
+            content = response.read()
+        if hashlib.sha256(gzip.decompress(content)).hexdigest() != checksum:
+            raise ValueError("its checksum is wrong")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(target, content)
+    except (*DAMAGE, http.client.HTTPException) as error:
+        advice = "Set data.root to a folder with the four IDX files, or install Debian's dataset-fashion-mnist."
+        raise InputError(f"cannot download {url}: {error}\n{advice}") from None
+
+
+def read_split(folder: Path, part: str) -> Split:
+    images, labels = (
+        read_idx(folder / f"{part}-images-idx3-ubyte", 3),
+        read_idx(folder / f"{part}-labels-idx1-ubyte", 1),
+    )
+    if len(images) != len(labels) or not len(labels):
+        raise ValueError(f"the {part} files hold {len(images)} images and {len(labels)} labels")
+    return Split(Pixels(images[:, None]), labels)
+
+
+def read_idx(path: Path, rank: int) -> Array:
+    """An IDX file of bytes, unpacked or with .gz added to its name."""
+    content = path.read_bytes() if path.is_file() else gzip.decompress(path.with_suffix(".gz").read_bytes())
+    if content[:4] != bytes([0, 0, 8, rank]):
+        raise ValueError(f"{path.name} is not an IDX file of bytes in {rank} dimension(s)")
+    return np.frombuffer(content, np.uint8, offset=4 + 4 * rank).reshape(np.frombuffer(content, ">u4", rank, 4))

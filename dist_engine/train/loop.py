@@ -1,0 +1,157 @@
+"""The training loop: step, guard, report, checkpoint."""
+
+import time
+from typing import Any
+
+from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.errors import RunError, name_ranks
+from dist_engine.distributed.replicas import average_buffers, require_same_parameters
+from dist_engine.imperative.serialization import save
+from dist_engine.train.batches import Batches, Work
+from dist_engine.train.checkpoint_files import warn
+from dist_engine.train.checkpoints import Checkpoints
+from dist_engine.train.evaluation import InterruptedEvaluationError, evaluate
+from dist_engine.train.gradients import Gradients, Outcome, ReproducibleGradients
+from dist_engine.train.history import History
+from dist_engine.train.optimization import build_optimizer, build_schedule
+from dist_engine.train.progress import Progress, describe_scores
+from dist_engine.train.run_directory import RunDirectory
+from dist_engine.train.stop_signals import request_stop, stop_reason
+from dist_engine.train.task import Task
+
+
+def due(step: int, every: int | None) -> bool:
+    return every is not None and step % every == 0
+
+
+class Loop:
+    def __init__(self, task: Task, group: Communicator, directory: RunDirectory, progress: Progress) -> None:
+        self.task, self.config, self.group, self.directory, self.progress = (
+            task,
+            task.config,
+            group,
+            directory,
+            progress,
+        )
+        self.batches, self.history = Batches(task, group.rank, group.size), History()
+        self.gradients = (ReproducibleGradients if self.config.train.reproducible else Gradients)(task, group)
+        self.optimizer = build_optimizer(self.config.optimizer, task.model)
+        self.schedule = build_schedule(self.config, self.batches.total)
+        parts = {"model": task.model, "optimizer": self.optimizer, "trainer": self.history}
+        self.checkpoints = Checkpoints(
+            directory.path / "checkpoints", self.config.checkpoint.keep, random=False, **parts
+        )
+        self._deadline = self._saved_at = self._reported_at = self._announced_at = time.monotonic()
+        self._samples = 0
+
+    def run(self, stop_after: int | None, deadline: float) -> bool:
+        """Train to the end, or until a stop is asked for. Returns whether it got to the end."""
+        self._deadline, history = deadline, self.history
+        history.total_steps = self.batches.total
+        try:
+            self._report()
+            if stop_after is not None and stop_after <= history.step < self.batches.total:
+                return False
+            for work in self.batches.after(history.step):
+                stopping, saving = self._step(work).votes
+                self._report()
+                if work.step < self.batches.total and (stopping or work.step == stop_after):
+                    return False
+                if work.step < self.batches.total and (saving or due(work.step, self.config.checkpoint.every_steps)):
+                    self.save_checkpoint()
+        except InterruptedEvaluationError:
+            return False
+        return True
+
+    def _step(self, work: Work) -> Outcome:
+        interval = self.config.checkpoint.every_seconds
+        time_to_save = interval is not None and time.monotonic() - self._saved_at > interval
+        outcome, history = self.gradients.compute(work, [self._wants_stop(), time_to_save]), self.history
+        self.schedule.step(work.step - 1)
+        if outcome.finite_gradient and not outcome.bad_ranks:
+            self.optimizer.set_lr(self.schedule())
+            self.optimizer.step()
+            history.loss_sum, history.items = history.loss_sum + outcome.loss_sum, history.items + outcome.items
+            self.progress.advance(work.step, self.batches.total, work.samples, outcome.loss_sum / max(outcome.items, 1))
+        else:
+            self._refuse_step(work.step, outcome)
+        self.optimizer.clear_grad()
+        history.step, history.reported, history.valid = work.step, False, None
+        self._samples += work.samples
+        if due(work.step, self.config.distributed.compare_every_steps):
+            self._compare_replicas()
+        return outcome
+
+    def _wants_stop(self) -> bool:
+        if time.monotonic() > self._deadline:
+            request_stop("the time limit")
+        return stop_reason() is not None
+
+    def _refuse_step(self, step: int, outcome: Outcome) -> None:
+        self.gradients.buffers.undo()
+        problem = f"the loss on {name_ranks(outcome.bad_ranks)}" if outcome.bad_ranks else "the gradient"
+        if self.config.train.on_non_finite == "stop":
+            self.save_checkpoint()
+            self.checkpoints.wait()
+            raise RunError(
+                f"at step {step}, {problem} is not finite; the checkpoint of step {step - 1} is sound. Look for NaN "
+                "or infinity in the data, lower optimizer.lr, or set train.on_non_finite=skip."
+            )
+        self.history.skipped_steps += 1
+        if self.group.rank == 0:
+            warn(f"at step {step}, {problem} is not finite; all workers skip the step")
+
+    def _compare_replicas(self) -> None:
+        if self.group.size > 1:
+            require_same_parameters(self.task.model, self.group)
+
+    def _report(self) -> None:
+        """Evaluate and write metrics, if either is due at this step and has not been done."""
+        history, train, last = self.history, self.config.train, self.history.step >= self.batches.total
+        if history.reported:
+            return
+        evaluating = last or due(history.step, train.evaluate_every_steps or self.batches.per_epoch)
+        if evaluating or due(history.step, train.log_every_steps):
+            record = self._training_record()
+            if evaluating and self.task.data.valid is not None:
+                record["valid"] = history.valid = evaluate(
+                    self.task, self.task.data.valid, self.group, self._wants_stop
+                )
+                self._after_evaluation(record)
+            if self.group.rank == 0:
+                self.directory.add_metrics(record)
+            history.loss_sum, history.items, self._samples, self._reported_at = 0.0, 0, 0, time.monotonic()
+        history.reported = True
+
+    def _training_record(self) -> dict[str, Any]:
+        history = self.history
+        self.schedule.step(history.step - 1)
+        return {
+            "step": history.step,
+            "epoch": -(-history.step // self.batches.per_epoch),
+            "loss": history.loss_sum / history.items if history.items else None,
+            "lr": self.schedule(),
+            "samples_per_second": round(self._samples / (time.monotonic() - self._reported_at), 1),
+        }
+
+    def _after_evaluation(self, record: dict[str, Any]) -> None:
+        history = self.history
+        if history.is_best(self.config.checkpoint.best):
+            history.best = {"step": history.step, **record["valid"]}
+            try:
+                self.save_weights("best.safetensors")
+            except OSError as error:
+                warn(f"could not write the best weights: {error.strerror}")
+        if time.monotonic() - self._announced_at > 1:  # Tiny epochs would flood the screen.
+            self.progress.say(f"epoch {record['epoch']}  step {history.step}  valid {describe_scores(record['valid'])}")
+            self._announced_at = time.monotonic()
+
+    def save_weights(self, name: str) -> None:
+        average_buffers(self.task.model, self.group)
+        if self.group.rank == 0:
+            save(self.task.model.state_dict(), self.directory.path / name)
+
+    def save_checkpoint(self) -> None:
+        self._compare_replicas()  # Rank 0's weights are saved, so they had better be everyone's.
+        self.checkpoints.save(self.history.step)
+        self._saved_at = time.monotonic()

@@ -1,0 +1,30 @@
+"""What the supervisor needs from a way of starting workers."""
+
+from typing import Protocol
+
+from dist_engine_launch.requests import Request
+
+
+class Job(Protocol):
+    """One set of live workers."""
+
+    workers: int
+
+    def wait(self, seconds: float) -> int | None:
+        """The exit status, or None if it is still running after so long. A death by signal N is 128 + N."""
+
+    def has_beaten(self) -> bool:
+        """Whether any worker has shown life, as a member of the group, since the last call."""
+
+    def send_signal(self, number: int) -> None:
+        """To every worker."""
+
+    def end(self) -> None:
+        """Kill whatever is left of it."""
+
+
+class Backend(Protocol):
+    def start(self, request: Request, workers: int, min_workers: int) -> Job:
+        """As many workers as can be had, up to `workers`. Raises InputError if that is below `min_workers`."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,78 @@
+"""`train` and `run`: joining the job of an outside launcher, or starting and supervising one."""
+
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from dist_engine.comm.errors import FAILED, LOST, InputError
+from dist_engine.comm.launchers import outside_launcher
+from dist_engine.comm.monitor import DEFAULT_TIMEOUT
+from dist_engine.comm.world import world
+from dist_engine.train.config.loading import Settings
+from dist_engine.train.config.schema import DistributedSection
+from dist_engine.train.run_directory import RunDirectory
+from dist_engine.train.stop_signals import catch_signals
+from dist_engine.train.trainer import Attempt
+from dist_engine_launch.backend import Backend
+from dist_engine_launch.mpi_backend import MpiBackend
+from dist_engine_launch.requests import Request, ScriptRequest, TrainRequest
+from dist_engine_launch.supervisor import DELIBERATE, Policy, Supervisor, describe, tell
+from dist_engine_launch.worker import as_rank
+
+
+def open_backend(options: DistributedSection) -> Backend:
+    if options.backend == "ray":
+        raise InputError("the Ray backend is not available")
+    if options.address is not None:
+        raise InputError("an address is for a Ray cluster; add --backend ray")
+    return MpiBackend()
+
+
+def supervise(request: Request, options: DistributedSection) -> tuple[int, int]:
+    """The exit status and the number of restarts."""
+    least = min(options.min_workers or options.workers, options.workers)
+    with closing(open_backend(options)) as backend:
+        supervisor = Supervisor(backend, request, Policy(options.workers, least, options.max_restarts, options.timeout))
+        return supervisor.run(), supervisor.restarts
+
+
+def require_agreement(asked_workers: int | None, backend: str) -> None:
+    """Under an outside launcher, which has already decided both."""
+    if asked_workers not in (None, world().size):
+        raise InputError(f"--workers asks for {asked_workers}, but this job was started with {world().size} processes")
+    if backend != "mpi":
+        raise InputError(f"the {backend} backend starts its own workers; run the command without mpirun or srun")
+
+
+def train(read_settings: Callable[[], Settings], attempt: Attempt, asked_workers: int | None) -> int:
+    def join_in() -> int:
+        settings = world().agreeing(read_settings)
+        require_agreement(asked_workers, settings.config.distributed.backend)
+        return TrainRequest(settings, attempt).execute()
+
+    if outside_launcher() is not None:
+        catch_signals()
+        return as_rank(join_in)
+    settings = read_settings()
+    options = settings.config.distributed
+    status, restarts = supervise(TrainRequest(settings, attempt), options)
+    if status in DELIBERATE:
+        return status
+    tell(f"{describe(status)}; giving up after {restarts} restart(s). The same command resumes the run.")
+    RunDirectory(settings.config.output).mark_given_up(options, restarts, describe(status))
+    return FAILED
+
+
+def run(script: Path, arguments: list[str], options: DistributedSection, asked_workers: int | None) -> int:
+    request = ScriptRequest(script, arguments, None if options.timeout == DEFAULT_TIMEOUT else options.timeout)
+
+    def join_in() -> int:
+        require_agreement(asked_workers, options.backend)
+        return request.execute()
+
+    if not script.is_file():
+        raise InputError(f"there is no script {script}")
+    if outside_launcher() is not None:
+        return as_rank(join_in)
+    status, _ = supervise(request, options)
+    return FAILED if status == LOST else status

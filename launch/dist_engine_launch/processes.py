@@ -1,0 +1,38 @@
+"""Making sure that no process outlives the one that started it. These calls are Linux's."""
+
+import contextlib
+import ctypes
+import os
+import signal
+from pathlib import Path
+
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36  # From linux/prctl.h.
+
+_prctl = ctypes.CDLL(None).prctl
+
+
+def die_with_parent() -> None:
+    _prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def adopt_orphans() -> None:
+    """Descendants whose parent dies become this process's children, where `end_children` finds them."""
+    _prctl(PR_SET_CHILD_SUBREAPER, 1)
+
+
+def children() -> list[int]:
+    found = []
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):  # It may have ended since.
+            if int(path.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.append(int(path.parent.name))
+    return found
+
+
+def end_children() -> None:
+    """Kill this process's descendants, and wait until they are gone."""
+    while remaining := children():
+        for pid in remaining:
+            os.kill(pid, signal.SIGKILL)
+        for pid in remaining:
+            os.waitpid(pid, 0)

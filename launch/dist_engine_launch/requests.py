@@ -1,0 +1,57 @@
+"""What a launcher asks of its workers, and how a worker carries it out on any backend."""
+
+import runpy
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol, Self
+
+from dist_engine.comm.errors import FAILED, STOPPED
+from dist_engine.distributed.environment import init_parallel_env
+from dist_engine.train.config.loading import Settings
+from dist_engine.train.trainer import Attempt, Trainer
+
+
+class Request(Protocol):
+    def execute(self) -> int:
+        """Run on a worker that has joined its group, and return its exit status."""
+
+    def restarted(self, restarts: int) -> Self: ...
+
+
+@dataclass(frozen=True)
+class TrainRequest:
+    """The config travels checked, so a restart is not affected by edits to its file."""
+
+    settings: Settings
+    attempt: Attempt
+
+    def execute(self) -> int:
+        summary = Trainer(self.settings)._fit(self.attempt)
+        return STOPPED if summary["status"] == "stopped" else 0
+
+    def restarted(self, restarts: int) -> Self:
+        return replace(self, attempt=replace(self.attempt, restarts=restarts))
+
+
+@dataclass(frozen=True)
+class ScriptRequest:
+    script: Path
+    arguments: list[str]
+    timeout: float | None
+
+    def execute(self) -> int:
+        init_parallel_env(timeout=self.timeout)
+        sys.argv = [str(self.script), *self.arguments]
+        sys.path.insert(0, str(self.script.resolve().parent))
+        try:
+            runpy.run_path(str(self.script), run_name="__main__")
+        except SystemExit as exit:
+            if not isinstance(exit.code, int | None):
+                print(exit.code, file=sys.stderr)
+                return FAILED
+            return exit.code or 0
+        return 0
+
+    def restarted(self, restarts: int) -> Self:
+        return self

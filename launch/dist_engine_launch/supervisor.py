@@ -1,0 +1,102 @@
+"""Watching a job, passing signals on to it, and restarting it when a worker dies or freezes."""
+
+import signal
+import sys
+from dataclasses import dataclass
+from types import FrameType
+
+from dist_engine.comm.errors import BAD_INPUT, FAILED, LOST, STOPPED, InputError
+from dist_engine.train.stop_signals import SIGNALS
+from dist_engine_launch.backend import Backend, Job
+from dist_engine_launch.requests import Request, TrainRequest
+
+TICK_SECONDS = 0.1
+GRACE_SECONDS = 5.0  # On top of the collectives' deadline, which can name the rank and so should come first.
+START_SECONDS = 60.0  # The least time that workers get to import and join.
+INTERRUPTED = 128 + signal.SIGINT
+DELIBERATE = (0, FAILED, BAD_INPUT, STOPPED, INTERRUPTED)
+
+
+@dataclass(frozen=True)
+class Policy:
+    workers: int
+    min_workers: int
+    max_restarts: int
+    timeout: float
+
+
+def tell(message: str) -> None:
+    print(f"dist-engine: {message}", file=sys.stderr, flush=True)
+
+
+class Supervisor:
+    def __init__(self, backend: Backend, request: Request, policy: Policy) -> None:
+        self.backend, self.request, self.policy, self.restarts = backend, request, policy, 0
+        self._signals: list[int] = []
+        self._passed_on, self._joined = 0, False
+
+    def run(self) -> int:
+        """The job's exit status. LOST, or a signal's, means that it was given up."""
+        for number in (*SIGNALS, signal.SIGHUP):
+            if signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP:  # Leave nohup its effect.
+                signal.signal(number, self._note_signal)
+        workers = self.policy.workers
+        while True:
+            status = self._attempt(workers)
+            if status in DELIBERATE:
+                return status
+            if self._signals:
+                return STOPPED if isinstance(self.request, TrainRequest) else status
+            if self.restarts == self.policy.max_restarts:
+                return status
+            # A restart that does not even start suggests that a host is gone.
+            workers = max(workers - (self.restarts > 0 and not self._joined), self.policy.min_workers)
+            self.restarts += 1
+            tell(f"{describe(status)}; restart {self.restarts} of {self.policy.max_restarts}, from the last checkpoint")
+
+    def _note_signal(self, number: int, frame: FrameType | None) -> None:
+        self._signals.append(number)
+
+    def _attempt(self, workers: int) -> int:
+        try:
+            job = self.backend.start(self.request.restarted(self.restarts), workers, self.policy.min_workers)
+        except InputError as error:
+            if not self.restarts:
+                raise
+            tell(f"cannot restart: {error}")
+            self.restarts = self.policy.max_restarts
+            return LOST
+        try:
+            return self._watch(job)
+        finally:
+            job.end()
+
+    def _watch(self, job: Job) -> int:
+        # Silence is counted in ticks and not by the clock, so that a job that was suspended as a whole can go on.
+        silence, self._joined = 0.0, False
+        while (status := job.wait(TICK_SECONDS)) is None:
+            if self._signals.count(signal.SIGINT) > 1:
+                return INTERRUPTED
+            self._pass_on_signals(job)
+            silence += TICK_SECONDS
+            if job.has_beaten():
+                silence, self._joined = 0.0, True
+            if silence > max(self.policy.timeout + GRACE_SECONDS, 0 if self._joined else START_SECONDS):
+                tell(f"no worker has {'shown life' if self._joined else 'joined the job'} for {silence:.0f} s")
+                return LOST
+        return status
+
+    def _pass_on_signals(self, job: Job) -> None:
+        for number in self._signals[self._passed_on :]:
+            self._passed_on += 1
+            if not isinstance(self.request, TrainRequest):
+                job.send_signal(signal.SIGTERM if number == signal.SIGHUP else number)
+                continue
+            # SIGUSR1 is the one signal that every mpirun forwards without killing the ranks soon after.
+            job.send_signal(signal.SIGUSR1)
+            hint = " Press Ctrl-C again to quit at once." * (number == signal.SIGINT)
+            tell(f"got {signal.Signals(number).name}; saving a checkpoint and stopping.{hint}")
+
+
+def describe(status: int) -> str:
+    return "a worker was lost" if status == LOST else f"a worker died (exit status {status})"
