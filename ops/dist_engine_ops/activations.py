@@ -120,12 +120,12 @@ def gelu_gradient_fast(grad: Array, x: Array, approximate: bool) -> Array:
 
 @operator()
 def leaky_relu(x: Array, *, slope: float) -> Array:
-    return np.where(x > 0, x, x * slope)
+    return np.where(x < 0, x * slope, x)
 
 
 @leaky_relu.gradient
 def leaky_relu_gradient(grad: Array, x: Array, slope: float) -> Array:
-    return where(x > 0, grad, grad * slope)
+    return where(x < 0, grad * slope, grad)
 
 
 @operator()

@@ -38,14 +38,12 @@ class Window(NamedTuple):
     def rounded_up(self, image: Pair) -> "Window":
         """With the padding that admits a last, overhanging position, if that one begins inside the image."""
 
-        def along(axis: int, count: int) -> Pair:
+        def along(axis: int) -> Pair:
             (before, after), stride, size = self.padding[axis], self.stride[axis], self.size[axis]
-            origin = count * stride - before
-            overhangs = origin - stride + size < image[axis] + after and origin < image[axis]
-            return before, origin + size - image[axis] if overhangs else after
+            origin = -(-(before + image[axis] + after - size) // stride) * stride - before
+            return before, origin + size - image[axis] if origin < image[axis] else after
 
-        height, width = self.output_size(image)
-        return self._replace(padding=(along(0, height), along(1, width)))
+        return self._replace(padding=(along(0), along(1)))
 
     def taps(self, padded: Array) -> Iterator[tuple[Pair, Array]]:
         """For each position in the window, the view of the `padded` images that it sees as the window slides."""

@@ -8,17 +8,23 @@ from dist_engine.nn.layer import Layer
 
 
 class Stateless(Layer):
+    """Each setting is a plain attribute, read at every call."""
+
     def __init__(self, function: Callable[..., VarBase], **settings: Any) -> None:
         super().__init__()
-        self._function, self._settings = function, settings
+        vars(self).update(settings)
+        self._function, self._names = function, tuple(settings)
+
+    def _settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._names}
 
     def forward(self, x: VarBase) -> VarBase:
-        return self._function(x, **self._settings)
+        return self._function(x, **self._settings())
 
     def extra_repr(self) -> str:
-        return ", ".join(f"{name}={value!r}" for name, value in self._settings.items())
+        return ", ".join(f"{name}={value!r}" for name, value in self._settings().items())
 
 
 class Loss(Stateless):
     def forward(self, input: VarBase, label: VarBase) -> VarBase:  # type: ignore[override]
-        return self._function(input, label, **self._settings)
+        return self._function(input, label, **self._settings())
