@@ -116,7 +116,11 @@ class Layer:
             seen.add(id(layer))
             if include_self or layer is not self:
                 yield name, layer
-            stack += reversed([(joined(name, key), child) for key, child in layer.named_children()])
+            stack += reversed([(layer._child_path(name, key), child) for key, child in layer.named_children()])
+
+    def _child_path(self, prefix: str, name: str) -> str:
+        """A wrapper overrides this to keep its own name out of the keys."""
+        return joined(prefix, name)
 
     def sublayers(self, include_self: bool = False) -> list["Layer"]:
         return [layer for _, layer in self.named_sublayers(include_self=include_self)]
@@ -153,7 +157,7 @@ class Layer:
         state: dict[str, VarBase] = dict(self._own_parameters())
         state |= {name: buffer for name, buffer in self._own_buffers().items() if self._buffers[name]}
         for name, child in self.named_children():
-            state |= {joined(name, key): value for key, value in child.state_dict().items()}
+            state |= {joined(self._child_path("", name), key): value for key, value in child.state_dict().items()}
         return state
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> tuple[list[str], list[str]]:

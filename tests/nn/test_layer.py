@@ -54,6 +54,13 @@ def test_a_tied_weight_sums_its_gradients():
     np.testing.assert_allclose(tied.first.weight.grad, untied.first.weight.grad + untied.second.weight.grad, atol=1e-6)
 
 
+def test_data_parallel_keeps_the_wrapped_layers_keys():
+    layer = Tied()
+    wrapped = de.DataParallel(layer)
+    assert list(wrapped.state_dict()) == list(layer.state_dict())
+    assert dict(wrapped.named_parameters()).keys() == dict(layer.named_parameters()).keys()
+
+
 def test_buffers():
     layer = Tied()
     assert [name for name, _ in layer.named_buffers()] == ["scratch", "norm._mean", "norm._variance"]
