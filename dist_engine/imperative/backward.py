@@ -12,6 +12,7 @@ import numpy as np
 from dist_engine.imperative import engine, varbase
 from dist_engine.imperative import tracer as tracing
 from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.graph import Edge
 from dist_engine_ops.selected_rows import SelectedRows
 
 
@@ -49,6 +50,23 @@ def seed_for(output: "varbase.VarBase", given: "varbase.VarBase | None") -> "var
     return given
 
 
+def starts_of(outputs: Any, gradients: Any) -> list[tuple[Edge, "varbase.VarBase"]]:
+    """The edge and the starting gradient of each output that is in a graph."""
+    outputs = tensors_of(outputs, "outputs")
+    gradients = as_list(gradients) or [None] * len(outputs)
+    if len(gradients) != len(outputs):
+        raise ValueError(f"{len(outputs)} output(s) at {user_line()} came with {len(gradients)} starting gradient(s)")
+    pairs = zip(outputs, gradients, strict=True)
+    return [(edge, seed_for(output, given)) for output, given in pairs if (edge := output.edge())]
+
+
+def tensors_of(values: Any, role: str) -> list["varbase.VarBase"]:
+    tensors = as_list(values)
+    if not tensors or not all(isinstance(tensor, varbase.VarBase) for tensor in tensors):
+        raise TypeError(f"the {role} at {user_line()} must be a tensor or a list of one or more tensors")
+    return tensors
+
+
 def run(backward_pass: "engine.BackwardPass", seeds: Sequence[Any]) -> None:
     _nesting.depth += 1
     try:
@@ -63,15 +81,14 @@ def backward(
     retain_graph: bool = False,
 ) -> None:
     """Add the gradients of `tensors` to the leaves that they were computed from."""
-    pairs = zip(as_list(tensors), as_list(grad_tensors) or [None] * len(as_list(tensors)), strict=True)
-    starts = [(edge, seed_for(output, given).array) for output, given in pairs if (edge := output.edge())]
+    starts = starts_of(tensors, grad_tensors)
     if not starts:
         warnings.warn("backward does nothing here: the tensor has stop_gradient=True", stacklevel=3)
         return
     backward_pass = engine.BackwardPass([edge for edge, _ in starts], retain_graph=retain_graph)
     observers = [] if _nesting.depth else [each for each in list(_observers.values()) if each.begin(backward_pass)]
     try:
-        run(backward_pass, [seed for _, seed in starts])
+        run(backward_pass, [seed.array for _, seed in starts])
     except BaseException:
         for observer in observers:
             observer.abandon()
@@ -92,18 +109,18 @@ def grad(
     """The gradients of `outputs` with respect to each of `inputs`. Nothing is stored, and no worker is synchronised."""
     if not only_inputs:
         raise ValueError("only_inputs=False is not supported; use backward() to store gradients")
-    pairs = zip(as_list(outputs), as_list(grad_outputs) or [None] * len(as_list(outputs)), strict=True)
-    starts = [(edge, seed_for(output, given)) for output, given in pairs if (edge := output.edge())]
-    wanted = [variable.edge() for variable in as_list(inputs)]
+    starts = starts_of(outputs, grad_outputs)
+    wanted = [variable.edge() for variable in tensors_of(inputs, "inputs")]
     backward_pass = engine.BackwardPass(
         [edge for edge, _ in starts],
-        retain_graph=create_graph if retain_graph is None else retain_graph,
+        retain_graph=retain_graph is None or retain_graph,  # PaddlePaddle's keeps it too, and scripts rely on that.
         traced=create_graph,
         wanted=[edge for edge in wanted if edge],
     )
     for position, edge in enumerate(wanted):
         if not allow_unused and (edge is None or edge.target not in backward_pass.dependencies):
             cause = "has stop_gradient=True" if edge is None else "was not used to compute the outputs"
+            cause += "" if starts else " (they have stop_gradient=True; a gradient needs create_graph=True)"
             raise ValueError(f"grad at {user_line()}: input {position} {cause}; allow_unused=True gives None for it")
     run(backward_pass, [seed if create_graph else seed.array for _, seed in starts])
     captured = backward_pass.captured or {}

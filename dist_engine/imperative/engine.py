@@ -40,6 +40,13 @@ def nodes_leading_to(goals: Collection[Target], reached: Collection[Target]) -> 
     return leading
 
 
+def already_freed(node: GradOpNode) -> RuntimeError:
+    return RuntimeError(
+        f"backward at {errors.user_line()}: an earlier backward has freed the graph through {node.name}. "
+        "Pass retain_graph=True to the earlier one, or run the forward pass again."
+    )
+
+
 class BackwardPass:
     """One walk over the graph.
 
@@ -62,10 +69,7 @@ class BackwardPass:
         self.opaque_nodes_left = 0
         for node in self._nodes:
             if node.op is None:
-                raise RuntimeError(
-                    f"backward at {errors.user_line()}: an earlier backward has freed the graph through {node.name}. "
-                    "Pass retain_graph=True to the earlier one, or run the forward pass again."
-                )
+                raise already_freed(node)
             self.opaque_nodes_left += node.op.opaque
         self._sums: dict[tuple[Target, int], Any] = {}
         self._owned: set[tuple[Target, int]] = set()
@@ -81,8 +85,10 @@ class BackwardPass:
 
     def _run_node(self, node: GradOpNode) -> None:
         grads = [self._take(node, position, node.hooks.get(position)) for position in range(len(node.outputs))]
-        if node not in self._nodes or (op := node.op) is None:
+        if node not in self._nodes:
             return
+        if (op := node.op) is None:
+            raise already_freed(node)  # By a pass that a hook or a PyLayer started inside this one.
         if self.captured is None:
             for position, handle in node.retained.items():
                 if (accumulator := handle()) is not None and grads[position] is not None:
@@ -95,7 +101,7 @@ class BackwardPass:
             grads = [self._dense(grad, *output) for grad, output in zip(grads, node.outputs, strict=True)]
             results = op.backward(node, grads, [self._buffer(edge) for edge in node.edges], needs, self.traced)
             if (op.line or tracing.tracer.detect_anomaly) and errors.has_nan(results) and not errors.has_nan(grads):
-                raise RuntimeError(f"the gradient of {op.name}{op.line and f', called at {op.line},'} made a NaN")
+                raise RuntimeError(f"the gradient of {op.describe()} made a NaN in backward at {errors.user_line()}")
         self.opaque_nodes_left -= op.opaque
         if not self.retain_graph:
             node.op = None

@@ -9,15 +9,20 @@ from typing import Any
 import numpy as np
 
 import dist_engine_ops
+from dist_engine_ops.selected_rows import SelectedRows
 
 ENGINE_FOLDERS = (f"{Path(__file__).parents[1]}/", f"{Path(dist_engine_ops.__file__).parent}/")
 MISUSE = (IndexError, NotImplementedError, TypeError, ValueError)
 
 
+def in_engine(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(ENGINE_FOLDERS)
+
+
 def user_line() -> str:
     """The innermost caller outside the engine."""
     frame: FrameType = sys._getframe()
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(ENGINE_FOLDERS):
+    while frame.f_back is not None and in_engine(frame):
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
@@ -31,10 +36,14 @@ def describe_call(name: str, inputs: Sequence[Any]) -> str:
 
 
 def explained(error: Exception, name: str, inputs: Sequence[Any]) -> Exception:
+    return reworded(error, f"{describe_call(name, inputs)} at {user_line()}")
+
+
+def reworded(error: Exception, subject: str) -> Exception:
     kind = next(kind for kind in MISUSE if isinstance(error, kind))
-    return kind(f"{describe_call(name, inputs)} at {user_line()}: {str(error).strip()}")
+    return kind(f"{subject}: {str(error).strip()}")
 
 
 def has_nan(values: Sequence[Any]) -> bool:
-    arrays = [getattr(value, "array", value) for value in values]
+    arrays = [value.values if isinstance(value, SelectedRows) else getattr(value, "array", value) for value in values]
     return any(isinstance(array, np.ndarray | np.floating | float) and np.isnan(array).any() for array in arrays)

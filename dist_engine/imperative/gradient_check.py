@@ -8,6 +8,7 @@ import numpy as np
 from dist_engine.imperative.backward import as_list, grad
 from dist_engine.imperative.functions.conversion import to_tensor
 from dist_engine.imperative.modes import enable_grad
+from dist_engine.imperative.nesting import tensors_in
 from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.arrays import Array
 
@@ -19,12 +20,15 @@ def gradcheck(
 ) -> bool:
     """Check the derivatives of `func(*inputs)`, up to `order`, for each input tensor with stop_gradient=False.
 
-    Those inputs are copied to float64. Returns True, or raises RuntimeError with the first element that is wrong.
+    Float tensors are copied to float64. Returns True, or raises RuntimeError with the first element that is wrong.
     """
     inputs = as_list(inputs)
     varied = [index for index, value in enumerate(inputs) if isinstance(value, VarBase) and value.edge()]
     if not varied:
         raise ValueError("gradcheck needs a floating-point input tensor with stop_gradient=False")
+    if order < 1:
+        raise ValueError(f"gradcheck's order must be 1 or more, not {order}")
+    inputs = [value.detach().astype("float64") if is_float(value) else value for value in inputs]
 
     def of_varied(*values: VarBase) -> Any:
         replaced = dict(zip(varied, values, strict=True))
@@ -43,6 +47,10 @@ def gradcheck(
     return True
 
 
+def is_float(value: Any) -> bool:
+    return isinstance(value, VarBase) and value.dtype.kind == "f"
+
+
 def leaves(points: Sequence[Array]) -> list[VarBase]:
     return [to_tensor(point, stop_gradient=False) for point in points]
 
@@ -51,10 +59,14 @@ def projection(function: Function) -> Function:
     """A scalar that weighs every output element differently, so that errors cannot cancel."""
 
     def scalar(*values: VarBase) -> VarBase:
-        weights, total = np.random.default_rng(0), to_tensor(0, "float64")
-        for output in as_list(function(*values)):
-            if isinstance(output, VarBase) and output.dtype.kind == "f":
-                total = total + (output * to_tensor(weights.uniform(0.5, 1.5, output.array.shape))).sum()
+        generator, total = np.random.default_rng(0), to_tensor(0, "float64")
+        outputs = [output for output in tensors_in(function(*values)) if is_float(output)]
+        if not outputs:
+            raise ValueError("gradcheck needs a function that returns a floating-point tensor")
+        for output in outputs:
+            # Signs alternate from minus, which exposes a rule that is right for positive gradients only.
+            weights = generator.uniform(0.5, 1.5, output.size) * np.resize([-1, 1], output.size)
+            total = total + (output * to_tensor(weights.reshape(output.shape))).sum()
         return total
 
     return scalar

@@ -15,6 +15,11 @@ from dist_engine_ops.selected_rows import SelectedRows
 _sequence = itertools.count()
 
 
+def graph_time() -> int:
+    """A number above the sequence of every node so far, and below that of every later one."""
+    return next(_sequence)
+
+
 class Version:
     """Counts the writes to one piece of memory. All its aliases share the counter."""
 
@@ -81,6 +86,9 @@ class OpBase:
     name: str
     line = ""  # Known in anomaly mode only.
     opaque = False  # Its backward is user code, which may start a nested pass that reaches any leaf.
+
+    def describe(self) -> str:
+        return self.name + (self.line and f" called at {self.line}")
 
     def backward(
         self,

@@ -22,6 +22,7 @@ def is_recorded(*values: Any) -> bool:
 
 def overwrite(target: "varbase.VarBase", name: str, compute: Callable[..., "varbase.VarBase"], *others: Any) -> None:
     """Put `compute(target, *others)` into the target's memory, and into its place in the graph."""
+    require_writable(target, name)
     root = target if target.base is None else target.base
     recorded = is_recorded(target, *others)
     if recorded and any(variable.is_leaf and not variable.stop_gradient for variable in (target, root)):
@@ -54,15 +55,23 @@ def overwrite(target: "varbase.VarBase", name: str, compute: Callable[..., "varb
 
 def write(target: "varbase.VarBase", name: str, index: Any, value: Any) -> None:
     """Change memory with no record in the graph, except that values saved from it become stale."""
+    require_writable(target, name)
+    for listener in tracing.tracer.write_listeners:
+        listener(target, index, value)
     target.array[index] = value
     target.version.bump(f"{name} at {user_line()}")
+
+
+def require_writable(target: "varbase.VarBase", name: str) -> None:
+    if not target.array.flags.writeable:
+        raise ValueError(f"{name} at {user_line()}: the tensor is read-only, as an expanded one is. Change a clone().")
 
 
 def take_place_in_graph(variable: "varbase.VarBase", result: "varbase.VarBase") -> None:
     if variable.node is not None:
         variable.node.retained.pop(variable.position, None)
     if result.node is None:
-        variable.node, variable.stop_gradient = None, True
+        variable.node, variable.position, variable.stop_gradient = None, 0, True
         return
     variable.attach(result.node, result.position)
     if variable.accumulator is not None:

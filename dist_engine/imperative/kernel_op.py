@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from dist_engine.imperative import varbase
-from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.errors import MISUSE, reworded, user_line
 from dist_engine.imperative.graph import Accumulator, GradOpNode, OpBase, Version
 from dist_engine_ops.arrays import Array
 from dist_engine_ops.registry import Operator, suits_fast_path
@@ -57,17 +57,28 @@ class KernelOp(OpBase):
         traced: bool,
     ) -> Sequence[Any]:
         for version, count in self.versions.values():
-            require_unchanged(self.name, version, count)
+            if version.count != count:
+                require_unchanged(self.describe(), version, count)
         plan = self.op.plan(needs)
         if plan.without_rule:
-            raise RuntimeError(f"{self.name} has no gradient for its input {plan.without_rule[0]} (at {user_line()})")
+            raise RuntimeError(
+                f"backward at {user_line()}: {self.describe()} has no gradient for its input {plan.without_rule[0]}. "
+                "Give it that input detached."
+            )
         call = self._traced_call(node) if traced else self.call
         grad = grads if self.op.many_outputs else grads[0]
         results: list[Any] = [None] * len(needs)
-        for rule, positions in plan.fast if suits_fast_path(grads[0]) else plan.traced:
-            for position, result in zip(positions, rule(grad, call, buffers[positions[0]]), strict=True):
-                results[position] = result
+        try:
+            for rule, positions in plan.fast if suits_fast_path(grads[0]) else plan.traced:
+                for position, result in zip(positions, rule(grad, call, buffers[positions[0]]), strict=True):
+                    results[position] = result
+        except MISUSE as error:
+            raise reworded(error, f"backward at {user_line()}: the gradient of {self.describe()}") from error
         return results
+
+    def describe(self) -> str:
+        shapes = ", ".join(str(list(shape)) for shape in self.call.input_shapes if shape is not None)
+        return f"{self.name}({shapes})" + (self.line and f" called at {self.line}")
 
     def _traced_call(self, node: GradOpNode) -> Call:
         """The saved values as variables, attached to the graph where the originals were."""

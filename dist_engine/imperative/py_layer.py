@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from dist_engine.imperative.errors import describe_call, has_nan, user_line
 from dist_engine.imperative.graph import GradOpNode, OpBase, Version
+from dist_engine.imperative.inplace import is_recorded
 from dist_engine.imperative.kernel_op import require_unchanged
 from dist_engine.imperative.modes import no_grad
+from dist_engine.imperative.nesting import leaves_of, tensors_in, with_tensors
 from dist_engine.imperative.tracer import tracer
 from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.arrays import Array
@@ -38,7 +41,8 @@ class PyLayer:
     """Subclass it with static `forward(ctx, ...)` and `backward(ctx, *grads)`, and call `apply`.
 
     `backward` gets one gradient for each tensor that `forward` returned, zeros for an unused one. It returns a gradient
-    or None for each tensor that `forward` was given. It can be differentiated once only.
+    or None for each tensor that `forward` was given. Tensors inside lists, tuples and dicts count, in order.
+    It can be differentiated once only.
     """
 
     @staticmethod
@@ -52,25 +56,37 @@ class PyLayer:
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         context = PyLayerContext(cls.__name__)
-        inputs = [value for value in (*args, *kwargs.values()) if isinstance(value, VarBase)]
+        inputs = tensors_in((args, kwargs))
+        counts = [value.version.count for value in inputs]
         with no_grad():
             returned = cls.forward(context, *args, **kwargs)
-        results = list(returned) if isinstance(returned, list | tuple) else [returned]
-        outputs = [own_output(result, inputs) if isinstance(result, VarBase) else result for result in results]
-        tracer.py_trace(PyOp(cls, context), inputs, [output for output in outputs if isinstance(output, VarBase)])
+        if any(is_recorded(x) and x.version.count != count for x, count in zip(inputs, counts, strict=True)):
+            raise RuntimeError(
+                f"{cls.__name__}.forward at {user_line()} overwrote an input that needs a gradient. Change a clone()."
+            )
+        results = tensors_in(returned)
+        if tracer.detect_anomaly and has_nan(results) and not has_nan(inputs):
+            raise RuntimeError(f"{describe_call(cls.__name__, [x.array for x in inputs])} at {user_line()} made a NaN")
+        outputs = own_outputs(results, {value.version for value in inputs})
+        tracer.py_trace(PyOp(cls, context), inputs, outputs)
         for result, output in zip(results, outputs, strict=True):
             if any(result is constant for constant in context._constant_outputs):
                 output.stop_gradient = True
-        if isinstance(returned, list | tuple):
-            return outputs if isinstance(returned, list) else tuple(outputs)
-        return outputs[0]
+        context._constant_outputs.clear()
+        return with_tensors(returned, iter(outputs))
 
 
-def own_output(result: VarBase, inputs: Sequence[VarBase]) -> VarBase:
-    """A new variable, as the context may hold the old one, and node, context and variable must form no cycle."""
-    if any(result.version is value.version for value in inputs):
-        return VarBase(result.array.copy(order="K"))
-    return result.detach()
+def own_outputs(results: Sequence[VarBase], taken: set[Version]) -> list[VarBase]:
+    """New variables, as the context may hold the old ones, and node, context and variable must form no cycle.
+
+    A result in memory that is `taken`, or is an earlier result's, is copied: the graph would not know of that alias.
+    """
+    outputs, taken = [], set(taken)
+    with no_grad():
+        for result in results:
+            outputs.append(result.clone() if result.version in taken or result.persistable else result.detach())
+            taken.add(result.version)
+    return outputs
 
 
 class PyOp(OpBase):
@@ -90,10 +106,11 @@ class PyOp(OpBase):
         if traced:
             # What forward saved was computed outside the graph, so a second derivative would silently miss terms.
             raise RuntimeError(
-                f"{self.name} is a PyLayer, which create_graph cannot pass; register an operator instead"
+                f"grad at {user_line()}: {self.name} is a PyLayer, which create_graph cannot pass. "
+                "Write it with autograd.operator instead."
             )
         returned = self.layer.backward(self.context, *(VarBase(np.array(grad)) for grad in grads))
-        results = list(returned) if isinstance(returned, list | tuple) else [returned]
+        results = leaves_of(returned)
         if len(results) != len(node.edges):
             raise ValueError(
                 f"{self.name}.backward returned {len(results)} gradient(s) for {len(node.edges)} input tensor(s)"

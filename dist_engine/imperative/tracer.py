@@ -20,6 +20,8 @@ class Tracer(threading.local):
     grad_enabled = True
     detect_anomaly = False
     recorder: Recorder | None = None
+    # Each is told of a write before it happens: the tensor, the index and the value.
+    write_listeners: tuple[Callable[["varbase.VarBase", Any, Any], None], ...] = ()
 
     def trace(
         self, op: Operator, inputs: Sequence[Any], attributes: Mapping[str, Any]
@@ -40,8 +42,11 @@ class Tracer(threading.local):
         return outputs
 
     def py_trace(self, op: OpBase, inputs: Sequence[Any], outputs: Sequence["varbase.VarBase"]) -> None:
-        """Link outputs that user code has computed to `op`, which holds that code's backward."""
-        edges = edges_of(inputs)
+        """Link outputs that user code has computed to `op`, which holds that code's backward.
+
+        An input is a variable, or the edge that a variable had when the code used it.
+        """
+        edges = [value if isinstance(value, Edge) else value.edge() for value in inputs]
         if self.grad_enabled and any(edges):
             self._link(op, edges, outputs)
 

@@ -25,14 +25,16 @@ class Operator:
         self,
         kernel: Callable[..., Any],
         *,
-        extras: Sequence[str],
-        constants: Sequence[str],
-        differentiable: bool,
-        view: bool,
-        many_outputs: bool,
+        extras: Sequence[str] = (),
+        constants: Sequence[str] = (),
+        differentiable: bool = True,
+        view: bool = False,
+        many_outputs: bool = False,
     ) -> None:
         self.name, self.kernel, self.__doc__ = kernel.__name__, kernel, kernel.__doc__
         self.signature = Signature(kernel, extras)
+        if unknown := [name for name in constants if name not in self.signature.inputs]:
+            raise ValueError(f"{self.name}: {unknown[0]!r} is none of the inputs {list(self.signature.inputs)}")
         self.constants, self.differentiable = constants, differentiable
         self.view, self.many_outputs = view, many_outputs
         self.fast_kernel: Callable[..., Any] | None = None
@@ -122,12 +124,8 @@ def operator(
     view: the outputs may share memory with the first input.
     many_outputs: every output carries a gradient, and rules receive `grad` as a tuple.
     """
-
-    def register(kernel: Callable[..., Any]) -> Operator:
-        existing = REGISTRY.get(kernel.__name__)
-        if existing is not None and existing.kernel.__module__ != kernel.__module__:
-            raise ValueError(f"an operator named {kernel.__name__!r} is already in {existing.kernel.__module__}")
-        REGISTRY[kernel.__name__] = op = Operator(
+    return lambda kernel: registered(
+        Operator(
             kernel,
             extras=extras,
             constants=constants,
@@ -135,6 +133,13 @@ def operator(
             view=view,
             many_outputs=many_outputs,
         )
-        return op
+    )
 
-    return register
+
+def registered(op: Operator) -> Operator:
+    """A module may define its own operator again, as a notebook does, but not another module's."""
+    existing = REGISTRY.get(op.name)
+    if existing is not None and existing.kernel.__module__ != op.kernel.__module__:
+        raise ValueError(f"an operator named {op.name!r} is already in {existing.kernel.__module__}")
+    REGISTRY[op.name] = op
+    return op
