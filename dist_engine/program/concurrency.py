@@ -13,6 +13,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from dist_engine.imperative.modes import no_grad
+from dist_engine.imperative.tracer import tracer
+from dist_engine.program.recorder import Recorder
 from dist_engine.program.scope import root_scope
 
 Result = TypeVar("Result")
@@ -32,6 +34,10 @@ def go(function: Callable[..., Result], *inputs: Any) -> "Future[Result]":
     if not callable(function):
         raise TypeError(f"go takes a function and its inputs, not {type(function).__name__}")
     future: Future[Result] = Future()
+    if isinstance(recorder := tracer.recorder, Recorder):
+        with recorder.task():  # It runs here and now, and becomes a sub-block that will run on another thread.
+            run_task(future, function, inputs)
+        return future
     try:
         inbox = _idle.pop()
     except IndexError:

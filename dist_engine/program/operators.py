@@ -1,0 +1,14 @@
+"""Operators that only programs use."""
+
+import math
+
+import numpy as np
+
+from dist_engine_ops.arrays import Array, Shape
+from dist_engine_ops.registry import operator
+
+
+@operator(differentiable=False)
+def ramp(*, shape: Shape, start: float, step: float, dtype: str) -> Array:
+    """`start + step * i` at the i-th position in C order."""
+    return (start + step * np.arange(math.prod(shape))).astype(dtype).reshape(shape)

@@ -1,0 +1,96 @@
+"""The Program: a recorded forward pass with its weights."""
+
+import math
+import os
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dist_engine.program.descriptions import GO, Block, Condition, Input
+from dist_engine.program.executor import Executor
+from dist_engine.program.formulas import Sizes
+from dist_engine.program.scope import Scope
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Program:
+    """Made by `record` or `load`. Call it as the model was called."""
+
+    blocks: tuple[Block, ...]
+    inputs: tuple[Input, ...]
+    outputs: Any  # What a call returns, with the names of variables for tensors.
+    conditions: tuple[Condition, ...]
+    weights: Scope
+
+    def global_block(self) -> Block:
+        return self.blocks[0]
+
+    def accepts(self, sizes: Sizes) -> bool:
+        return all(condition.holds(sizes) for condition in self.conditions)
+
+    def __call__(self, *inputs: Any) -> Any:
+        results = Executor().run(self, self._feed(inputs), return_numpy=False)
+        return filled(self.outputs, dict(zip(self.global_block().outputs, results, strict=True)))
+
+    def _feed(self, inputs: Sequence[Any]) -> dict[str, Any]:
+        if len(inputs) != len(self.inputs):
+            raise TypeError(f"the program takes {len(self.inputs)} input(s), not {len(inputs)}")
+        return {each.name: value for each, value in zip(self.inputs, inputs, strict=True)}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `NAME.json`, and the weights beside it as `NAME.weights.safetensors`."""
+        from dist_engine.program import files  # It loads pydantic, which is slow to import.
+
+        files.write(self, Path(path))
+
+    def summary(self, *inputs: Any) -> str:
+        """A table of the ops, their outputs and their trainable parameters. Given inputs, it times each op on them."""
+        weights = {name: var for name, var in self.global_block().vars.items() if var.persistable}
+        counts = {name: math.prod(self.weights[name].shape) for name in weights}
+        uncounted = {name: count for name, count in counts.items() if weights[name].trainable}
+        trainable, seconds = sum(uncounted.values()), self._seconds(inputs) if inputs else {}
+        rows = [["op", "output", "type", "parameters", "milliseconds"]]
+        for block in self.blocks:
+            for op in (op for op in block.ops if op.type != GO):
+                output, used = block.vars[op.outputs[0]], sum(uncounted.pop(name, 0) for name in op.input_names())
+                spent = f"{1000 * seconds.get(output.name, 0):.3f}"
+                rows.append([op.type, output.name, output.type_text(), f"{used:,}" if used else "", spent])
+        others = sum(counts.values()) - trainable
+        totals = f"{len(rows) - 1} ops, {trainable:,} trainable parameters, {others:,} other weights"
+        return f"{table([row[: 5 if inputs else 4] for row in rows])}\n{totals}"
+
+    def _seconds(self, inputs: Sequence[Any]) -> dict[str, float]:
+        self(*inputs)  # Kernels compile on their first call.
+        executor = Executor()
+        executor.run(self, self._feed(inputs), return_numpy=False)
+        return executor.seconds
+
+    def __repr__(self) -> str:
+        blocks = [f"block {index}:\n{textwrap.indent(str(block), '  ')}" for index, block in enumerate(self.blocks)]
+        return "\n".join([*(f"requires {condition}" for condition in self.conditions), *blocks])
+
+
+def load(path: str | os.PathLike[str]) -> Program:
+    """Read what `Program.save` wrote. The file can only name operators that are already registered."""
+    from dist_engine.program import files  # It loads pydantic, which is slow to import.
+
+    return files.read(Path(path))
+
+
+def filled(outline: Any, values: Mapping[str, Any]) -> Any:
+    if isinstance(outline, dict):
+        return {key: filled(item, values) for key, item in outline.items()}
+    if isinstance(outline, tuple):
+        return tuple(filled(item, values) for item in outline)
+    return None if outline is None else values[outline]
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = (
+        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, "<<<>>", widths, strict=False))
+        for row in rows
+    )
+    return "\n".join(line.rstrip() for line in lines)
