@@ -13,19 +13,10 @@ from dist_engine.train.config.schema import DistributedSection
 from dist_engine.train.run_directory import RunDirectory
 from dist_engine.train.stop_signals import catch_signals
 from dist_engine.train.trainer import Attempt
-from dist_engine_launch.backend import Backend
-from dist_engine_launch.mpi_backend import MpiBackend
+from dist_engine_launch.backends import open_backend
 from dist_engine_launch.requests import Request, ScriptRequest, TrainRequest
 from dist_engine_launch.supervisor import DELIBERATE, Policy, Supervisor, describe, tell
 from dist_engine_launch.worker import as_rank
-
-
-def open_backend(options: DistributedSection) -> Backend:
-    if options.backend == "ray":
-        raise InputError("the Ray backend is not available")
-    if options.address is not None:
-        raise InputError("an address is for a Ray cluster; add --backend ray")
-    return MpiBackend()
 
 
 def supervise(request: Request, options: DistributedSection) -> tuple[int, int]:

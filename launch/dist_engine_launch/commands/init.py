@@ -1,0 +1,21 @@
+"""`dist-engine init`."""
+
+from typing import Annotated
+
+import typer
+
+from dist_engine.comm.errors import InputError
+from dist_engine.train.config.document import nearest
+from dist_engine.train.config.loading import shipped_configs
+
+
+def init(name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A shipped config.")] = None) -> None:
+    """Print a shipped config to start from, or list them."""
+    configs = {known: path.read_text() for known, path in shipped_configs().items()}
+    if name is None:
+        for known, text in configs.items():
+            print(f"{known:18}{text.splitlines()[0].removeprefix('# ')}")
+    elif name in configs:
+        print(configs[name], end="")
+    else:
+        raise InputError(f"there is no shipped config {name!r}. {nearest(name, configs)}")

@@ -1,0 +1,32 @@
+"""`dist-engine train`."""
+
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from dist_engine.train.trainer import Attempt
+from dist_engine_launch import launching
+from dist_engine_launch.options import (
+    Address,
+    Backend,
+    ConfigArgument,
+    Overrides,
+    Workers,
+    given_options,
+    read_settings,
+)
+
+
+def train(
+    config: ConfigArgument,
+    overrides: Overrides = None,
+    workers: Workers = None,
+    backend: Backend = None,
+    address: Address = None,
+    stop_after: Annotated[int | None, typer.Option(min=1, metavar="STEP", help="Save and stop at this step.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run in the output directory.")] = False,
+) -> None:
+    """Train what a config describes. The same command resumes an unfinished run."""
+    settings = partial(read_settings, config, overrides, given_options(workers, backend, address))
+    raise typer.Exit(launching.train(settings, Attempt(overwrite, stop_after), workers))
