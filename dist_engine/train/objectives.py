@@ -79,8 +79,8 @@ class Elementwise(Objective):
 
     metric = "rmse"
 
-    def __init__(self, function: Callable[..., VarBase]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., VarBase], scale: Sequence[float] = (1.0,)) -> None:
+        self.function, self.scale = function, np.array(scale)  # It takes errors back to the user's units.
 
     def check(self, output: VarBase, y: Array) -> None:
         if math.prod(output.shape[1:]) != math.prod(y.shape[1:]):
@@ -91,7 +91,8 @@ class Elementwise(Objective):
         return self.function(output, targets, reduction="sum") / math.prod(y.shape[1:]), len(y)
 
     def score(self, output: Array, y: Array) -> float:
-        return float(np.square(output.reshape(y.shape).astype(np.float64) - y).sum() / math.prod(y.shape[1:]))
+        errors = (output.reshape(y.shape).astype(np.float64) - y) * self.scale
+        return float(np.square(errors).sum() / math.prod(y.shape[1:]))
 
     def finish(self, mean_score: float) -> float:
         return math.sqrt(mean_score)
@@ -142,6 +143,11 @@ OBJECTIVES: dict[str, Objective] = {
     "mse": Elementwise(functional.mse_loss),
     "binary_cross_entropy": BinaryCrossEntropy(functional.binary_cross_entropy_with_logits),
 }
+
+
+def built_in_objective(name: str, target_scale: Sequence[float] | None) -> Objective:
+    found = OBJECTIVES[name]
+    return Elementwise(found.function, target_scale) if target_scale and type(found) is Elementwise else found
 
 
 def usual_loss(targets: Sequence[Array]) -> str:

@@ -23,7 +23,16 @@ from dist_engine.train.config.schema import Config, DistributedSection
 
 FORMAT = 1
 MARKER = "run.json"  # Written first. A folder without it is not a run, and nothing in it is ever replaced.
-FILES = ("config.yaml", "summary.json", "metrics.jsonl", "workers.json", "model.safetensors", "best.safetensors")
+FILES = (
+    "config.yaml",
+    "summary.json",
+    "metrics.jsonl",
+    "workers.json",
+    "model.safetensors",
+    "best.safetensors",
+    "model.json",
+    "tokenizer.json",
+)
 FOLDERS = ("checkpoints", "logs")
 LOCK_SECONDS = 3.0  # The workers of a launcher that was just killed may take a moment to go.
 CHOICES = "Pass --overwrite to replace it, or set another output."

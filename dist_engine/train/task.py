@@ -1,5 +1,6 @@
 """The data, the model and the loss that a config describes, checked against each other before anything is written."""
 
+import copy
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,12 +17,15 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.sync_batch_norm import SyncBatchNorm
 from dist_engine.train.config.document import Document, Key
 from dist_engine.train.config.loading import MODELS, Settings
-from dist_engine.train.config.references import resolve
+from dist_engine.train.config.references import anchored, resolve
+from dist_engine.train.config.schema import Config
 from dist_engine.train.config.validation import check_names, keyword_parameters
+from dist_engine.train.data.encoding import Encoding
 from dist_engine.train.data.own import own_data
 from dist_engine.train.data.sources import SOURCES
 from dist_engine.train.data.splits import Data
-from dist_engine.train.objectives import OBJECTIVES, Objective, OwnLoss, usual_loss
+from dist_engine.train.description import Description, InputDescription
+from dist_engine.train.objectives import OBJECTIVES, Objective, OwnLoss, built_in_objective, usual_loss
 
 
 @contextmanager
@@ -43,18 +47,25 @@ def load_data(settings: Settings, group: Communicator) -> Data:
     return own_data(resolve(section.type, document, ("data", "type")), section.arguments, document)
 
 
+def build_objective(config: Config, document: Document, usual: str, encoding: Encoding) -> Objective:
+    name = anchored(config.loss or usual, OBJECTIVES, document, ("loss",))
+    if name in OBJECTIVES:
+        return built_in_objective(name, encoding.target_scale)
+    return OwnLoss(resolve(name, document, ("loss",)), OBJECTIVES[usual])
+
+
 class Task:
     def __init__(self, settings: Settings, data: Data) -> None:
         self.config, self.document, self.data = settings.config, settings.document, data
-        self.objective = self._objective()
+        usual = usual_loss([split.y for split in data.splits().values()])
+        self.config.loss = self.config.loss or usual
+        self.objective = build_objective(self.config, self.document, usual, data.encoding)
+        self.arguments: dict[str, Any] = {}  # What SavedRun passes to the constructor to make this model again.
         self._takes_ids = False
         self.model = self._model()
         self._try_out()
-
-    def _objective(self) -> Objective:
-        usual = usual_loss([split.y for split in self.data.splits().values()])
-        name = self.config.loss = self.config.loss or usual
-        return OBJECTIVES.get(name) or OwnLoss(resolve(name, self.document, ("loss",)), OBJECTIVES[usual])
+        sample = self.as_input(data.train.batch(np.arange(1))[0])
+        self.description = Description(self.arguments, InputDescription.of(sample), data.encoding, usual)
 
     def _sizes(self) -> dict[str, Callable[[], Any]]:
         """What the data offers a constructor, each worked out only if it is asked for."""
@@ -81,6 +92,7 @@ class Task:
         for name, parameter in parameters.items():
             if name not in arguments and parameter.default is parameter.empty:
                 raise document.error(("model", name), "this key is required by the model's constructor")
+        self.arguments = copy.deepcopy(arguments)
         randomness.seed(self.config.seed)
         with blaming(document, ("model",)):
             model = constructor(**arguments)

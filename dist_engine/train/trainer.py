@@ -162,8 +162,10 @@ class Run:
         own = {"rank": group.rank, "host": group.monitor.hosts[group.rank], "pid": os.getpid()}
         everyone = group.all_gather_object(own)
         group.on_first_rank(lambda: self.directory.begin(config, everyone, history.step - (not history.reported)))
+        group.on_first_rank(lambda: loop.task.description.write(self.directory.path))
         size = sum(parameter.size for parameter in loop.task.model.parameters())
-        self.say(workers)
+        for line in (workers, *loop.task.data.notes):
+            self.say(line)
         self.say(
             f"{type(loop.task.model).__name__} with {size:,} parameters, {len(loop.task.data.train):,} samples, "
             f"{Path(config.loss or '').name}, {loop.batches.total:,} steps of {config.train.batch_size} "

@@ -14,6 +14,7 @@ from dist_engine.imperative.lod_tensor import LoDTensor
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.values import Count, FilePath
 from dist_engine.train.data.arrays import HeldOut
+from dist_engine.train.data.encoding import Encoding
 from dist_engine.train.data.splits import Data, Split
 from dist_engine.train.data.text import python_reference, read_file
 
@@ -33,8 +34,8 @@ class Sentences(HeldOut):
             raise document.error(("data", "valid"), f"the label {min(unseen)!r} is not in the training file")
         whole, sizes = self.encoded(train, classes), {"vocabulary": self.vocabulary}
         if valid:
-            return Data(whole, self.encoded(valid, classes), sizes)
-        return Data(*whole.divided(self.valid_fraction or 0), sizes)
+            return Data(whole, self.encoded(valid, classes), sizes, encoding=Encoding(classes=classes))
+        return Data(*whole.divided(self.valid_fraction or 0), sizes, encoding=Encoding(classes=classes))
 
     def encoded(self, samples: Labelled, classes: list[str]) -> Split:
         words = (re.findall(r"\w+", text.casefold()) for _, text in samples)

@@ -11,6 +11,7 @@ from dist_engine.comm.communicator import Communicator
 from dist_engine.io.samplers import epoch_order
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.values import Section
+from dist_engine.train.data.encoding import Encoding
 from dist_engine_ops.arrays import Array
 
 FINGERPRINT_BYTES = 64 * 2**20  # Of larger inputs, evenly spaced samples of about this size are read.
@@ -73,6 +74,8 @@ class Data:
     valid: Split | None
     sizes: dict[str, Any] = field(default_factory=dict)  # For the model's constructor, where the arrays do not tell.
     augment: Augmentation | None = None
+    encoding: Encoding = field(default_factory=Encoding)
+    notes: list[str] = field(default_factory=list)  # What was decided about the data, to print at the start.
 
     def splits(self) -> dict[str, Split]:
         return {"train": self.train} if self.valid is None else {"train": self.train, "valid": self.valid}

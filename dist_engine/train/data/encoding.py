@@ -1,0 +1,29 @@
+"""What ties a model's numbers to the user's data. It is stored with the run: add fields, and never change one."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dist_engine_ops.arrays import Array
+
+
+@dataclass
+class Encoding:
+    targets: list[str] | None = None  # The names of the target columns.
+    classes: list[str] | None = None  # The label of each class number.
+    target_mean: list[float] | None = None  # With `target_scale`, if the model learns standardised targets.
+    target_scale: list[float] | None = None
+    inputs: dict[str, Any] = field(default_factory=dict)  # Whatever JSON the kind of data needs to encode new inputs.
+    tokenizer: str | None = None  # The text of a tokenizer.json.
+
+    def in_units(self, values: Array) -> Array:
+        """Targets or outputs of a regression, [samples, targets], in the user's own units."""
+        if self.target_scale is None:
+            return values
+        return values.reshape(len(values), len(self.target_scale)) * np.array(self.target_scale) + self.target_mean
+
+    def labels(self, numbers: Array) -> list[str]:
+        """A class without a name is known by its number."""
+        names = self.classes or []
+        return [names[number] if 0 <= number < len(names) else str(number) for number in map(int, numbers)]

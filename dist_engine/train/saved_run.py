@@ -1,0 +1,90 @@
+"""A trained model, opened from its run directory. It needs no training data, and changes nothing there."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from dist_engine import nn
+from dist_engine.comm.errors import InputError
+from dist_engine.imperative.serialization import load
+from dist_engine.train.checkpoint_files import CheckpointFiles, warn
+from dist_engine.train.checkpoints import decode
+from dist_engine.train.config.document import Document
+from dist_engine.train.config.loading import MODELS
+from dist_engine.train.config.references import anchored, resolve
+from dist_engine.train.config.schema import Config
+from dist_engine.train.config.validation import validated
+from dist_engine.train.description import Description
+from dist_engine.train.objectives import Objective
+from dist_engine.train.run_directory import MARKER, RunDirectory
+from dist_engine.train.task import blaming, build_objective
+
+
+class SavedRun:
+    """The final weights; the best if `best`; the newest whole checkpoint's if the run has not finished.
+
+    `input` describes what the model takes, and `input.example()` is such a batch. `encoding` holds the class names,
+    the way back to the user's units and the tokenizer. Bad input raises InputError.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], best: bool = False) -> None:
+        self.path, self.best = Path(path), best
+        if not (self.path / MARKER).is_file():
+            raise InputError(f"{self.path} is not a run directory. Give the folder that was the config's `output`.")
+        self.document = Document.read(self.path / "config.yaml", str(self.path / "config.yaml"))
+        self.config = validated(Config, self.document.values, self.document)
+        self.description = Description.read(self.path)
+        self.input, self.encoding = self.description.input, self.description.encoding
+
+    @cached_property
+    def model(self) -> nn.Layer:
+        """In eval mode. A model of the user's own is imported from where it was when the run began."""
+        key, weights = ("model", "type"), self.weights()
+        kind = anchored(self.config.model.type, MODELS, self.document, key)
+        constructor = MODELS.get(kind) or resolve(kind, self.document, key)
+        with blaming(self.document, ("model",), "it no longer fits the run's weights: "):
+            model: nn.Layer = constructor(**self.description.arguments).astype(self.config.train.dtype)
+            if odd := weights.keys() ^ model.state_dict().keys():
+                raise ValueError(f"only one of them has {min(odd)}")
+            model.set_state_dict(weights)
+        model.eval()
+        return model
+
+    @cached_property
+    def objective(self) -> Objective:
+        return build_objective(self.config, self.document, self.description.usual_loss, self.encoding)
+
+    def as_input(self, x: Any) -> Any:
+        return self.input.as_input(x)
+
+    def weights(self) -> Mapping[str, Any]:
+        file = self.path / ("best.safetensors" if self.best else "model.safetensors")
+        if self.best and not file.exists():
+            raise InputError(f"{self.path} has no best weights: they need validation data and checkpoint.best")
+        # A run that was given more steps still holds the weights with which it first finished.
+        finished = RunDirectory(self.path).read_json("summary.json").get("status") == "finished"
+        if not self.best and not (finished and file.exists()) and (newest := self._newest_checkpoint()):
+            return newest
+        if not file.exists():
+            raise InputError(f"{self.path} holds no weights yet: it has neither finished nor saved a checkpoint")
+        try:
+            weights: Mapping[str, Any] = load(file)
+        except (OSError, ValueError) as error:
+            raise InputError(str(error)) from None
+        return weights
+
+    def _newest_checkpoint(self) -> Mapping[str, Any] | None:
+        files = CheckpointFiles(self.path / "checkpoints", 1)
+        for step in reversed(files.steps()):
+            try:
+                weights = decode(files.read(step))["model"]
+            except InputError:
+                raise
+            except (OSError, ValueError) as error:
+                warn(f"checkpoint {files.path(step)} is damaged ({error})")
+            else:
+                warn(f"{self.path} has no final weights; using its checkpoint of step {step}")
+                return weights
+        return None
