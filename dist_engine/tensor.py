@@ -58,8 +58,6 @@ from dist_engine.imperative.functions.ordering import argmax, argmin, argsort, n
 from dist_engine.imperative.functions.products import bmm, dot, matmul, outer
 from dist_engine.imperative.functions.reductions import (
     all,
-    amax,
-    amin,
     any,
     cumsum,
     logsumexp,
@@ -130,6 +128,8 @@ from dist_engine.imperative.functions.unary import (
 from dist_engine.imperative.varbase import VarBase
 
 Tensor = VarBase
+amax = max
+amin = min
 mod = remainder
 broadcast_to = expand
 

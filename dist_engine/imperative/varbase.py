@@ -216,10 +216,8 @@ class VarBase(Variable):
     sum = reductions.sum
     mean = reductions.mean
     prod = reductions.prod
-    max = reductions.max
-    min = reductions.min
-    amax = reductions.amax
-    amin = reductions.amin
+    amax = max = reductions.max
+    amin = min = reductions.min
     all = reductions.all
     any = reductions.any
     var = reductions.var

@@ -118,8 +118,8 @@ def clip(x: Array, low: Array | None, high: Array | None) -> Array:
 
 @clip.gradient
 def clip_gradient(grad: Array, x: Array, low: Array | None, high: Array | None) -> Array:
-    grad = grad if low is None else where(less_than(low, x), grad, 0)
-    return grad if high is None else where(less_than(x, high), grad, 0)
+    grad = grad if low is None else where(less_equal(low, x), grad, 0)
+    return grad if high is None else where(less_equal(x, high), grad, 0)
 
 
 @operator()

@@ -27,9 +27,32 @@ def numpy_index(pattern: Pattern, arrays: Sequence[Array]) -> tuple[Any, ...]:
     return tuple(map(decode, pattern if "..." in pattern else (*pattern, "...")))
 
 
+def is_integer(item: Any) -> bool:
+    return isinstance(item, int) or (isinstance(item, np.ndarray) and not item.ndim and item.dtype.kind in "iu")
+
+
+def located(x: Array, pattern: Pattern, arrays: Sequence[Array]) -> tuple[Array, tuple[Any, ...]]:
+    """A view of `x` and the index into it.
+
+    Integers apply first, as in PaddlePaddle. NumPy would count them among the arrays, and reorder the axes of
+    x[0, :, array].
+    """
+    index = numpy_index(pattern, arrays)
+    if not any(np.ndim(array) for array in arrays) or not any(map(is_integer, index)):
+        return x, index
+    first: list[Any] = []
+    for item in index:
+        if item is Ellipsis or is_integer(item):
+            first.append(item if item is Ellipsis else int(item))
+        elif item is not None:
+            first += [slice(None)] * (item.ndim if isinstance(item, np.ndarray) and item.dtype == bool else 1)
+    return x[tuple(first)], tuple(item for item in index if not is_integer(item))
+
+
 @operator(view=True)
 def get_item(x: Array, *arrays: Array, pattern: Pattern) -> Array:
-    return x[numpy_index(pattern, arrays)]
+    part, index = located(x, pattern, arrays)
+    return part[index]
 
 
 @get_item.gradient
@@ -41,10 +64,11 @@ def get_item_gradient(grad: Array, x_shape: Shape, arrays: Sequence[Array], patt
 def scatter_items(x: Array, *arrays: Array, pattern: Pattern, shape: Shape) -> Array:
     """Zeros of `shape` with `x` added at the index; repeated positions add up."""
     result = np.zeros(shape, x.dtype)
+    part, index = located(result, pattern, arrays)
     if arrays:
-        np.add.at(result, numpy_index(pattern, arrays), x)
+        np.add.at(part, index, x)
     else:
-        result[numpy_index(pattern, arrays)] = x
+        part[index] = x
     return result
 
 
@@ -56,7 +80,8 @@ def scatter_items_gradient(grad: Array, arrays: Sequence[Array], pattern: Patter
 @operator()
 def set_item(x: Array, value: Array, *arrays: Array, pattern: Pattern) -> Array:
     result = x.copy(order="K")
-    result[numpy_index(pattern, arrays)] = value
+    part, index = located(result, pattern, arrays)
+    part[index] = value
     return result
 
 
@@ -77,7 +102,7 @@ def set_item_value_gradient(grad: Array, value_shape: Shape, arrays: Sequence[Ar
 @operator(differentiable=False)
 def surviving_writes(x: Array, *arrays: Array, pattern: Pattern) -> Array:
     """False for each assigned element that a later one at the same position overwrites."""
-    index, writer = numpy_index(pattern, arrays), np.zeros(x.shape, int)
+    writer, index = located(np.zeros(x.shape, int), pattern, arrays)
     shape = writer[index].shape
     writer[index] = numbers = np.arange(np.prod(shape, dtype=int)).reshape(shape)
     return writer[index] == numbers

@@ -45,23 +45,22 @@ def reduce_mean_gradient(grad: Array, x_shape: Shape, axes: Shape) -> Array:
 
 
 @operator()
-def reduce_max(x: Array, *, axes: Shape, keepdim: bool = False, share_ties: bool = False) -> Array:
-    """Each of several equal maxima gets the whole gradient or, with `share_ties`, its share."""
+def reduce_max(x: Array, *, axes: Shape, keepdim: bool = False) -> Array:
+    """Equal maxima share the gradient."""
     return max_over(x, axes, keepdims=keepdim)
 
 
 @operator()
-def reduce_min(x: Array, *, axes: Shape, keepdim: bool = False, share_ties: bool = False) -> Array:
+def reduce_min(x: Array, *, axes: Shape, keepdim: bool = False) -> Array:
     return min_over(x, axes, keepdims=keepdim)
 
 
 @reduce_max.gradient
 @reduce_min.gradient
-def extreme_gradient(grad: Array, x: Array, output: Array, axes: Shape, share_ties: bool) -> Array:
+def extreme_gradient(grad: Array, x: Array, output: Array, axes: Shape) -> Array:
     chosen, grad = equal(x, with_kept_axes(output, x.shape, axes)), with_kept_axes(grad, x.shape, axes)
-    if share_ties:
-        grad = grad / cast(reduce_sum(chosen, axes=axes, keepdim=True), dtype=grad.dtype.name)
-    return where(chosen, grad, 0)
+    ties = reduce_sum(chosen, axes=axes, keepdim=True)
+    return where(chosen, grad / cast(ties, dtype=grad.dtype.name), 0)
 
 
 @operator()

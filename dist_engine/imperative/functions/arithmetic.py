@@ -59,7 +59,12 @@ def clip(x: VarBase, min: Any = None, max: Any = None) -> VarBase:
     x = conversion.as_tensor(x)
     if x.dtype.kind != "f" and (isinstance(min, float) or isinstance(max, float)):
         x = conversion.as_float(x)
-    return elementwise.clip(x, *(None if bound is None else conversion.operand(bound, x.dtype) for bound in (min, max)))
+    return elementwise.clip(x, clip_bound(min, x), clip_bound(max, x))
+
+
+def clip_bound(bound: Any, x: VarBase) -> Any:
+    bound = None if bound is None else conversion.operand(bound, x.dtype)
+    return bound.squeeze() if getattr(bound, "size", 0) == 1 else bound
 
 
 def scale(x: VarBase, scale: float = 1.0, bias: float = 0.0, bias_after_scale: bool = True) -> VarBase:

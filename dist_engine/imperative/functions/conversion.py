@@ -23,10 +23,10 @@ Axes: TypeAlias = int | Sequence[int] | None
 def to_tensor(
     data: Any, dtype: DTypeLike = None, place: Place | str | None = None, stop_gradient: bool = True
 ) -> VarBase:
-    """A new leaf that holds a copy of `data`. Arrays keep their dtype; Python floats become float32."""
+    """A new leaf that holds a copy of `data`. Arrays and tensors keep their dtype; other floats become float32."""
     as_place(place)
     array = np.array(data)
-    if dtype is None and array.dtype == np.float64 and holds_python_floats(data):
+    if dtype is None and array.dtype == np.float64 and takes_default_float(data):
         dtype = DEFAULT_FLOAT
     wanted = as_dtype(array.dtype if dtype is None else dtype).newbyteorder("=")
     tensor = varbase.VarBase(array.astype(wanted, copy=False))
@@ -34,10 +34,11 @@ def to_tensor(
     return tensor
 
 
-def holds_python_floats(data: Any) -> bool:
-    while isinstance(data, list | tuple) and data:
-        data = data[0]
-    return not hasattr(data, "dtype")
+def takes_default_float(data: Any) -> bool:
+    first = data
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    return not hasattr(data, "dtype") and not isinstance(first, varbase.VarBase)
 
 
 def as_tensor(value: Any) -> VarBase:
@@ -67,6 +68,8 @@ def promoted(x: Any, y: Any) -> tuple[Any, Any]:
         return x, as_float(y) if isinstance(x, float) else as_tensor(y)
     x, y = as_tensor(x), as_tensor(y)
     dtype = common_dtype(x.dtype, y.dtype)
+    if x.dtype.kind == y.dtype.kind and bool(x.ndim) != bool(y.ndim):
+        dtype = x.dtype if x.ndim else y.dtype  # A 0-d tensor counts as a number.
     return x.astype(dtype), y.astype(dtype)
 
 

@@ -12,11 +12,11 @@ from dist_engine_ops import shapes, sources
 
 
 def full(shape: Any, fill_value: Any, dtype: DTypeLike = None) -> VarBase:
-    default = bool if isinstance(fill_value, bool) else "int64" if isinstance(fill_value, int) else DEFAULT_FLOAT
+    dtype = dtype_or(dtype, bool if isinstance(fill_value, bool) else DEFAULT_FLOAT)
     if isinstance(fill_value, VarBase):
-        value = sources.full_like(fill_value, fill_value, dtype=dtype_or(dtype, fill_value.dtype).name)
+        value = sources.full_like(fill_value, fill_value, dtype=dtype.name)
         return shapes.expand(value.reshape([]), shape=integers(shape))
-    return VarBase(np.full(integers(shape), fill_value, dtype_or(dtype, default)))
+    return VarBase(np.full(integers(shape), fill_value, dtype))
 
 
 def zeros(shape: Any, dtype: DTypeLike = None) -> VarBase:

@@ -49,7 +49,8 @@ def set_item(x: VarBase, index: Any, value: Any, name: str = "indexed assignment
     # With nothing to record, the cost follows the elements assigned and not the whole tensor.
     assigned = getattr(value, "array", value)
     try:
-        inplace.write(x, name, indexing.numpy_index(pattern, [array.array for array in arrays]), assigned)
+        part, place = indexing.located(x.array, pattern, [array.array for array in arrays])
+        inplace.write(x if part is x.array else varbase.VarBase(part, x.version), name, place, assigned)
     except errors.MISUSE as error:
         raise errors.explained(error, name, [x.array, assigned]) from error
 
@@ -61,7 +62,9 @@ def integer_index(name: str, index: Any) -> VarBase:
     return tensor
 
 
-def select(name: str, x: VarBase, index: VarBase, axis: int) -> VarBase:
+def select(name: str, x: VarBase, index: Any, axis: int) -> VarBase:
+    index = integer_index(name, index)
+    index = index.flatten() if index.shape[1:] == [1] else index
     if index.ndim > 1:
         raise ValueError(
             f"{name} at {errors.user_line()}: the index must have at most one dimension, not shape {index.shape}. "
@@ -72,13 +75,11 @@ def select(name: str, x: VarBase, index: VarBase, axis: int) -> VarBase:
 
 def gather(x: VarBase, index: Any, axis: int | None = None) -> VarBase:
     """Whole slices of `axis`. The index is 0-d, a vector or one column."""
-    index = integer_index("gather", index)
-    return select("gather", x, index.flatten() if index.shape[1:] == [1] else index, 0 if axis is None else axis)
+    return select("gather", x, index, 0 if axis is None else axis)
 
 
 def index_select(x: VarBase, index: Any, axis: int = 0) -> VarBase:
-    index = integer_index("index_select", index)
-    return select("index_select", x, index if index.ndim else index.flatten(), axis)
+    return select("index_select", x, index, axis)
 
 
 def take_along_axis(arr: VarBase, indices: Any, axis: int, broadcast: bool = True) -> VarBase:

@@ -28,7 +28,7 @@ def mean(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> Var
 
 
 def max(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
-    """Each of several equal maxima gets the whole gradient. In `amax` they share it."""
+    """Equal maxima share the gradient."""
     x = conversion.as_tensor(x)
     return reductions.reduce_max(x, axes=conversion.axes_of("max", axis, x.ndim), keepdim=keepdim)
 
@@ -36,16 +36,6 @@ def max(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarB
 def min(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
     x = conversion.as_tensor(x)
     return reductions.reduce_min(x, axes=conversion.axes_of("min", axis, x.ndim), keepdim=keepdim)
-
-
-def amax(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
-    x = conversion.as_tensor(x)
-    return reductions.reduce_max(x, axes=conversion.axes_of("amax", axis, x.ndim), keepdim=keepdim, share_ties=True)
-
-
-def amin(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
-    x = conversion.as_tensor(x)
-    return reductions.reduce_min(x, axes=conversion.axes_of("amin", axis, x.ndim), keepdim=keepdim, share_ties=True)
 
 
 def all(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
@@ -101,11 +91,12 @@ def cumsum(x: VarBase, axis: int | None = None, dtype: DTypeLike = None) -> VarB
 
 
 def norm(x: VarBase, p: float | str | None = None, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
-    """A matrix norm over two listed axes, otherwise a vector norm. None and "fro" are Euclidean."""
+    """A matrix norm over two listed axes, otherwise a vector norm. `p` defaults to 2."""
     x = conversion.as_float(x)
     axes = conversion.axes_of("norm", axis, x.ndim)
     of_matrix = axis is not None and len(conversion.integers(axis)) == 2
-    if p is None or p == "fro":
+    p = 2 if p is None else p
+    if p == "fro":
         return vector_norm(x, 2, axes, keepdim)
     if isinstance(p, str) or (of_matrix and abs(p) not in (1, math.inf)):
         raise ValueError(f"norm at {user_line()}: p={p!r} is not supported; matrices take 'fro', 1, -1, inf and -inf")
@@ -117,7 +108,7 @@ def norm(x: VarBase, p: float | str | None = None, axis: conversion.Axes = None,
 
 def vector_norm(x: VarBase, order: float, axes: conversion.Axes, keepdim: bool) -> VarBase:
     if math.isinf(order):
-        return (amax if order > 0 else amin)(x.abs(), axes, keepdim)
+        return (max if order > 0 else min)(x.abs(), axes, keepdim)
     if order == 0:
         return sum(x != 0, axes, x.dtype, keepdim)
     return reductions.vector_norm(x, order=float(order), axes=axes, keepdim=keepdim)
