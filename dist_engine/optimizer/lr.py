@@ -1,9 +1,26 @@
 """Learning-rate schedules. The user calls `step()`, once a step or once an epoch."""
 
+import bisect
+import itertools
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
-__all__ = ["CosineAnnealingDecay", "LRScheduler", "LinearWarmup", "StepDecay"]
+import numpy as np
+
+__all__ = [
+    "CosineAnnealingDecay",
+    "ExponentialDecay",
+    "LRScheduler",
+    "LambdaDecay",
+    "LinearWarmup",
+    "MultiStepDecay",
+    "NoamDecay",
+    "PiecewiseDecay",
+    "PolynomialDecay",
+    "ReduceOnPlateau",
+    "StepDecay",
+]
 
 
 class LRScheduler:
@@ -30,7 +47,7 @@ class LRScheduler:
         self.last_lr = self.get_lr()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"last_epoch": self.last_epoch, "last_lr": self.last_lr}
+        return {"last_epoch": int(self.last_epoch), "last_lr": float(self.last_lr)}
 
     def set_state_dict(self, state_dict: dict[str, Any]) -> None:
         for key in self.state_dict():
@@ -72,6 +89,8 @@ class LinearWarmup(LRScheduler):
     ) -> None:
         if warmup_steps < 1:
             raise ValueError(f"warmup_steps must be at least 1, not {warmup_steps}")
+        if isinstance(learning_rate, ReduceOnPlateau):
+            raise TypeError("LinearWarmup cannot lead into ReduceOnPlateau, whose step() needs a metric")
         self.learning_rate, self.warmup_steps = learning_rate, warmup_steps
         self.start_lr, self.end_lr = start_lr, end_lr
         super().__init__(start_lr, last_epoch)
@@ -83,3 +102,144 @@ class LinearWarmup(LRScheduler):
             return self.learning_rate
         self.learning_rate.step(self.last_epoch - self.warmup_steps)
         return self.learning_rate()
+
+
+class ExponentialDecay(LRScheduler):
+    def __init__(self, learning_rate: float, gamma: float, last_epoch: int = -1) -> None:
+        self.gamma = gamma
+        super().__init__(learning_rate, last_epoch)
+
+    def get_lr(self) -> float:
+        return self.base_lr * self.gamma**self.last_epoch
+
+
+class MultiStepDecay(LRScheduler):
+    def __init__(
+        self, learning_rate: float, milestones: Sequence[int], gamma: float = 0.1, last_epoch: int = -1
+    ) -> None:
+        self.milestones, self.gamma = increasing("milestones", milestones), gamma
+        super().__init__(learning_rate, last_epoch)
+
+    def get_lr(self) -> float:
+        return self.base_lr * self.gamma ** bisect.bisect_right(self.milestones, self.last_epoch)
+
+
+class PiecewiseDecay(LRScheduler):
+    """`values[i]` holds before `boundaries[i]`, and the last value from the last boundary on."""
+
+    def __init__(self, boundaries: Sequence[int], values: Sequence[float], last_epoch: int = -1) -> None:
+        if len(values) != len(boundaries) + 1:
+            raise ValueError(f"{len(boundaries)} boundaries need {len(boundaries) + 1} values, not {len(values)}")
+        self.boundaries, self.values = increasing("boundaries", boundaries), list(values)
+        super().__init__(values[0], last_epoch)
+
+    def get_lr(self) -> float:
+        return self.values[bisect.bisect_right(self.boundaries, self.last_epoch)]
+
+
+class PolynomialDecay(LRScheduler):
+    """To `end_lr` over `decay_steps`. With `cycle`, the horizon grows by `decay_steps` whenever it is passed."""
+
+    def __init__(
+        self,
+        learning_rate: float,
+        decay_steps: int,
+        end_lr: float = 0.0001,
+        power: float = 1.0,
+        cycle: bool = False,
+        last_epoch: int = -1,
+    ) -> None:
+        if decay_steps < 1 or power <= 0:
+            raise ValueError(f"decay_steps and power must be positive, not {decay_steps} and {power}")
+        self.decay_steps, self.end_lr, self.power, self.cycle = decay_steps, end_lr, power, cycle
+        super().__init__(learning_rate, last_epoch)
+
+    def get_lr(self) -> float:
+        rounds = max(math.ceil(self.last_epoch / self.decay_steps), 1) if self.cycle else 1
+        left = max(1 - self.last_epoch / (self.decay_steps * rounds), 0)
+        return self.end_lr + (self.base_lr - self.end_lr) * math.pow(left, self.power)
+
+
+class NoamDecay(LRScheduler):
+    """Rises linearly for `warmup_steps`, then falls with the inverse root of the step."""
+
+    def __init__(self, d_model: int, warmup_steps: int, learning_rate: float = 1.0, last_epoch: int = -1) -> None:
+        if d_model < 1 or warmup_steps < 1:
+            raise ValueError(f"d_model and warmup_steps must be at least 1, not {d_model} and {warmup_steps}")
+        self.d_model, self.warmup_steps = d_model, warmup_steps
+        super().__init__(learning_rate, last_epoch)
+
+    def get_lr(self) -> float:
+        warmed = min(self.last_epoch / self.warmup_steps, 1)
+        return self.base_lr * warmed / math.sqrt(self.d_model * max(self.last_epoch, self.warmup_steps))
+
+
+class LambdaDecay(LRScheduler):
+    def __init__(self, learning_rate: float, lr_lambda: Callable[[int], float], last_epoch: int = -1) -> None:
+        self.lr_lambda = lr_lambda
+        super().__init__(learning_rate, last_epoch)
+
+    def get_lr(self) -> float:
+        return self.base_lr * self.lr_lambda(self.last_epoch)
+
+
+class ReduceOnPlateau(LRScheduler):
+    """Multiplies the rate by `factor` when more than `patience` metrics in a row have not beaten the best."""
+
+    def __init__(
+        self,
+        learning_rate: float,
+        mode: str = "min",
+        factor: float = 0.1,
+        patience: int = 10,
+        threshold: float = 1e-4,
+        threshold_mode: str = "rel",
+        cooldown: int = 0,
+        min_lr: float = 0,
+        epsilon: float = 1e-8,
+    ) -> None:
+        self.mode, self.threshold_mode = mode.lower(), threshold_mode.lower()
+        if self.mode not in ("min", "max") or self.threshold_mode not in ("rel", "abs"):
+            raise ValueError(f"mode is min or max and threshold_mode rel or abs, not {mode!r} and {threshold_mode!r}")
+        if not 0 <= factor < 1:
+            raise ValueError(f"factor must be in [0, 1), not {factor}")
+        self.factor, self.patience, self.threshold = factor, patience, threshold
+        self.cooldown, self.min_lr, self.epsilon = cooldown, min_lr, epsilon
+        self.best: float | None = None
+        self.num_bad_epochs = self.cooldown_counter = 0
+        super().__init__(learning_rate)
+
+    def get_lr(self) -> float:
+        return self.last_lr
+
+    def step(self, metrics: Any, epoch: int | None = None) -> None:  # type: ignore[override]
+        """`metrics` is a number, or a tensor or array that holds one."""
+        metric = float(np.asarray(metrics).item())
+        self._advance(epoch)
+        if self.cooldown_counter:
+            self.cooldown_counter -= 1
+        elif self._improves(metric):
+            self.best, self.num_bad_epochs = metric, 0
+        elif self.num_bad_epochs < self.patience:
+            self.num_bad_epochs += 1
+        else:
+            self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
+            reduced = max(self.last_lr * self.factor, self.min_lr)
+            if self.last_lr - reduced > self.epsilon:
+                self.last_lr = reduced
+
+    def _improves(self, metric: float) -> bool:
+        if self.best is None:
+            return math.isfinite(metric)  # Nothing would ever beat NaN.
+        margin = self.threshold * (abs(self.best) if self.threshold_mode == "rel" else 1)
+        return metric < self.best - margin if self.mode == "min" else metric > self.best + margin
+
+    def state_dict(self) -> dict[str, Any]:
+        progress = {name: getattr(self, name) for name in ("best", "num_bad_epochs", "cooldown_counter")}
+        return super().state_dict() | progress
+
+
+def increasing(name: str, steps: Sequence[int]) -> list[int]:
+    if any(first >= second for first, second in itertools.pairwise(steps)):
+        raise ValueError(f"{name} must increase, and are {list(steps)}")
+    return list(steps)

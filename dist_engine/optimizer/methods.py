@@ -111,3 +111,32 @@ class AdamW(Adam):
         if self._lr_ratio is not None:
             settings = {**settings, "learning_rate": settings["learning_rate"] * self._lr_ratio(parameter)}
         return settings if self._decays is None or self._decays(parameter.name) else {**settings, "weight_decay": 0.0}
+
+
+class RMSProp(Optimizer):
+    """Divides by the root of the gradient's running mean square or, if `centered`, of its running variance."""
+
+    state_names = ("mean_square", "mean_grad", "velocity")
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler,
+        rho: float = 0.95,
+        epsilon: float = 1e-6,
+        momentum: float = 0.0,
+        centered: bool = False,
+        parameters: Iterable[Any] | None = None,
+        weight_decay: float | None = None,
+        grad_clip: Clip | None = None,
+    ) -> None:
+        if not (0 <= rho <= 1 and epsilon >= 0 and momentum >= 0):
+            raise ValueError(f"rho must be in [0, 1], epsilon and momentum not negative: {rho}, {epsilon}, {momentum}")
+        settings = {"rho": rho, "epsilon": epsilon, "momentum": momentum, "centered": centered}
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, **settings)
+
+    def _update(
+        self, values: Array, grad: Array, state: Sequence[Array], rate: float, step: int, settings: Settings
+    ) -> None:
+        constants = {name: settings[name] for name in ("rho", "epsilon", "momentum")}
+        l2, centered = settings["weight_decay"], bool(settings["centered"])
+        updates.rmsprop_update(values, grad, *state, rate=rate, l2=l2, centered=centered, **constants)

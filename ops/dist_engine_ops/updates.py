@@ -96,5 +96,48 @@ def adam_update_fast(
     return values
 
 
-for update in (sgd_update, momentum_update, adam_update):
+@operator(differentiable=False)
+def rmsprop_update(
+    values: Array,
+    grad: Array,
+    square: Array,
+    mean: Array,
+    velocity: Array,
+    *,
+    rate: float,
+    l2: float,
+    rho: float,
+    epsilon: float,
+    momentum: float,
+    centered: bool,
+) -> Array:
+    """`mean` is left alone unless `centered`."""
+    grad = grad + l2 * values
+    spread = square[:] = rho * square + (1 - rho) * grad * grad
+    if centered:
+        mean[:] = rho * mean + (1 - rho) * grad
+        spread = np.maximum(square - mean * mean, 0)  # Rounding can take a steady gradient's variance below zero.
+    velocity[:] = momentum * velocity + rate * grad / np.sqrt(spread + epsilon)
+    values -= velocity
+    return values
+
+
+@rmsprop_update.fast
+def rmsprop_update_fast(
+    values: Array,
+    grad: Array,
+    *state: Array,
+    rate: float,
+    l2: float,
+    rho: float,
+    epsilon: float,
+    momentum: float,
+    centered: bool,
+) -> Array:
+    constants = np.array([rate, l2, rho, 1 - rho, epsilon, momentum], values.dtype)
+    loops.updates.rmsprop(values, grad, *state, constants, centered)
+    return values
+
+
+for update in (sgd_update, momentum_update, adam_update, rmsprop_update):
     update.check(check_buffers)

@@ -32,3 +32,20 @@ def adam(values: Array, grad: Array, first: Array, second: Array, constants: Arr
         mean, square = beta1 * first[index] + rest1 * slope, beta2 * second[index] + rest2 * slope * slope
         first[index], second[index] = mean, square
         values[index] = value * shrink - rate * mean / (np.sqrt(square) + epsilon)
+
+
+@loop
+def rmsprop(
+    values: Array, grad: Array, square: Array, mean: Array, velocity: Array, constants: Array, centered: bool
+) -> None:
+    rate, l2, rho, rest, epsilon, kept = constants
+    zero = values.dtype.type(0)
+    for index in range(len(values)):
+        slope = grad[index] + l2 * values[index]
+        spread = square[index] = rho * square[index] + rest * slope * slope
+        if centered:
+            centre = mean[index] = rho * mean[index] + rest * slope
+            spread -= centre * centre
+            spread = zero if spread < zero else spread
+        speed = velocity[index] = kept * velocity[index] + rate * slope / np.sqrt(spread + epsilon)
+        values[index] -= speed
