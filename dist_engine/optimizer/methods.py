@@ -98,6 +98,7 @@ class AdamW(Adam):
         epsilon: float = 1e-8,
         parameters: Iterable[Any] | None = None,
         weight_decay: float = 0.01,
+        *,  # PaddlePaddle has an argument here that we lack, so later positions would not match.
         lr_ratio: Callable[[VarBase], float] | None = None,
         apply_decay_param_fun: Callable[[str], bool] | None = None,
         grad_clip: Clip | None = None,

@@ -71,6 +71,13 @@ def test_group_and_parameter_rates_multiply():
     assert_equal_weights(run(0.25, 0.5), run(1.0, 0.125))
 
 
+def test_lr_ratio_acts_like_a_parameters_own_rate():
+    one, other = linear(de), linear(de, learning_rate=0.25)
+    by_ratio = de.optimizer.AdamW(0.1, parameters=one.parameters(), lr_ratio=lambda p: 0.25 if p.ndim == 2 else 1)
+    by_attribute = de.optimizer.AdamW(0.1, parameters=other.parameters())
+    assert_equal_weights(trained(de, one, by_ratio), trained(de, other, by_attribute))
+
+
 def test_centered_rmsprop_survives_a_steady_gradient():
     weights = de.to_tensor(np.zeros(64, "float32"), stop_gradient=False)
     optimizer = de.optimizer.RMSProp(1e-6, rho=0.6, centered=True, parameters=[weights])

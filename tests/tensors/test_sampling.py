@@ -26,7 +26,7 @@ def steps(weights, first=0):
 DISTRIBUTIONS = {
     "rand": (lambda: de.rand([COUNT]), "float32", flat(0, 1)),
     "rand_like": (lambda: de.rand_like(de.zeros([COUNT], "float64")), "float64", flat(0, 1)),
-    "uniform": (lambda: de.uniform([COUNT], max=3.0), "float32", flat(-1, 3)),
+    "uniform": (lambda: de.uniform([COUNT], max=3.0), "float32", flat(0, 3)),
     "randn": (lambda: de.randn([COUNT], "float64"), "float64", bell(0, 1)),
     "randn_like": (lambda: de.randn_like(de.zeros([COUNT])), "float32", bell(0, 1)),
     "normal": (lambda: de.normal(de.full([COUNT], 2), 3.0), "float32", bell(2, 3)),
@@ -61,6 +61,11 @@ def test_multinomial_without_replacement():
     assert (first != second).all() and 1 not in second
     assert_follows(first, steps([1, 0, 5, 2]))
     assert_follows(second[first == 2], steps([1, 0, 0, 2]))
+
+
+def test_uniform_with_both_bounds():
+    de.seed(1)
+    assert_follows(de.uniform([COUNT], min=-2.0, max=-1.0).numpy(), flat(-2, -1))
 
 
 def test_randperm_holds_each_number_once():

@@ -40,7 +40,7 @@ def randperm(n: int, dtype: DTypeLike = "int64") -> VarBase:
     return VarBase(randomness.generator().permutation(operator.index(n))).astype(dtype)
 
 
-def uniform(shape: Any, dtype: DTypeLike = None, min: float = -1.0, max: float = 1.0) -> VarBase:
+def uniform(shape: Any, dtype: DTypeLike = None, min: float = 0.0, max: float = 1.0) -> VarBase:
     return rand(shape, dtype) * (max - min) + min
 
 
