@@ -11,6 +11,8 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine.program.descriptions import RELATIONS, Condition
 
 OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+# The engine's own code that turns a tensor's values into NumPy's.
+RAGGED_READERS = ("LoDTensor.lengths", "LoDTensor.__getitem__")
 
 
 def refusal(reason: str) -> RuntimeError:
@@ -95,6 +97,8 @@ class Watched(VarBase):
     def array(self) -> Any:
         if called_by_user():
             self._refuse_reading(".array")
+        elif (caller := sys._getframe(1).f_code.co_qualname) in RAGGED_READERS:
+            self._refuse_reading(caller)
         return vars(self)["array"]
 
     @array.setter

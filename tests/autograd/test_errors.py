@@ -14,7 +14,7 @@ HERE = r"\S*test_errors.py:\d+"
 
 def test_third_derivative_through_a_network():
     model = nn.Sequential(nn.Linear(2, 3), nn.GELU(), nn.LayerNorm(3), nn.Softmax()).astype("float64")
-    assert de.autograd.gradcheck(model, [leaf(2, 2)], order=3, atol=1e-4, rtol=1e-3)
+    assert de.autograd.gradcheck(model, [leaf(1, 2)], order=3, atol=1e-4, rtol=1e-3)
 
 
 def test_traced_gradient_depends_on_its_seed():

@@ -24,9 +24,9 @@ def path(tmp_path):
 def test_a_format_1_program_runs_in_a_process_that_has_no_model():
     """These files are never written again: every later release must run them."""
     script = """
-import numpy as np, dist_engine as de, dist_engine.program
+import numpy as np, dist_engine as de
 expected = de.load("expected.safetensors")
-outputs = de.program.load("program.json")(expected["images"], de.nn.LoDTensor(expected["ids"], expected["offsets"]))
+outputs = de.program.load("program.json")(expected["images"], de.LoDTensor(expected["ids"], expected["offsets"]))
 for name in ("logits", "masked"):
     np.testing.assert_allclose(outputs[name].numpy(), expected[name].numpy(), rtol=1e-4, atol=1e-5, strict=True)
 """

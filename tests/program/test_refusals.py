@@ -70,6 +70,12 @@ def test_a_size_that_takes_another_branch_is_refused(function, batch, message):
         program(floats(4)(batch))
 
 
+@pytest.mark.parametrize("function", [lambda x: x.values * int(x.lengths.max() < 100), lambda x: x[0]])
+def test_reading_the_lengths_of_a_ragged_input_is_refused(function):
+    with pytest.raises(RuntimeError, match=rf"LoDTensor\.\w+ at .*{HERE}"):
+        record(function, de.LoDTensor.from_sequences([[1, 2], [3]]))
+
+
 def test_a_count_that_looked_like_the_batch_size_is_checked():
     program = record(lambda x: x / x[x < 100].shape[0], floats()(4))
     with pytest.raises(ValueError, match="does not hold for this input"):

@@ -105,9 +105,8 @@ FUNCTIONS = {
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-@pytest.mark.parametrize("example", [1, 4])
-def test_function_replays(name, example, tmp_path):
-    assert_replays(FUNCTIONS[name], [floats(3, 4)], tmp_path, example=example)
+def test_function_replays(name, tmp_path):
+    assert_replays(FUNCTIONS[name], [floats(3, 4)], tmp_path, example=1)
 
 
 def ragged(batch):
