@@ -24,6 +24,14 @@ def sample_generator() -> np.random.Generator:
     return np.random.default_rng([*key, _loading.calls])
 
 
+def keyed_sample(dataset: Any, index: int, seed: int, epoch: int) -> Any:
+    _loading.key, _loading.calls = (seed, epoch, index), 0
+    try:
+        return dataset[index]
+    finally:
+        _loading.key = None
+
+
 class DataLoader:
     """Yields batches as tensors. Only a DistributedBatchSampler divides the data among workers.
 
@@ -108,15 +116,11 @@ class DataLoader:
         if type(self.dataset) is TensorDataset and self.collate_fn is None:
             return positions, with_tensors(self.dataset[share.indices])
         # An empty share borrows the fields' shapes from one sample.
-        samples = [self._sample(epoch, index) for index in share.indices.tolist() or [0]]
+        samples = [
+            keyed_sample(self.dataset, index, randomness.current_seed(), epoch)
+            for index in share.indices.tolist() or [0]
+        ]
         return positions, with_tensors((self.collate_fn or collate)(samples), slice(None if len(share.indices) else 0))
-
-    def _sample(self, epoch: int, index: int) -> Any:
-        _loading.key, _loading.calls = (randomness.current_seed(), epoch, index), 0
-        try:
-            return self.dataset[index]
-        finally:
-            _loading.key = None
 
     def state_dict(self) -> dict[str, int]:
         """The epoch, and how many of its batches have been handed out."""

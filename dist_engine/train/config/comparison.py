@@ -6,11 +6,11 @@ from typing import Any
 from dist_engine.train.config.schema import Config
 
 FREE_KEYS: dict[str, Any] = {
-    **dict.fromkeys(["name", "output", "checkpoint", "distributed"], True),
+    **dict.fromkeys(["name", "output", "metrics", "checkpoint", "distributed"], True),
     "train": {"epochs", "max_steps", "time_limit", "on_non_finite", "log_every_steps", "evaluate_every_steps"},
 }
 # Files may move. What they hold is compared by its fingerprint.
-DATA_LOCATIONS = {"data.train", "data.valid", "data.root", "data.url"}
+DATA_LOCATIONS = {"data.train", "data.valid", "data.root", "data.url", "data.tokenizer"}
 REFERENCES = {"model.type", "data.type", "loss"}
 
 

@@ -69,6 +69,7 @@ class Settings:
         config.data = checked_data(config.data, document)
         if config.loss is not None:
             config.loss = anchored(config.loss, OBJECTIVES, document, ("loss",))
+        config.metrics = [anchored(each, (), document, ("metrics", at)) for at, each in enumerate(config.metrics)]
         if config.train.reproducible and config.distributed.wire != "exact":
             raise document.error(("distributed", "wire"), "a reproducible run needs the exact gradients on the wire")
         return cls(config, document)
@@ -91,6 +92,8 @@ def checked_data(section: TypedSection, document: Document) -> TypedSection:
             arguments[key] = path = document.path(("data", key), value)
             if not path.exists():
                 raise document.error(("data", key), f"there is no file or folder {path}")
+    if (name := arguments.get("tokenizer")) and (path := document.path(("data", "tokenizer"), name)).exists():
+        arguments["tokenizer"] = str(path)
     return TypedSection(type=kind, **arguments)
 
 

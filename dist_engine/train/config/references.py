@@ -17,7 +17,8 @@ def anchored(value: str, built_in: Iterable[str], document: Document, key: Key) 
         return value
     source, _, name = value.rpartition(":")
     if not source or not name.isidentifier():
-        raise document.error(key, f"{value!r} is unknown. {nearest(value, built_in)} For your own, write file.py:name.")
+        offer = f"{nearest(value, built_in)} " if built_in else ""
+        raise document.error(key, f"{value!r} is unknown. {offer}For your own, write file.py:name.")
     if not source.endswith(".py"):
         return value
     if not (path := document.path(key, source)).is_file():

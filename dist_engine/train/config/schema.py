@@ -117,6 +117,7 @@ class Config(Section):
     model: TypedSection
     data: TypedSection
     loss: str | None = None
+    metrics: list[str] = Field(default_factory=list)
     optimizer: OptimizerSection = Field(default_factory=OptimizerSection)
     schedule: ScheduleSection = Field(default_factory=ScheduleSection)
     train: TrainSection

@@ -1,9 +1,10 @@
 """The kinds of value that config keys take."""
 
+import codecs
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 
 def refuse_boolean(value: Any) -> Any:
@@ -16,6 +17,14 @@ def number_as_text(value: Any) -> Any:
     return str(value) if type(value) in (int, float) else value
 
 
+def known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)  # Unlike a lookup, this refuses codecs that are not for text.
+    except LookupError:
+        raise ValueError("should be an encoding, such as utf-8, utf-16 or cp1252") from None
+    return codecs.lookup(name).name
+
+
 Number = BeforeValidator(refuse_boolean)
 Count = Annotated[int, Number, Field(ge=1)]
 Natural = Annotated[int, Number, Field(ge=0)]
@@ -23,6 +32,7 @@ Positive = Annotated[float, Number, Field(gt=0)]
 NotNegative = Annotated[float, Number, Field(ge=0)]
 Fraction = Annotated[float, Number, Field(ge=0, lt=1)]
 FilePath = Annotated[Path, BeforeValidator(number_as_text)]
+TextEncoding = Annotated[str, AfterValidator(known_encoding)]
 
 
 class Section(BaseModel):
