@@ -9,7 +9,7 @@ import numpy as np
 from dist_engine.comm.communicator import even_bounds
 from dist_engine.io.prefetch import prefetched
 from dist_engine.io.samplers import epoch_order
-from dist_engine.train.data.augmentation import RANDOM_NUMBERS
+from dist_engine.train.data.splits import Draw
 from dist_engine.train.task import Task
 from dist_engine_ops.arrays import Array
 
@@ -52,14 +52,15 @@ class Batches:
         indices = self._order(epoch)[number * config.train.batch_size :][: config.train.batch_size]
         micro_batches = []
         for start, stop in self.ranges(len(indices)):
-            x, y = data.train.batch(indices[start:stop])
+            draw = Draw(config.seed, epoch, step, range(start, stop))
+            x, y = data.train.drawn(indices[start:stop], draw)
             if data.augment is not None:
-                chances = np.random.default_rng([config.seed, step]).random((stop, RANDOM_NUMBERS))
-                x = data.augment(x, chances[start:])
+                x = data.augment(x, draw.chances())
             micro_batches.append(MicroBatch(start, self.task.as_input(x), y))
         return Work(step, len(indices), micro_batches)
 
     def after(self, step: int) -> Iterator[Work]:
         x, _ = self.task.data.train.batch(np.arange(1))
         elements = getattr(x, "size", PREFETCH_ELEMENTS) * self.task.config.train.batch_size // self.workers
-        return prefetched(self.work, range(step + 1, self.total + 1), int(elements >= PREFETCH_ELEMENTS))
+        ahead = self.task.data.train.slow or elements >= PREFETCH_ELEMENTS
+        return prefetched(self.work, range(step + 1, self.total + 1), int(ahead))

@@ -17,6 +17,7 @@ from dist_engine.train.config.references import anchored, resolve
 from dist_engine.train.config.schema import Config
 from dist_engine.train.config.validation import validated
 from dist_engine.train.description import Description
+from dist_engine.train.metrics import OwnMetrics
 from dist_engine.train.objectives import Objective
 from dist_engine.train.run_directory import MARKER, RunDirectory
 from dist_engine.train.task import blaming, build_objective
@@ -55,6 +56,10 @@ class SavedRun:
     @cached_property
     def objective(self) -> Objective:
         return build_objective(self.config, self.document, self.description.usual_loss, self.encoding)
+
+    @cached_property
+    def metrics(self) -> OwnMetrics:
+        return OwnMetrics(self.config, self.document, self.encoding)
 
     def as_input(self, x: Any) -> Any:
         return self.input.as_input(x)

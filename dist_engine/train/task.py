@@ -23,8 +23,9 @@ from dist_engine.train.config.validation import check_names, keyword_parameters
 from dist_engine.train.data.encoding import Encoding
 from dist_engine.train.data.own import own_data
 from dist_engine.train.data.sources import SOURCES
-from dist_engine.train.data.splits import Data
+from dist_engine.train.data.splits import Data, Split
 from dist_engine.train.description import Description, InputDescription
+from dist_engine.train.metrics import OwnMetrics
 from dist_engine.train.objectives import OBJECTIVES, Objective, OwnLoss, built_in_objective, usual_loss
 
 
@@ -60,6 +61,7 @@ class Task:
         usual = usual_loss([split.y for split in data.splits().values()])
         self.config.loss = self.config.loss or usual
         self.objective = build_objective(self.config, self.document, usual, data.encoding)
+        self.metrics = OwnMetrics(self.config, self.document, data.encoding)
         self.arguments: dict[str, Any] = {}  # What SavedRun passes to the constructor to make this model again.
         self._takes_ids = False
         self.model = self._model()
@@ -76,9 +78,14 @@ class Task:
         found: dict[str, Callable[[], Any]] = {
             "input_shape": self.data.train.sample_shape,
             "outputs": lambda: max(outputs),
-            "vocabulary": lambda: max(*outputs, *(int(np.asarray(split.x).max()) + 1 for split in splits.values())),
+            "vocabulary": lambda: max(*outputs, *(self._largest_id(split) + 1 for split in splits.values())),
         }
         return found | {name: (lambda value=value: value) for name, value in self.data.sizes.items()}
+
+    def _largest_id(self, split: Split) -> int:
+        if type(split.x) is not np.ndarray:
+            raise self.document.error(("model", "vocabulary"), "this key is required where the data is not in memory")
+        return int(split.x.max())
 
     def _key_of(self, split: str) -> Key:
         return ("data", split) if self.config.data.arguments.get(split) else ("data", "train")
@@ -88,7 +95,8 @@ class Task:
         constructor = MODELS.get(section.type) or resolve(section.type, document, ("model", "type"))
         check_names(constructor, section.arguments, document, ("model",))
         parameters, sizes = keyword_parameters(constructor)[0], self._sizes()
-        arguments = {name: size() for name, size in sizes.items() if name in parameters} | section.arguments
+        wanted = [name for name in sizes if name in parameters and name not in section.arguments]
+        arguments = {name: sizes[name]() for name in wanted} | section.arguments
         for name, parameter in parameters.items():
             if name not in arguments and parameter.default is parameter.empty:
                 raise document.error(("model", name), "this key is required by the model's constructor")

@@ -6,8 +6,6 @@ from dist_engine.train.config.values import Natural
 from dist_engine.train.data.splits import Augmentation, Source
 from dist_engine_ops.arrays import Array
 
-RANDOM_NUMBERS = 4  # For each sample.
-
 
 class AugmentedSource(Source):
     flip: bool = False

@@ -1,28 +1,88 @@
 """Data from the user's own function."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from dist_engine.comm.errors import InputError
+from dist_engine.io.array_files import checked
+from dist_engine.io.datasets import Dataset, IterableDataset
+from dist_engine.io.loader import keyed_sample
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.validation import check_names
-from dist_engine.train.data.arrays import checked_split, require_alike
-from dist_engine.train.data.splits import Data, Split
+from dist_engine.train.data.arrays import require_alike
+from dist_engine.train.data.splits import Data, Draw, Split, reading
+from dist_engine_ops.arrays import Array
 
-EXPECTED = "{'train': (x, y)} with arrays x and y, and perhaps 'valid' likewise"
+EXPECTED = "{'train': (x, y)} with arrays x and y or a de.io.Dataset in their place, and perhaps 'valid' likewise"
+
+
+@dataclass
+class Samples:
+    """The inputs of a Dataset whose samples are pairs of an input and a target."""
+
+    dataset: Dataset
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, indices: Array) -> Array:
+        return self.pairs(indices)[0]
+
+    def pair(self, index: int, seed: int = 0, epoch: int = 0) -> tuple[Array, Array]:
+        sample = keyed_sample(self.dataset, index, seed, epoch)
+        if isinstance(sample, tuple | list) and len(sample) == 2:
+            x, y = np.atleast_1d(np.asarray(sample[0])), np.asarray(sample[1])
+            if x.dtype.kind in "biuf" and y.dtype.kind in "biuf":
+                return x, y
+        raise InputError(f"sample {index} of {type(self.dataset).__name__} is not a pair (x, y) of numbers or arrays")
+
+    def pairs(self, indices: Array, seed: int = 0, epoch: int = 0) -> tuple[Array, Array]:
+        x, y = zip(*(self.pair(index, seed, epoch) for index in indices.tolist()), strict=True)
+        return np.stack(x), np.stack(y)
+
+    def targets(self) -> Array:
+        """Reads every sample once, and keeps no input."""
+        if not len(self):
+            raise InputError(f"{type(self.dataset).__name__} holds no samples")
+        expected, targets = [list(part.shape) for part in self.pair(0)], []
+        for index in range(len(self)):
+            x, y = self.pair(index)
+            if (shapes := [list(x.shape), list(y.shape)]) != expected:
+                raise InputError(f"x and y have shapes {shapes} in sample {index}, and {expected} in sample 0")
+            targets.append(y.copy())
+        return np.stack(targets)
+
+
+class DatasetSplit(Split):
+    x: Samples
+    slow = True
+
+    def drawn(self, indices: Array, draw: Draw) -> tuple[Any, Array]:
+        return self.x.pairs(self.rows_of(indices), draw.seed, draw.epoch)
 
 
 def own_data(function: Callable[..., Any], arguments: Mapping[str, Any], document: Document) -> Data:
     check_names(function, arguments, document, ("data",))
-    returned, key = function(**arguments), ("data", "type")
-    if not isinstance(returned, Mapping) or set(returned) - {"valid"} != {"train"}:
-        raise document.error(key, f"the function must return {EXPECTED}")
-    splits: dict[str, Split] = {}
-    for name, pair in returned.items():
-        try:
-            splits[name] = checked_split(*map(np.asanyarray, pair))
-        except (TypeError, ValueError) as error:
-            raise document.error(key, f"the function must return {EXPECTED}; for {name!r}, {error}") from None
-        require_alike(splits.get("train", splits[name]), splits[name], document, key)
+    returned = function(**arguments)
+    with reading(document, "type"):
+        if isinstance(returned, Dataset | IterableDataset):
+            return Data(*own_split("train", returned).divided(0.1))
+        if not isinstance(returned, Mapping) or set(returned) - {"valid"} != {"train"}:
+            raise InputError(f"the function must return {EXPECTED}")
+        splits = {name: own_split(name, given) for name, given in returned.items()}
+        require_alike(splits["train"], splits.get("valid", splits["train"]))
     return Data(splits["train"], splits.get("valid"))
+
+
+def own_split(name: str, given: Any) -> Split:
+    if isinstance(given, IterableDataset):
+        raise InputError("the trainer draws samples by number; use a de.io.Dataset, or a loop of your own for a stream")
+    if isinstance(given, Dataset):
+        return DatasetSplit(Samples(given), Samples(given).targets())
+    try:
+        return Split(*checked(*map(np.asanyarray, given)))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the function must return {EXPECTED}; for {name!r}, {error}") from None

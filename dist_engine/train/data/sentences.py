@@ -5,60 +5,101 @@ Without a file, the task is to tell which chapter of Python's language reference
 
 import re
 import zlib
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.errors import InputError
 from dist_engine.imperative.lod_tensor import LoDTensor
+from dist_engine.io.text_files import folded, read_lines
 from dist_engine.train.config.document import Document
-from dist_engine.train.config.values import Count, FilePath
+from dist_engine.train.config.values import Count, FilePath, TextEncoding
 from dist_engine.train.data.arrays import HeldOut
 from dist_engine.train.data.encoding import Encoding
-from dist_engine.train.data.splits import Data, Split
-from dist_engine.train.data.text import python_reference, read_file
+from dist_engine.train.data.labels import class_names, class_numbers, listed
+from dist_engine.train.data.splits import Data, Split, reading
+from dist_engine.train.data.text import python_reference
+from dist_engine.train.description import Description
 
 CHAPTERS = ("compound", "debugger", "formatstrings", "specialnames", "string-methods")
-Labelled = list[tuple[str, str]]
+HEADER_WORDS = {"label", "class", "category", "target", "sentiment", "text", "sentence", "message", "review"}
+
+
+class Sentence(NamedTuple):
+    label: str
+    text: str
+    line: int = 0
 
 
 class Sentences(HeldOut):
     train: FilePath | None = None
     vocabulary: Count = 2**16
+    encoding: TextEncoding = "utf-8"
 
     def load(self, document: Document, group: Communicator) -> Data:
-        train = reference_paragraphs() if self.train is None else read_lines(self.train, document, "train")
-        valid = [] if self.valid is None else read_lines(self.valid, document, "valid")
-        classes = sorted({label for label, _ in train})
-        if unseen := {label for label, _ in valid}.difference(classes):
-            raise document.error(("data", "valid"), f"the label {min(unseen)!r} is not in the training file")
-        whole, sizes = self.encoded(train, classes), {"vocabulary": self.vocabulary}
-        if valid:
-            return Data(whole, self.encoded(valid, classes), sizes, encoding=Encoding(classes=classes))
-        return Data(*whole.divided(self.valid_fraction or 0), sizes, encoding=Encoding(classes=classes))
+        with reading(document, "train"):
+            samples = reference_paragraphs() if self.train is None else self.labelled(self.train)
+            classes = class_names(Counter(sample.label for sample in samples).items())
+            if len(classes) > max(len(samples) / 2, 10):
+                raise InputError(f"{self.train} has {len(classes)} labels in {len(samples)} lines. Is the label first?")
+            train, valid = self.encoded(samples, classes, self.train), None
+        if self.valid is None:
+            train, valid = train.divided(self.valid_fraction or 0)
+        else:
+            with reading(document, "valid"):
+                valid = self.encoded(self.labelled(self.valid), classes, self.valid)
+        sizes, notes = {"vocabulary": self.vocabulary, "outputs": max(len(classes), 2)}, [f"classes: {listed(classes)}"]
+        return Data(train, valid, sizes, encoding=Encoding(classes=classes), notes=notes)
 
-    def encoded(self, samples: Labelled, classes: list[str]) -> Split:
-        words = (re.findall(r"\w+", text.casefold()) for _, text in samples)
-        ids = ([zlib.crc32(word.encode()) % self.vocabulary for word in sequence] for sequence in words)
-        return Split(LoDTensor.from_sequences(ids), np.searchsorted(classes, [label for label, _ in samples]))
+    def read(self, path: Path, run: Description, labelled: bool) -> Split:
+        classes = run.encoding.classes or []
+        if labelled:
+            return self.encoded(self.labelled(path), classes, path)
+        lines = [line.partition("\t") for _, line in self.lines(path)]
+        # What stands before a tab is a label if it is one of the classes, or if every line has one.
+        known, all_labelled = class_numbers((line[0] for line in lines), classes), all(line[1] for line in lines)
+        texts = [
+            line[2] if line[1] and (all_labelled or number >= 0) else "".join(line)
+            for line, number in zip(lines, known, strict=True)
+        ]
+        return Split(self.hashed(texts), np.zeros(len(texts)))
+
+    def lines(self, path: Path) -> list[tuple[int, str]]:
+        """With their numbers, and without blank lines and a header."""
+        lines = [(number, line) for number, line in enumerate(read_lines(path, self.encoding), 1) if line.strip()]
+        header = folded(lines[0][1]).replace('"', "").split() if lines and "\t" in lines[0][1] else []
+        return lines[len(header) == 2 and HEADER_WORDS.issuperset(header) :]
+
+    def labelled(self, path: Path) -> list[Sentence]:
+        samples = []
+        for number, line in self.lines(path):
+            label, tab, text = line.partition("\t")
+            if not tab or not (label := label.strip().strip('"')):
+                raise InputError(f"{path}:{number} should be a label, a tab and the text")
+            samples.append(Sentence(label, text, number))
+        if not samples:
+            raise InputError(f"{path} holds no samples")
+        return samples
+
+    def encoded(self, samples: list[Sentence], classes: list[str], path: Path | None) -> Split:
+        numbers = class_numbers((sample.label for sample in samples), classes)
+        if -1 in numbers:
+            label, _, line = samples[numbers.index(-1)]
+            raise InputError(f"{path}:{line}: the label {label!r} is not in the training file")
+        return Split(self.hashed(sample.text for sample in samples), np.array(numbers))
+
+    def hashed(self, texts: Iterable[str]) -> LoDTensor:
+        words = (re.findall(r"\w+", folded(text)) for text in texts)
+        return LoDTensor.from_sequences(
+            [zlib.crc32(word.encode()) % self.vocabulary for word in each] for each in words
+        )
 
 
-def reference_paragraphs() -> Labelled:
+def reference_paragraphs() -> list[Sentence]:
     topics = python_reference()
-    return [(name, text) for name in CHAPTERS for text in dict.fromkeys(topics[name].split("\n\n")) if len(text) > 80]
-
-
-def read_lines(path: Path, document: Document, key: str) -> Labelled:
-    samples = []
-    for number, line in enumerate(read_file(path, document, ("data", key)).splitlines(), 1):
-        try:
-            label, tab, text = line.decode("utf-8-sig").partition("\t")
-        except UnicodeDecodeError:
-            raise document.error(("data", key), f"{path}:{number} is not UTF-8 text. Save it as UTF-8.") from None
-        if tab and label.strip():
-            samples.append((label.strip(), text))
-        elif label.strip() or text.strip():
-            raise document.error(("data", key), f"{path}:{number} should be a label, a tab and the text")
-    if not samples:
-        raise document.error(("data", key), f"{path} holds no samples")
-    return samples
+    paragraphs = ((name, text) for name in CHAPTERS for text in dict.fromkeys(topics[name].split("\n\n")))
+    return [Sentence(name, text) for name, text in paragraphs if len(text) > 80]

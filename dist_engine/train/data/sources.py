@@ -3,12 +3,14 @@
 from dist_engine.train.data.arrays import Arrays
 from dist_engine.train.data.digits import Digits
 from dist_engine.train.data.fashion_mnist import FashionMnist
+from dist_engine.train.data.images import Images
 from dist_engine.train.data.sentences import Sentences
 from dist_engine.train.data.splits import Source
 from dist_engine.train.data.text import Text
 
 SOURCES: dict[str, type[Source]] = {
     "arrays": Arrays,
+    "images": Images,
     "digits": Digits,
     "fashion_mnist": FashionMnist,
     "text": Text,

@@ -1,20 +1,26 @@
 """What the trainer asks of data."""
 
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.errors import InputError
+from dist_engine.io.array_files import read_arrays
 from dist_engine.io.samplers import epoch_order
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.values import Section
 from dist_engine.train.data.encoding import Encoding
+from dist_engine.train.description import Description
 from dist_engine_ops.arrays import Array
 
 FINGERPRINT_BYTES = 64 * 2**20  # Of larger inputs, evenly spaced samples of about this size are read.
+RANDOM_NUMBERS = 4  # For each sample.
 
 
 class Inputs(Protocol):
@@ -25,18 +31,49 @@ class Inputs(Protocol):
     def __getitem__(self, indices: Array, /) -> Any: ...
 
 
+class Draw(NamedTuple):
+    """When samples are drawn for training, and where they stand in the global batch. The rank plays no part."""
+
+    seed: int
+    epoch: int
+    step: int
+    positions: range
+
+    def chances(self) -> Array:
+        """A row of uniform random numbers for each sample."""
+        generator = np.random.default_rng([self.seed, self.step])
+        return generator.random((self.positions.stop, RANDOM_NUMBERS))[self.positions.start :]
+
+
 @dataclass
 class Split:
     x: Inputs
     y: Array
     rows: Array | None = None  # The samples that belong to this split, if not all do.
+    notes: list[str] = field(default_factory=list)  # For the user, about a file that was read for a saved run.
+    slow: ClassVar[bool] = False  # Whether even a small batch is worth making ahead of its step.
 
     def __len__(self) -> int:
         return len(self.y if self.rows is None else self.rows)
 
+    def rows_of(self, indices: Array) -> Array:
+        return indices if self.rows is None else self.rows[indices]
+
     def batch(self, indices: Array) -> tuple[Any, Array]:
-        rows = indices if self.rows is None else self.rows[indices]
+        rows = self.rows_of(indices)
         return self.x[rows], self.y[rows]
+
+    def drawn(self, indices: Array, draw: Draw) -> tuple[Any, Array]:
+        """A batch for training, which may vary at random."""
+        return self.batch(indices)
+
+    def answers(self, output: Array, y: Array) -> Array:
+        """The part of the model's output for a batch that `predict` keeps."""
+        return output
+
+    def names(self) -> list[str] | None:
+        """The file of each sample, where each has its own."""
+        return None
 
     def sample_shape(self) -> list[int]:
         return list(self.batch(np.arange(1))[0].shape[1:])
@@ -47,7 +84,7 @@ class Split:
         if not held_out:
             return self, None
         order = epoch_order(len(self), 0, 0) if shuffled else np.arange(len(self))[::-1]
-        return Split(self.x, self.y, np.sort(order[held_out:])), Split(self.x, self.y, np.sort(order[:held_out]))
+        return replace(self, rows=np.sort(order[held_out:])), replace(self, rows=np.sort(order[:held_out]))
 
     def fingerprint(self) -> int:
         sample_bytes = sum(part.nbytes for part in arrays_of(self.batch(np.arange(1))))
@@ -89,3 +126,25 @@ class Source(Section):
 
     def load(self, document: Document, group: Communicator) -> Data:
         raise NotImplementedError
+
+    def read(self, path: Path, run: Description, labelled: bool) -> Split:
+        """New data for a saved run. By default it is arrays as the model takes them."""
+        x, y = read_arrays(path, labelled)
+        shape, expected = list(x.shape[1:]), run.input.shape
+        if run.input.dtype == "int64":  # Ids, of which a model may take any number.
+            if x.dtype.kind == "f":
+                raise InputError(f"{path}: the model takes integer ids, and x holds {x.dtype}")
+        elif [size for size in shape if size != 1] == [size for size in expected if size != 1]:
+            x = x.reshape(len(x), *expected)
+        else:
+            raise InputError(f"{path}: a sample of x has shape {shape}, and the model was trained on {expected}")
+        return Split(x, y)
+
+
+@contextmanager
+def reading(document: Document, key: str) -> Iterator[None]:
+    """Leads what is wrong with a file with the line of the config that names it."""
+    try:
+        yield
+    except InputError as error:
+        raise document.error(("data", key), str(error)) from None

@@ -1,0 +1,35 @@
+"""Labels and categories, which people spell in more than one way."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from dist_engine.io.text_files import folded
+
+WHOLE_NUMBER = re.compile(r"(-?\d{1,18})(?:[.,]0{0,2})?")
+
+
+def label_key(text: str) -> str:
+    """Letter case and spaces do not matter, and 1.0 is 1."""
+    key = folded(text)
+    return match[1] if (match := WHOLE_NUMBER.fullmatch(key)) else key
+
+
+def class_names(counted: Iterable[tuple[str, int]]) -> list[str]:
+    """The commonest spelling of each label. Numbers come first, by value, then words."""
+    spellings: dict[str, Counter[str]] = {}
+    for text, count in counted:
+        key = label_key(text)
+        spellings.setdefault(key, Counter())[key if WHOLE_NUMBER.fullmatch(key) else text] += count
+    order = sorted(spellings, key=lambda key: (0, int(key), key) if WHOLE_NUMBER.fullmatch(key) else (1, 0, key))
+    return [spellings[key].most_common(1)[0][0] for key in order]
+
+
+def class_numbers(texts: Iterable[str], classes: list[str]) -> list[int]:
+    """-1 for a label that is none of the classes."""
+    numbers = {label_key(name): number for number, name in enumerate(classes)}
+    return [numbers.get(label_key(text), -1) for text in texts]
+
+
+def listed(names: list[str], most: int = 8) -> str:
+    return ", ".join(map(repr, names[:most])) + f" and {len(names) - most:,} more" * (len(names) > most)
