@@ -6,10 +6,12 @@ from dist_engine.train.data.fashion_mnist import FashionMnist
 from dist_engine.train.data.images import Images
 from dist_engine.train.data.sentences import Sentences
 from dist_engine.train.data.splits import Source
+from dist_engine.train.data.table import Table
 from dist_engine.train.data.text import Text
 
 SOURCES: dict[str, type[Source]] = {
     "arrays": Arrays,
+    "table": Table,
     "images": Images,
     "digits": Digits,
     "fashion_mnist": FashionMnist,

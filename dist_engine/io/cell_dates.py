@@ -1,0 +1,64 @@
+"""Dates as people write them, as days since 1970. A time without a zone counts as UTC."""
+
+import math
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Literal
+
+Order = Literal["day_first", "month_first"]
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+TIME = r"(?:(?:T|,? +)(?P<hour>\d\d?)(?P<rest>:\d\d[-+:.\d Z]*?) ?(?P<half>AM|PM|UTC)?)?"
+YEAR = r"(?P<year>\d{4}|\d\d)"
+ISO = re.compile(r"\d{4}-\d\d-\d\d")
+EITHER_ORDER = re.compile(rf"(?!\d\.\d\d?\.\d\d$)(?P<day>\d\d?)([-/.])(?P<month>\d\d?)\2{YEAR}{TIME}", re.IGNORECASE)
+ONE_ORDER = [
+    re.compile(date + TIME, re.IGNORECASE)
+    for date in (
+        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
+        rf"(?P<day>\d\d?)\.?[- ](?P<month>[a-z]{{3,9}})\.?[- ]{YEAR}",
+        r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
+    )
+]
+
+
+def days(text: str, order: Order) -> float:
+    """NaN if it is no date."""
+    try:
+        moment = datetime.fromisoformat(text if ISO.match(text) and not text[-2:].isalpha() else as_iso(text, order))
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() / 86400
+    except ValueError:
+        return math.nan
+
+
+def as_iso(text: str, order: Order) -> str:
+    match = next(filter(None, (form.fullmatch(text) for form in (EITHER_ORDER, *ONE_ORDER))), None)
+    if match is None:
+        raise ValueError(text)
+    year, day, month = int(match["year"]), match["day"], match["month"]
+    if match.re is EITHER_ORDER and order == "month_first":
+        day, month = month, day
+    if len(match["year"]) == 2:
+        year += 1900 if year >= 69 else 2000  # As POSIX has it.
+    number = int(month) if month.isdigit() else [name.startswith(month.lower()) for name in MONTHS].index(True) + 1
+    hour, half = int(match["hour"] or 0), (match["half"] or "").upper()
+    if half in ("AM", "PM"):
+        hour = hour % 12 + 12 * (half == "PM")
+    return f"{year:04}-{number:02}-{int(day):02}T{hour:02}{(match['rest'] or ':00').replace(' ', '')}"
+
+
+def is_date(text: str) -> bool:
+    return not math.isnan(days(text, "day_first")) or not math.isnan(days(text, "month_first"))
+
+
+def shown_order(texts: Iterable[str]) -> Order | None:
+    """That of most of the dates that can be read in only one way."""
+    balance = 0
+    for match in filter(None, map(EITHER_ORDER.fullmatch, texts)):
+        balance += (int(match["day"]) > 12) - (int(match["month"]) > 12)
+    return None if not balance else "day_first" if balance > 0 else "month_first"
+
+
+def first_ambiguous(texts: Iterable[str]) -> str | None:
+    matches = filter(None, map(EITHER_ORDER.fullmatch, texts))
+    return next((match[0] for match in matches if int(match["day"]) != int(match["month"])), None)
