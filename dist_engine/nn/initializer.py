@@ -1,6 +1,9 @@
 """Starting values for parameters."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
@@ -26,13 +29,26 @@ __all__ = [
 
 GAINS = {"relu": math.sqrt(2), "tanh": 5 / 3, "selu": 3 / 4, "sigmoid": 1, "linear": 1, "conv1d": 1, "conv2d": 1}
 
+_skipping = ContextVar("skipping", default=False)
+
+
+@contextmanager
+def skipping_initializers() -> Iterator[None]:
+    """New parameters stay zero, for a model whose weights are about to be loaded."""
+    token = _skipping.set(True)
+    try:
+        yield
+    finally:
+        _skipping.reset(token)
+
 
 class Initializer:
     def values(self, shape: Shape) -> Array:
         raise NotImplementedError
 
     def __call__(self, param: VarBase) -> None:
-        param.set_value(self.values(param.array.shape))
+        if not _skipping.get():
+            param.set_value(self.values(param.array.shape))
 
 
 def fans(shape: Shape) -> tuple[int, int]:
