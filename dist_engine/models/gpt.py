@@ -1,13 +1,22 @@
 """The GPT-2 architecture, with the layer names of its published weights."""
 
 import math
+import os
+from itertools import islice
+from typing import Any, Self
+
+import numpy as np
 
 from dist_engine import nn
 from dist_engine.imperative.errors import user_line
 from dist_engine.imperative.functions.conversion import as_tensor
 from dist_engine.imperative.varbase import VarBase
+from dist_engine.models.generation import KeyValueCache, Sampler, continuation
+from dist_engine.models.gpt_layout import GPTLayout
+from dist_engine.models.published import Published, loaded
 from dist_engine.models.settings import Count, Rate
 from dist_engine.nn.initializer import Normal
+from dist_engine_ops.arrays import Array
 from dist_engine_ops.batch_shapes import split_axis
 from dist_engine_ops.sequences import positions
 
@@ -21,9 +30,12 @@ class SelfAttention(nn.Layer):
         self.c_attn = nn.Linear(width, 3 * width, Normal(std=DEVIATION))
         self.c_proj = nn.Linear(width, width, output_initializer)
 
-    def forward(self, x: VarBase) -> VarBase:
+    def forward(self, x: VarBase, cache: KeyValueCache | None = None) -> VarBase:
         query, key, value = split_axis(self.c_attn(x), axis=2, parts=3 * self.heads).split(3, 2)
-        mixed = nn.functional.scaled_dot_product_attention(query, key, value, None, self.dropout, True, self.training)
+        causal = cache is None or not cache.length  # After its first call a cache gets one token, which sees all.
+        if cache is not None:
+            key, value = cache.extended(key, value)
+        mixed = nn.functional.scaled_dot_product_attention(query, key, value, None, self.dropout, causal, self.training)
         return as_tensor(self.c_proj(mixed.flatten(2)))
 
 
@@ -39,8 +51,8 @@ class Block(nn.Layer):
         )
         self.dropout = nn.Dropout(dropout)
 
-    def forward(self, x: VarBase) -> VarBase:
-        x = x + self.dropout(self.attn(self.ln_1(x)))
+    def forward(self, x: VarBase, cache: KeyValueCache | None = None) -> VarBase:
+        x = x + self.dropout(self.attn(self.ln_1(x), cache))
         return as_tensor(x + self.dropout(self.mlp(self.ln_2(x))))
 
 
@@ -68,6 +80,12 @@ class GPT(nn.Layer):
         self.h = nn.Sequential(*(Block(width, heads, dropout, output_initializer) for _ in range(depth)))
         self.ln_f = nn.LayerNorm(width)
 
+    @classmethod
+    def from_pretrained(cls, name_or_folder: str | os.PathLike[str], *, dropout: float = 0.0) -> Self:
+        """A model of the GPT-2 family as Transformers saves it, in eval mode."""
+        source = Published(name_or_folder, GPTLayout)
+        return loaded(cls, source, source.arguments | {"dropout": dropout})
+
     def forward(self, tokens: VarBase) -> VarBase:
         tokens = as_tensor(tokens)
         if tokens.ndim != 2 or tokens.shape[1] > self.context:
@@ -77,3 +95,38 @@ class GPT(nn.Layer):
             )
         x: VarBase = self.ln_f(self.h(self.dropout(self.wte(tokens) + self.wpe(positions(tokens)))))
         return x.matmul(self.wte.weight, transpose_y=True)
+
+    def generate(
+        self, tokens: Any, length: int, *, temperature: float = 1.0, top_k: int | None = None, seed: int | None = None
+    ) -> VarBase:
+        """Ids [batch, time] followed by `length` sampled ones. A temperature of 0 takes the likeliest each time."""
+        prompt = as_tensor(tokens).numpy()
+        if prompt.ndim != 2 or not prompt.shape[1] or prompt.dtype.kind not in "iu":
+            raise ValueError(
+                f"generate takes ids [batch, time], at least one a row, not {prompt.dtype}{list(prompt.shape)}"
+            )
+        if length < 0:
+            raise ValueError(f"length must be 0 or more, not {length}")
+        steps = continuation(CachedGPT(self, self.context), prompt, Sampler(temperature, top_k, seed))
+        return VarBase(np.column_stack([prompt.astype(np.int64), *islice(steps, length)]))
+
+
+class CachedGPT:
+    """The logits of the token after a text that grows by one token from call to call."""
+
+    def __init__(self, model: GPT, context: int) -> None:
+        self.model, self.context = model, context
+        self.caches: list[KeyValueCache] = []
+
+    def __call__(self, text: Array) -> Array:
+        model, start = self.model, self.caches[0].length if self.caches else 0
+        if 0 < start < self.context:
+            fresh = text[:, -1:]
+        else:
+            # Positions are absolute, so a window that moves voids the cache. It moves seldom, by a quarter at once.
+            fresh, start = text[:, -(self.context - start // 4) :], 0
+            self.caches = [KeyValueCache(self.context) for _ in model.h]
+        x = model.wte(VarBase(fresh)) + model.wpe.weight[start : start + fresh.shape[1]]
+        for block, cache in zip(model.h, self.caches, strict=True):
+            x = block(x, cache)
+        return model.ln_f(x[:, -1]).matmul(model.wte.weight, transpose_y=True).numpy()

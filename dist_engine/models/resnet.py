@@ -1,11 +1,16 @@
-"""A residual network of basic blocks, with the layer names of timm's ResNet."""
+"""A residual network, with the layer names of timm's ResNet."""
 
+import os
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, Self
+
+import numpy as np
 
 from dist_engine import nn
 from dist_engine.imperative.varbase import VarBase
-from dist_engine.models.settings import Count
+from dist_engine.models.published import Published, loaded
+from dist_engine.models.resnet_layout import ResNetLayout
+from dist_engine.models.settings import Count, Positive
 
 
 def convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Layer:
@@ -13,18 +18,55 @@ def convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Lay
     return nn.Conv2D(inputs, outputs, size, stride, size // 2, weight_attr=initializer, bias_attr=False)
 
 
+def shortcut(inputs: int, outputs: int, stride: int) -> nn.Layer:
+    if stride == 1 and inputs == outputs:
+        return nn.Identity()
+    return nn.Sequential(convolution(inputs, outputs, 1, stride), nn.BatchNorm2D(outputs))
+
+
 class BasicBlock(nn.Layer):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
         self.conv1, self.bn1 = convolution(inputs, outputs, 3, stride), nn.BatchNorm2D(outputs)
         self.conv2, self.bn2 = convolution(outputs, outputs, 3), nn.BatchNorm2D(outputs)
-        self.downsample: nn.Layer = nn.Identity()
-        if stride != 1 or inputs != outputs:
-            self.downsample = nn.Sequential(convolution(inputs, outputs, 1, stride), nn.BatchNorm2D(outputs))
+        self.downsample, self.outputs = shortcut(inputs, outputs, stride), outputs
 
     def forward(self, x: VarBase) -> VarBase:
         hidden = nn.functional.relu(self.bn1(self.conv1(x)))
         return nn.functional.relu(self.bn2(self.conv2(hidden)) + self.downsample(x))
+
+
+class Bottleneck(nn.Layer):
+    def __init__(self, inputs: int, width: int, stride: int) -> None:
+        super().__init__()
+        self.outputs = 4 * width
+        self.conv1, self.bn1 = convolution(inputs, width, 1), nn.BatchNorm2D(width)
+        self.conv2, self.bn2 = convolution(width, width, 3, stride), nn.BatchNorm2D(width)
+        self.conv3, self.bn3 = convolution(width, self.outputs, 1), nn.BatchNorm2D(self.outputs)
+        self.downsample = shortcut(inputs, self.outputs, stride)
+
+    def forward(self, x: VarBase) -> VarBase:
+        hidden = nn.functional.relu(self.bn1(self.conv1(x)))
+        hidden = nn.functional.relu(self.bn2(self.conv2(hidden)))
+        return nn.functional.relu(self.bn3(self.conv3(hidden)) + self.downsample(x))
+
+
+class Standardize(nn.Layer):
+    """An image of one channel is spread over all of them."""
+
+    mean: VarBase
+    std: VarBase
+
+    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
+        super().__init__()
+        for name, values in (("mean", mean), ("std", std)):
+            self.register_buffer(name, VarBase(np.array(values, np.float32).reshape(-1, 1, 1)), persistable=False)
+
+    def forward(self, x: VarBase) -> VarBase:
+        return (x - self.mean) / self.std
+
+
+BLOCKS: dict[str, type[BasicBlock | Bottleneck]] = {"basic": BasicBlock, "bottleneck": Bottleneck}
 
 
 class ResNet(nn.Layer):
@@ -32,6 +74,7 @@ class ResNet(nn.Layer):
 
     The "small" stem is one 3x3 convolution. The "imagenet" stem, a 7x7 convolution and max pooling, quarters each side.
     A sample is [channels, height, width], or [height, width] for one channel.
+    With `mean` and `std`, which have an entry for each channel, the model standardises its input first.
     """
 
     def __init__(
@@ -41,6 +84,9 @@ class ResNet(nn.Layer):
         channels: Sequence[Count] = (16, 32, 64),
         blocks: Count | Sequence[Count] = 2,
         stem: Literal["small", "imagenet"] = "small",
+        block: Literal["basic", "bottleneck"] = "basic",
+        mean: Sequence[float] = (),
+        std: Sequence[Positive] = (),
     ) -> None:
         super().__init__()
         depths = list(blocks) if isinstance(blocks, Sequence) else [blocks] * len(channels)
@@ -50,19 +96,37 @@ class ResNet(nn.Layer):
             raise ValueError(f"channels {list(channels)} and blocks {depths} must each have an entry for every stage")
         if stem not in ("small", "imagenet"):
             raise ValueError(f"stem must be 'small' or 'imagenet', not {stem!r}")
-        width = channels[0]
-        self.conv1 = convolution([1, *input_shape][-3], width, *((3, 1) if stem == "small" else (7, 2)))
+        if block not in BLOCKS:
+            raise ValueError(f"block must be 'basic' or 'bottleneck', not {block!r}")
+        width, colours = channels[0], [1, *input_shape][-3]
+        if len(mean) != len(std) or (mean and colours not in (1, len(mean))):
+            raise ValueError(f"mean {list(mean)} and std {list(std)} must each have an entry for {colours} channel(s)")
+        self.standardize = Standardize(mean, std) if mean else nn.Identity()
+        self.conv1 = convolution(len(mean) or colours, width, *((3, 1) if stem == "small" else (7, 2)))
         self.bn1 = nn.BatchNorm2D(width)
         self.maxpool = nn.Identity() if stem == "small" else nn.MaxPool2D(3, 2, 1)
         self.stage_names = [f"layer{number + 1}" for number in range(len(channels))]
         for name, wider, depth in zip(self.stage_names, channels, depths, strict=True):
-            first = BasicBlock(width, wider, 1 if name == "layer1" else 2)
-            self.add_sublayer(name, nn.Sequential(first, *(BasicBlock(wider, wider, 1) for _ in range(depth - 1))))
-            width = wider
+            first = BLOCKS[block](width, wider, 1 if name == "layer1" else 2)
+            width = first.outputs
+            self.add_sublayer(name, nn.Sequential(first, *(BLOCKS[block](width, wider, 1) for _ in range(depth - 1))))
         self.fc = nn.Linear(width, outputs)
 
+    @classmethod
+    def from_pretrained(
+        cls, name_or_folder: str | os.PathLike[str], *, outputs: int | None = None, standardize: bool = False
+    ) -> Self:
+        """One of timm's ResNets, in eval mode. Another number of `outputs` than it has gives it a new head.
+
+        As in timm it takes standardised images or, with `standardize`, pixels from 0 to 1.
+        """
+        source = Published(name_or_folder, ResNetLayout)
+        changes = {} if standardize else {"mean": (), "std": ()}
+        return loaded(cls, source, source.arguments | changes | ({} if outputs is None else {"outputs": outputs}))
+
     def forward(self, x: VarBase) -> VarBase:
-        x = nn.functional.relu(self.maxpool(self.bn1(self.conv1(x[:, None] if x.ndim == 3 else x))))
+        x = self.standardize(x[:, None] if x.ndim == 3 else x)
+        x = nn.functional.relu(self.maxpool(self.bn1(self.conv1(x))))
         for name in self.stage_names:
             x = getattr(self, name)(x)
         logits: VarBase = self.fc(nn.functional.adaptive_avg_pool2d(x, 1).flatten(1))
