@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from dist_engine import nn
 from dist_engine.comm.errors import InputError
 from dist_engine.imperative.serialization import load
+from dist_engine.nn.initializer import skipping_initializers
 from dist_engine.train.checkpoint_files import CheckpointFiles, warn
 from dist_engine.train.checkpoints import decode
 from dist_engine.train.config.document import Document
@@ -46,7 +48,9 @@ class SavedRun:
         kind = anchored(self.config.model.type, MODELS, self.document, key)
         constructor = MODELS.get(kind) or resolve(kind, self.document, key)
         with blaming(self.document, ("model",), "it no longer fits the run's weights: "):
-            model: nn.Layer = constructor(**self.description.arguments).astype(self.config.train.dtype)
+            # A model of the user's may derive state that is not saved from its starting weights.
+            with skipping_initializers() if kind in MODELS else nullcontext():
+                model: nn.Layer = constructor(**self.description.arguments).astype(self.config.train.dtype)
             if odd := weights.keys() ^ model.state_dict().keys():
                 raise ValueError(f"only one of them has {min(odd)}")
             model.set_state_dict(weights)

@@ -4,6 +4,7 @@ import copy
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from dist_engine.train.data.own import own_data
 from dist_engine.train.data.sources import SOURCES
 from dist_engine.train.data.splits import Data, Split
 from dist_engine.train.description import Description, InputDescription
+from dist_engine.train.fine_tuning import freeze, pretrained_model
 from dist_engine.train.metrics import OwnMetrics
 from dist_engine.train.objectives import OBJECTIVES, Objective, OwnLoss, built_in_objective, usual_loss
 
@@ -56,7 +58,7 @@ def build_objective(config: Config, document: Document, usual: str, encoding: En
 
 
 class Task:
-    def __init__(self, settings: Settings, data: Data) -> None:
+    def __init__(self, settings: Settings, data: Data, downloaded: Path | None = None) -> None:
         self.config, self.document, self.data = settings.config, settings.document, data
         usual = usual_loss([split.y for split in data.splits().values()])
         self.config.loss = self.config.loss or usual
@@ -64,7 +66,7 @@ class Task:
         self.metrics = OwnMetrics(self.config, self.document, data.encoding)
         self.arguments: dict[str, Any] = {}  # What SavedRun passes to the constructor to make this model again.
         self._takes_ids = False
-        self.model = self._model()
+        self.model = self._model(downloaded)
         self._try_out()
         sample = self.as_input(data.train.batch(np.arange(1))[0])
         self.description = Description(self.arguments, InputDescription.of(sample), data.encoding, usual)
@@ -90,23 +92,34 @@ class Task:
     def _key_of(self, split: str) -> Key:
         return ("data", split) if self.config.data.arguments.get(split) else ("data", "train")
 
-    def _model(self) -> nn.Layer:
+    def _new_model(self, constructor: Callable[..., Any]) -> Any:
         section, document = self.config.model, self.document
-        constructor = MODELS.get(section.type) or resolve(section.type, document, ("model", "type"))
-        check_names(constructor, section.arguments, document, ("model",))
+        given = section.arguments | ({"pretrained": section.pretrained} if section.pretrained else {})
+        check_names(constructor, given, document, ("model",))
         parameters, sizes = keyword_parameters(constructor)[0], self._sizes()
-        wanted = [name for name in sizes if name in parameters and name not in section.arguments]
-        arguments = {name: sizes[name]() for name in wanted} | section.arguments
+        wanted = [name for name in sizes if name in parameters and name not in given]
+        arguments = {name: sizes[name]() for name in wanted} | given
         for name, parameter in parameters.items():
             if name not in arguments and parameter.default is parameter.empty:
                 raise document.error(("model", name), "this key is required by the model's constructor")
         self.arguments = copy.deepcopy(arguments)
         randomness.seed(self.config.seed)
         with blaming(document, ("model",)):
-            model = constructor(**arguments)
+            return constructor(**arguments)
+
+    def _model(self, downloaded: Path | None) -> nn.Layer:
+        section, document = self.config.model, self.document
+        constructor = MODELS.get(section.type) or resolve(section.type, document, ("model", "type"))
+        if section.pretrained and section.type in MODELS:
+            settings, sizes = Settings(self.config, document), self._sizes()
+            randomness.seed(self.config.seed)
+            model, self.arguments = pretrained_model(constructor, settings, downloaded, sizes, self.data.encoding)
+        else:
+            model = self._new_model(constructor)
         if not isinstance(model, nn.Layer) or all(parameter.stop_gradient for parameter in model.parameters()):
             raise document.error(("model", "type"), "this must give a de.nn.Layer that has parameters to train")
-        self._takes_ids = "vocabulary" in parameters or any(
+        freeze(model, section.freeze, document)
+        self._takes_ids = "vocabulary" in keyword_parameters(constructor)[0] or any(
             isinstance(each, nn.Embedding) for each in model.sublayers(True)
         )
         if self.config.train.sync_batch_norm:

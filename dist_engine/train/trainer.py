@@ -21,6 +21,7 @@ from dist_engine.nn.layer import Layer
 from dist_engine.train import evaluation
 from dist_engine.train.config.loading import Settings, Source, read_document
 from dist_engine.train.data.splits import Split
+from dist_engine.train.fine_tuning import download_on_each_host
 from dist_engine.train.loop import Loop
 from dist_engine.train.progress import Progress, describe_scores
 from dist_engine.train.run_directory import RunDirectory
@@ -58,11 +59,12 @@ class Trainer:
         )
         group.monitor.timeout = settings.config.distributed.timeout
         self._workers = prepare(group, self._wanted_threads())
+        downloaded = download_on_each_host(settings, group)
         data = group.agreeing(lambda: load_data(settings, group))
         self._fingerprint, *others = group.all_gather_object(data.fingerprint())
         if odd := [rank for rank, fingerprint in enumerate(others, 1) if fingerprint != self._fingerprint]:
             raise settings.document.error(("data",), f"{group.monitor.name(odd[0])} has loaded other data than rank 0")
-        self._task = group.agreeing(lambda: Task(settings, data))
+        self._task = group.agreeing(lambda: Task(settings, data, downloaded))
         self._fitted = False
 
     def _wanted_threads(self) -> cores.Threads | None:

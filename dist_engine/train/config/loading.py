@@ -12,8 +12,9 @@ import ruamel.yaml
 from dist_engine import models
 from dist_engine.comm.errors import InputError
 from dist_engine.train.config.document import Document, nearest
+from dist_engine.train.config.pretrained import checked_pretrained
 from dist_engine.train.config.references import anchored
-from dist_engine.train.config.schema import Config, TypedSection
+from dist_engine.train.config.schema import Config, ModelSection, TypedSection
 from dist_engine.train.config.validation import typed_arguments, validated
 from dist_engine.train.data.sources import SOURCES
 from dist_engine.train.objectives import OBJECTIVES
@@ -75,11 +76,14 @@ class Settings:
         return cls(config, document)
 
 
-def checked_model(section: TypedSection, document: Document) -> TypedSection:
+def checked_model(section: ModelSection, document: Document) -> ModelSection:
     kind, arguments = anchored(section.type, MODELS, document, ("model", "type")), section.arguments
     if kind in MODELS:
         arguments = typed_arguments(MODELS[kind], arguments, document, ("model",))
-    return TypedSection(type=kind, **arguments)
+    pretrained = section.pretrained and checked_pretrained(section, kind in MODELS, document)
+    if pretrained:  # The published sizes take the place of the defaults.
+        arguments = {name: arguments[name] for name in section.arguments}
+    return ModelSection(type=kind, pretrained=pretrained or None, freeze=section.freeze, **arguments)
 
 
 def checked_data(section: TypedSection, document: Document) -> TypedSection:

@@ -22,6 +22,11 @@ class TypedSection(Section):
         return self.model_extra or {}
 
 
+class ModelSection(TypedSection):
+    pretrained: str | None = None
+    freeze: list[str] = Field(default_factory=list)
+
+
 class OptimizerSection(Section):
     type: Literal["adamw", "adam", "sgd", "momentum"] = "adamw"
     lr: Positive = 1e-3
@@ -114,7 +119,7 @@ class Config(Section):
     name: str | None = None
     seed: Annotated[int, Number, Field(ge=0, lt=2**63)] = 0
     output: FilePath
-    model: TypedSection
+    model: ModelSection
     data: TypedSection
     loss: str | None = None
     metrics: list[str] = Field(default_factory=list)
