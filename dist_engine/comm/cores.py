@@ -13,6 +13,7 @@ import threadpoolctl
 from dist_engine.comm.communicator import Communicator
 
 THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
+RESERVED = "DIST_ENGINE_RESERVED_CPUS"  # Set for workers on a Ray cluster, whose other cores are for other jobs.
 CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
@@ -46,6 +47,8 @@ def divide_cores(group: Communicator, wanted: Threads | None) -> Threads:
     own, hosts = os.sched_getaffinity(0), group.monitor.hosts
     allowed = group.all_gather_object(own)
     neighbours = [cores for host, cores in zip(hosts, allowed, strict=True) if host == hosts[group.rank]]
+    if wanted is None and RESERVED in os.environ:
+        wanted = Threads(int(os.environ[RESERVED]), "as reserved in Ray")
     threads = wanted or Threads(fair_share(own, neighbours, quota()), f"{len(set().union(*neighbours))} cores allowed")
     threadpoolctl.threadpool_limits(threads.number)
     return threads
