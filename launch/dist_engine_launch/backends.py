@@ -4,11 +4,12 @@ from dist_engine.comm.errors import InputError
 from dist_engine.train.config.schema import DistributedSection
 from dist_engine_launch.backend import Backend
 from dist_engine_launch.mpi_backend import MpiBackend
+from dist_engine_launch.ray_backend import RayBackend
 
 
 def open_backend(options: DistributedSection) -> Backend:
     if options.backend == "ray":
-        raise InputError("the Ray backend is not available")
+        return RayBackend(options)
     if options.address is not None:
         raise InputError("an address is for a Ray cluster; add --backend ray")
     return MpiBackend()

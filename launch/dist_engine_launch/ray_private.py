@@ -1,0 +1,100 @@
+"""A Ray of the launcher's own, which contacts nothing but loopback.
+
+A keeper process starts it, in a session of its own so that signals meant for the launcher miss Ray's daemons. When
+the keeper's input closes, as it does however the launcher ends, it kills all of them and removes their files.
+"""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from dist_engine_launch import processes
+
+LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # Else Ray finds its address by way of a public resolver.
+QUIET = {
+    **LOOPBACK_ONLY,
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",  # That reports are off would itself be reported.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+OBJECT_STORE_BYTES = 2**30  # Ray's default, a third of the memory, is refused where /dev/shm is small.
+
+
+def quiet_settings() -> dict[str, str]:
+    """For a new cluster and its drivers, before they import Ray. The token keeps the host's other users out."""
+    return QUIET | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
+
+
+def quiet_home(folder: Path) -> dict[str, str]:
+    """For Ray's daemons. Without this file in their home, they probe the clouds' metadata addresses."""
+    (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return {"HOME": str(folder)}
+
+
+def short_folder() -> Path:
+    """Ray keeps sockets in it, whose paths may be 107 bytes long. TMPDIR is often too deep for that."""
+    return Path(tempfile.mkdtemp(prefix="de-", dir=os.environ.get("RAY_TMPDIR", "/tmp")))
+
+
+class PrivateRay:
+    def __init__(self, cpus: int) -> None:
+        os.environ.update(quiet_settings())
+        self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115 (closed in close)
+        self._keeper = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(cpus)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            start_new_session=True,
+        )
+
+    def address(self) -> str:
+        """Waits for Ray to start, and raises ChildProcessError if it does not."""
+        assert self._keeper.stdout is not None
+        if not (line := self._keeper.stdout.readline()):
+            self._keeper.wait()
+            self._errors.seek(0)
+            raise ChildProcessError(self._errors.read().strip().rpartition("\n")[2])
+        return str(json.loads(line))
+
+    def close(self) -> None:
+        self._keeper.communicate()
+        self._errors.close()
+
+
+def keep(cpus: int) -> None:
+    processes.adopt_orphans()
+    folder, answer = short_folder(), os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    try:
+        # A new home must not hide packages that were installed with --user.
+        os.environ.setdefault("PYTHONUSERBASE", str(Path.home() / ".local"))
+        os.environ.update(quiet_home(folder))
+        os.chdir(folder)
+        import ray
+
+        started = ray.init(
+            address="local",
+            num_cpus=cpus,
+            object_store_memory=OBJECT_STORE_BYTES,
+            include_dashboard=False,
+            log_to_driver=False,
+            _temp_dir=str(folder),
+        )
+        print(json.dumps(started.address_info["address"]), file=answer, flush=True)  # type: ignore[attr-defined]
+        sys.stdin.read()
+    except Exception as error:
+        print(" ".join(str(error).split()), file=sys.stderr, flush=True)
+    finally:
+        processes.end_children()
+        shutil.rmtree(folder, ignore_errors=True)
+        os._exit(0)  # Ray's own shutdown would wait for the daemons that have just been killed.
+
+
+if __name__ == "__main__":
+    keep(int(sys.argv[1]))
