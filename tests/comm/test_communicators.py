@@ -1,0 +1,102 @@
+"""The one suite, on every kind of communicator. Each class runs it once, as one job."""
+
+import pytest
+
+from comm import suite
+from comm.threads import on_threads
+from dist_engine.comm.communicator import Communicator
+from jobs import ENGINE, read_json, run
+
+
+def run_job(folder, workers, options, *flags, env=None):
+    output = run(ENGINE, "run", "--workers", workers, *options, suite.__file__, folder, *flags, cwd=folder, env=env)
+    return [read_json(folder / f"{rank}.json") for rank in range(workers)], output
+
+
+class Suite:
+    """A subclass gives `run`, which returns each rank's results."""
+
+    transport = None
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def ranks(cls, request, tmp_path_factory):
+        return cls.run(request, tmp_path_factory.mktemp("suite"))
+
+    @pytest.mark.parametrize("case", suite.CASES)
+    def test_case(self, ranks, case):
+        failures = [f"rank {rank}: {results.get(case, 'an earlier case failed')}" for rank, results in enumerate(ranks)]
+        assert all(results.get(case, True) is None for results in ranks), "\n".join(failures)
+
+    def test_transport(self, ranks):
+        assert {results["transport"] for results in ranks} == {self.transport}
+
+
+class TestOneProcess(Suite):
+    transport = "Alone"
+
+    @staticmethod
+    def run(request, folder):
+        return [suite.run_cases(Communicator.alone())]
+
+
+class TestMpiOnTwoRanks(Suite):
+    transport, workers = "MpiTransport", 2
+
+    @classmethod
+    def run(cls, request, folder):
+        return run_job(folder, cls.workers, ["--backend", "mpi"])[0]
+
+
+class TestMpiOnThreeRanks(TestMpiOnTwoRanks):
+    workers = 3
+
+
+class TestRayInSharedMemory(Suite):
+    transport = "SharedMemoryTransport"
+
+    @staticmethod
+    def run(request, folder):
+        return run_job(folder, 3, request.getfixturevalue("ray_cluster").options)[0]
+
+
+class TestRayOnTheObjectStore(Suite):
+    transport = "MailTransport"
+
+    @staticmethod
+    def run(request, folder):
+        ranks, output = run_job(folder, 3, request.getfixturevalue("ray_cluster").options, "--no-room")
+        assert "ranks 0, 1 and 2 cannot share memory ([Errno 27] File too large)" in output
+        return ranks
+
+
+class TestRayOnTwoNodes(Suite):
+    transport = "HierarchicalTransport"
+
+    @staticmethod
+    def run(request, folder):
+        cluster = request.getfixturevalue("ray_cluster")
+        with cluster.second_node(cpus=2):
+            return run_job(folder, 3, cluster.options, env={"OPENBLAS_NUM_THREADS": "2"})[0]
+
+    def test_nodes_of_one_host_are_told_apart(self, ranks):
+        first, second, third = ranks[0]["hosts"]
+        assert first == second != third
+
+
+class OnThreads(Suite):
+    @classmethod
+    def run(cls, request, folder):
+        return on_threads(cls.hosts, lambda group, post: suite.run_cases(group))
+
+
+class TestTwoRanksInSharedMemory(OnThreads):
+    transport, hosts = "SharedMemoryTransport", "aa"
+
+
+class TestFiveRanksInSharedMemory(OnThreads):
+    transport, hosts = "SharedMemoryTransport", "aaaaa"
+
+
+class TestThreeUnevenNodes(OnThreads):
+    transport, hosts = "HierarchicalTransport", "abbbcc"
