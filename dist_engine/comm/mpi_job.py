@@ -1,6 +1,8 @@
 """Joining an MPI job, and making sure that it ends when any rank does."""
 
 import atexit
+import faulthandler
+import importlib
 import os
 import socket
 import sys
@@ -11,7 +13,19 @@ from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.errors import InputError, WorkerLostError
 from dist_engine.comm.failure import report_failure
 from dist_engine.comm.launchers import LIBRARY, OPEN_MPI, OPEN_MPI_LIBRARY, Launcher
-from dist_engine.comm.monitor import Monitor
+from dist_engine.comm.monitor import DEFAULT_TIMEOUT, Monitor
+
+
+def wait_for_every_rank_to_start_mpi() -> None:
+    """The import blocks while holding the interpreter's lock, so only faulthandler's thread can give it a deadline.
+
+    On expiry that prints the stack, in which this function's name is the explanation, and exits.
+    """
+    faulthandler.dump_traceback_later(DEFAULT_TIMEOUT, exit=True, file=2)
+    try:
+        importlib.import_module("mpi4py.MPI")
+    finally:
+        faulthandler.cancel_dump_traceback_later()
 
 
 def load_library(launcher: Launcher | None) -> None:
@@ -19,12 +33,14 @@ def load_library(launcher: Launcher | None) -> None:
         # The mpich package's library, which mpi4py would pick, aborts under this launcher.
         os.environ.setdefault(LIBRARY, OPEN_MPI_LIBRARY)
     try:
-        from mpi4py import MPI
-
-        from dist_engine.comm.mpi import library_name
+        wait_for_every_rank_to_start_mpi()
     except (ImportError, RuntimeError) as error:
         chosen = f" with {LIBRARY}={os.environ[LIBRARY]}" if LIBRARY in os.environ else ""
         raise InputError(f"cannot load MPI{chosen}: {error}\nSet {LIBRARY} to the path of the library.") from None
+    from mpi4py import MPI
+
+    from dist_engine.comm.mpi import library_name
+
     if launcher is not None and (size := MPI.COMM_WORLD.Get_size()) != launcher.size:
         raise InputError(
             f"{launcher.name} started {launcher.size} processes, but the MPI library, {library_name()}, sees "

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from dist_engine.comm.before_joining import abort_on_exception
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.launchers import outside_launcher
 from dist_engine.comm.mpi_job import MpiJob
 
 _world: Communicator | None = None
 _mpi_job: MpiJob | None = None
+abort_on_exception()
 
 
 def world() -> Communicator:

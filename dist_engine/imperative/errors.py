@@ -12,7 +12,7 @@ import dist_engine_ops
 from dist_engine_ops.selected_rows import SelectedRows
 
 ENGINE_FOLDERS = (f"{Path(__file__).parents[1]}/", f"{Path(dist_engine_ops.__file__).parent}/")
-MISUSE = (IndexError, NotImplementedError, TypeError, ValueError)
+MISUSE = (IndexError, NotImplementedError, TypeError, ValueError, OverflowError)
 
 
 def in_engine(frame: FrameType) -> bool:
@@ -40,7 +40,7 @@ def explained(error: Exception, name: str, inputs: Sequence[Any]) -> Exception:
 
 
 def reworded(error: Exception, subject: str) -> Exception:
-    kind = next(kind for kind in MISUSE if isinstance(error, kind))
+    kind = next((kind for kind in MISUSE[:-1] if isinstance(error, kind)), ValueError)
     return kind(f"{subject}: {str(error).strip()}")
 
 

@@ -45,9 +45,6 @@ def rehearsal(function: Any) -> Iterator[None]:
 
     layers = layers_behind(function)
     attributes = [(part, dict(vars(part))) for layer in layers for part in layer.sublayers(include_self=True)]
-    for layer in layers:
-        for buffer in layer.buffers():
-            before_write(buffer)
     try:
         with tracer_mode("write_listeners", (*tracer.write_listeners, before_write)):
             yield

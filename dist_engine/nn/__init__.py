@@ -15,6 +15,7 @@ from dist_engine.nn.layers.normalization import GroupNorm, LayerNorm, RMSNorm
 from dist_engine.nn.layers.pooling import AdaptiveAvgPool2D, AvgPool2D, MaxPool2D
 from dist_engine.nn.layers.recurrent import GRU, LSTM
 from dist_engine.nn.layers.transformer import MultiHeadAttention, TransformerEncoder, TransformerEncoderLayer
+from dist_engine.nn.sync_batch_norm import SyncBatchNorm
 
 __all__ = [
     "GELU",
@@ -57,6 +58,7 @@ __all__ = [
     "SmoothL1Loss",
     "Softmax",
     "Softplus",
+    "SyncBatchNorm",
     "Tanh",
     "TransformerEncoder",
     "TransformerEncoderLayer",

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dist_engine.imperative import inplace
 from dist_engine.imperative.errors import user_line
 from dist_engine.imperative.functions.conversion import as_tensor, integers
 from dist_engine.imperative.varbase import VarBase
@@ -42,8 +43,8 @@ def batch_norm(
 
 
 def track(running: VarBase, observed: Array, momentum: float) -> None:
-    running.array += (1 - momentum) * (observed - running.array)
-    running.version.bump("batch_norm's running statistics")
+    updated = running.array + (1 - momentum) * (observed - running.array)
+    inplace.write(running, "batch_norm's running statistics", ..., updated)
 
 
 def over_last_axes(
