@@ -9,6 +9,7 @@ from parity.recording import FOLDER
 # PaddlePaddle cannot record these on one CPU process.
 TESTED_OTHERWISE = {
     "RMSNorm": "test_definitions.py",
+    "SyncBatchNorm": "../distributed/cases.py",
     "rms_norm": "test_definitions.py",
     "LoDTensor": "test_ragged.py",
     "sequence_pool": "test_ragged.py",

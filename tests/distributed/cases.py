@@ -1,0 +1,406 @@
+"""Data-parallel behaviour against one process on the whole batch. Every worker of a job runs this script.
+
+It runs the cases named in its arguments, or all of them.
+"""
+
+import copy
+import sys
+import tempfile
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+
+import dist_engine as de
+from dist_engine import distributed, nn
+from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.world import adopt, world
+from dist_engine.imperative import storage
+
+distributed.init_parallel_env()
+RANK, WORKERS = distributed.get_rank(), distributed.get_world_size()
+storage.BUCKET_BYTES = 128  # So that even these small models fill several buckets.
+F = nn.functional
+
+
+def rows(count, *key, width=4):
+    return de.to_tensor(np.random.default_rng(key).normal(size=(count, width)))
+
+
+def built(make):
+    de.seed(5)
+    return make().astype("float64")
+
+
+def mlp(width=5):
+    return nn.Sequential(nn.Linear(4, width), nn.Tanh(), nn.Linear(width, width), nn.Tanh(), nn.Linear(width, 2))
+
+
+def energy(output):
+    return (output * output).mean()
+
+
+def gathered(value):
+    distributed.all_gather_object(everyone := [], value)
+    return everyone
+
+
+def alone(function):
+    """The result of `function` in a group of one."""
+    group = world()
+    adopt(Communicator.alone())
+    try:
+        return function()
+    finally:
+        adopt(group)
+
+
+def fit(model, backward, steps=4, optimizer=None):
+    optimizer = optimizer or de.optimizer.AdamW(0.05, parameters=model.parameters(), weight_decay=0.1)
+    for step in range(steps):
+        backward(step)
+        optimizer.step()
+        optimizer.clear_grad()
+    return optimizer
+
+
+def assert_same(state, reference):
+    assert state.keys() == reference.keys()
+    for name, expected in reference.items():
+        got = np.asarray(state[name])
+        np.testing.assert_allclose(got, np.asarray(expected), rtol=0, atol=1e-10, err_msg=name)
+        assert len(set(gathered(got.tobytes()))) == 1, f"the replicas differ in {name}"
+
+
+def compare(make, loss, **options):
+    """Training on `loss(model, rank, step)` equals training one model on its mean over the ranks."""
+    model, reference = de.DataParallel(built(make), **options), built(make)
+    ours = fit(model, lambda step: loss(model, RANK, step).backward())
+    theirs = fit(reference, lambda step: (sum(loss(reference, r, step) for r in range(WORKERS)) / WORKERS).backward())
+    assert_same(model.state_dict(), reference.state_dict())
+    assert_same(ours.state_dict(), theirs.state_dict())
+    return model
+
+
+class Heads(nn.Layer):
+    def __init__(self):
+        self.heads = nn.LayerList(nn.Linear(4, 4) for _ in range(3))
+
+    def forward(self, x, head):
+        return x if head is None else self.heads[head](x)
+
+
+class Scale(nn.Layer):
+    def __init__(self):
+        self.weight = self.create_parameter([1], default_initializer=nn.initializer.Constant(1))
+
+    def forward(self, x):
+        return x * self.weight
+
+
+def case_tensor_collectives():
+    grid = de.to_tensor(np.arange(6.0).reshape(2, 3) * (RANK + 1)).transpose([1, 0])
+    distributed.all_reduce(grid, distributed.ReduceOp.AVG)
+    np.testing.assert_allclose(grid.numpy(), np.arange(6.0).reshape(2, 3).T * (WORKERS + 1) / 2)
+    distributed.broadcast(number := de.to_tensor(RANK), src=WORKERS - 1)
+    assert number.item() == WORKERS - 1
+    distributed.all_gather(parts := [], de.full([RANK], RANK))
+    assert [part.tolist() for part in parts] == [[rank] * rank for rank in range(WORKERS)]
+    distributed.reduce_scatter(own := de.zeros([2]), [de.full([2], 10 * k + RANK) for k in range(WORKERS)])
+    assert own.tolist() == [10 * RANK * WORKERS + sum(range(WORKERS))] * 2
+
+
+def case_wrapping_copies_the_first_ranks_state_and_keeps_its_keys():
+    def make(seed):
+        de.seed(seed)
+        model = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1D(3))
+        model(de.randn([4, 3]))
+        model[0].bias.stop_gradient = True
+        return model
+
+    assert_same(de.DataParallel(make(RANK)).state_dict(), make(0).state_dict())
+
+
+def case_void_hooks_reduce_early_buckets_while_backward_still_runs():
+    model, seen = de.DataParallel(built(mlp), overlap=False), []
+    first, last = model.parameters()[0], model.parameters()[-1]
+    first.register_hook(lambda _: seen.append(last.grad.numpy().tobytes()))
+    energy(model(rows(3, RANK))).backward()
+    assert gathered(seen) == [[last.grad.numpy().tobytes()]] * WORKERS
+    assert np.shares_memory(last.grad.array, last.slot.bucket.gradients)
+
+
+def case_every_option_gives_the_same_result():
+    def halves(gradients, group):
+        for half in np.array_split(gradients, 2):
+            group.all_reduce(half)
+
+    for options in ({}, {"overlap": True}, {"shard_optimizer": True}, {"bucket_hook": halves, "overlap": True}):
+        compare(lambda: mlp(60), lambda model, rank, step: energy(model(rows(3, rank, step))), **options)
+
+
+def case_ranks_swap_heads_and_one_is_never_used():
+    for options in ({}, {"overlap": True}, {"shard_optimizer": True}):
+        model = compare(Heads, lambda model, rank, step: energy(model(rows(3, rank), (rank + step) % 2)), **options)
+        assert np.array_equal(model.state_dict()["heads.2.weight"], built(Heads).heads[2].weight)
+
+
+def case_a_rank_that_uses_no_parameter_still_takes_part():
+    compare(Heads, lambda model, rank, step: energy(model(rows(3, rank), 0 if rank == 1 else None)))
+
+
+def case_tied_frozen_and_thawed_parameters():
+    def make():
+        model = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4), nn.Linear(4, 2))
+        model[2].weight, model[3].weight.stop_gradient = model[0].weight, True
+        return model
+
+    def loss(model, rank, step):
+        model.state_dict()["3.weight"].stop_gradient = step < 2
+        return energy(model(rows(3, rank, step)))
+
+    compare(make, loss)
+
+
+def case_two_wrapped_models_that_ranks_reach_in_different_orders():
+    def loss(pair, rank, step):
+        order = pair if rank % 2 else pair[::-1]
+        return sum(energy(model(rows(3, rank, step))) for model in order)
+
+    models, references = [built(mlp), built(Heads).heads[0]], [built(mlp), built(Heads).heads[0]]
+    wrapped = [de.DataParallel(model) for model in models]
+    fit(nn.LayerList(models), lambda step: loss(wrapped, RANK, step).backward())
+    whole = nn.LayerList(references)
+    fit(whole, lambda step: (sum(loss(references, rank, step) for rank in range(WORKERS)) / WORKERS).backward())
+    assert_same(nn.LayerList(models).state_dict(), whole.state_dict())
+
+
+def case_wrapping_twice_reduces_once():
+    compare(lambda: de.DataParallel(built(mlp)), lambda model, rank, step: energy(model(rows(3, step))))
+
+
+def case_an_optimizer_that_came_first_keeps_its_state():
+    for sharded in (False, True):
+        layer, reference = built(lambda: mlp(60)), built(lambda: mlp(60))
+        groups = [de.optimizer.Adam(0.05, parameters=each.parameters()[::-1]) for each in (layer, reference)]
+        for each, optimizer in zip((layer, reference), groups, strict=True):
+            fit(each, lambda step, each=each: energy(each(rows(3, step))).backward(), 2, optimizer)
+        model = de.DataParallel(layer, shard_optimizer=sharded)
+        for each, optimizer in zip((model, reference), groups, strict=True):
+            fit(each, lambda step, each=each: energy(each(rows(3, step))).backward(), 2, optimizer)
+        assert_same(model.state_dict(), reference.state_dict())
+
+
+def case_accumulation_with_and_without_no_sync():
+    for sharded, local in [(False, True), (False, False), (True, True), (True, False)]:
+        model, reference = de.DataParallel(built(lambda: mlp(60)), shard_optimizer=sharded), built(lambda: mlp(60))
+        clip = nn.ClipGradByGlobalNorm(0.01)
+
+        def accumulate(step, model=model, local=local):
+            with model.no_sync() if local else nullcontext():
+                energy(model(rows(3, RANK, step, 0))).backward()
+            energy(model(rows(3, RANK, step, 1))).backward()
+
+        def whole(step, reference=reference):
+            losses = [energy(reference(rows(3, rank, step, part))) for rank in range(WORKERS) for part in (0, 1)]
+            (sum(losses) / WORKERS).backward()
+
+        for each, backward in ((model, accumulate), (reference, whole)):
+            fit(each, backward, optimizer=de.optimizer.Momentum(1.0, parameters=each.parameters(), grad_clip=clip))
+        assert_same(model.state_dict(), reference.state_dict())
+
+
+def case_a_sharded_optimizer_holds_its_share_of_the_state():
+    model = de.DataParallel(nn.Linear(4, 30_000, bias_attr=False), shard_optimizer=True)
+    optimizer = fit(model, lambda step: energy(model(de.ones([2, 4]))).backward(), 1)
+    held = sum(array.size for arrays in optimizer._state._arrays.values() for array in arrays)
+    assert held == pytest.approx(2 * 120_000 / WORKERS, rel=0.05)
+
+
+def case_recompute_and_py_layers():
+    class Double(de.autograd.PyLayer):
+        forward = staticmethod(lambda ctx, x: x * 2)
+        backward = staticmethod(lambda ctx, grad: grad * 2)
+
+    class Reusing(Heads):
+        def forward(self, x, recomputed):
+            hidden = Double.apply(self.heads[0](x)).tanh()
+            for layer in (self.heads[1], self.heads[2], self.heads[1]):
+                hidden = de.autograd.recompute(layer, hidden) if recomputed else layer(hidden)
+            return self.heads[2](hidden)
+
+    compare(Reusing, lambda model, rank, step: energy(model(rows(3, rank), isinstance(model, de.DataParallel))))
+
+
+def case_functional_grad_does_not_synchronise():
+    def loss(model, rank, step):
+        x = de.to_tensor(rows(3, rank, step), stop_gradient=False)
+        slopes = [de.grad(model(x).sum(), x, create_graph=True)[0] for _ in range(rank + 1)]
+        return energy(slopes[-1]) + energy(model(x))
+
+    compare(mlp, loss)
+
+
+def case_sparse_gradients_equal_dense_ones():
+    model = de.DataParallel(built(lambda: nn.Sequential(nn.Embedding(12, 4, sparse=True), nn.Linear(4, 2))))
+    reference = built(lambda: nn.Sequential(nn.Embedding(12, 4), nn.Linear(4, 2)))
+
+    def loss(each, rank, step):
+        return energy(each(de.to_tensor([rank, step, step, 11])))
+
+    def backward(step):
+        loss(model, RANK, step).backward()
+        assert set(model.parameters()[0].grad.rows) == {*range(WORKERS), step, 11}
+
+    fit(model, backward)
+    fit(reference, lambda step: (sum(loss(reference, rank, step) for rank in range(WORKERS)) / WORKERS).backward())
+    assert_same(model.state_dict(), reference.state_dict())
+
+
+def case_bfloat16_on_the_wire_is_close_and_alike_on_all_ranks():
+    values = [np.random.default_rng(rank).uniform(1, 2, 1001).astype("float32") for rank in range(WORKERS)]
+    values[0][:2], own = (np.inf, np.nan), values[RANK]
+    exact = np.sum(values, axis=0)
+    distributed.bfloat16_hook(own, world())
+    np.testing.assert_allclose(own, exact, rtol=2**-7)
+    assert not (own.view("uint32") & 0xFFFF).any()
+    assert len(set(gathered(own.tobytes()))) == 1
+
+
+def normalised(batch_norm):
+    return nn.Sequential(nn.Linear(4, 5, bias_attr=False), batch_norm(5), nn.Tanh(), nn.Linear(5, 2))
+
+
+def case_streams_of_unequal_length():
+    lengths = [3, 2, *[0] * WORKERS][:WORKERS]
+
+    class Stream(de.io.IterableDataset):
+        def __iter__(self):
+            return (row for step in range(lengths[RANK]) for row in rows(3, RANK, step).numpy())
+
+    model = de.DataParallel(built(lambda: normalised(nn.SyncBatchNorm)))
+    optimizer, reference = (
+        de.optimizer.Adam(0.05, parameters=model.parameters()),
+        built(lambda: normalised(nn.BatchNorm1D)),
+    )
+    for x in distributed.lockstep(de.io.DataLoader(Stream(), batch_size=3)):
+        if x is None:
+            model.synchronize()
+        else:
+            distributed.global_mean((model(x) ** 2).sum(), 2 * len(x)).backward()
+        optimizer.step()
+        optimizer.clear_grad()
+
+    def whole(step):
+        energy(reference(de.concat([rows(3, r, step) for r in range(WORKERS) if step < lengths[r]]))).backward()
+
+    theirs = fit(reference, whole, 3, de.optimizer.Adam(0.05, parameters=reference.parameters()))
+    assert_same(model.state_dict(), reference.state_dict())
+    assert_same(optimizer.state_dict(), theirs.state_dict())
+
+
+def case_tokens_are_weighted_by_count_and_a_masked_rank_adds_nothing():
+    model = de.DataParallel(Scale())
+    tokens, mask = [([4.0], [1.0]), ([0.0] * 3, [1.0] * 3), ([7.0], [0.0])][min(RANK, 2)]
+    loss = distributed.global_mean((model(de.to_tensor(tokens)) * de.to_tensor(mask)).sum(), sum(mask))
+    loss.backward()
+    assert (loss.item(), model.parameters()[0].grad.item()) == pytest.approx((1.0, 1.0))
+    assert distributed.global_mean(de.to_tensor(0.0), 0).item() == 0
+
+
+def sharded_loader(dataset, **options):
+    return de.io.DataLoader(dataset, batch_sampler=de.io.DistributedBatchSampler(dataset, **options))
+
+
+def case_each_pass_is_a_new_order_that_partitions_the_data():
+    loader = sharded_loader(de.io.TensorDataset([np.arange(25)]), batch_size=4, shuffle=True)
+    epochs = [gathered([x.tolist() for (x,) in loader]) for _ in range(2)]
+    assert epochs[0] != epochs[1]
+    for epoch in epochs:
+        assert sorted(index for batches in epoch for batch in batches for index in batch) == list(range(25))
+        assert {len(batches) for batches in epoch} == {len(loader)}
+
+
+class Noisy(de.io.Dataset):
+    def __len__(self):
+        return 7
+
+    def __getitem__(self, index):
+        return index, np.ones(64, "float32"), de.io.sample_generator().random()
+
+
+def case_dropout_and_augmentation_follow_the_sample():
+    def draws():
+        de.seed(3)
+        loader, found = sharded_loader(Noisy(), global_batch_size=6), {}
+        for epoch in range(2):
+            for indices, x, noise in loader:
+                for index, mask, value in zip(indices.tolist(), F.dropout(x).tolist(), noise.tolist(), strict=True):
+                    found[epoch, index] = (tuple(mask), value)
+        return found
+
+    everyone = {key: value for part in gathered(draws()) for key, value in part.items()}
+    assert everyone == alone(draws)
+    assert [len(set(column)) for column in zip(*everyone.values(), strict=True)] == [14, 14]
+    de.seed(3)
+    assert len(set(gathered(F.dropout(de.ones([64])).numpy().tobytes()))) == WORKERS  # With no loader, by rank.
+
+
+def own_loop(steps, folder=None):
+    """Trains in float64 on batches of 12, the last of each epoch with 2 samples."""
+    layers = built(lambda: nn.Sequential(normalised(nn.BatchNorm1D), nn.Dropout(0.3), nn.Linear(2, 2)))
+    model = de.DataParallel(nn.SyncBatchNorm.convert_sync_batchnorm(layers))
+    schedule = de.optimizer.lr.CosineAnnealingDecay(0.05, 20)
+    optimizer = de.optimizer.Momentum(schedule, parameters=model.parameters())
+    loader = sharded_loader(
+        de.io.TensorDataset([rows(38, 1), rows(38, 2, width=2)]), global_batch_size=12, shuffle=True
+    )
+    checkpoints = folder and de.Checkpoints(folder, model=model, optimizer=optimizer, loader=loader)
+    step = checkpoints.restore() if checkpoints else 0
+    while step < steps:
+        for x, y in loader:
+            distributed.global_mean(F.mse_loss(model(x), y, "sum"), y.size).backward()
+            optimizer.step()
+            optimizer.clear_grad()
+            schedule.step()
+            if (step := step + 1) == steps:
+                if checkpoints:
+                    checkpoints.save(step)
+                    assert checkpoints.wait()
+                break
+    return copy.deepcopy(model.state_dict())
+
+
+def case_dropout_and_sync_batch_norm_equal_one_process():
+    assert_same(own_loop(20), alone(lambda: own_loop(20)))
+
+
+def case_an_own_loop_resumes_bit_for_bit_from_a_folder_that_only_the_first_rank_has():
+    with tempfile.TemporaryDirectory() as folder:
+        for steps in (3, 4, 9):
+            resumed = own_loop(steps, folder)
+    for name, expected in own_loop(9).items():
+        assert np.array_equal(resumed[name], expected), name
+
+
+def case_different_models_are_named():
+    with pytest.raises(ValueError, match=r"rank 0 has weight as trainable float32\[2, 3\] where rank 1 has .*\[2, 4\]"):
+        de.DataParallel(nn.Linear(2, 4 if RANK == 1 else 3))
+
+
+def case_a_failed_backward_leaves_the_reducer_usable():
+    model = de.DataParallel(built(mlp))
+    handle = model.parameters()[0].register_hook(lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        energy(model(rows(3, RANK))).backward()
+    handle.remove()
+    model.clear_gradients()
+    energy(model(rows(3, RANK))).backward()
+    assert len(set(gathered(b"".join(each.grad.numpy().tobytes() for each in model.parameters())))) == 1
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or [name for name in globals() if name.startswith("case_")]:
+        globals()[name]()
+        if RANK == 0:
+            print(f"passed {name}")

@@ -1,0 +1,85 @@
+import threading
+
+import numpy as np
+import pytest
+
+import dist_engine as de
+from dist_engine.io import DataLoader, DistributedBatchSampler, TensorDataset
+
+
+class Records(de.io.Dataset):
+    def __init__(self):
+        self.threads = set()
+
+    def __len__(self):
+        return 5
+
+    def __getitem__(self, index):
+        self.threads.add(threading.current_thread())
+        return {"pair": (index, index / 2), "image": np.full((2, 2), index, "uint8"), "name": f"#{index}"}
+
+
+def numbers(loader):
+    return [batch.tolist() for (batch,) in loader]
+
+
+def test_fields_are_stacked_and_keep_their_dtypes():
+    first, _, last = DataLoader(Records(), batch_size=2)
+    assert [(str(field.dtype), field.tolist()) for field in first["pair"]] == [("int64", [0, 1]), ("float32", [0, 0.5])]
+    assert (first["image"].shape, first["image"].dtype, first["name"]) == ([2, 2, 2], "uint8", ["#0", "#1"])
+    assert last["name"] == ["#4"]
+
+
+@pytest.mark.parametrize(("options", "on_this_thread"), [({}, False), ({"use_buffer_reader": False}, True)])
+def test_batches_are_read_ahead_on_another_thread(options, on_this_thread):
+    assert len(list(DataLoader(records := Records(), batch_size=2, drop_last=True, **options))) == 2
+    assert (threading.current_thread() in records.threads) == on_this_thread
+
+
+def test_an_empty_share_has_the_shapes_of_a_full_one():
+    sampler = DistributedBatchSampler(Records(), 2, num_replicas=2, rank=1)
+    _, empty = DataLoader(Records(), batch_sampler=sampler, num_workers=3)
+    assert (empty["image"].shape, empty["pair"][0].shape, empty["name"]) == ([0, 2, 2], [0], [])
+
+
+def test_global_batches_do_not_depend_on_the_workers():
+    def batches(workers):
+        options = {"num_replicas": workers, "shuffle": True, "global_batch_size": 7}
+        shares = [DistributedBatchSampler(range(16), rank=rank, **options) for rank in range(workers)]
+        return [[index for part in parts for index in part] for parts in zip(*shares, strict=True)]
+
+    assert batches(1) == batches(3) == batches(8)
+
+
+def test_shuffling_follows_the_seed_and_changes_each_pass():
+    def passes(seed):
+        de.seed(seed)
+        loader = DataLoader(TensorDataset([de.arange(12)]), batch_size=12, shuffle=True)
+        return numbers(loader), numbers(loader)
+
+    assert passes(1) == passes(1) != passes(2)
+    assert passes(1)[0] != passes(1)[1]
+
+
+def test_a_loader_resumes_within_an_epoch_and_between_epochs():
+    def loader():
+        return DataLoader(TensorDataset([np.arange(6)]), batch_size=2, shuffle=True)
+
+    first, second, third = loader(), loader(), loader()
+    batches = iter(first)
+    next(batches)
+    second.set_state_dict(first.state_dict())
+    assert numbers(second) == numbers(batches)
+    third.set_state_dict(first.state_dict())
+    assert (third.epoch, numbers(third)) == (1, numbers(first))
+
+
+def test_a_stream_is_batched_in_order():
+    class Stream(de.io.IterableDataset):
+        def __iter__(self):
+            return ((number,) for number in range(5))
+
+    assert numbers(DataLoader(Stream(), batch_size=2)) == [[0, 1], [2, 3], [4]]
+    assert numbers(DataLoader(Stream(), batch_size=2, drop_last=True)) == [[0, 1], [2, 3]]
+    with pytest.raises(ValueError, match="decides its own order"):
+        DataLoader(Stream(), shuffle=True)
