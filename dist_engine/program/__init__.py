@@ -4,6 +4,7 @@ from dist_engine.program.concurrency import go
 from dist_engine.program.descriptions import Block, OpDesc, VarDesc
 from dist_engine.program.executor import Executor
 from dist_engine.program.formulas import Formula
+from dist_engine.program.onnx import export_onnx
 from dist_engine.program.program import Program, load
 from dist_engine.program.recording import record
 from dist_engine.program.scope import Scope, current_scope, root_scope
@@ -17,6 +18,7 @@ __all__ = [
     "Scope",
     "VarDesc",
     "current_scope",
+    "export_onnx",
     "go",
     "load",
     "record",
