@@ -6,8 +6,9 @@ BIN := .venv/bin
 run: .venv/installed
 	$(BIN)/dist-engine train digits --workers 2
 
+# The tests start hundreds of processes, each of which would otherwise compile the source again.
 test: .venv/installed-dev
-	$(BIN)/pytest -q
+	env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -q
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -18,6 +19,7 @@ lint: .venv/installed-dev
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q dist_engine ops launch
 	touch $@
 
 .venv/installed-dev: .venv/installed
