@@ -22,7 +22,7 @@ class Solution(nn.Layer):
         self.network = nn.Sequential(nn.Linear(1, 32), nn.Tanh(), nn.Linear(32, 32), nn.Tanh(), nn.Linear(32, 1))
 
     def forward(self, t: de.Tensor) -> de.Tensor:
-        return 1 - t + t * t * self.network(2 * t - 1.5)
+        return 1 - t + (2 * t).tanh().square() * self.network(4 * t - 3)
 
 
 def residual(model: nn.Layer, times: np.ndarray) -> de.Tensor:

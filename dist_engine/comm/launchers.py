@@ -46,9 +46,9 @@ SLURM = Launcher(
 
 
 def outside_launcher() -> Launcher | None:
-    """What started this process as one of several. An mpirun may itself run under srun, so it is asked first."""
-    for launcher in (OPEN_MPI, MPICH, SLURM):
-        interactive_shell = launcher is SLURM and "SLURM_PTY_PORT" in os.environ
-        if launcher.size_variable in os.environ and not interactive_shell:
-            return launcher if launcher.size > 1 else None
-    return None
+    """What started this process as one of several."""
+    # Launchers nest. An mpirun runs under srun, never the other way round, and ours may run under a one-rank mpirun.
+    present = [launcher for launcher in (OPEN_MPI, MPICH) if launcher.size_variable in os.environ]
+    if not present and SLURM.size_variable in os.environ and "SLURM_PTY_PORT" not in os.environ:  # That is a shell.
+        present = [SLURM]
+    return next((launcher for launcher in present if launcher.size > 1), None)

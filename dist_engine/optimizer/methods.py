@@ -69,8 +69,6 @@ class Adam(Optimizer):
         grad_clip: Clip | None = None,
         lazy_mode: bool = False,
     ) -> None:
-        if not (0 <= beta1 < 1 and 0 <= beta2 < 1 and epsilon >= 0):
-            raise ValueError(f"betas must be in [0, 1) and epsilon not negative, not {beta1}, {beta2} and {epsilon}")
         settings = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "lazy_mode": lazy_mode}
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, **settings)
 
@@ -130,8 +128,6 @@ class RMSProp(Optimizer):
         weight_decay: float | None = None,
         grad_clip: Clip | None = None,
     ) -> None:
-        if not (0 <= rho <= 1 and epsilon >= 0 and momentum >= 0):
-            raise ValueError(f"rho must be in [0, 1], epsilon and momentum not negative: {rho}, {epsilon}, {momentum}")
         settings = {"rho": rho, "epsilon": epsilon, "momentum": momentum, "centered": centered}
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, **settings)
 

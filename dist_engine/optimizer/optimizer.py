@@ -49,6 +49,7 @@ class Optimizer:
             raise ValueError(f"learning_rate must be a schedule or a number that is not negative, not {learning_rate}")
         self._learning_rate = learning_rate
         defaults = {"learning_rate": 1.0, "weight_decay": weight_decay, "grad_clip": grad_clip, **settings}
+        check_ranges(defaults)
         self._entries = [entry for group in as_groups(parameters) for entry in self._group_entries(group, defaults)]
         if len({id(entry.parameter) for entry in self._entries}) < len(self._entries):
             raise ValueError("a parameter appears twice in `parameters`")
@@ -75,6 +76,7 @@ class Optimizer:
             raise ValueError(f"a parameter group takes {['params', *defaults]}, not {sorted(unknown)}")
         settings = {name: group.get(name, default) for name, default in defaults.items()}
         settings["weight_decay"] = float(settings["weight_decay"] or 0)
+        check_ranges(settings)
         parameters = list(group["params"])
         if not all(isinstance(parameter, VarBase) and parameter.is_leaf for parameter in parameters):
             raise TypeError("an optimizer's parameters must be leaf tensors, such as layer.parameters()")
@@ -172,6 +174,17 @@ class Optimizer:
             for key in [f"{index}.{name}" for name in self.state_names if step]:
                 if key not in state_dict or list(state_dict[key].shape) != entry.parameter.shape:
                     raise ValueError(f"the state has no {key!r} of shape {entry.parameter.shape}")
+
+
+def check_ranges(settings: Settings) -> None:
+    for name in ("learning_rate", "weight_decay", "epsilon", "momentum", "beta1", "beta2", "rho"):
+        if not (settings.get(name) or 0) >= 0:
+            raise ValueError(f"{name} must not be negative, and is {settings[name]}")
+    for name in ("beta1", "beta2"):
+        if settings.get(name, 0) >= 1:
+            raise ValueError(f"betas must be below 1, and {name} is {settings[name]}")
+    if settings.get("rho", 0) > 1:
+        raise ValueError(f"rho must be at most 1, and is {settings['rho']}")
 
 
 def as_groups(parameters: Iterable[Any] | None) -> list[Mapping[str, Any]]:

@@ -95,6 +95,7 @@ def test_centered_rmsprop_survives_a_steady_gradient():
         (lambda: lr.ReduceOnPlateau(0.1, mode="least"), "min or max"),
         (lambda: lr.LinearWarmup(lr.ReduceOnPlateau(0.1), 2, 0, 0.1), "needs a metric"),
         (lambda: de.optimizer.RMSProp(0.1, rho=2), "rho must be"),
+        (lambda: de.optimizer.Adam(parameters=[{"params": [de.ones([1])], "beta1": 2}]), "beta1 is 2"),
     ],
 )
 def test_bad_settings_are_refused(build, words):
