@@ -66,14 +66,21 @@ class Settings:
     def check(cls, document: Document) -> "Settings":
         config = validated(Config, document.values, document)
         config.output = config.output.expanduser().absolute()
-        config.model = checked_model(config.model, document)
         config.data = checked_data(config.data, document)
+        config.model = checked_model(with_defaults_for_data(config), document)
         if config.loss is not None:
             config.loss = anchored(config.loss, OBJECTIVES, document, ("loss",))
         config.metrics = [anchored(each, (), document, ("metrics", at)) for at, each in enumerate(config.metrics)]
         if config.train.reproducible and config.distributed.wire != "exact":
             raise document.error(("distributed", "wire"), "a reproducible run needs the exact gradients on the wire")
         return cls(config, document)
+
+
+def with_defaults_for_data(config: Config) -> ModelSection:
+    if config.data.type not in SOURCES:
+        return config.model
+    source, model = SOURCES[config.data.type].model_validate(config.data.arguments), dict(config.model)
+    return ModelSection(**source.model_defaults(model) | model)
 
 
 def checked_model(section: ModelSection, document: Document) -> ModelSection:

@@ -1,7 +1,7 @@
 """What the trainer asks of data."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -123,6 +123,10 @@ class Data:
 
 class Source(Section):
     """The keys of one kind of data, and how to load it. Every rank calls `load`."""
+
+    def model_defaults(self, model: Mapping[str, Any]) -> dict[str, Any]:
+        """Defaults that suit this kind of data better than the model's own, given the config's `model` section."""
+        return {}
 
     def load(self, document: Document, group: Communicator) -> Data:
         raise NotImplementedError
