@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,14 +20,23 @@ from dist_engine.io.text_files import folded, opened
 from dist_engine_ops.arrays import Array
 
 MARGIN = 100  # The most rows of titles above a table, or of notes below it.
+MAX_COLUMNS = 50_000
+SPARE_COLUMNS = 8  # For separators at the end of a row, and for cells that should not be there.
+END = "\x03"  # Added as a last row. DuckDB says nothing when an open quotation mark swallows the rest of a file.
 SEPARATORS = ",;\t|"
 NO_DOWNLOADS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 # Cells stay text, and only those that a short row lacks are NULL. Nothing is skipped unseen.
 AS_WRITTEN = (
-    "header=false, all_varchar=true, null_padding=true, nullstr=chr(1), skip=0, comment='', quote='\"', escape='\"', "
+    "header=false, auto_detect=false, null_padding=true, nullstr=chr(1), skip=0, comment='', quote='\"', escape='\"', "
     "parallel=false, hive_partitioning=false"
 )
 TOTAL = re.compile(r"(grand |sub)?totals?:?|(sum|mean|average):?")
+
+
+def reader(width: int, ignore_errors: bool = False) -> str:
+    """SQL that takes a path and a separator."""
+    columns = {f"c{index}": "varchar" for index in range(width)}
+    return f"read_csv(?, delim=?, columns={columns}, ignore_errors={ignore_errors}, {AS_WRITTEN})"
 
 
 def column_key(name: str) -> str:
@@ -98,40 +107,34 @@ class TableFile:
     def load_text(self, wanted: set[str], encoding: str, separator: str | None) -> None:
         with opened(self.path, encoding) as source, self._copy.open("w", encoding="utf-8") as copy:
             shutil.copyfileobj(source, copy)  # DuckDB takes few encodings, and one kind of line end in a file.
-            copy.write("\n")
-        self.separator, at, self.header = self._find_header(wanted, separator)
-        while len(self.header) > 1 and not self.header[-1]:
-            self.header.pop()
-        spare = 8  # Columns for separators at the end of a row, and for cells that should not be there.
-        columns = {f"c{index}": "varchar" for index in range(self._width + spare)}
-        self._database.execute(
-            f"create table cells as from read_csv(?, {AS_WRITTEN}, auto_detect=false, delim=?, columns={columns})",
-            [str(self._copy), self.separator],
-        )
-        self._find_rows(at, len(columns))
+            copy.write(f"\n{END}\n")
+        self.separator, at, names = self._find_header(wanted, separator)
+        self.header = names[: max(index for index, name in enumerate(names) if name) + 1]
+        self._database.execute(f"create table cells as from {reader(len(names))}", [str(self._copy), self.separator])
+        ended = self._fetch(f"c0 is not distinct from '{END}'")
+        if not ended[-1]:
+            self.rows = np.array([len(ended) - 1])
+            raise InputError(f"{self.place(0)} opens a quotation mark that is never closed")
+        self._database.execute(f"delete from cells where rowid = {len(ended) - 1}")
+        self._find_rows(at, len(names))
 
     def _find_header(self, wanted: set[str], given: str | None) -> tuple[str, int, list[str]]:
-        """Decimal commas and titles mislead a sniffer, so the separator is the one that reveals the wanted names."""
-        found, failure = [], None
+        """DuckDB's sniffer gives up on a title above quoted cells. The wanted names tell separator and header."""
+        with self._copy.open(encoding="utf-8") as file:
+            lines = list(islice(file, MARGIN))
+        found = []
         for separator in given or SEPARATORS:
-            try:
-                query = f"from read_csv(?, {AS_WRITTEN}, delim=?, sample_size=2048) limit {MARGIN}"
-                top = self._database.execute(query, [str(self._copy), separator]).fetchall()
-            except optional("duckdb", "tables").InvalidInputException as error:
-                failure = failure or error
-                continue
-            for at, row in enumerate(top):
-                names = [(cell or "").strip() for cell in row]
-                matches, filled = len(wanted & set(map(column_key, names))), sum(map(bool, names))
-                typical = np.median([sum(map(bool, each)) for each in top[at:][:9]])
-                found.append(((matches, filled > max(typical / 2, 1), -at, filled), separator, at, names))
-        best = max(found, key=lambda each: each[0], default=None)
-        if failure and (best is None or not best[0][0]):
-            raise InputError(f"{self.path} is not a CSV file with a header. Is a quotation mark left open?")
-        if best is None or not any(best[3]):
-            raise InputError(f"{self.path} is empty")
-        self._width = len(best[3])
-        return best[1:]
+            width = min(max(line.count(separator) for line in lines), MAX_COLUMNS) + SPARE_COLUMNS
+            query = f"from {reader(width, ignore_errors=True)} limit {MARGIN}"
+            records = self._database.execute(query, [str(self._copy), separator]).fetchall()
+            top = [[(cell or "").strip() for cell in record] for record in records if record[0] != END]
+            filled = [sum(map(bool, names)) for names in top]
+            for at in np.flatnonzero(filled).tolist():
+                matches, is_full = len(wanted & set(map(column_key, top[at]))), 2 * filled[at] > max(filled)
+                found.append(((matches, is_full and filled[at] > 1, -at, filled[at]), separator, at, top[at]))
+        if not found:
+            raise InputError(f"{self.path} is empty, or its first row opens a quotation mark that is never closed")
+        return max(found)[1:]
 
     def _find_rows(self, header_at: int, columns: int) -> None:
         def filled(first: int, stop: int) -> Array:
@@ -177,6 +180,8 @@ class TableFile:
         if self.separator is not None:
             with self._copy.open(encoding="utf-8") as file, suppress(csv.Error):
                 records = csv.reader(file, delimiter=self.separator, skipinitialspace=True)
-                for _ in islice(filter(None, records), int(self.rows[row]), None):
-                    return f"{self.path}:{records.line_num}"
+                for _ in islice(filter(None, records), int(self.rows[row])):
+                    pass
+                empty = list(takewhile(lambda line: line == "\n", file))
+                return f"{self.path}:{records.line_num + len(empty) + 1}"
         return f"{self.path}, row {row + 1} of the data"

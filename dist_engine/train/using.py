@@ -86,6 +86,10 @@ def predict(run: SavedRun, path: Path, output: Path, overrides: Sequence[str], g
     group.on_first_rank(lambda: require_usable(output, path))
     split, _ = group.agreeing(lambda: (read_split(run, path, overrides, False, group), run.model))
     outputs = evaluation.predict(run, split, group)
+    if not (finite := np.isfinite(outputs).reshape(len(outputs), -1).all(1)).all():
+        raise InputError(
+            f"{path}: the output for sample {finite.argmin()} is not finite. Look for NaN or infinity in it."
+        )
     group.on_first_rank(lambda: write(output, run, split, outputs))
     return len(outputs)
 

@@ -10,8 +10,8 @@ WHOLE_NUMBER = re.compile(r"(-?\d{1,18})(?:[.,]0{0,2})?")
 
 
 def label_key(text: str) -> str:
-    """Letter case and spaces do not matter, and 1.0 is 1."""
-    key = folded(text)
+    """Letter case, spaces and a final full stop do not matter, and 1.0 is 1."""
+    key = re.sub(r"(?<=\w)\.$", "", folded(text))
     return match[1] if (match := WHOLE_NUMBER.fullmatch(key)) else key
 
 

@@ -26,7 +26,14 @@ from dist_engine.train.data.text import python_reference
 from dist_engine.train.description import Description
 
 CHAPTERS = ("compound", "debugger", "formatstrings", "specialnames", "string-methods")
-HEADER_WORDS = {"label", "class", "category", "target", "sentiment", "text", "sentence", "message", "review"}
+HEADER_WORDS = ("label", "class", "category", "target", "sentiment"), ("text", "sentence", "message", "review")
+TITLE_LINES = 10
+
+
+class Columns(NamedTuple):
+    label: int
+    text: int
+    width: int
 
 
 class Sentence(NamedTuple):
@@ -59,30 +66,38 @@ class Sentences(HeldOut):
         classes = run.encoding.classes or []
         if labelled:
             return self.encoded(self.labelled(path), classes, path)
-        lines = [line.partition("\t") for _, line in self.lines(path)]
-        # What stands before a tab is a label if it is one of the classes, or if every line has one.
-        known, all_labelled = class_numbers((line[0] for line in lines), classes), all(line[1] for line in lines)
-        texts = [
-            line[2] if line[1] and (all_labelled or number >= 0) else "".join(line)
-            for line, number in zip(lines, known, strict=True)
-        ]
+        lines, columns = self.lines(path)
+        if columns:
+            texts = [picked(line, number, columns, path).text for number, line in lines]
+        else:  # What stands before a tab is a label if it is one of the classes, or if every line has one.
+            parts = [line.partition("\t") for _, line in lines]
+            known, all_labelled = class_numbers((each[0] for each in parts), classes), all(each[1] for each in parts)
+            texts = [
+                each[2] if each[1] and (all_labelled or number >= 0) else "".join(each)
+                for each, number in zip(parts, known, strict=True)
+            ]
         return Split(self.hashed(texts), np.zeros(len(texts)))
 
-    def lines(self, path: Path) -> list[tuple[int, str]]:
-        """With their numbers, and without blank lines and a header."""
+    def lines(self, path: Path) -> tuple[list[tuple[int, str]], Columns | None]:
+        """Those that are not blank, with their numbers. If there is a header: those below it, and its columns."""
         lines = [(number, line) for number, line in enumerate(read_lines(path, self.encoding), 1) if line.strip()]
-        header = folded(lines[0][1]).replace('"', "").split() if lines and "\t" in lines[0][1] else []
-        return lines[len(header) == 2 and HEADER_WORDS.issuperset(header) :]
+        for at, (_, line) in enumerate(lines[:TITLE_LINES]):
+            names = [folded(name).strip('"') for name in line.rstrip().split("\t")]
+            labels, texts = ([names.index(word) for word in words if word in names] for words in HEADER_WORDS)
+            if labels and texts:
+                return lines[at + 1 :], Columns(labels[0], texts[0], len(names))
+        return lines, None
 
     def labelled(self, path: Path) -> list[Sentence]:
-        samples = []
-        for number, line in self.lines(path):
-            label, tab, text = line.partition("\t")
-            if not tab or not (label := label.strip().strip('"')):
-                raise InputError(f"{path}:{number} should be a label, a tab and the text")
-            samples.append(Sentence(label, text, number))
+        lines, columns = self.lines(path)
+        samples = [picked(line, number, columns or Columns(0, 1, 2), path) for number, line in lines]
         if not samples:
             raise InputError(f"{path} holds no samples")
+        for label, text, number in samples:
+            if not label or not text.strip():
+                raise InputError(f"{path}:{number} has no {'text' if label else 'label'}")
+        if not columns and all("\t" in sample.text.strip() for sample in samples):
+            raise InputError(f"{path} has more than two columns. Add a header that names two of them label and text.")
         return samples
 
     def encoded(self, samples: list[Sentence], classes: list[str], path: Path | None) -> Split:
@@ -97,6 +112,13 @@ class Sentences(HeldOut):
         return LoDTensor.from_sequences(
             [zlib.crc32(word.encode()) % self.vocabulary for word in each] for each in words
         )
+
+
+def picked(line: str, number: int, columns: Columns, path: Path) -> Sentence:
+    cells = line.split("\t", columns.width - 1)
+    if len(cells) <= max(columns.label, columns.text):
+        raise InputError(f"{path}:{number} should be a label, a tab and the text")
+    return Sentence(cells[columns.label].strip().strip('"'), cells[columns.text], number)
 
 
 def reference_paragraphs() -> list[Sentence]:

@@ -1,7 +1,7 @@
 """`table`: a CSV, TSV or Parquet file with a header, from whose other columns the `target` is predicted."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -47,6 +47,10 @@ class Table(HeldOut):
     date_order: Order | None = None
     separator: Literal["comma", "semicolon", "tab", "bar", "space"] | None = None
     encoding: TextEncoding = "utf-8"
+
+    def model_defaults(self, model: Mapping[str, Any]) -> dict[str, Any]:
+        """Tables are often small and noisy, and the MLP's own two layers soon learn one by heart."""
+        return {"hidden": [256], "dropout": 0.3} if model["type"] == "mlp" and "hidden" not in model else {}
 
     @contextmanager
     def opened(self, path: Path, wanted: list[str]) -> Iterator[TableValues]:

@@ -24,17 +24,17 @@ def decide(table: TableValues, targets: list[Cells], loss: str | None, asked: st
     if loss == "mse" or asked == "numeric":
         return encoding, f"target {first.name!r} is a quantity"
     (kind, unit), remark = kinds[0], ""
-    if loss != "cross_entropy" and asked is None and kind != "text":
+    if loss not in ("cross_entropy", "binary_cross_entropy") and asked is None and kind != "text":
         values = table.numbers(first, unit, f"{MEND} If these are classes, set loss: cross_entropy.")
         values = values[~np.isnan(values)]
         whole, distinct = not (values % 1).any(), len(np.unique(values))
         few = distinct <= 2 or distinct <= min(MAX_NUMBERED_CLASSES, len(values) / 3)
-        if loss != "binary_cross_entropy" and not (whole and few):
+        if not (whole and few):
             return encoding, f"target {first.name!r} is a quantity" + ". For classes, set loss: cross_entropy" * whole
         remark = ". For a quantity, set loss: mse" * (loss is None)
     present, counts = table.present(first, labels=True), np.bincount(first.codes)
     classes = encoding.classes = class_names((first.texts[code], counts[code]) for code in np.flatnonzero(present))
-    subject = f"{table.table.path}: the target {first.name!r} has {len(classes):,} different labels"
+    subject = f"{table.table.path}: the target {first.name!r} has {len(classes):,} different label(s)"
     if len(classes) < 2 or (loss == "binary_cross_entropy" and len(classes) > 2):
         raise InputError(f"{subject}{f' ({listed(classes)})' * bool(classes)}, and {loss or 'a classifier'} needs 2")
     if len(classes) > max(counts[present].sum() / 2, MAX_NUMBERED_CLASSES):

@@ -1,0 +1,35 @@
+"""Training, evaluating and predicting in this process."""
+
+import csv
+from pathlib import Path
+
+import dist_engine as de
+from dist_engine.comm.world import world
+from dist_engine.train import using
+from dist_engine.train.config.loading import Settings, read_document
+from dist_engine.train.saved_run import SavedRun
+from dist_engine.train.task import load_data
+
+
+def config_of(data, **others):
+    return {"output": "run", "model": {"type": "mlp", "hidden": [8]}, "data": data, "train": {"epochs": 2}, **others}
+
+
+def loaded(data, **others):
+    return load_data(Settings.check(read_document(config_of(data, **others))), world())
+
+
+def trained(data, **others):
+    return de.Trainer(config_of(data, **others), ["train.evaluate_every_steps=1000"]).fit(overwrite=True)
+
+
+def evaluated(path=None):
+    return using.evaluate(SavedRun("run"), path and Path(path), (), world())
+
+
+def predicted(path, *overrides, output="out.csv"):
+    using.predict(SavedRun("run"), Path(path), Path(output), overrides, world())
+    if output.endswith(".csv"):
+        with Path(output).open(encoding="utf-8", newline="") as file:
+            return list(csv.DictReader(file))
+    return None
