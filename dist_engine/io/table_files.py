@@ -113,7 +113,8 @@ class TableFile:
         self._database.execute(f"create table cells as from {reader(len(names))}", [str(self._copy), self.separator])
         ended = self._fetch(f"c0 is not distinct from '{END}'")
         if not ended[-1]:
-            self.rows = np.array([len(ended) - 1])
+            # The row is cut short at that cell, or is absent if the cell is its first.
+            self.rows = np.array([len(ended) - self._fetch(f"c{len(self.header) - 1} is null")[-1]])
             raise InputError(f"{self.place(0)} opens a quotation mark that is never closed")
         self._database.execute(f"delete from cells where rowid = {len(ended) - 1}")
         self._find_rows(at, len(names))

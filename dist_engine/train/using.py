@@ -46,6 +46,8 @@ def read_split(run: SavedRun, path: Path, overrides: Iterable[str], labelled: bo
     split = source_of(run, overrides).read(path, run.description, labelled)
     if not len(split):
         raise InputError(f"{path} holds no samples")
+    if run.config.data.type in ("digits", "fashion_mnist") and (brightest := np.asarray(split.x).max()) > 1:
+        raise InputError(f"{path}: the model was trained on pixels from 0 to 1, and these go up to {brightest}")
     for note in split.notes if group.rank == 0 else ():
         print(f"note: {note}", file=sys.stderr)
     return split

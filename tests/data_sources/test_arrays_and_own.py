@@ -96,6 +96,9 @@ def test_predict_refuses_what_does_not_fit_and_keeps_its_input():
         np.save("x.npy", x)
         with pytest.raises(InputError, match=cause):
             predicted("x.npy")
+    np.save("x.npy", np.full((3, 64), 16))
+    with pytest.raises(InputError, match="pixels from 0 to 1"):
+        predicted("x.npy")
     np.savez("labelled.npz", x=np.zeros((3, 64)), y=[0, 1, 10])
     with pytest.raises(InputError, match="sample 2 has label 10"):
         evaluated("labelled.npz")
