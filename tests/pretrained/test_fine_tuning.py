@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import PIL.Image
 import pytest
 
 import dist_engine as de
@@ -83,3 +84,16 @@ def test_a_users_model_gets_pretrained_and_can_be_frozen(tmp_path):
 def test_a_bad_config_is_refused_with_its_cause(config, override, message):
     with pytest.raises(ValueError, match=message):
         de.Trainer(config, [override])
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_images_reach_the_weights_standardised_once_and_as_published(channels, tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=(4, 32, 32, 1), dtype=np.uint8).repeat(3, 3)
+    pixels[..., 1] //= channels
+    for number, image in enumerate(pixels):
+        (tmp_path / f"photos/{number // 2}").mkdir(parents=True, exist_ok=True)
+        PIL.Image.fromarray(image).save(f"photos/{number // 2}/{number}.png")
+    data = f"data={{type: images, train: photos, valid: photos, resize: 32, channels: {channels}}}"
+    found = de.Trainer("resnet.yaml", [data, "model.outputs=6"]).predict()
+    model = de.models.ResNet.from_pretrained("weights", standardize=True)
+    np.testing.assert_allclose(found, model(de.to_tensor(pixels.transpose(0, 3, 1, 2) / np.float32(255))), atol=1e-4)
