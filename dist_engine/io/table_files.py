@@ -1,10 +1,11 @@
 """The cells of a CSV, TSV or Parquet file, as text. DuckDB reads it; this finds the table among titles and notes."""
 
 import csv
+import difflib
 import glob
 import re
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice, takewhile
@@ -60,7 +61,7 @@ class Cells:
 
 
 @contextmanager
-def open_table(path: Path, wanted: Collection[str], encoding: str, separator: str | None) -> Iterator["TableFile"]:
+def open_table(path: Path, wanted: Sequence[str], encoding: str, separator: str | None) -> Iterator["TableFile"]:
     """The header is the row that names the `wanted` columns, or most of them."""
     duckdb = optional("duckdb", "tables")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".npy", ".npz", ".gz", ".zip"):
@@ -74,7 +75,7 @@ def open_table(path: Path, wanted: Collection[str], encoding: str, separator: st
             if path.suffix.lower() in (".parquet", ".pq"):
                 table.load_parquet()
             else:
-                table.load_text({column_key(name) for name in wanted}, encoding, separator)
+                table.load_text(wanted, encoding, separator)
         except duckdb.Error as error:
             raise InputError(f"cannot read {path}: {brief(error)}") from None
         if not len(table.rows):
@@ -104,12 +105,14 @@ class TableFile:
         self._database.execute(f"create table cells as select {casts} from {source}", path)
         self.rows = np.arange(len(self._fetch("true")))
 
-    def load_text(self, wanted: set[str], encoding: str, separator: str | None) -> None:
+    def load_text(self, wanted: Sequence[str], encoding: str, separator: str | None) -> None:
         with opened(self.path, encoding) as source, self._copy.open("w", encoding="utf-8") as copy:
             shutil.copyfileobj(source, copy)  # DuckDB takes few encodings, and one kind of line end in a file.
             copy.write(f"\n{END}\n")
-        self.separator, at, names = self._find_header(wanted, separator)
+        self.separator, at, names = self._find_header(keys := set(map(column_key, wanted)), separator)
         self.header = names[: max(index for index, name in enumerate(names) if name) + 1]
+        if keys.isdisjoint(map(column_key, names)):
+            raise self.no_column(wanted[0])
         self._database.execute(f"create table cells as from {reader(len(names))}", [str(self._copy), self.separator])
         ended = self._fetch(f"c0 is not distinct from '{END}'")
         if not ended[-1]:
@@ -169,6 +172,12 @@ class TableFile:
     def _fetch(self, expression: str) -> Array:
         values: Array = self._database.execute(f"select {expression} as x from cells").fetchnumpy()["x"]
         return values
+
+    def no_column(self, name: str) -> InputError:
+        names = list(filter(None, self.header))
+        close = difflib.get_close_matches(name, names, 1)
+        offer = f"Did you mean {close[0]!r}?" if close else f"Its header reads {', '.join(names)[:300]!r}."
+        return InputError(f"{self.path} has no column {name!r}. {offer}")
 
     def cells(self, index: int) -> Cells:
         distinct: dict[str, int] = {}

@@ -1,6 +1,5 @@
 """What a table's cells mean: numbers, dates or text. A bad or ambiguous cell is refused with its row."""
 
-import difflib
 import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -45,11 +44,8 @@ class TableValues:
             self.columns.setdefault(column_key(name), []).append(index)
 
     def cells(self, name: str) -> Cells:
-        found, names = self.columns.get(column_key(name), []), [each for each in self.table.header if each]
-        if not found:
-            close = difflib.get_close_matches(name, names, 1)
-            offer = f"Did you mean {close[0]!r}?" if close else f"Its header is: {', '.join(names)[:300]}"
-            raise InputError(f"{self.table.path} has no column {name!r}. {offer}")
+        if not (found := self.columns.get(column_key(name), [])):
+            raise self.table.no_column(name)
         if len(found) > 1:
             places = f"columns {found[0] + 1} and {found[1] + 1}"
             raise InputError(f"{self.table.path}: {places} are both named {name!r}. Rename one of them.")

@@ -15,6 +15,9 @@ class BackendName(enum.StrEnum):
 
 ConfigArgument = Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file, or a shipped config's name.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY.PATH=VALUE]...", help="Changes to the config.")]
+ReadingOverrides = Annotated[
+    list[str] | None, typer.Argument(metavar="[data.KEY=VALUE]...", help="How DATA was saved.")
+]
 Workers = Annotated[
     int | None, typer.Option(min=1, help="How many workers to start. Leave it out under mpirun or srun.")
 ]

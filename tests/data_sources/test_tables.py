@@ -135,6 +135,7 @@ def test_integer_targets_are_decided_aloud_and_loss_settles_it():
     data = table(CLEAN, target="rooms")
     assert data.encoding.classes == list("0123") and "set loss: mse" in data.notes[-1]
     assert table(CLEAN, "mse", target="rooms").encoding.classes is None
+    assert table("x,kind\n1,0.000000\n2,1.000e+00\n3,1.0\n4,1\n").encoding.classes == ["0", "1"]
     counts = "x,kind\n" + "".join(f"{n % 2},{n % 12}\n" for n in range(30))
     assert "quantity. For classes" in table(counts).notes[-1]
     assert table(counts, "cross_entropy").encoding.classes == list(map(str, range(12)))

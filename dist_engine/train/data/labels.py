@@ -7,11 +7,14 @@ from collections.abc import Iterable
 from dist_engine.io.text_files import folded
 
 WHOLE_NUMBER = re.compile(r"(-?\d{1,18})(?:[.,]0{0,2})?")
+WRITTEN_BY_PROGRAM = re.compile(r"-?\d{1,9}\.(?:0{4,}|\d+e\+0\d)")  # As by %f, or by numpy.savetxt.
 
 
 def label_key(text: str) -> str:
     """Letter case, spaces and a final full stop do not matter, and 1.0 is 1."""
     key = re.sub(r"(?<=\w)\.$", "", folded(text))
+    if WRITTEN_BY_PROGRAM.fullmatch(key) and float(key).is_integer():
+        return str(int(float(key)))
     return match[1] if (match := WHOLE_NUMBER.fullmatch(key)) else key
 
 

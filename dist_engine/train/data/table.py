@@ -72,7 +72,7 @@ class Table(HeldOut):
         for role in ("ignore", "categorical", "numeric"):
             for name in getattr(self, role):
                 if column_key(name) not in table.columns:
-                    table.cells(name)  # It raises, and offers the nearest name.
+                    raise table.table.no_column(name)
                 if asked.setdefault(column_key(name), role) != role:
                     raise InputError(f"column {name!r} is in both data.{asked[column_key(name)]} and data.{role}")
         return asked

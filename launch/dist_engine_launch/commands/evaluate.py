@@ -11,15 +11,14 @@ from dist_engine.distributed.environment import prepared_world
 from dist_engine.train import using
 from dist_engine.train.run_directory import strict_json
 from dist_engine.train.saved_run import SavedRun
+from dist_engine_launch.options import ReadingOverrides
 from dist_engine_launch.worker import as_rank
 
 
 def evaluate(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run directory.")],
     data: Annotated[Path | None, typer.Argument(metavar="[DATA]", help="By default, its validation data.")] = None,
-    overrides: Annotated[
-        list[str] | None, typer.Argument(metavar="[data.KEY=VALUE]...", help="How DATA was saved.")
-    ] = None,
+    overrides: ReadingOverrides = None,
     best: Annotated[bool, typer.Option("--best", help="Use the weights that validated best.")] = False,
 ) -> None:
     """Score a trained model on labelled data, and print the scores as JSON."""

@@ -10,6 +10,7 @@ from dist_engine.comm.world import world
 from dist_engine.distributed.environment import counted, prepared_world
 from dist_engine.train import using
 from dist_engine.train.saved_run import SavedRun
+from dist_engine_launch.options import ReadingOverrides
 from dist_engine_launch.worker import as_rank
 
 
@@ -17,9 +18,7 @@ def predict(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run directory.")],
     data: Annotated[Path, typer.Argument(metavar="DATA", help="Data of the kind that it was trained on.")],
     output: Annotated[Path, typer.Option(metavar="FILE", help="A .csv of predictions, or an .npy of raw outputs.")],
-    overrides: Annotated[
-        list[str] | None, typer.Argument(metavar="[data.KEY=VALUE]...", help="How DATA was saved.")
-    ] = None,
+    overrides: ReadingOverrides = None,
     best: Annotated[bool, typer.Option("--best", help="Use the weights that validated best.")] = False,
 ) -> None:
     """Write a trained model's prediction for each sample, in order. The data needs no targets."""
