@@ -15,6 +15,7 @@ from dist_engine.imperative.serialization import load, save
 from dist_engine.nn.parameter import ParamAttr
 from dist_engine.program.concurrency import go
 from dist_engine.tensor import *  # noqa: F403 (its __all__ is the list)
+from dist_engine.train.callbacks import Callback, RunState
 from dist_engine.train.checkpoints import Checkpoints
 from dist_engine_ops.selected_rows import SelectedRows
 
@@ -22,11 +23,13 @@ if TYPE_CHECKING:
     from dist_engine.train.trainer import Trainer
 
 __all__ = [
+    "Callback",
     "Checkpoints",
     "DataParallel",
     "LoDTensor",
     "ParamAttr",
     "Place",
+    "RunState",
     "SelectedRows",
     "Trainer",
     "alive_var_names",

@@ -4,6 +4,12 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from dist_engine.train.early_stopping import Watch
+
+BEST = "best."  # Leads the names of the weights that early stopping keeps.
+
 
 @dataclasses.dataclass
 class History:
@@ -15,12 +21,18 @@ class History:
     items: int = 0
     valid: dict[str, float] | None = None  # Of the weights at this step, if they have been evaluated.
     best: dict[str, float] | None = None  # The step and scores of best.safetensors.
+    stop_request: str | None = None  # The reason that a callback gave for finishing at this step.
+    watch: Watch = dataclasses.field(default_factory=Watch)
 
     def state_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        watch = dict(vars(self.watch))
+        weights = {f"{BEST}{name}": array for name, array in watch.pop("weights").items()}
+        return {**vars(self), "watch": watch, **weights}
 
     def set_state_dict(self, state: Mapping[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({key: value for key, value in state.items() if not key.startswith(BEST)})
+        weights = {key.removeprefix(BEST): np.array(value) for key, value in state.items() if key.startswith(BEST)}
+        self.watch = Watch(**state.get("watch", {}), weights=weights)
 
     def is_best(self, metric: str | None) -> bool:
         if metric is None or self.valid is None or self.valid[metric] != self.valid[metric]:

@@ -8,13 +8,16 @@ from dist_engine.comm.errors import RunError, name_ranks
 from dist_engine.distributed.replicas import average_buffers, require_same_parameters
 from dist_engine.imperative.serialization import save
 from dist_engine.train.batches import Batches, Work
+from dist_engine.train.callbacks import Callback, RunState
 from dist_engine.train.checkpoint_files import warn
 from dist_engine.train.checkpoints import Checkpoints
-from dist_engine.train.evaluation import InterruptedEvaluationError, evaluate
+from dist_engine.train.ending import Ending
+from dist_engine.train.evaluation import InterruptedEvaluationError
 from dist_engine.train.gradients import Gradients, Outcome, ReproducibleGradients
 from dist_engine.train.history import History
 from dist_engine.train.optimization import build_optimizer, build_schedule
 from dist_engine.train.progress import Progress, describe_scores
+from dist_engine.train.report.reporter import Reporter
 from dist_engine.train.run_directory import RunDirectory
 from dist_engine.train.stop_signals import request_stop, stop_reason
 from dist_engine.train.task import Task
@@ -25,14 +28,11 @@ def due(step: int, every: int | None) -> bool:
 
 
 class Loop:
-    def __init__(self, task: Task, group: Communicator, directory: RunDirectory, progress: Progress) -> None:
-        self.task, self.config, self.group, self.directory, self.progress = (
-            task,
-            task.config,
-            group,
-            directory,
-            progress,
-        )
+    def __init__(
+        self, task: Task, group: Communicator, directory: RunDirectory, progress: Progress, callbacks: list[Callback]
+    ) -> None:
+        self.task, self.config, self.group, self.directory = task, task.config, group, directory
+        self.progress, self.callbacks = progress, callbacks
         self.batches, self.history = Batches(task, group.rank, group.size), History()
         self.gradients = (ReproducibleGradients if self.config.train.reproducible else Gradients)(task, group)
         self.optimizer = build_optimizer(self.config.optimizer, task.model)
@@ -41,46 +41,78 @@ class Loop:
         self.checkpoints = Checkpoints(
             directory.path / "checkpoints", self.config.checkpoint.keep, random=False, **parts
         )
+        self.state = RunState(task.model, directory.path, group.rank, group.size, self.batches.total)
+        self.reporter = Reporter(task, group, directory, progress)
         self._deadline = self._saved_at = self._reported_at = self._announced_at = time.monotonic()
         self._samples = 0
 
+    def restore(self) -> int:
+        """Load the newest checkpoint and return its step. It comes before `run`."""
+        step = self.checkpoints.restore()
+        self.ending = Ending(self.task, self.history, self.state, self.group)
+        self.state.step, self.state.epoch = step, self._epoch()
+        return step
+
     def run(self, stop_after: int | None, deadline: float) -> bool:
         """Train to the end, or until a stop is asked for. Returns whether it got to the end."""
-        self._deadline, history = deadline, self.history
-        history.total_steps = self.batches.total
+        self._deadline, self.history.total_steps = deadline, self.batches.total
+        for callback in self.callbacks:
+            callback.on_start(self.state)
         try:
-            self._report()
-            if stop_after is not None and stop_after <= history.step < self.batches.total:
-                return False
-            for work in self.batches.after(history.step):
-                stopping, saving = self._step(work).votes
-                self._report()
-                if work.step < self.batches.total and (stopping or work.step == stop_after):
-                    return False
-                if work.step < self.batches.total and (saving or due(work.step, self.config.checkpoint.every_steps)):
-                    self.save_checkpoint()
+            with self.reporter.layers.listening():
+                self._train(stop_after or self.batches.total)
+                self.ending.share_requests()
+                if self.ending.reached and self.history.valid is None:
+                    self.history.reported = False  # A run that is cut short ends with an evaluation all the same.
+                    self._report()
         except InterruptedEvaluationError:
             return False
-        return True
+        return self.ending.reached
+
+    def _train(self, last_step: int) -> None:
+        self._report()
+        if self.ending.reached or self.history.step >= last_step:
+            return
+        for work in self.reporter.clock.loading(self.batches.after(self.history.step)):
+            with self.reporter.clock.stepping():
+                stopping, saving, finishing = self._step(work).votes
+            if finishing:
+                return
+            for callback in self.callbacks:
+                callback.after_step(self.state)
+            self._report()
+            if stopping or work.step == last_step or self.ending.reached:
+                return
+            if saving or due(work.step, self.config.checkpoint.every_steps):
+                self.save_checkpoint()
 
     def _step(self, work: Work) -> Outcome:
-        interval = self.config.checkpoint.every_seconds
+        interval, history, state = self.config.checkpoint.every_seconds, self.history, self.state
         time_to_save = interval is not None and time.monotonic() - self._saved_at > interval
-        outcome, history = self.gradients.compute(work, [self._wants_stop(), time_to_save]), self.history
+        outcome = self.gradients.compute(work, [self._wants_stop(), time_to_save, self.ending.asked])
+        if outcome.votes[-1]:  # A callback asked to finish at the step before. This one has only carried its vote.
+            self.gradients.buffers.undo()
+            self.optimizer.clear_grad()
+            return outcome
         self.schedule.step(work.step - 1)
+        state.lr, state.loss = self.schedule(), None
         if outcome.finite_gradient and not outcome.bad_ranks:
-            self.optimizer.set_lr(self.schedule())
+            self.optimizer.set_lr(state.lr)
             self.optimizer.step()
             history.loss_sum, history.items = history.loss_sum + outcome.loss_sum, history.items + outcome.items
-            self.progress.advance(work.step, self.batches.total, work.samples, outcome.loss_sum / max(outcome.items, 1))
+            state.loss = outcome.loss_sum / max(outcome.items, 1)
+            self.progress.advance(work.step, self.batches.total, work.samples, state.loss)
         else:
             self._refuse_step(work.step, outcome)
         self.optimizer.clear_grad()
         history.step, history.reported, history.valid = work.step, False, None
-        self._samples += work.samples
+        state.step, state.epoch, self._samples = work.step, self._epoch(), self._samples + work.samples
         if due(work.step, self.config.distributed.compare_every_steps):
             self._compare_replicas()
         return outcome
+
+    def _epoch(self) -> int:
+        return -(-self.history.step // self.batches.per_epoch)
 
     def _wants_stop(self) -> bool:
         if time.monotonic() > self._deadline:
@@ -107,19 +139,16 @@ class Loop:
 
     def _report(self) -> None:
         """Evaluate and write metrics, if either is due at this step and has not been done."""
-        history, train, last = self.history, self.config.train, self.history.step >= self.batches.total
+        history, train, last = self.history, self.config.train, self.ending.reached
         if history.reported:
             return
         evaluating = last or due(history.step, train.evaluate_every_steps or self.batches.per_epoch)
         if evaluating or due(history.step, train.log_every_steps):
             record = self._training_record()
             if evaluating and self.task.data.valid is not None:
-                record["valid"] = history.valid = evaluate(
-                    self.task, self.task.data.valid, self.group, self._wants_stop
-                )
+                record["valid"] = history.valid = self.reporter.evaluate(history.step, self._wants_stop)
                 self._after_evaluation(record)
-            if self.group.rank == 0:
-                self.directory.add_metrics(record)
+            self.reporter.add(record)
             history.loss_sum, history.items, self._samples, self._reported_at = 0.0, 0, 0, time.monotonic()
         history.reported = True
 
@@ -128,7 +157,7 @@ class Loop:
         self.schedule.step(history.step - 1)
         return {
             "step": history.step,
-            "epoch": -(-history.step // self.batches.per_epoch),
+            "epoch": self._epoch(),
             "loss": history.loss_sum / history.items if history.items else None,
             "lr": self.schedule(),
             "samples_per_second": round(self._samples / (time.monotonic() - self._reported_at), 1),
@@ -145,6 +174,10 @@ class Loop:
         if time.monotonic() - self._announced_at > 1:  # Tiny epochs would flood the screen.
             self.progress.say(f"epoch {record['epoch']}  step {history.step}  valid {describe_scores(record['valid'])}")
             self._announced_at = time.monotonic()
+        self.ending.early_stopping.observe(history.step, record["valid"], self.task.model)
+        for callback in self.callbacks:
+            callback.after_evaluation(self.state, dict(record["valid"]))
+        self.ending.share_requests()
 
     def save_weights(self, name: str) -> None:
         average_buffers(self.task.model, self.group)
@@ -153,5 +186,6 @@ class Loop:
 
     def save_checkpoint(self) -> None:
         self._compare_replicas()  # Rank 0's weights are saved, so they had better be everyone's.
+        self.ending.share_requests()  # Else a run resumed from here would not know of them.
         self.checkpoints.save(self.history.step)
         self._saved_at = time.monotonic()

@@ -32,8 +32,9 @@ FILES = (
     "best.safetensors",
     "model.json",
     "tokenizer.json",
+    "report.html",
 )
-FOLDERS = ("checkpoints", "logs")
+FOLDERS = ("checkpoints", "logs", "tensorboard")
 LOCK_SECONDS = 3.0  # The workers of a launcher that was just killed may take a moment to go.
 CHOICES = "Pass --overwrite to replace it, or set another output."
 
@@ -50,7 +51,7 @@ class RunDirectory:
         self.path = path
         self._lock: IO[bytes] | None = None
         self._log: logging.Handler | None = None
-        self._metrics: list[str] = []
+        self.metrics: list[str] = []  # The lines of metrics.jsonl.
         self._metrics_intact = False
 
     def read_json(self, name: str) -> dict[str, Any]:
@@ -121,27 +122,32 @@ class RunDirectory:
 
     def begin(self, config: Config, workers: list[dict[str, Any]], reported_step: int) -> None:
         """Metrics after `reported_step` are dropped, as those steps will be run again."""
-        (self.path / "summary.json").unlink(missing_ok=True)
+        for name in ("summary.json", "report.html"):
+            (self.path / name).unlink(missing_ok=True)
         write_atomically(self.path / "config.yaml", as_yaml(config).encode())
         self.write_json("workers.json", workers)
         path = self.path / "metrics.jsonl"
         for line in path.read_text(errors="replace").splitlines() if path.exists() else ():
             with contextlib.suppress(ValueError, KeyError, TypeError):  # A crash can leave half a line.
-                self._metrics += [f"{line}\n"] * (json.loads(line)["step"] <= reported_step)
+                self.metrics += [f"{line}\n"] * (json.loads(line)["step"] <= reported_step)
         self._rewrite_metrics()
 
     def _rewrite_metrics(self) -> None:
-        write_atomically(self.path / "metrics.jsonl", "".join(self._metrics).encode())
+        write_atomically(self.path / "metrics.jsonl", "".join(self.metrics).encode())
         self._metrics_intact = True
 
     def add_metrics(self, record: Mapping[str, Any]) -> None:
         """A full disk does not end the run here. The file is written whole once there is room again."""
-        self._metrics.append(f"{json.dumps(strict_json(record))}\n")
+        amended = bool(self.metrics) and (last := json.loads(self.metrics[-1]))["step"] == record["step"]
+        if amended:  # A step that was logged has turned out to be the last, and has been evaluated.
+            record = {**record, **last}
+            self.metrics.pop()
+        self.metrics.append(f"{json.dumps(strict_json(record))}\n")
         try:
-            if not self._metrics_intact:
+            if amended or not self._metrics_intact:
                 return self._rewrite_metrics()
             with (self.path / "metrics.jsonl").open("a") as file:
-                file.write(self._metrics[-1])
+                file.write(self.metrics[-1])
         except OSError as error:
             if self._metrics_intact:
                 warn(f"could not write {self.path / 'metrics.jsonl'}: {error.strerror}")

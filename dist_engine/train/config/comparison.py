@@ -6,7 +6,8 @@ from typing import Any
 from dist_engine.train.config.schema import Config
 
 FREE_KEYS: dict[str, Any] = {
-    **dict.fromkeys(["name", "output", "metrics", "checkpoint", "distributed"], True),
+    **dict.fromkeys(["name", "output", "metrics", "callbacks", "early_stopping", "report"], True),
+    **dict.fromkeys(["checkpoint", "distributed"], True),
     "train": {"epochs", "max_steps", "time_limit", "on_non_finite", "log_every_steps", "evaluate_every_steps"},
 }
 # Files may move. What they hold is compared by its fingerprint.

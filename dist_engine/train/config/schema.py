@@ -100,6 +100,34 @@ class CheckpointSection(Section):
     best: Literal["loss", "accuracy", "rmse"] | None = "loss"
 
 
+class EarlyStoppingSection(Section):
+    metric: str = "loss"
+    mode: Literal["min", "max"] | None = None
+    patience: Count | None = None
+    min_delta: NotNegative = 0.0
+    target: Annotated[float, Number] | None = None
+    restore_best: bool = False
+
+    @property
+    def enabled(self) -> bool:
+        return self.patience is not None or self.target is not None or self.restore_best
+
+    @property
+    def maximizes(self) -> bool:
+        return self.metric == "accuracy" if self.mode is None else self.mode == "max"
+
+    @model_validator(mode="after")
+    def check_that_it_acts(self) -> Self:
+        if not self.enabled and (self.metric != "loss" or self.mode or self.min_delta):
+            raise ValueError("give patience, target or restore_best, without which it does nothing")
+        return self
+
+
+class ReportSection(Section):
+    html: bool = True
+    tensorboard: bool = False
+
+
 class DistributedSection(Section):
     backend: Literal["mpi", "ray"] = "mpi"
     workers: Count = 1
@@ -123,8 +151,11 @@ class Config(Section):
     data: TypedSection
     loss: str | None = None
     metrics: list[str] = Field(default_factory=list)
+    callbacks: list[str] = Field(default_factory=list)
     optimizer: OptimizerSection = Field(default_factory=OptimizerSection)
     schedule: ScheduleSection = Field(default_factory=ScheduleSection)
     train: TrainSection
+    early_stopping: EarlyStoppingSection = Field(default_factory=EarlyStoppingSection)
+    report: ReportSection = Field(default_factory=ReportSection)
     checkpoint: CheckpointSection = Field(default_factory=CheckpointSection)
     distributed: DistributedSection = Field(default_factory=DistributedSection)

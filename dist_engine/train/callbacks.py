@@ -1,0 +1,54 @@
+"""The user's code at four points of a run. These signatures are public."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dist_engine.nn.layer import Layer
+
+
+@dataclass
+class RunState:
+    """What a callback is told. But for `rank`, it is the same on every worker."""
+
+    model: Layer
+    output: Path
+    rank: int
+    workers: int
+    total_steps: int
+    step: int = 0
+    epoch: int = 0
+    lr: float | None = None
+    loss: float | None = None  # The mean over the latest global batch. None before any, and for a skipped step.
+    _request: str | None = field(default=None, init=False, repr=False)
+
+    def stop(self, reason: str = "a callback asked for it") -> None:
+        """Finish the run at this step, on every worker. It is enough that one worker asks."""
+        self._request = self._request or str(reason) or "a callback asked for it"
+
+
+class Callback:
+    """Override what you need. Each method runs on every worker."""
+
+    def on_start(self, run: RunState) -> None:
+        """Before the first step, and again whenever the run is resumed."""
+
+    def after_step(self, run: RunState) -> None:
+        """After the weights have been updated."""
+
+    def after_evaluation(self, run: RunState, scores: Mapping[str, float]) -> None:
+        """`scores` are over the whole validation data."""
+
+    def on_end(self, run: RunState, summary: Mapping[str, Any]) -> None:
+        """Once a finished or stopped run's files are written. `summary` is what summary.json holds."""
+
+
+def checked_callbacks(given: Iterable[Callback]) -> list[Callback]:
+    if isinstance(given, Callback | type):
+        raise TypeError("callbacks must be a list, as in callbacks=[MyCallback()]")
+    callbacks = list(given)
+    for callback in callbacks:
+        if not isinstance(callback, Callback):
+            raise TypeError(f"a callback must be an instance of a subclass of de.Callback, not {callback!r}")
+    return callbacks

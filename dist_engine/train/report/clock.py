@@ -1,0 +1,36 @@
+"""Where a rank's time goes. None of this enters a checkpoint, which must not depend on the machine."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from dist_engine.comm.monitor import Monitor
+
+Item = TypeVar("Item")
+
+
+class Clock:
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor, self._began = monitor, time.monotonic()
+        self._data = self._compute = self._waiting = 0.0
+
+    def loading(self, batches: Iterable[Item]) -> Iterator[Item]:
+        """Counts how long each batch keeps its step waiting."""
+        self._began = asked = time.monotonic()
+        for batch in batches:
+            self._data += time.monotonic() - asked
+            yield batch
+            asked = time.monotonic()
+
+    @contextmanager
+    def stepping(self) -> Iterator[None]:
+        began, waited_before = time.monotonic(), self._monitor.waited_seconds
+        yield
+        seconds = time.monotonic() - began
+        waited = min(self._monitor.waited_seconds - waited_before, seconds)  # With overlap, two threads may wait.
+        self._compute, self._waiting = self._compute + seconds - waited, self._waiting + waited
+
+    def seconds(self) -> dict[str, float]:
+        counted = {"data": self._data, "compute": self._compute, "waiting": self._waiting}
+        return {**counted, "other": max(time.monotonic() - self._began - sum(counted.values()), 0.0)}

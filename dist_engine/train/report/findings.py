@@ -1,0 +1,109 @@
+"""What an evaluation shows beyond its scores, gathered as it runs and bounded in size: confusions or residuals."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dist_engine.imperative.varbase import VarBase
+from dist_engine.nn.layer import Layer
+from dist_engine.train.config.schema import Config
+from dist_engine.train.data.splits import Split
+from dist_engine.train.metrics import OwnMetrics
+from dist_engine.train.objectives import IGNORED, BinaryCrossEntropy, CrossEntropy, Objective, OwnLoss
+from dist_engine.train.task import Task
+from dist_engine_ops.arrays import Array
+
+MAX_CLASSES, MAX_POINTS, MAX_TARGETS = 20, 600, 4
+CENSUS = 2**18  # About this many targets are read to find the commonest classes.
+
+
+@dataclass
+class Findings:
+    """One rank's, of one evaluation."""
+
+    classes: Array | None = None  # Sorted class numbers. `counts` has a last row and column for all others.
+    counts: Array | None = None  # [true, predicted]
+    points: list[Array] = field(default_factory=list)  # Each [2, samples, targets]: true and predicted values.
+    seen: int = 0
+
+    def count(self, classes: Array, true: Array, predicted: Array) -> None:
+        size, kept = len(classes) + 1, true != IGNORED
+        row, column = (places_in(classes, values[kept]) for values in (true, predicted))
+        counts = np.bincount(row * size + column, minlength=size**2).reshape(size, size)
+        self.classes, self.counts = classes, counts if self.counts is None else self.counts + counts
+
+    @classmethod
+    def merged(cls, parts: list["Findings"]) -> "Findings":
+        counted = [(part.classes, part.counts) for part in parts if part.counts is not None]
+        if counted:
+            return cls(counted[0][0], np.sum([counts for _, counts in counted], axis=0))
+        return cls(points=[batch for part in parts for batch in part.points])
+
+
+def places_in(classes: Array, values: Array) -> Array:
+    places = np.searchsorted(classes, values)
+    return np.where(np.append(classes, -1)[places] == values, places, len(classes))
+
+
+def commonest_classes(split: Split) -> Array:
+    stride = len(split) * math.prod(split.y.shape[1:]) // CENSUS + 1
+    classes, counts = np.unique(split.y[split.rows_of(np.arange(0, len(split), stride))], return_counts=True)
+    ranked = classes[np.argsort(-counts, kind="stable")]
+    return np.sort(ranked[ranked != IGNORED][:MAX_CLASSES]).astype(np.int64)
+
+
+class Observer(Objective):
+    """Stands in for the task's objective during evaluation, and so sees each output with its targets."""
+
+    def __init__(self, task: Task, split: Split) -> None:
+        self._task, self._objective, self._split = task, task.objective, split
+        self._kind = task.objective.usual if isinstance(task.objective, OwnLoss) else task.objective
+        self._commonest: Array | None = None
+        self.metric, self.findings = task.objective.metric, Findings()
+
+    def loss(self, output: VarBase, y: Array) -> tuple[VarBase, int]:
+        return self._objective.loss(output, y)
+
+    def finish(self, mean_score: float) -> float:
+        return self._objective.finish(mean_score)
+
+    def score(self, output: Array, y: Array) -> float:
+        """With a loss of the user's, outputs may mean anything. Those that do not line up with targets show nothing."""
+        if isinstance(self._kind, CrossEntropy):
+            if output.ndim > 1 and output.shape[-1] > 1 and math.prod(output.shape[:-1]) == y.size:
+                self.findings.count(self._classes(output.shape[-1]), y.reshape(-1), output.argmax(-1).reshape(-1))
+        elif isinstance(self._kind, BinaryCrossEntropy):
+            self.findings.count(np.arange(2), y.reshape(-1) > 0.5, output.reshape(-1) > 0)
+        elif output.size == y.size:
+            self._keep_points(output, y)
+        return self._objective.score(output, y)
+
+    def _classes(self, outputs: int) -> Array:
+        if outputs <= MAX_CLASSES:
+            return np.arange(outputs)
+        if self._commonest is None:
+            self._commonest = commonest_classes(self._split)
+        return self._commonest
+
+    def _keep_points(self, output: Array, y: Array) -> None:
+        findings, stride = self.findings, -(-len(self._split) // MAX_POINTS)
+        chosen = slice(-findings.seen % stride, None, stride)
+        pair = [self._task.data.encoding.in_units(each.reshape(len(y), -1)[chosen]) for each in (y, output)]
+        if len(pair[0]):
+            findings.points.append(np.array([each[:, :MAX_TARGETS] for each in pair], np.float64))
+        findings.seen += len(y)
+
+
+@dataclass
+class ObservedTask:
+    config: Config
+    model: Layer
+    objective: Observer
+    metrics: OwnMetrics
+    convert: Callable[[Any], Any]
+
+    def as_input(self, x: Any) -> Any:
+        return self.convert(x)

@@ -1,0 +1,146 @@
+"""One attempt at a run, from restoring its checkpoint to writing its summary."""
+
+import copy
+import math
+import os
+import time
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dist_engine.comm.errors import InputError, RunError
+from dist_engine.train.loop import Loop
+from dist_engine.train.progress import describe_scores
+from dist_engine.train.stop_signals import stop_reason
+
+Summary = dict[str, Any]
+
+
+@dataclass
+class Attempt:
+    """What a launcher tells the trainer. It stays the same through restarts, but for their count."""
+
+    overwrite: bool = False
+    stop_after: int | None = None
+    restarts: int = 0
+    started: float = field(default_factory=time.time)
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+class Run:
+    def __init__(self, loop: Loop, attempt: Attempt) -> None:
+        self.loop, self.attempt, self.group, self.directory = loop, attempt, loop.group, loop.directory
+        self.history, self.say, self.resumed_from = loop.history, loop.progress.say, 0
+        self.early_stop: str | None = None
+        self.weights_step: int | None = None
+
+    def summary(self, status: str) -> Summary:
+        return {
+            "status": status,
+            "steps": self.history.step,
+            "workers": self.group.size,
+            "backend": "ray" if self.group.backend.startswith("Ray") else "mpi",
+            "restarts": self.attempt.restarts,
+            "resumed_from": self.resumed_from or None,
+            "skipped_steps": self.history.skipped_steps,
+            "valid": self.history.valid,
+            "best": self.history.best,
+            "early_stop": self.early_stop,
+            "weights_step": self.weights_step,
+        }
+
+    def complete(self, workers: str) -> Summary:
+        loop, limit = self.loop, self.loop.config.train.time_limit
+        earlier = self.group.on_first_rank(lambda: self.directory.read_json("summary.json"))
+        try:
+            self.resumed_from = loop.restore()
+        except ValueError as error:
+            raise InputError(f"cannot resume {self.directory.path}: {error}") from None
+        if self._was_finished(earlier):
+            return self._leave_finished(earlier)
+        self._begin(workers)
+        seconds_left = math.inf if limit is None else self.attempt.started + limit.total_seconds() - time.time()
+        finished = loop.run(self.attempt.stop_after, time.monotonic() + seconds_left)
+        loop.save_checkpoint()
+        if not loop.checkpoints.wait() and not finished:
+            raise RunError(f"stopped at step {self.history.step}, but its checkpoint could not be written")
+        return self._finish() if finished else self._stop()
+
+    def _was_finished(self, earlier: Summary) -> bool:
+        step, watch = self.history.step, self.history.watch
+        same_weights = earlier.get("weights_step", step) == (watch.best_step if watch.weights else step)
+        return (
+            (earlier.get("status"), earlier.get("steps")) == ("finished", step)
+            and same_weights
+            and self.loop.ending.reached
+        )
+
+    def _leave_finished(self, earlier: Summary) -> Summary:
+        self._use_final_weights()
+        reason = self.loop.ending.early_stopping.verdict()
+        self.say(
+            f"{self.directory.path} has already finished, at step {self.history.step}. {describe(earlier.get('valid'))}"
+        )
+        way_on = f"As {reason}, loosen early_stopping" if reason else "Ask for more epochs or steps"
+        self.say(f"{way_on} to continue it, or pass --overwrite to start again.")
+        return earlier
+
+    def _begin(self, workers: str) -> None:
+        loop, history, config, group = self.loop, self.history, self.loop.config, self.group
+        own = {"rank": group.rank, "host": group.monitor.hosts[group.rank], "pid": os.getpid()}
+        everyone = group.all_gather_object(own)
+        group.on_first_rank(lambda: self.directory.begin(config, everyone, history.step - (not history.reported)))
+        group.on_first_rank(lambda: loop.task.description.write(self.directory.path))
+        loop.reporter.begin()
+        size = sum(parameter.size for parameter in loop.task.model.parameters())
+        for line in (workers, *loop.task.data.notes):
+            self.say(line)
+        self.say(
+            f"{type(loop.task.model).__name__} with {size:,} parameters, {len(loop.task.data.train):,} samples, "
+            f"{Path(config.loss or '').name}, {loop.batches.total:,} steps of {config.train.batch_size} "
+            f"-> {self.directory.path}"
+        )
+        if self.resumed_from:
+            self.say(f"resuming from step {self.resumed_from}")
+        if self.resumed_from and history.total_steps != loop.batches.total:
+            self.say(f"the run was to end at step {history.total_steps}; the schedule now aims at {loop.batches.total}")
+
+    def _use_final_weights(self) -> int:
+        """Go back to the best weights if early stopping has kept any. Returns the step that the weights are from."""
+        if not (watch := self.history.watch).weights:
+            return self.history.step
+        self.loop.task.model.set_state_dict(watch.weights)
+        return watch.best_step
+
+    def _finish(self) -> Summary:
+        loop, history = self.loop, self.history
+        self.early_stop, self.weights_step = loop.ending.early_reason, self._use_final_weights()
+        if loop.task.data.valid is not None and loop.reporter.evaluated_step != self.weights_step:
+            history.valid = loop.reporter.evaluate(self.weights_step)
+        loop.save_weights("model.safetensors")
+        if self.early_stop:
+            self.say(f"ending early at step {history.step}: {self.early_stop}")
+        if self.weights_step != history.step:
+            self.say(f"keeping the best weights, of step {self.weights_step}")
+        seconds = time.time() - self.attempt.started
+        return self._end("finished", f"finished {history.step:,} steps in {seconds:.1f} s  {describe(history.valid)}")
+
+    def _stop(self) -> Summary:
+        reason = next(filter(None, self.group.all_gather_object(stop_reason())), "--stop-after")
+        step = self.history.step
+        return self._end("stopped", f"stopped by {reason} at step {step}. Run it again to resume from this checkpoint.")
+
+    def _end(self, status: str, last_words: str) -> Summary:
+        self.loop.reporter.write(self.summary(status))
+        self.group.on_first_rank(lambda: self.directory.end(self.summary(status)))
+        self.say(last_words)
+        for callback in self.loop.callbacks:
+            callback.on_end(self.loop.state, copy.deepcopy(self.summary(status)))
+        return self.summary(status)
+
+
+def describe(valid: dict[str, float] | None) -> str:
+    """A score that was not finite is null in summary.json."""
+    scores = {name: math.nan if value is None else value for name, value in (valid or {}).items()}
+    return f"valid {describe_scores(scores)}" if scores else ""
