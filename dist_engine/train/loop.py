@@ -154,7 +154,7 @@ class Loop:
 
     def _training_record(self) -> dict[str, Any]:
         history = self.history
-        self.schedule.step(history.step - 1)
+        self.schedule.step(max(history.step - 1, 0))  # A callback may end a run before its first step.
         return {
             "step": history.step,
             "epoch": self._epoch(),

@@ -121,3 +121,13 @@ def test_a_config_names_callbacks_beside_it(tmp_path):
         de.Trainer(config, callbacks=[Recorder])
     assert de.Trainer(config).fit()["steps"] == 4
     assert de.Trainer(folder / "run/config.yaml", ["output=again"]).fit()["steps"] == 4
+
+
+def test_a_stop_at_the_start_keeps_the_starting_weights(tmp_path):
+    class Never(de.Callback):
+        def on_start(self, run):
+            run.stop()
+
+    trainer = de.Trainer(write_config(tmp_path), callbacks=[Never()])
+    before, summary = trainer.evaluate(), trainer.fit()
+    assert (summary["status"], summary["steps"], summary["valid"]) == ("finished", 0, before)

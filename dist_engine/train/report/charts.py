@@ -41,7 +41,7 @@ class Axis:
 
 def tick_label(value: float) -> str:
     for size, suffix in ((1e6, "M"), (1e3, "k")):
-        if max(size, 1e4) <= abs(value) < size * 1e3:
+        if size <= abs(value) < size * 1e3:
             return f"{value / size:.6g}{suffix}"
     return f"{value:.6g}"
 
