@@ -1,0 +1,62 @@
+"""Strike training runs with 100 seeded faults, and check that each run ends in the bytes of an unbroken one."""
+
+import argparse
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from benchmarks.faults.kinds import KINDS, ON_MPI, ON_RAY
+from benchmarks.faults.one_run import Outcome, prepare, suffer
+
+FAULTS_A_RUN = 8
+TRIES = 5
+
+
+def deal(kinds, chance):
+    """The faults of each run."""
+    deck = [kind for kind, (_, count) in kinds.items() for _ in range(count)]
+    chance.shuffle(deck)
+    return [deck[start : start + FAULTS_A_RUN] for start in range(0, len(deck), FAULTS_A_RUN)]
+
+
+def play(folder, seed, hand):
+    """Faults that miss get another run."""
+    outcomes, left = [], Counter(hand)
+    for attempt in range(TRIES):
+        outcomes.append(outcome := suffer(folder, f"{seed}.{attempt}", hand))
+        print(f"run {seed}.{attempt}: {len(outcome.struck)} faults, {outcome.failure or 'same bytes'}", flush=True)
+        left -= Counter(outcome.struck)
+        if outcome.failure or not (hand := list(left.elements())):
+            return outcomes
+    return [*outcomes, Outcome([], f"never struck: {hand}")]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.faults", description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--at-once", type=int, default=3, help="how many runs go on side by side")
+    options, started = parser.parse_args(), time.monotonic()
+    chance = random.Random(options.seed)
+    hands = deal(ON_RAY, chance) + deal(ON_MPI, chance)
+    seeds = [f"{options.seed}.{number}" for number in range(len(hands))]
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.at_once) as pool:
+        prepare(Path(folder))
+        outcomes = [outcome for played in pool.map(partial(play, folder), seeds, hands) for outcome in played]
+    struck = Counter(kind for outcome in outcomes for kind in outcome.struck)
+    survived = Counter(kind for outcome in outcomes if not outcome.failure for kind in outcome.struck)
+    print("\n| Fault | Struck | In a run that passed |\n|---|---|---|")
+    for kind in KINDS:
+        print(f"| {kind} | {struck[kind]} | {survived[kind]} |")
+    print(f"| all | {struck.total()} | {survived.total()} |\n")
+    failed = sum(outcome.failure is not None for outcome in outcomes)
+    print(f"{len(outcomes)} runs, {failed} failed, {time.monotonic() - started:.0f} s")
+    return int(failed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
