@@ -1,6 +1,7 @@
 """Joining an MPI job, and making sure that it ends when any rank does."""
 
 import atexit
+import contextlib
 import faulthandler
 import importlib
 import os
@@ -12,6 +13,7 @@ from typing import Any, NoReturn
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.errors import InputError, WorkerLostError
 from dist_engine.comm.failure import report_failure
+from dist_engine.comm.janitor import janitor
 from dist_engine.comm.launchers import LIBRARY, OPEN_MPI, OPEN_MPI_LIBRARY, Launcher
 from dist_engine.comm.monitor import DEFAULT_TIMEOUT, Monitor
 
@@ -54,7 +56,11 @@ class MpiJob:
     """`given` is the caller's own mpi4py communicator, or None for all ranks."""
 
     def __init__(self, launcher: Launcher | None, given: Any) -> None:
-        load_library(launcher if given is None else None)
+        with janitor() if given is None else contextlib.nullcontext():
+            load_library(launcher if given is None else None)
+            self._join(given)
+
+    def _join(self, given: Any) -> None:
         from mpi4py import MPI
 
         from dist_engine.comm.mpi import MpiBoard, MpiTransport, library_name

@@ -9,6 +9,7 @@ import sys
 
 from dist_engine.comm import launchers
 from dist_engine.comm.errors import InputError
+from dist_engine.comm.janitor import is_janitor
 from dist_engine_launch import processes
 from dist_engine_launch.heartbeat import Pulse
 from dist_engine_launch.requests import Request
@@ -70,7 +71,7 @@ class MpiJob:
     def end(self) -> None:
         self._process.kill()
         self._process.wait()
-        processes.end_children()
+        processes.end_children(is_janitor)
 
 
 class MpiBackend:

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import signal
+from collections.abc import Callable
 from pathlib import Path
 
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36  # From linux/prctl.h.
@@ -29,10 +30,10 @@ def children() -> list[int]:
     return found
 
 
-def end_children() -> None:
+def end_children(ends_by_itself: Callable[[int], bool] = lambda pid: False) -> None:
     """Kill this process's descendants, and wait until they are gone."""
     while remaining := children():
         for pid in remaining:
-            os.kill(pid, signal.SIGKILL)
+            os.kill(pid, signal.SIGCONT if ends_by_itself(pid) else signal.SIGKILL)
         for pid in remaining:
             os.waitpid(pid, 0)
