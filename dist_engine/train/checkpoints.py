@@ -3,7 +3,7 @@
 import atexit
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -52,6 +52,8 @@ class Checkpoints:
         self._parts = {**parts, "random": RandomState()} if random else parts
         self._latest: Future[None] | None = None
         self._catching = False
+        # Writes, on rank 0, whatever a run that resumes from the next checkpoint will take for granted.
+        self._write_first: Callable[[], None] = lambda: None
 
     def save(self, step: int) -> None:
         """Copy the state now and write it in the background. If that fails it warns, and older checkpoints stay."""
@@ -62,12 +64,21 @@ class Checkpoints:
         if self._group.rank == 0:
             if self._latest is not None:
                 self._latest.exception()  # One at a time, so that a slow disk cannot fill the memory.
-            self._latest = go(self._write, step, encode(states))
+            self._latest = go(self._write, step, encode(states), self._prepare())
             _writing.add(self._latest)
             self._latest.add_done_callback(_writing.discard)
 
-    def _write(self, step: int, files: Mapping[str, bytes]) -> None:
+    def _prepare(self) -> OSError | None:
         try:
+            self._write_first()
+        except OSError as error:
+            return error
+        return None
+
+    def _write(self, step: int, files: Mapping[str, bytes], obstacle: OSError | None) -> None:
+        try:
+            if obstacle is not None:
+                raise obstacle
             self._files.write(step, files)
         except OSError as error:
             warn(f"could not write checkpoint {self._files.path(step)}: {error.strerror}; the earlier ones are kept")
@@ -75,7 +86,14 @@ class Checkpoints:
 
     def wait(self) -> bool:
         """Wait for the latest `save`, and say whether it reached the disk."""
-        return self._group.on_first_rank(lambda: self._latest is None or self._latest.exception() is None)
+        return self._failure() is None
+
+    def _failure(self) -> str | None:
+        def cause() -> str | None:
+            error = self._latest.exception() if self._latest else None
+            return None if error is None else getattr(error, "strerror", None) or repr(error)
+
+        return self._group.on_first_rank(cause)
 
     def restore(self) -> int:
         """Load the newest whole checkpoint into the parts, and return its step; 0 if there is none."""

@@ -6,7 +6,7 @@ from typing import Any
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.errors import RunError, name_ranks
 from dist_engine.distributed.replicas import average_buffers, require_same_parameters
-from dist_engine.imperative.serialization import save
+from dist_engine.imperative.serialization import encode
 from dist_engine.train.batches import Batches, Work
 from dist_engine.train.callbacks import Callback, RunState
 from dist_engine.train.checkpoint_files import warn
@@ -43,6 +43,7 @@ class Loop:
         )
         self.state = RunState(task.model, directory.path, group.rank, group.size, self.batches.total)
         self.reporter = Reporter(task, group, directory, progress)
+        self.checkpoints._write_first = directory.catch_up
         self._deadline = self._saved_at = self._reported_at = self._announced_at = time.monotonic()
         self._samples = 0
 
@@ -124,9 +125,9 @@ class Loop:
         problem = f"the loss on {name_ranks(outcome.bad_ranks)}" if outcome.bad_ranks else "the gradient"
         if self.config.train.on_non_finite == "stop":
             self.save_checkpoint()
-            self.checkpoints.wait()
+            state = "is sound" if self.checkpoints.wait() else "could not be written"
             raise RunError(
-                f"at step {step}, {problem} is not finite; the checkpoint of step {step - 1} is sound. Look for NaN "
+                f"at step {step}, {problem} is not finite; the checkpoint of step {step - 1} {state}. Look for NaN "
                 "or infinity in the data, lower optimizer.lr, or set train.on_non_finite=skip."
             )
         self.history.skipped_steps += 1
@@ -167,10 +168,9 @@ class Loop:
         history = self.history
         if history.is_best(self.config.checkpoint.best):
             history.best = {"step": history.step, **record["valid"]}
-            try:
-                self.save_weights("best.safetensors")
-            except OSError as error:
-                warn(f"could not write the best weights: {error.strerror}")
+            average_buffers(self.task.model, self.group)
+            if self.group.rank == 0:
+                self.directory.keep_best(encode(self.task.model.state_dict()))
         if time.monotonic() - self._announced_at > 1:  # Tiny epochs would flood the screen.
             self.progress.say(f"epoch {record['epoch']}  step {history.step}  valid {describe_scores(record['valid'])}")
             self._announced_at = time.monotonic()
@@ -178,11 +178,6 @@ class Loop:
         for callback in self.callbacks:
             callback.after_evaluation(self.state, dict(record["valid"]))
         self.ending.share_requests()
-
-    def save_weights(self, name: str) -> None:
-        average_buffers(self.task.model, self.group)
-        if self.group.rank == 0:
-            save(self.task.model.state_dict(), self.directory.path / name)
 
     def save_checkpoint(self) -> None:
         self._compare_replicas()  # Rank 0's weights are saved, so they had better be everyone's.

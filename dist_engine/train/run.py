@@ -5,11 +5,14 @@ import math
 import os
 import time
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from dist_engine.comm.errors import InputError, RunError
+from dist_engine.distributed.replicas import average_buffers
+from dist_engine.imperative.serialization import encode
 from dist_engine.train.loop import Loop
 from dist_engine.train.progress import describe_scores
 from dist_engine.train.stop_signals import stop_reason
@@ -63,9 +66,22 @@ class Run:
         seconds_left = math.inf if limit is None else self.attempt.started + limit.total_seconds() - time.time()
         finished = loop.run(self.attempt.stop_after, time.monotonic() + seconds_left)
         loop.save_checkpoint()
-        if not loop.checkpoints.wait() and not finished:
-            raise RunError(f"stopped at step {self.history.step}, but its checkpoint could not be written")
+        if (cause := loop.checkpoints._failure()) and not finished:
+            raise RunError(f"stopped at step {self.history.step}, but its checkpoint could not be written: {cause}")
         return self._finish() if finished else self._stop()
+
+    def _write(self, action: Callable[[], object]) -> None:
+        """On rank 0. If the disk refuses, every rank fails with the cause."""
+
+        def attempt() -> str | None:
+            try:
+                action()
+            except OSError as error:
+                return error.strerror or str(error)
+            return None
+
+        if cause := self.group.on_first_rank(attempt):
+            raise RunError(f"cannot write to {self.directory.path}: {cause}. The same command resumes the run.")
 
     def _was_finished(self, earlier: Summary) -> bool:
         step, watch = self.history.step, self.history.watch
@@ -90,8 +106,8 @@ class Run:
         loop, history, config, group = self.loop, self.history, self.loop.config, self.group
         own = {"rank": group.rank, "host": group.monitor.hosts[group.rank], "pid": os.getpid()}
         everyone = group.all_gather_object(own)
-        group.on_first_rank(lambda: self.directory.begin(config, everyone, history.step - (not history.reported)))
-        group.on_first_rank(lambda: loop.task.description.write(self.directory.path))
+        self._write(lambda: self.directory.begin(config, everyone, history.step - (not history.reported)))
+        self._write(lambda: loop.task.description.write(self.directory.path))
         loop.reporter.begin()
         size = sum(parameter.size for parameter in loop.task.model.parameters())
         for line in (workers, *loop.task.data.notes):
@@ -118,7 +134,8 @@ class Run:
         self.early_stop, self.weights_step = loop.ending.early_reason, self._use_final_weights()
         if loop.task.data.valid is not None and loop.reporter.evaluated_step != self.weights_step:
             history.valid = loop.reporter.evaluate(self.weights_step)
-        loop.save_weights("model.safetensors")
+        average_buffers(loop.task.model, self.group)
+        self._write(lambda: self.directory.keep_final(encode(loop.task.model.state_dict())))
         if self.early_stop:
             self.say(f"ending early at step {history.step}: {self.early_stop}")
         if self.weights_step != history.step:
@@ -133,7 +150,7 @@ class Run:
 
     def _end(self, status: str, last_words: str) -> Summary:
         self.loop.reporter.write(self.summary(status))
-        self.group.on_first_rank(lambda: self.directory.end(self.summary(status)))
+        self._write(lambda: self.directory.end(self.summary(status)))
         self.say(last_words)
         for callback in self.loop.callbacks:
             callback.on_end(self.loop.state, copy.deepcopy(self.summary(status)))

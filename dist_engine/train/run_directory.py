@@ -53,6 +53,7 @@ class RunDirectory:
         self._log: logging.Handler | None = None
         self.metrics: list[str] = []  # The lines of metrics.jsonl.
         self._metrics_intact = False
+        self._unwritten_best: bytes | None = None
 
     def read_json(self, name: str) -> dict[str, Any]:
         """Empty if the file is missing or damaged."""
@@ -84,6 +85,9 @@ class RunDirectory:
             self._clear()
         elif (self.path / "config.yaml").exists():
             self._require_same_run(config, marker, fingerprint)
+        for name in (MARKER, *FILES):  # What a killed writer had begun.
+            for partial in self.path.glob(f".{name}.*.partial"):
+                partial.unlink()
         self.write_json(MARKER, {"format": FORMAT, "data": fingerprint, "launch": overwrite})
 
     def _take_lock(self) -> None:
@@ -153,6 +157,26 @@ class RunDirectory:
                 warn(f"could not write {self.path / 'metrics.jsonl'}: {error.strerror}")
             self._metrics_intact = False
 
+    def keep_best(self, weights: bytes) -> None:
+        """Nor does it here."""
+        self._unwritten_best = weights
+        try:
+            self.catch_up()
+        except OSError as error:
+            warn(f"could not write the best weights: {error.strerror}")
+
+    def catch_up(self) -> None:
+        """Write what a full disk has held back. No checkpoint may run ahead of that, or a resume would lose it."""
+        if self._unwritten_best is not None:
+            write_atomically(self.path / "best.safetensors", self._unwritten_best)
+            self._unwritten_best = None
+        if not self._metrics_intact:
+            self._rewrite_metrics()
+
+    def keep_final(self, weights: bytes) -> None:
+        self.catch_up()
+        write_atomically(self.path / "model.safetensors", weights)
+
     def end(self, summary: Mapping[str, Any]) -> None:
         self.write_json("workers.json", [])
         self.write_json("summary.json", summary)
@@ -170,8 +194,10 @@ class RunDirectory:
         self.mark_failed({"steps": steps, **job, "resumed_from": None, "valid": None, "error": cause})
 
     def open_log(self, rank: int) -> None:
-        """A rank whose host does not see the run directory keeps no log."""
-        if (self.path / MARKER).exists():
+        """A rank whose host does not see the run directory keeps no log, nor does one that finds the disk full."""
+        if not (self.path / MARKER).exists():
+            return
+        with contextlib.suppress(OSError):
             (self.path / "logs").mkdir(exist_ok=True)
             self._log = logging.FileHandler(self.path / "logs" / f"rank-{rank}.log")
             self._log.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
