@@ -1,0 +1,1 @@
+"""What is behind `dist-engine doctor` and `dist-engine verify`."""

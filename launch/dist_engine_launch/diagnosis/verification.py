@@ -1,0 +1,153 @@
+"""`verify`: short runs of a config in a temporary folder, and what their differences mean."""
+
+import contextlib
+import copy
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from dist_engine.comm.errors import FAILED, InputError
+from dist_engine.comm.launchers import outside_launcher
+from dist_engine.train.config.loading import Settings
+from dist_engine.train.config.schema import CheckpointSection, EarlyStoppingSection, ReportSection
+from dist_engine.train.run_directory import RunDirectory
+from dist_engine.train.stop_signals import SIGNALS
+from dist_engine.train.trainer import Attempt
+from dist_engine_launch.backend import Backend
+from dist_engine_launch.backends import open_backend
+from dist_engine_launch.diagnosis.agreement import TOLERANCES, Difference, first_beyond_rounding, first_unequal
+from dist_engine_launch.diagnosis.traced_run import Trace, TracedRequest
+from dist_engine_launch.supervisor import DELIBERATE, Policy, Supervisor
+
+WORKERS_HINT = (
+    "Look for code that depends on the rank or the number of workers, that mixes the samples of a batch, or that "
+    "draws random numbers other than by dropout."
+)
+RESUME_HINT = (
+    "Look for state that is not in the model's state_dict, such as a counter in an attribute (make it a buffer with "
+    "register_buffer), and for random numbers that do not come from dist_engine."
+)
+BATCH_NORM = (
+    "{layer} is a plain BatchNorm, which normalises by each worker's own samples, so the result depends on the number "
+    "of workers. That is usual, and harmless while each has enough samples. To avoid it, set train.sync_batch_norm or "
+    "train.reproducible."
+)
+
+
+class RunFailedError(Exception):
+    def __init__(self, name: str, status: int, printed: str, summary: dict[str, Any]) -> None:
+        super().__init__(f"{printed}error: the run {name} did not finish")
+        self.status, self.summary = status if status in DELIBERATE else FAILED, summary
+
+
+def verify(settings: Settings, steps: int) -> int:
+    """Prints what it finds, and returns the exit status."""
+    if (launcher := outside_launcher()) is not None:
+        raise InputError(f"verify starts its own workers; run it without {launcher.name}")
+    backend = open_backend(settings.config.distributed)
+    with tempfile.TemporaryDirectory(prefix="dist-engine-verify-") as folder, contextlib.closing(backend):
+        try:
+            return 0 if Verification(settings, steps, backend, Path(folder)).run() else FAILED
+        except RunFailedError as error:
+            print(error, file=sys.stderr)
+            return error.status
+
+
+def report(verdict: str, text: str, *advice: str) -> bool:
+    print(f"{verdict:<5} {text}", *(f"      {line}" for line in advice), sep="\n", flush=True)
+    return verdict != "FAIL"
+
+
+@contextlib.contextmanager
+def output_into(file: IO[str]) -> Iterator[None]:
+    """That of this process and of those that it starts meanwhile."""
+    originals = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    for descriptor in originals:
+        os.dup2(file.fileno(), descriptor)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        for descriptor, original in originals.items():
+            os.dup2(original, descriptor)
+            os.close(original)
+
+
+class Verification:
+    def __init__(self, settings: Settings, steps: int, backend: Backend, folder: Path) -> None:
+        self.settings, self.steps, self.backend, self.folder = copy.deepcopy(settings), steps, backend, folder
+        self.config = config = self.settings.config
+        self.workers, self._runs = max(config.distributed.workers, 2), 0
+        config.train.epochs, config.train.max_steps, config.train.time_limit = None, steps, None
+        config.train.evaluate_every_steps = steps
+        config.early_stopping, config.report = EarlyStoppingSection(), ReportSection(html=False)
+        config.checkpoint = CheckpointSection(every_steps=1, every_seconds=None, keep=steps, best=None)
+
+    def run(self) -> bool:
+        print(f"{self.steps} steps each on {self.workers} workers, on 1, and with a kill and a resume", flush=True)
+        try:
+            several = self._train(f"on {self.workers} workers", self.workers)
+        except RunFailedError as error:
+            if "the replicas disagree" not in (cause := error.summary.get("error", "")):
+                raise
+            return report("FAIL", f"at step {error.summary['steps']}, {cause.partition(': ')[2]}")
+        return all([self._compare_workers(several), self._compare_resumed(several)])
+
+    def _compare_workers(self, several: Trace) -> bool:
+        pair, difference = f"1 and {self.workers} workers", self._difference_from_one(several)
+        if difference is None:
+            return report("ok", f"{pair} agree {'bit for bit' if self.config.train.reproducible else 'up to rounding'}")
+        if self.config.train.reproducible or (layer := several.batch_norm()) is None:
+            return report("FAIL", f"{pair} differ {difference}", WORKERS_HINT)
+        report("note", f"{pair} differ {difference}, as expected", BATCH_NORM.format(layer=layer))
+        # Whether that is the only cause shows once the statistics are those of the whole batch.
+        usual = self.config.train
+        self.config.train = usual.model_copy(update={"sync_batch_norm": True, "micro_batch_size": None})
+        difference = self._difference_from_one(self._train("with train.sync_batch_norm", self.workers))
+        self.config.train = usual
+        if difference is None:
+            return report("ok", f"with train.sync_batch_norm, {pair} agree up to rounding")
+        return report("FAIL", f"even with train.sync_batch_norm, {pair} differ {difference}", WORKERS_HINT)
+
+    def _difference_from_one(self, several: Trace) -> Difference | None:
+        if self.config.train.reproducible:
+            return first_unequal(several, self._train("on 1 worker", 1), self.steps)
+        precision = "bfloat16" if self.config.distributed.wire == "bfloat16" else self.config.train.dtype
+        one = self._train("on 1 worker", 1, follows=several.folder)
+        return first_beyond_rounding(several, one, self.steps, TOLERANCES[precision])
+
+    def _compare_resumed(self, unbroken: Trace) -> bool:
+        step = self.steps // 2
+        resumed = self._train("with a kill", self.workers, kill_after=step)
+        if (start := RunDirectory(resumed.folder).read_json("summary.json")["resumed_from"]) != step:
+            return report("FAIL", f"a run that was to be killed after step {step} resumed from step {start or 0}")
+        if (difference := first_unequal(unbroken, resumed, self.steps)) is None:
+            return report("ok", f"a run killed after step {step} and resumed agrees bit for bit")
+        if difference.step <= step:
+            hint = "Look for random numbers that do not come from dist_engine, and for a dependence on the time."
+            return report("FAIL", f"two like runs differ even before any kill, {difference}", hint)
+        return report("FAIL", f"a run killed after step {step} and resumed differs {difference}", RESUME_HINT)
+
+    def _train(self, name: str, workers: int, kill_after: int | None = None, follows: Path | None = None) -> Trace:
+        self._runs += 1
+        settings = copy.deepcopy(self.settings)
+        output = settings.config.output = self.folder / f"run-{self._runs}"
+        policy = Policy(workers, workers, int(kill_after is not None), self.config.distributed.timeout)
+        handlers = {number: signal.getsignal(number) for number in (*SIGNALS, signal.SIGHUP)}
+        with (self.folder / "output.txt").open("w+", errors="replace") as printed:
+            with output_into(printed):
+                status = Supervisor(self.backend, TracedRequest(settings, Attempt(), kill_after, follows), policy).run()
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+            if status:
+                printed.seek(0)
+                raise RunFailedError(name, status, printed.read(), RunDirectory(output).read_json("summary.json"))
+        if not output.exists():
+            raise InputError("rank 0 ran on another node; run verify on a node of the cluster that has CPUs to spare")
+        if not (trace := Trace(output)).checkpoints.path(self.steps).exists():
+            raise InputError(f"the run {name} was ended before step {self.steps}. Pass fewer --steps, or callbacks=[].")
+        return trace
