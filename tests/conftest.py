@@ -7,14 +7,19 @@ from ray_backend.cluster import Cluster
 
 
 @pytest.fixture(scope="session")
-def ray_cluster():
-    """The jobs of every test from here on inherit the quiet settings, and with them the cluster's token."""
+def quiet_ray():
+    """Clusters and jobs from here on inherit the quiet settings, and with them one token."""
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("RAY_ADDRESS", raising=False)
         for name, value in quiet_settings().items():
             patch.setenv(name, value)
-        with contextlib.closing(Cluster()) as cluster:
-            yield cluster
+        yield
+
+
+@pytest.fixture(scope="session")
+def ray_cluster(quiet_ray):
+    with contextlib.closing(Cluster()) as cluster:
+        yield cluster
 
 
 @pytest.fixture(params=["mpi", "ray"])

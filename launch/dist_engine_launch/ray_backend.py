@@ -25,6 +25,7 @@ from dist_engine_launch.requests import Request, TrainRequest
 from dist_engine_launch.supervisor import START_SECONDS, tell
 
 CONNECT_SECONDS = 10
+UNANNOUNCED_SECONDS = 10  # A wait that may be longer than this is announced.
 
 
 class NoJob:
@@ -64,6 +65,8 @@ class RayBackend:
 
             cpus, patience = self._cpus_each(request), max(self._options.timeout, START_SECONDS)
             seconds = START_SECONDS if self._private else self._options.wait_for_workers
+            if not self._private and seconds > UNANNOUNCED_SECONDS:
+                tell(f"waiting up to {seconds:g} s for {workers * cpus} CPUs")
             try:
                 placement = Placer(cpus, interrupted).place(workers, min_workers, seconds)
             except AbandonedError:

@@ -8,9 +8,11 @@ import json
 import os
 import secrets
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 from dist_engine_launch import processes
@@ -23,6 +25,7 @@ QUIET = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
 OBJECT_STORE_BYTES = 2**30  # Ray's default, a third of the memory, is refused where /dev/shm is small.
+SYSTEM_CONFIG = {"worker_niceness": 0}  # By default any other busy process would starve the workers.
 
 
 def quiet_settings() -> dict[str, str]:
@@ -67,11 +70,23 @@ class PrivateRay:
         self._errors.close()
 
 
+def exit_when_input_closes() -> None:
+    """By raising SystemExit on the main thread, even while that is still starting Ray."""
+
+    def watch(main: int) -> None:
+        os.read(0, 1)
+        signal.pthread_kill(main, signal.SIGUSR1)
+
+    signal.signal(signal.SIGUSR1, lambda *_: sys.exit())
+    threading.Thread(target=watch, args=(threading.get_ident(),), daemon=True).start()
+
+
 def keep(cpus: int) -> None:
     processes.adopt_orphans()
     folder, answer = short_folder(), os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     try:
+        exit_when_input_closes()
         # A new home must not hide packages that were installed with --user.
         os.environ.setdefault("PYTHONUSERBASE", str(Path.home() / ".local"))
         os.environ.update(quiet_home(folder))
@@ -84,13 +99,15 @@ def keep(cpus: int) -> None:
             object_store_memory=OBJECT_STORE_BYTES,
             include_dashboard=False,
             log_to_driver=False,
+            _system_config=SYSTEM_CONFIG,
             _temp_dir=str(folder),
         )
         print(json.dumps(started.address_info["address"]), file=answer, flush=True)  # type: ignore[attr-defined]
-        sys.stdin.read()
+        threading.Event().wait()
     except Exception as error:
         print(" ".join(str(error).split()), file=sys.stderr, flush=True)
     finally:
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
         processes.end_children()
         shutil.rmtree(folder, ignore_errors=True)
         os._exit(0)  # Ray's own shutdown would wait for the daemons that have just been killed.

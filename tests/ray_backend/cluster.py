@@ -14,9 +14,11 @@ from pathlib import Path
 from dist_engine_launch import processes, ray_private
 
 CPUS = 4
-CLONE_NEWNS = 0x20000
+CLONE_FS, CLONE_NEWNS = 0x200, 0x20000
 # A killed node is then noticed in two seconds. A slow one has as long to answer as ever.
 HEALTH_CHECKS = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_failure_threshold": 3}
+# The dashboard starts a dozen processes, which takes long on a busy machine.
+PATIENCE = {"RAY_DASHBOARD_STARTUP_TIMEOUT_S": "120", "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "120"}
 
 
 def can_mount():
@@ -24,22 +26,24 @@ def can_mount():
 
 
 class Cluster:
-    """One node of `CPUS` CPUs. The quiet settings must be in the environment."""
+    """One node of `CPUS` CPUs. The quiet settings must be in the environment. Only submitted jobs need a dashboard."""
 
-    def __init__(self):
+    def __init__(self, dashboard=False):
         self.home = ray_private.short_folder()
-        environment = {**os.environ, **ray_private.quiet_home(self.home), "RAY_TMPDIR": str(self.home)}
+        environment = {**os.environ, **ray_private.quiet_home(self.home), **PATIENCE, "RAY_TMPDIR": str(self.home)}
         environment = {name: value for name, value in environment.items() if not name.endswith("_NUM_THREADS")}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self._keeper = subprocess.Popen(
             [sys.executable, "-P", __file__], env=environment, cwd=self.home, start_new_session=True, **pipes
         )
-        self.address, self.dashboard, self.pid = self._ask("start")
+        self.address, self.dashboard, self.pid = self._ask("start", dashboard)
         self.options = ["--backend", "ray", "--address", self.address]
 
     def _ask(self, *command):
         print(json.dumps(command), file=self._keeper.stdin, flush=True)
-        return json.loads(self._keeper.stdout.readline())
+        answer = self._keeper.stdout.readline()
+        assert answer, f"the cluster failed at {command}; the cause is on standard error"
+        return json.loads(answer)
 
     @contextlib.contextmanager
     def second_node(self, cpus, hidden=None):
@@ -66,6 +70,7 @@ def hiding(folder):
         subprocess.run(["mount", "--make-rprivate", "/"], check=True)
         subprocess.run(["mount", "-t", "tmpfs", "tmpfs", folder], check=True)
         yield
+        assert libc.unshare(CLONE_FS) == 0  # From threads that were started meanwhile.
         assert libc.setns(before.fileno(), CLONE_NEWNS) == 0
 
 
@@ -75,12 +80,13 @@ def free_port():
 
 
 class Keeper:
-    def start(self):
+    def start(self, dashboard):
         from ray import cluster_utils
 
         ports = {"dashboard_port": free_port(), "dashboard_agent_listen_port": free_port()}
         self.cluster = cluster_utils.Cluster()
-        self.cluster.add_node(num_cpus=CPUS, include_dashboard=True, _system_config=HEALTH_CHECKS, **ports)
+        config = ray_private.SYSTEM_CONFIG | HEALTH_CHECKS
+        self.cluster.add_node(num_cpus=CPUS, include_dashboard=dashboard, _system_config=config, **ports)
         return self.cluster.address, f"http://127.0.0.1:{ports['dashboard_port']}", os.getpid()
 
     def add(self, cpus, hidden):
