@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+from pathlib import Path
 
 from dist_engine.comm import launchers
 
@@ -40,6 +41,8 @@ def worker_variables(on_this_node: bool) -> dict[str, str]:
         if not (name.startswith(RAYS_OWN) or name.endswith(DEVICES))
         and (on_this_node or not (name.startswith(HOSTS_OWN) or name in HOSTS_OWN_NAMES))
     }
+    if on_this_node:
+        variables["HOME"] = str(Path.home())  # Even if it is unset here, as a private Ray's own is temporary.
     if sys.stdout.isatty():
         variables[launchers.TERMINAL_WIDTH] = str(shutil.get_terminal_size().columns)
     return variables | {launchers.SUPERVISED: "1"}
