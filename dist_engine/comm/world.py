@@ -6,6 +6,7 @@ from dist_engine.comm.before_joining import abort_on_exception
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.launchers import outside_launcher
 from dist_engine.comm.mpi_job import MpiJob
+from dist_engine_ops import loops
 
 _world: Communicator | None = None
 _mpi_job: MpiJob | None = None
@@ -28,6 +29,7 @@ def join_mpi(communicator: Any) -> Communicator:
 def adopt(communicator: Communicator) -> Communicator:
     global _world
     _world = communicator
+    loops.announce_compiling &= communicator.rank == 0
     return communicator
 
 

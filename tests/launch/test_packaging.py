@@ -26,7 +26,8 @@ def test_an_installed_wheel_trains_beside_a_users_own_modules(tmp_path):
 
     for name in ("ops", "launch", "numpy"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('a module of the user was imported')")
-    run("venv/bin/dist-engine", "train", "digits", "--workers", 2, cwd=tmp_path, env=clean)
+    output = run("venv/bin/dist-engine", "train", "digits", "--workers", 2, cwd=tmp_path, env=clean)
+    assert output.count("compiling kernels") == 1
     summary = read_json(tmp_path / "runs/digits/summary.json")
     assert (summary["workers"], summary["valid"]["accuracy"] >= 0.97) == (2, True)
     assert list(packages.glob("dist_engine_ops/loops/__pycache__/*.nbi")), "the installed copy was not the one that ran"

@@ -6,6 +6,8 @@ Importing Numba takes longer than the rest of the engine, so `loops.NAME` import
 import importlib
 from typing import Any
 
+announce_compiling = True  # Off once it has been said, and on ranks other than the first.
+
 
 def __getattr__(name: str) -> Any:
     if name.startswith("__"):

@@ -1,15 +1,36 @@
 """How loops are compiled. No mode assumes away NaN or infinity."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numba.core.event
 import numba.extending
+
+from dist_engine_ops import loops
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # NumPy's error model has no test for division by zero, which would keep loops from vectorising.
 OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
+
+
+def announce(event: Any) -> None:
+    """Numba reports only real compilations, not loads from its cache."""
+    if loops.announce_compiling and event.data["dispatcher"].py_func.__module__.startswith(loops.__name__):
+        loops.announce_compiling = False
+        print("dist-engine: compiling kernels; later runs will find them in the cache", file=sys.stderr, flush=True)
+
+
+class Announcer(numba.core.event.Listener):  # type: ignore[misc]
+    on_start = staticmethod(announce)
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+numba.core.event.register("numba:compile", Announcer())
 
 
 def loop(function: Function) -> Function:
