@@ -42,7 +42,9 @@ class Supervisor:
                 signal.signal(number, self._note_signal)
         workers = self.policy.workers
         while True:
-            status = self._attempt(workers)
+            if (status := self._attempt(workers)) is None:
+                self.restarts -= 1  # That one did not happen.
+                return LOST
             if status in DELIBERATE:
                 return status
             if self._signals:
@@ -57,15 +59,15 @@ class Supervisor:
     def _note_signal(self, number: int, frame: FrameType | None) -> None:
         self._signals.append(number)
 
-    def _attempt(self, workers: int) -> int:
+    def _attempt(self, workers: int) -> int | None:
+        """None if a restart finds too few workers."""
         try:
             job = self.backend.start(self.request.restarted(self.restarts), workers, self.policy.min_workers)
         except InputError as error:
             if not self.restarts:
                 raise
             tell(f"cannot restart: {error}")
-            self.restarts = self.policy.max_restarts
-            return LOST
+            return None
         try:
             return self._watch(job)
         finally:

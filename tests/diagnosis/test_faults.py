@@ -2,15 +2,18 @@
 
 import errno
 import json
+import signal
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import dist_engine as de
-from dist_engine.comm.errors import RunError
+from dist_engine.comm.errors import LOST, InputError, RunError
 from dist_engine.imperative.serialization import write_atomically
 from dist_engine.train import run_directory
+from dist_engine_launch.supervisor import Policy, Supervisor
 from jobs import ROOT, read_json, run
 from ray_backend.cluster import can_mount
 from runs import results_of, write_config
@@ -36,6 +39,14 @@ def test_a_run_of_the_campaign_ends_in_the_same_bytes_and_leaves_nothing(tmp_pat
     struck, failure = json.loads(run(sys.executable, "-c", CAMPAIGN, tmp_path, SEED, *kinds, cwd=ROOT))
     assert failure is None, failure
     assert struck == kinds
+
+
+def test_a_restart_that_finds_no_workers_is_not_counted(monkeypatch):
+    monkeypatch.setattr(signal, "signal", mock.Mock())
+    backend, lost = mock.Mock(), mock.Mock(wait=lambda seconds: LOST)
+    backend.start.side_effect = [lost, lost, InputError("no room")]
+    supervisor = Supervisor(backend, mock.Mock(), Policy(2, 2, 5, 1.0))
+    assert (supervisor.run(), supervisor.restarts) == (LOST, 1)
 
 
 def refuse(patch, name):
