@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from dist_engine import nn
+from dist_engine.imperative.lod_tensor import LoDTensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.models.mlp import MLP
 from dist_engine.models.settings import Count, Rate
@@ -28,6 +29,6 @@ class TextClassifier(nn.Layer):
         self.pool, self.dropout = pool, nn.Dropout(dropout)
         self.classifier = MLP([width], outputs, hidden, dropout)
 
-    def forward(self, ids: nn.LoDTensor) -> VarBase:
+    def forward(self, ids: LoDTensor) -> VarBase:
         logits: VarBase = self.classifier(self.dropout(nn.functional.sequence_pool(self.embedding(ids), self.pool)))
         return logits

@@ -1,6 +1,5 @@
 """Layers, and the functions and initializers behind them."""
 
-from dist_engine.imperative.lod_tensor import LoDTensor
 from dist_engine.nn import functional, initializer
 from dist_engine.nn.clipping import ClipGradByGlobalNorm, ClipGradByValue
 from dist_engine.nn.layer import Layer
@@ -43,7 +42,6 @@ __all__ = [
     "LayerNorm",
     "LeakyReLU",
     "Linear",
-    "LoDTensor",
     "LogSoftmax",
     "MSELoss",
     "MaxPool2D",

@@ -12,9 +12,10 @@ from typing import Any
 
 from dist_engine.comm.errors import InputError, RunError
 from dist_engine.distributed.replicas import average_buffers
-from dist_engine.imperative.serialization import encode
+from dist_engine.imperative.serialization import encode, load
 from dist_engine.train.loop import Loop
 from dist_engine.train.progress import describe_scores
+from dist_engine.train.run_directory import CHOICES
 from dist_engine.train.stop_signals import stop_reason
 
 Summary = dict[str, Any]
@@ -60,7 +61,7 @@ class Run:
             self.resumed_from = loop.restore()
         except ValueError as error:
             raise InputError(f"cannot resume {self.directory.path}: {error}") from None
-        if self._was_finished(earlier):
+        if earlier.get("status") == "finished" and self._stays_finished(earlier):
             return self._leave_finished(earlier)
         self._begin(workers)
         seconds_left = math.inf if limit is None else self.attempt.started + limit.total_seconds() - time.time()
@@ -83,20 +84,24 @@ class Run:
         if cause := self.group.on_first_rank(attempt):
             raise RunError(f"cannot write to {self.directory.path}: {cause}. The same command resumes the run.")
 
-    def _was_finished(self, earlier: Summary) -> bool:
+    def _stays_finished(self, earlier: Summary) -> bool:
+        final = self.directory.path / "model.safetensors"
+        if not self.group.on_first_rank(final.exists):
+            return False
+        if not self.resumed_from:  # People delete checkpoints to save space. Training afresh would replace the result.
+            if earlier["steps"] < self.loop.batches.total and not earlier.get("early_stop"):
+                raise InputError(f"{self.directory.path} has finished, and has no checkpoint to go on from. {CHOICES}")
+            self.loop.task.model.set_state_dict(self.group.on_first_rank(lambda: load(final)))
+            return True
         step, watch = self.history.step, self.history.watch
         same_weights = earlier.get("weights_step", step) == (watch.best_step if watch.weights else step)
-        return (
-            (earlier.get("status"), earlier.get("steps")) == ("finished", step)
-            and same_weights
-            and self.loop.ending.reached
-        )
+        return earlier["steps"] == step and same_weights and self.loop.ending.reached
 
     def _leave_finished(self, earlier: Summary) -> Summary:
         self._use_final_weights()
         reason = self.loop.ending.early_stopping.verdict()
         self.say(
-            f"{self.directory.path} has already finished, at step {self.history.step}. {describe(earlier.get('valid'))}"
+            f"{self.directory.path} has already finished, at step {earlier['steps']}. {describe(earlier['valid'])}"
         )
         way_on = f"As {reason}, loosen early_stopping" if reason else "Ask for more epochs or steps"
         self.say(f"{way_on} to continue it, or pass --overwrite to start again.")

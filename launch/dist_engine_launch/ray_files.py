@@ -57,7 +57,7 @@ def relocated(request: Request, locate: Callable[[Input], Path]) -> Request:
             return str(locate(Input(Path(value).resolve(), is_code=False)))
         return value
 
-    def reference(value: str, key: tuple[str, ...], settings: Settings) -> str:
+    def reference(value: str, key: tuple[str | int, ...], settings: Settings) -> str:
         source, _, name = value.rpartition(":")
         if source.endswith(".py"):
             return f"{program(Path(source))}:{name}"
@@ -74,6 +74,8 @@ def relocated(request: Request, locate: Callable[[Input], Path]) -> Request:
         settings = copy.deepcopy(request.settings)
         config = settings.config
         config.loss = config.loss and reference(config.loss, ("loss",), settings)
+        for name, references in config.listed_references().items():
+            references[:] = [reference(each, (name, at), settings) for at, each in enumerate(references)]
         for name, section in (("model", config.model), ("data", config.data)):
             is_users = ":" in section.type  # A built-in's paths are marked as such.
             section.type = reference(section.type, (name, "type"), settings)

@@ -13,7 +13,7 @@ def session_of(path):
 
 
 def run(session, *arguments):
-    parts = [part for x in arguments for part in ((x.values, x.offsets) if isinstance(x, de.nn.LoDTensor) else (x,))]
+    parts = [part for x in arguments for part in ((x.values, x.offsets) if isinstance(x, de.LoDTensor) else (x,))]
     return session.run(None, {each.name: np.array(x) for each, x in zip(session.get_inputs(), parts, strict=True)})
 
 

@@ -73,7 +73,7 @@ def test_a_branch_on_the_batch_size_fails_where_it_was_not_recorded(tmp_path):
 
 @pytest.mark.parametrize("pool", ["sum", "average", "sqrt", "max", "first", "last"])
 def test_ragged_input(pool, tmp_path):
-    model, ragged = de.models.TextClassifier(9, 2, 4, pool), nn.LoDTensor.from_sequences
+    model, ragged = de.models.TextClassifier(9, 2, 4, pool), de.LoDTensor.from_sequences
     de.program.export_onnx(de.program.record(model, ragged([[1, 2], [3]])), tmp_path / "model.onnx")
-    for ids in (ragged([[], [5, 1, 8], [], [2], []]), ragged([[4]]), nn.LoDTensor(np.zeros(0, int), [0, 0])):
+    for ids in (ragged([[], [5, 1, 8], [], [2], []]), ragged([[4]]), de.LoDTensor(np.zeros(0, int), [0, 0])):
         assert_same(run(session_of(tmp_path / "model.onnx"), ids), [model(ids)])

@@ -118,7 +118,7 @@ MISUSE = [
     (ValueError, "reflection", lambda: F.pad(X, [4, 0, 0, 0], "reflect")),
     (ValueError, "sequence_length", lambda: nn.LSTM(4, 2)(X[0], None, [5, 1])),
     (ValueError, "initial_states", lambda: nn.LSTM(4, 2)(X[0], de.zeros([1, 2, 2]))),
-    (ValueError, "pool_type", lambda: F.sequence_pool(nn.LoDTensor([1.0], [0, 1]), "mean")),
+    (ValueError, "pool_type", lambda: F.sequence_pool(de.LoDTensor([1.0], [0, 1]), "mean")),
     (TypeError, "LoDTensor", lambda: F.sequence_pool(X, "sum")),
     (TypeError, "attribute", lambda: nn.Linear(2, 2, False)),
     (ValueError, "context of 4", lambda: models.GPT(5, 4)(de.zeros([1, 5], "int64"))),

@@ -49,7 +49,7 @@ def text():
 
 
 def documents():
-    return models.TextClassifier(9, 2, 8), nn.LoDTensor.from_sequences([[1, 2], [3], [2, 2, 1], [4, 3]]), [0, 1, 0, 1]
+    return models.TextClassifier(9, 2, 8), de.LoDTensor.from_sequences([[1, 2], [3], [2, 2, 1], [4, 3]]), [0, 1, 0, 1]
 
 
 @pytest.mark.parametrize("task", [images, text, documents])

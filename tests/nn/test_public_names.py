@@ -11,7 +11,6 @@ TESTED_OTHERWISE = {
     "RMSNorm": "test_definitions.py",
     "SyncBatchNorm": "../distributed/cases.py",
     "rms_norm": "test_definitions.py",
-    "LoDTensor": "test_ragged.py",
     "sequence_pool": "test_ragged.py",
     "Initializer": "test_layer.py",
 }
@@ -29,4 +28,4 @@ def test_every_public_name_has_a_case():
 
 def test_the_exceptions_are_tested_where_they_say():
     for name, file in TESTED_OTHERWISE.items():
-        assert name in attributes_used(Path(__file__).with_name(file))
+        assert name in attributes_used(Path(__file__).parent / file)

@@ -29,14 +29,14 @@ def as_lists(ragged):
     [slice(1, 5), slice(None, None, -2), slice(0), [4, 1, 1, -6], [], np.arange(6) % 2 == 0, de.to_tensor([2, 1])],
 )
 def test_selecting_sequences(index):
-    selected = nn.LoDTensor.from_sequences(SEQUENCES)[index]
+    selected = de.LoDTensor.from_sequences(SEQUENCES)[index]
     expected = [SEQUENCES[number] for number in np.arange(6)[index]]
     assert (len(selected), as_lists(selected)) == (len(expected), expected)
     assert selected.lengths.tolist() == list(map(len, expected)) and selected.values.dtype == "int64"
 
 
 def test_one_sequence_and_pickling():
-    ragged = pickle.loads(pickle.dumps(nn.LoDTensor.from_sequences(SEQUENCES)))
+    ragged = pickle.loads(pickle.dumps(de.LoDTensor.from_sequences(SEQUENCES)))
     assert ragged[-2].tolist() == [2, 4]
     with pytest.raises(IndexError):
         ragged[[6]]
@@ -45,14 +45,14 @@ def test_one_sequence_and_pickling():
 @pytest.mark.parametrize("offsets", [[1, 3], [0, 2], [0, 4], [0, 2, 1, 3], [[0, 3]], np.zeros(0, int)])
 def test_wrong_offsets_are_refused(offsets):
     with pytest.raises(ValueError, match="offsets"):
-        nn.LoDTensor([5, 6, 7], offsets)
+        de.LoDTensor([5, 6, 7], offsets)
 
 
 @pytest.mark.parametrize("kind", POOLS)
 @pytest.mark.parametrize("sequences", [SEQUENCES, [[], []], []])
 def test_sequence_pool(kind, sequences):
     table = de.to_tensor(values(5, 2), "float32", stop_gradient=False)
-    pooled = F.sequence_pool(F.embedding(nn.LoDTensor.from_sequences(sequences), table), kind.upper(), pad_value=7)
+    pooled = F.sequence_pool(F.embedding(de.LoDTensor.from_sequences(sequences), table), kind.upper(), pad_value=7)
     expected = [POOLS[kind](table.numpy()[ids]) if ids else [7, 7] for ids in sequences]
     np.testing.assert_allclose(pooled, np.array(expected, "float32").reshape(-1, 2), rtol=1e-6, strict=True)
     pooled.sum().backward()
@@ -61,7 +61,7 @@ def test_sequence_pool(kind, sequences):
 
 def test_a_tied_maximum_gives_its_gradient_to_the_first():
     x = de.to_tensor([1.0, 2, 2, 0, np.nan, np.nan], stop_gradient=False)
-    F.sequence_pool(nn.LoDTensor(x, [0, 3, 6]), "max").backward(de.ones([2]))
+    F.sequence_pool(de.LoDTensor(x, [0, 3, 6]), "max").backward(de.ones([2]))
     assert x.grad.tolist() == [0, 1, 0, 0, 1, 0]
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 import dist_engine as de
 from dist_engine.comm.errors import InputError, RunError
 from dist_engine.train import checkpoint_files, run_directory
-from jobs import metrics_of, read_json
+from jobs import assert_close_weights, metrics_of, read_json
 from runs import results_of, write_config
 
 FORMAT_1 = Path(__file__).with_name("format_1")
@@ -126,3 +127,23 @@ def test_two_live_jobs_cannot_share_a_directory(config, monkeypatch):
         de.Trainer(config).fit(overwrite=True)
     holder.close()
     assert de.Trainer(config).fit()["resumed_from"] == 1
+
+
+def test_a_finished_run_whose_checkpoints_were_deleted_is_not_trained_again(config):
+    summary = de.Trainer(config).fit()
+    shutil.rmtree("run/checkpoints")
+    trainer = de.Trainer(config)
+    assert (trainer.fit(), trainer.evaluate()) == (summary, summary["valid"])
+    with pytest.raises(InputError, match="has no checkpoint to go on from"):
+        de.Trainer(config, ["train.epochs=4"]).fit()
+    assert (read_json("run/summary.json"), saved_steps()) == (summary, [])
+
+
+def test_a_run_directory_of_format_1_resumes(tmp_path, monkeypatch):
+    """The fixture was stopped at step 5, and `expected` holds the weights at its end. Never write it again."""
+    shutil.copytree(FORMAT_1, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    summary = de.Trainer("config.yaml").fit()
+    assert (summary["status"], summary["steps"], summary["resumed_from"]) == ("finished", 12, 5)
+    assert_close_weights("run", "expected", 1e-4)
+    assert [line["step"] for line in metrics_of("run")] == [3, 4, 6, 8, 9, 12]

@@ -70,7 +70,8 @@ class Settings:
         config.model = checked_model(with_defaults_for_data(config), document)
         if config.loss is not None:
             config.loss = anchored(config.loss, OBJECTIVES, document, ("loss",))
-        config.metrics = [anchored(each, (), document, ("metrics", at)) for at, each in enumerate(config.metrics)]
+        for name, references in config.listed_references().items():
+            references[:] = [anchored(each, (), document, (name, at)) for at, each in enumerate(references)]
         if config.train.reproducible and config.distributed.wire != "exact":
             raise document.error(("distributed", "wire"), "a reproducible run needs the exact gradients on the wire")
         return cls(config, document)

@@ -159,3 +159,7 @@ class Config(Section):
     report: ReportSection = Field(default_factory=ReportSection)
     checkpoint: CheckpointSection = Field(default_factory=CheckpointSection)
     distributed: DistributedSection = Field(default_factory=DistributedSection)
+
+    def listed_references(self) -> dict[str, list[str]]:
+        """The keys that hold lists of the user's own code."""
+        return {"metrics": self.metrics, "callbacks": self.callbacks}
