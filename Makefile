@@ -8,7 +8,7 @@ run: .venv/installed
 
 # The tests start hundreds of processes, each of which would otherwise compile the source again.
 test: .venv/installed-dev
-	env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -q
+	env -u PYTHONDONTWRITEBYTECODE OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,4 +1,5 @@
 import contextlib
+import re
 
 import pytest
 
@@ -26,3 +27,11 @@ def ray_cluster(quiet_ray):
 def backend(request):
     """Command-line options that put a job on each backend in turn."""
     return request.getfixturevalue("ray_cluster").options if request.param == "ray" else ["--backend", "mpi"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """In a parallel run one process takes all Ray tests, and so starts the one cluster. Modules stay together."""
+    for item in items:
+        on_ray = "ray_cluster" in item.fixturenames or re.search(r"\bray\b|TestRay", item.nodeid)
+        item.add_marker(pytest.mark.xdist_group("ray" if on_ray else item.path.stem))
