@@ -64,6 +64,7 @@ def config_of(folder, content, *overrides):
         ("[4]", "4", "job.yaml:3: model.hidden: should be a list"),
         ("[4]", "[4", "job.yaml:4: this is not valid YAML"),
         ("  lr", "\tlr", "job.yaml:8: this is not valid YAML: found character '\\t'"),
+        ("type: mlp", "type:\xa0mlp", "The text has no-break spaces"),
         ("mlp", "MLP", "job.yaml:2: model.type: 'MLP' is unknown. Did you mean 'mlp'?"),
         ("mlp", "net.py:Net", "job.yaml:2: model.type: there is no file"),
         ("mlp", "no_such.module:Net", "job.yaml:2: model.type: there is no module no_such.module"),

@@ -75,6 +75,8 @@ def parse(text: bytes | str, name: str) -> tuple[Any, dict[Key, int]]:
     except ruamel.yaml.error.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         hint = ". Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        if "\xa0".encode() in (text.encode() if isinstance(text, str) else text):
+            hint = ". The text has no-break spaces, as pasting from a page leaves; replace them with ordinary ones."
         begun = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
         raise InputError(f"{name}:{mark.line + 1}: this is not valid YAML: {error.problem}{begun}{hint}") from None
     except ruamel.yaml.reader.ReaderError as error:
