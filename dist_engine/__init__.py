@@ -9,7 +9,7 @@ from dist_engine.imperative.backward import grad
 from dist_engine.imperative.debugging import alive_var_names, set_debug_mode
 from dist_engine.imperative.lod_tensor import LoDTensor
 from dist_engine.imperative.modes import enable_grad, is_grad_enabled, no_grad
-from dist_engine.imperative.place import Place
+from dist_engine.imperative.place import Place, set_device
 from dist_engine.imperative.randomness import seed
 from dist_engine.imperative.serialization import load, save
 from dist_engine.nn.parameter import ParamAttr
@@ -49,6 +49,7 @@ __all__ = [
     "save",
     "seed",
     "set_debug_mode",
+    "set_device",
 ]
 __all__ += tensor.__all__
 

@@ -23,3 +23,8 @@ CPU = Place()
 
 def as_place(place: Place | str | None) -> Place:
     return Place(place) if isinstance(place, str) else place or CPU
+
+
+def set_device(device: str) -> Place:
+    """For scripts written for PaddlePaddle. Any device but "cpu" is refused."""
+    return as_place(device)

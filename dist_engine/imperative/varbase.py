@@ -85,6 +85,9 @@ class VarBase(Variable):
             return self if dtype is None or isinstance(dtype, bool) else self.astype(dtype)
         return self.astype(device)
 
+    def cpu(self) -> "VarBase":
+        return self
+
     def set_value(self, value: Any) -> None:
         """Overwrite the values, with no record in the graph."""
         array = np.asarray(value.array if isinstance(value, VarBase) else value)

@@ -91,6 +91,8 @@ class DataLoader:
         finally:
             randomness.set_samples(None)
 
+    __call__ = __iter__  # PaddlePaddle scripts write `for batch in loader():`.
+
     def _batches(self, skipped: int) -> Iterator[tuple[randomness.Samples | None, Any]]:
         if self._streamed:
             return self._stream(skipped)

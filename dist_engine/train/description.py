@@ -4,7 +4,7 @@ Every later version must open every format, so add fields with defaults and neve
 """
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,7 @@ class Description:
     input: InputDescription
     encoding: Encoding
     usual_loss: str  # The built-in loss that suits the targets. With a loss of the user's, it says what outputs mean.
+    code: dict[str, str] = field(default_factory=dict)  # Checksums of the user's model and loss files.
 
     def write(self, folder: Path) -> None:
         fields = asdict(self)

@@ -135,6 +135,11 @@ class OwnLoss(Objective):
                 "the loss function must return a tensor with a row for each sample, or (sum, count). "
                 "A mean cannot be weighed against other workers' shards."
             )
+        if result.size > max(output.size, y.size):
+            raise ValueError(
+                f"the loss has shape {result.shape} for an output of {output.shape} and targets of {list(y.shape)}, "
+                "as broadcasting [n] against [n, 1] does. If pairs of samples are meant, return (sum, count)."
+            )
         return result.sum() / math.prod(result.shape[1:]), len(y)
 
 

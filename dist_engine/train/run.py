@@ -13,7 +13,9 @@ from typing import Any
 from dist_engine.comm.errors import InputError, RunError
 from dist_engine.distributed.replicas import average_buffers
 from dist_engine.imperative.serialization import encode, load
+from dist_engine.train.description import DESCRIPTION
 from dist_engine.train.loop import Loop
+from dist_engine.train.own_files import warn_of_edits
 from dist_engine.train.progress import describe_scores
 from dist_engine.train.run_directory import CHOICES
 from dist_engine.train.stop_signals import stop_reason
@@ -112,6 +114,8 @@ class Run:
         own = {"rank": group.rank, "host": group.monitor.hosts[group.rank], "pid": os.getpid()}
         everyone = group.all_gather_object(own)
         self._write(lambda: self.directory.begin(config, everyone, history.step - (not history.reported)))
+        if self.resumed_from:
+            warn_of_edits(config, self.directory.read_json(DESCRIPTION).get("code", {}))
         self._write(lambda: loop.task.description.write(self.directory.path))
         loop.reporter.begin()
         size = sum(parameter.size for parameter in loop.task.model.parameters())

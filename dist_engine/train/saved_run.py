@@ -21,6 +21,7 @@ from dist_engine.train.config.validation import validated
 from dist_engine.train.description import Description
 from dist_engine.train.metrics import OwnMetrics
 from dist_engine.train.objectives import Objective
+from dist_engine.train.own_files import follow_project, warn_of_edits
 from dist_engine.train.run_directory import MARKER, RunDirectory
 from dist_engine.train.task import blaming, build_objective
 
@@ -37,13 +38,15 @@ class SavedRun:
         if not (self.path / MARKER).is_file():
             raise InputError(f"{self.path} is not a run directory. Give the folder that was the config's `output`.")
         self.document = Document.read(self.path / "config.yaml", str(self.path / "config.yaml"))
+        follow_project(self.document.values, self.path)
         self.config = validated(Config, self.document.values, self.document)
         self.description = Description.read(self.path)
         self.input, self.encoding = self.description.input, self.description.encoding
+        warn_of_edits(self.config, self.description.code)
 
     @cached_property
     def model(self) -> nn.Layer:
-        """In eval mode. A model of the user's own is imported from where it was when the run began."""
+        """In eval mode. A model of the user's own is imported from its file."""
         key, weights = ("model", "type"), self.weights()
         kind = anchored(self.config.model.type, MODELS, self.document, key)
         constructor = MODELS.get(kind) or resolve(kind, self.document, key)

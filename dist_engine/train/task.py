@@ -29,6 +29,7 @@ from dist_engine.train.description import Description, InputDescription
 from dist_engine.train.fine_tuning import freeze, pretrained_model
 from dist_engine.train.metrics import OwnMetrics
 from dist_engine.train.objectives import OBJECTIVES, Objective, OwnLoss, built_in_objective, usual_loss
+from dist_engine.train.own_files import code_checksums
 
 
 @contextmanager
@@ -69,7 +70,9 @@ class Task:
         self.model = self._model(downloaded)
         self._try_out()
         sample = self.as_input(data.train.batch(np.arange(1))[0])
-        self.description = Description(self.arguments, InputDescription.of(sample), data.encoding, usual)
+        self.description = Description(
+            self.arguments, InputDescription.of(sample), data.encoding, usual, code_checksums(self.config)
+        )
 
     def _sizes(self) -> dict[str, Callable[[], Any]]:
         """What the data offers a constructor, each worked out only if it is asked for."""
@@ -135,7 +138,9 @@ class Task:
         if not isinstance(output, VarBase) or output.shape[:1] != [len(x)]:
             raise self.document.error(("model", "type"), "forward must return one tensor with a row for each sample")
         for name, split in self.data.splits().items():
-            with no_grad(), blaming(self.document, self._key_of(name), "the targets do not fit the model: "):
+            own = isinstance(self.objective, OwnLoss)
+            key, lead = (("loss",), "") if own else (self._key_of(name), "the targets do not fit the model: ")
+            with no_grad(), blaming(self.document, key, lead):
                 self.objective.check(output, split.y)
         if (best := self.config.checkpoint.best) not in (None, "loss", self.objective.metric):
             raise self.document.error(("checkpoint", "best"), f"the loss {self.config.loss} has no metric {best}")

@@ -85,7 +85,7 @@ def evaluate(run: SavedRun, path: Path | None, overrides: Sequence[str], group: 
 
 def predict(run: SavedRun, path: Path, output: Path, overrides: Sequence[str], group: Communicator) -> int:
     """Rank 0 writes `output`. Returns the number of predictions."""
-    group.on_first_rank(lambda: require_usable(output, path))
+    group.on_first_rank(lambda: require_usable(output, path, run))
     split, _ = group.agreeing(lambda: (read_split(run, path, overrides, False, group), run.model))
     outputs = evaluation.predict(run, split, group)
     if not (finite := np.isfinite(outputs).reshape(len(outputs), -1).all(1)).all():
@@ -96,14 +96,15 @@ def predict(run: SavedRun, path: Path, output: Path, overrides: Sequence[str], g
     return len(outputs)
 
 
-def require_usable(output: Path, data: Path) -> None:
+def require_usable(output: Path, data: Path, run: SavedRun) -> None:
     if output.suffix.lower() not in (".csv", ".npy") or output.is_dir():
         raise InputError(
             f"--output must name a .csv file for predictions or an .npy file for raw outputs, not {output}"
         )
-    inputs = [data / "x.npy", data / "y.npy"] if data.is_dir() else [data]
+    given = [data, *(Path(value) for value in run.config.data.arguments.values() if isinstance(value, str))]
+    inputs = [each for path in given for each in (path, path / "x.npy", path / "y.npy")]
     if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
-        raise InputError(f"--output {output} would replace the input. Name another file.")
+        raise InputError(f"--output {output} would replace the input, or the run's own data. Name another file.")
 
 
 def write(path: Path, run: SavedRun, split: Split, outputs: Array) -> None:

@@ -22,7 +22,7 @@ def anchored(value: str, built_in: Iterable[str], document: Document, key: Key) 
     if not source.endswith(".py"):
         return value
     if not (path := document.path(key, source)).is_file():
-        raise document.error(key, f"there is no file {path}")
+        raise document.error(key, f"there is no file {path}. If it has moved, correct the path on this line.")
     return f"{path}:{name}"
 
 
@@ -45,7 +45,7 @@ def import_file(path: Path) -> ModuleType:
 def resolve(reference: str, document: Document, key: Key) -> Any:
     source, _, name = reference.rpartition(":")
     if source.endswith(".py"):
-        module = import_file(Path(source))
+        module = import_file(Path(anchored(reference, (), document, key).rpartition(":")[0]))
     else:
         sys.path.append(str(document.origin(key).folder))
         try:

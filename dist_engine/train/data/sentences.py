@@ -69,9 +69,10 @@ class Sentences(HeldOut):
         lines, columns = self.lines(path)
         if columns:
             texts = [picked(line, number, columns, path).text for number, line in lines]
-        else:  # What stands before a tab is a label if it is one of the classes, or if every line has one.
+        else:  # What precedes a tab is a label if it is a class, or if all lines have a tab and some a class.
             parts = [line.partition("\t") for _, line in lines]
-            known, all_labelled = class_numbers((each[0] for each in parts), classes), all(each[1] for each in parts)
+            known = class_numbers((each[0] for each in parts), classes)
+            all_labelled = all(each[1] for each in parts) and max(known, default=-1) >= 0
             texts = [
                 each[2] if each[1] and (all_labelled or number >= 0) else "".join(each)
                 for each, number in zip(parts, known, strict=True)
