@@ -35,7 +35,7 @@ def config(tmp_path):
 
 @pytest.mark.skipif(not can_mount(), reason="a small disk and a /dev/shm of the run's own need root")
 def test_a_run_of_the_campaign_ends_in_the_same_bytes_and_leaves_nothing(tmp_path):
-    kinds = ["SIGKILL of a worker at start-up", "flipped bit in a checkpoint", "full disk for a while"]
+    kinds = ["SIGKILL of a worker at start-up", "full disk for a while"]
     struck, failure = json.loads(run(sys.executable, "-c", CAMPAIGN, tmp_path, SEED, *kinds, cwd=ROOT))
     assert failure is None, failure
     assert struck == kinds

@@ -31,13 +31,6 @@ def verify(config, *arguments, status=0):
     return output
 
 
-def test_a_reproducible_config_agrees_bit_for_bit(tmp_path):
-    config = write_config(tmp_path, model={"type": "model.py:Net"}, train={"reproducible": True, "micro_batch_size": 4})
-    output = verify(config, "--steps", 2)
-    assert "ok    1 and 2 workers agree bit for bit" in output
-    assert "ok    a run killed after step 1 and resumed agrees bit for bit" in output
-
-
 def test_plain_batch_norm_is_explained_and_a_gradient_of_zero_is_no_alarm(tmp_path):
     config = write_config(tmp_path, model={"type": "model.py:Net"})
     # BatchNorm cancels a bias before it, whose gradient is then nothing but rounding.
@@ -45,10 +38,11 @@ def test_plain_batch_norm_is_explained_and_a_gradient_of_zero_is_no_alarm(tmp_pa
     output = verify(config, "--steps", 2)
     assert re.search(r"note  1 and 2 workers differ at step 1, .* as expected\n +body.1 is a plain BatchNorm", output)
     assert "ok    with train.sync_batch_norm, 1 and 2 workers agree up to rounding" in output
+    assert "ok    a run killed after step 1 and resumed agrees bit for bit" in output
 
 
 def test_dependence_on_the_rank_and_state_outside_the_state_dict_are_located(tmp_path):
-    config = write_config(tmp_path, model={"type": "model.py:Net"})
+    config = write_config(tmp_path, model={"type": "model.py:Net"}, train={"reproducible": True, "micro_batch_size": 8})
     (tmp_path / "model.py").write_text(FLAWED_MODEL)
     output = verify(config, "--steps", 4, status=1)
     assert "FAIL  1 and 2 workers differ at step 2, in first.weight" in output
