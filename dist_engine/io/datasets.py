@@ -48,6 +48,8 @@ def collate(samples: Sequence[Any]) -> Any:
         return {key: collate([sample[key] for sample in samples]) for key in first}
     if isinstance(first, list | tuple):
         return [collate(field) for field in zip(*samples, strict=True)]
+    if hasattr(first, "dtype"):
+        return to_tensor(np.stack(list(map(np.asarray, samples))))  # As a list, float64 would become float32.
     return list(samples) if isinstance(first, str | bytes) else to_tensor(list(samples))
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36  # From linux/prctl.h.
 
 _prctl = ctypes.CDLL(None).prctl
+_inherited: set[int] = set()
 
 
 def die_with_parent() -> None:
@@ -19,6 +20,7 @@ def die_with_parent() -> None:
 def adopt_orphans() -> None:
     """Descendants whose parent dies become this process's children, where `end_children` finds them."""
     _prctl(PR_SET_CHILD_SUBREAPER, 1)
+    _inherited.update(children())  # A shell's `exec` leaves us its own, such as the tee that takes our output.
 
 
 def children() -> list[int]:
@@ -27,7 +29,7 @@ def children() -> list[int]:
         with contextlib.suppress(OSError):  # It may have ended since.
             if int(path.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
                 found.append(int(path.parent.name))
-    return found
+    return [pid for pid in found if pid not in _inherited]
 
 
 def end_children(ends_by_itself: Callable[[int], bool] = lambda pid: False) -> None:

@@ -138,3 +138,9 @@ def test_init_lists_and_prints_the_shipped_configs(tmp_path):
     names = [line.split()[0] for line in run(ENGINE, "init", cwd=tmp_path).splitlines()]
     assert names == sorted(path.stem for path in (ROOT / "configs").iterdir())
     assert run(ENGINE, "init", "digits", cwd=tmp_path) == (ROOT / "configs" / "digits.yaml").read_text()
+
+
+def test_a_process_inherited_from_the_shell_is_left_alone(tmp_path):
+    (tmp_path / "script.py").write_text("")
+    run("bash", "-c", f"exec > >(cat; touch survived); exec {ENGINE} run script.py", cwd=tmp_path)
+    assert (tmp_path / "survived").exists()
