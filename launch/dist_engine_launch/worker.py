@@ -25,7 +25,8 @@ def command_for(request: Request, address: heartbeat.Address) -> list[str]:
 def as_rank(work: Callable[[], int]) -> int:
     """Join the job and do `work`. Errors that explain themselves get no traceback; others abort the job with theirs."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(line_buffering=True)  # It is a pipe to mpirun, and would hold lines back.
+        # Whole lines, at once: it is a pipe that mpirun merges with the other ranks'.
+        sys.stdout.reconfigure(line_buffering=True, write_through=False, errors="backslashreplace")
     try:
         group = world()
     except InputError as error:
