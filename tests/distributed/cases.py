@@ -4,6 +4,7 @@ It runs the cases named in its arguments, or all of them.
 """
 
 import copy
+import signal
 import sys
 import tempfile
 from contextlib import nullcontext
@@ -397,6 +398,14 @@ def case_a_failed_backward_leaves_the_reducer_usable():
     model.clear_gradients()
     energy(model(rows(3, RANK))).backward()
     assert len(set(gathered(b"".join(each.grad.numpy().tobytes() for each in model.parameters())))) == 1
+
+
+def case_a_signal_to_one_rank_asks_every_own_loop_to_stop():
+    checkpoints = de.Checkpoints("unused")
+    assert not checkpoints.should_stop()
+    if RANK == 1:
+        signal.raise_signal(signal.SIGUSR1)
+    assert checkpoints.should_stop()
 
 
 if __name__ == "__main__":

@@ -146,3 +146,14 @@ def test_a_nan_on_one_rank_makes_all_stop(config, unbroken):
 def test_a_drifting_replica_is_named(config, backend):
     options = "distributed.compare_every_steps=3", "checkpoint.every_steps=null", "--workers", 3, *backend
     assert "body.4.bias differs on rank 1" in train(config, *options, trouble="drift 1 2", status=1)
+
+
+def test_a_restart_that_cannot_start_is_followed_by_one_on_fewer_workers(config, unbroken):
+    """This mpirun loses a host after its first job, and then has room for one worker less."""
+    mpirun = config.parent / "mpirun"
+    mpirun.write_text(f'#!/bin/sh\n[ -e troubled ] && [ "$2" -gt 2 ] && exit 255\nexec {MPIRUN} "$@"\n')
+    mpirun.chmod(0o755)
+    variables = {"DIST_ENGINE_MPIRUN": str(mpirun), "TROUBLE": "SIGKILL 1 5"}
+    run(ENGINE, "train", config, "distributed.min_workers=2", "--workers", 3, cwd=config.parent, env=variables)
+    assert (summary_of(config)["workers"], summary_of(config)["restarts"]) == (2, 2)
+    assert results_of(config.parent / "run") == unbroken
