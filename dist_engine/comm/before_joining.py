@@ -3,22 +3,21 @@
 MPICH's launcher ignores the exit of a rank that never started MPI, and the others would wait for it in MPI_Init.
 """
 
-import contextlib
 import os
-import stat
 import sys
 import time
 from types import TracebackType
 
 from dist_engine.comm.errors import FAILED
+from dist_engine.comm.janitor import launcher_socket
 from dist_engine.comm.launchers import MPICH, outside_launcher
 
 
 def abort_on_exception() -> None:
     """Joining replaces this hook with one that can reach the other ranks."""
-    if outside_launcher() is not MPICH or "PMI_FD" not in os.environ:
+    if outside_launcher() is not MPICH or (descriptor := launcher_socket()) is None:
         return
-    descriptor, usual = int(os.environ["PMI_FD"]), sys.excepthook
+    usual = sys.excepthook
 
     def hook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
         print(f"rank {MPICH.rank} failed:", file=sys.stderr)
@@ -27,7 +26,4 @@ def abort_on_exception() -> None:
         time.sleep(0.2)  # The launcher drops output that it has not forwarded by the time of the abort.
         os.write(descriptor, f"cmd=abort exitcode={FAILED}\n".encode())  # The PMI-1 wire protocol.
 
-    # A rank's own subprocess inherits the variable, but not the socket.
-    with contextlib.suppress(OSError):
-        if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
-            sys.excepthook = hook
+    sys.excepthook = hook
