@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dist_engine_ops import loops
-from dist_engine_ops.arrays import Array, dense, flat_like
+from dist_engine_ops import loops, threads
+from dist_engine_ops.arrays import Array, dense
 from dist_engine_ops.elementwise import exp, where
+from dist_engine_ops.mapping import EXPONENTIAL, mapped
 from dist_engine_ops.reductions import reduce_sum
 from dist_engine_ops.registry import operator
 from dist_engine_ops.unary import erf
@@ -17,18 +18,11 @@ LINEAR = 2 * math.sqrt(2 / math.pi)
 CUBIC = 0.044715 * LINEAR
 
 
-def mapped(loop: Callable[..., None], *arrays: Array, constants: tuple[float, ...] = ()) -> Array:
-    """Run an elementwise loop. The result lies in memory as the last array does."""
-    result = np.empty_like(arrays[-1])
-    loop(*(flat_like(x, result) for x in arrays), *map(result.dtype.type, constants), flat_like(result, result))
-    return result
-
-
 def along_axis(loop: Callable[..., None], *arrays: Array, axis: int) -> Array:
     """Run a loop over rows, with `axis` as the row."""
     moved = [dense(np.moveaxis(x, axis, -1)) for x in arrays]
     result = np.empty(moved[0].shape, moved[0].dtype)
-    loop(*(x.reshape(-1, x.shape[-1]) for x in (*moved, result)))
+    threads.by_rows(loop, [x.reshape(-1, x.shape[-1]) for x in (*moved, result)], work=EXPONENTIAL * result.size)
     return np.moveaxis(result, -1, axis)
 
 
@@ -39,9 +33,7 @@ def relu(x: Array) -> Array:
 
 @relu.fast
 def relu_fast(x: Array) -> Array:
-    output = np.empty_like(x)
-    loops.activations.relu(flat_like(x, output), flat_like(output, output))
-    return output
+    return mapped(loops.activations.relu, x, cost=1)
 
 
 @relu.gradient
@@ -51,9 +43,7 @@ def relu_gradient(grad: Array, output: Array) -> Array:
 
 @relu.gradient_of("x", fast=True)
 def relu_gradient_fast(grad: Array, output: Array) -> Array:
-    result = np.empty_like(output)
-    loops.activations.relu_gradient(flat_like(grad, result), flat_like(output, result), flat_like(result, result))
-    return result
+    return mapped(loops.activations.relu_gradient, grad, output, cost=1)
 
 
 @operator()

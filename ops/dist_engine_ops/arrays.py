@@ -26,13 +26,6 @@ def channels_first(x: Array) -> Array:
     return x.transpose(0, x.ndim - 1, *range(1, x.ndim - 1))
 
 
-def flat_like(x: Array, model: Array) -> Array:
-    """The elements of `x` in the order in which `model`, of the same shape, lies in memory."""
-    if not model.flags.c_contiguous:
-        x = x.transpose(sorted(range(model.ndim), key=lambda axis: -model.strides[axis]))
-    return dense(x).reshape(-1)
-
-
 def require_rank(name: str, x: Array, rank: int) -> None:
     if x.ndim != rank:
         raise ValueError(f"{name} must have {rank} dimensions, not {x.ndim}")

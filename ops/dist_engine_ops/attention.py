@@ -4,22 +4,19 @@ The fast paths work through blocks of scores that fit in the cache. Backward com
 memory grows with the length of a sequence and not with its square.
 """
 
-from collections.abc import Iterator
-from itertools import product
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from dist_engine_ops import loops
+from dist_engine_ops import loops, threads
 from dist_engine_ops.activations import softmax, softmax_gradient
 from dist_engine_ops.arrays import Array, dense, require_one_float_dtype, require_rank, require_shape
 from dist_engine_ops.elementwise import where
 from dist_engine_ops.products import matmul, swap_last_axes
 from dist_engine_ops.registry import operator
 from dist_engine_ops.shapes import transpose
-
-BLOCK_QUERIES = 64
-BLOCK_SCORES = 32 * 1024
 
 
 def swap_time_and_heads(x: Array) -> Array:
@@ -69,48 +66,31 @@ def attention_gradient(
     )
 
 
-class Block(NamedTuple):
-    """Indices into [batch, heads, time, head size]: some queries, and the keys that they can see."""
-
-    queries: tuple[slice, slice, slice]
-    keys: tuple[slice, slice, slice]
-
-
-def blocks(query: Array, key: Array, causal: bool) -> Iterator[Block]:
-    batch, heads, length, _ = query.shape
-    matrices = max(BLOCK_SCORES // (min(BLOCK_QUERIES, length) * key.shape[2]), 1)
-    samples = max(matrices // heads, 1)
-    for sample, head, first in product(
-        range(0, batch, samples), range(0, heads, matrices), range(0, length, BLOCK_QUERIES)
-    ):
-        group, stop = (slice(sample, sample + samples), slice(head, head + matrices)), first + BLOCK_QUERIES
-        yield Block((*group, slice(first, stop)), (*group, slice(stop if causal else None)))
+def operand(x: Array) -> tuple[Array, int, int, int]:
+    """The memory that `x` spans, and its steps. The thirds of one projection's output are so read without a copy."""
+    if not x.flags.behaved or x.strides[3] != x.itemsize or min(x.strides) < 0:
+        x = np.array(x, order="C")
+    sample, time, head = (stride // x.itemsize for stride in x.strides[:3])
+    span = (x.shape[0] - 1) * sample + (x.shape[1] - 1) * time + (x.shape[2] - 1) * head + x.shape[3]
+    return x.ravel() if x.flags.c_contiguous else as_strided(x, (span,), (x.itemsize,)), sample, time, head
 
 
-def heads_first(*arrays: Array) -> list[Array]:
-    """Views, where BLAS can read them: it needs only each head's own values side by side."""
-    return [(x if x.strides[3] == x.itemsize else dense(x)).transpose(0, 2, 1, 3) for x in arrays]
-
-
-def block_weights(scaled_queries: Array, keys: Array, block: Block, causal: bool) -> Array:
-    scores, weights = np.empty((2, *scaled_queries.shape[:3], keys.shape[2]), keys.dtype)
-    np.matmul(scaled_queries, keys.mT, out=scores)
-    if causal:
-        loops.softmax.hide_future(block.queries[2].start, scores.reshape(-1, *scores.shape[2:]))
-    loops.softmax.softmax(scores.reshape(-1, keys.shape[2]), weights.reshape(-1, keys.shape[2]))
-    return weights
+def over_heads(
+    loop: Callable[..., None], query: Array, value: Array, *operands: Any, scale: float, causal: bool
+) -> None:
+    (batch, queries, heads, size), (_, keys, _, value_size) = query.shape, value.shape
+    settings = (heads, queries, keys, size, value_size), query.dtype.type(scale), causal
+    work = query.size * keys // threads.PRODUCTS_PER_ELEMENT
+    threads.by_rows(loop, [np.arange(batch * heads)], *operands, *settings, work=work)
 
 
 @attention.fast
 def attention_fast(query: Array, key: Array, value: Array, *, scale: float, causal: bool) -> Array:
     if not value.size:
         return NotImplemented
-    result = np.empty((*query.shape[:3], value.shape[3]), query.dtype)
-    query, key, value, output = heads_first(query, key, value, result)
-    for block in blocks(query, key, causal):
-        weights = block_weights(query[block.queries] * scale, key[block.keys], block, causal)
-        np.matmul(weights, value[block.keys], out=output[block.queries])
-    return result
+    output, inputs = np.empty((*query.shape[:3], value.shape[3]), query.dtype), tuple(map(operand, (query, key, value)))
+    over_heads(loops.attention.attend, query, value, inputs, operand(output), scale=scale, causal=causal)
+    return output
 
 
 @attention.gradient_of("query", "key", "value", fast=True)
@@ -120,14 +100,6 @@ def attention_gradient_fast(
     if not key.size:
         return attention_gradient(grad, query, key, value, scale, causal)
     results = np.empty(query.shape, grad.dtype), np.zeros(key.shape, grad.dtype), np.zeros(value.shape, grad.dtype)
-    grad, query, key, value, query_result, key_result, value_result = heads_first(grad, query, key, value, *results)
-    for block in blocks(query, key, causal):
-        queries, keys, grads = query[block.queries] * scale, key[block.keys], grad[block.queries]
-        weights = block_weights(queries, keys, block, causal)
-        reach, slopes = np.empty((2, *weights.shape), grad.dtype)
-        np.matmul(grads, value[block.keys].mT, out=reach)
-        loops.softmax.softmax_gradient(*(x.reshape(-1, keys.shape[2]) for x in (reach, weights, slopes)))
-        np.multiply(slopes @ keys, scale, out=query_result[block.queries])
-        key_result[block.keys] += slopes.mT @ queries
-        value_result[block.keys] += weights.mT @ grads
+    operands = operand(grad), tuple(map(operand, (query, key, value))), tuple(map(operand, results))
+    over_heads(loops.attention.attend_gradient, query, value, *operands, scale=scale, causal=causal)
     return results

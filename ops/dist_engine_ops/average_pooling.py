@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from dist_engine_ops import loops
+from dist_engine_ops import loops, threads
 from dist_engine_ops.arrays import (
     Array,
     Pair,
@@ -70,7 +70,7 @@ def check_span_means(x: Array, *, spans: Spans) -> None:
 @span_means.fast
 def span_means_fast(x: Array, *, spans: Spans) -> Array:
     output = np.zeros((len(x), *map(len, spans), x.shape[1]), x.dtype)
-    loops.pooling.span_means(channels_last(x), *map(np.array, spans), output)
+    threads.by_rows(loops.pooling.span_means, (channels_last(x), output), *map(np.array, spans))
     return channels_first(output)
 
 
@@ -98,7 +98,7 @@ def check_spread_means(y: Array, *, size: Pair, spans: Spans) -> None:
 @spread_means.fast
 def spread_means_fast(y: Array, *, size: Pair, spans: Spans) -> Array:
     result = np.zeros((len(y), *size, y.shape[1]), y.dtype)
-    loops.pooling.spread_means(channels_last(y), *map(np.array, spans), result)
+    threads.by_rows(loops.pooling.spread_means, (channels_last(y), result), *map(np.array, spans), work=result.size)
     return channels_first(result)
 
 

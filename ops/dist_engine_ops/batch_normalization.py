@@ -1,17 +1,18 @@
 """Batch normalisation of [batch, channels, *space], and the per-channel operators that it is made of."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
-from dist_engine_ops import loops
+from dist_engine_ops import loops, threads
 from dist_engine_ops.arrays import Array, Shape, channels_first, channels_last, require_one_float_dtype, require_shape
 from dist_engine_ops.elementwise import sqrt
 from dist_engine_ops.reductions import reduce_mean, reduce_sum
 from dist_engine_ops.registry import operator
 from dist_engine_ops.shapes import reshape
 
-# The loops see images as rows of about this many elements, with per-channel vectors repeated to match, so that they
-# vectorise however few channels there are.
-ROW_LENGTH = 512
+CENTRE_PIXELS = 31
+RUN_LENGTH = 512  # The loops walk along about so many elements at a time.
 
 
 def other_axes(x: Array) -> Shape:
@@ -23,7 +24,12 @@ def per_channel(vector: Array, x: Array) -> Array:
 
 
 def repeated(x: Array, *vectors: Array) -> Array:
-    return np.tile(np.array(vectors, x.dtype), max(ROW_LENGTH // x.shape[1], 1))
+    copies = max(RUN_LENGTH // x.shape[-1], 1)
+    return np.array(vectors, x.dtype)[:, None].repeat(copies, axis=1).reshape(len(vectors), -1)
+
+
+def pixels(images: Array) -> Array:
+    return images.reshape(-1, images.shape[-1])
 
 
 def check_channels(x: Array, *vectors: Array, **_: float) -> None:
@@ -34,12 +40,22 @@ def check_channels(x: Array, *vectors: Array, **_: float) -> None:
         require_shape("each per-channel input", vector, x.shape[1:2])
 
 
-def centred_sums(x: Array, x_centre: Array, y: Array, y_centre: Array) -> Array:
-    """Per channel and in float64, the sums of `x - x_centre` and of its product with `y - y_centre`."""
+def image_sums(x: Array, x_centre: Array, y: Array, y_centre: Array) -> Array:
+    """For channels-last images: per channel and in float64, the sums of centred `x` and of its product with centred `y`."""
     centres = repeated(x, x_centre, y_centre)
-    sums = np.zeros(centres.shape)
-    loops.normalization.centred_sums(channels_last(x).reshape(-1), channels_last(y).reshape(-1), centres, sums)
-    return sums.reshape(2, -1, x.shape[1]).sum(axis=1)
+    first, *others = threads.by_rows(loops.normalization.centred_sums, (pixels(x), pixels(y)), centres)
+    return sum(others, first)
+
+
+def centred_sums(x: Array, x_centre: Array, y: Array, y_centre: Array) -> Array:
+    return image_sums(channels_last(x), x_centre, channels_last(y), y_centre)
+
+
+def mapped(loop: Callable[..., None], images: Sequence[Array], *vectors: Array) -> Array:
+    """Run a per-channel loop over channels-last images. The result is channels-first again."""
+    result = np.empty_like(images[0])
+    threads.by_rows(loop, [*map(pixels, images), pixels(result)], repeated(result, *vectors))
+    return channels_first(result)
 
 
 @operator()
@@ -52,10 +68,7 @@ channel_affine.check(check_channels)
 
 @channel_affine.fast
 def channel_affine_fast(x: Array, centre: Array, scale: Array, shift: Array) -> Array:
-    images = channels_last(x)
-    output = np.empty(images.shape, x.dtype)
-    loops.normalization.affine(images.reshape(-1), repeated(x, centre, scale, shift), output.reshape(-1))
-    return channels_first(output)
+    return mapped(loops.normalization.affine, [channels_last(x)], centre, scale, shift)
 
 
 @channel_affine.gradient_of("x")
@@ -87,12 +100,17 @@ batch_norm.check(check_channels)
 
 @batch_norm.fast
 def batch_norm_fast(x: Array, weight: Array, bias: Array, *, epsilon: float) -> tuple[Array, Array, Array]:
-    # Sums around a sample of the data give the variance in one pass without cancellation.
-    images = channels_last(x)
-    x, sample = channels_first(images), images.reshape(-1, x.shape[1])[0]
-    offset, square = centred_sums(x, sample, x, sample) / (x.size // x.shape[1])
-    mean, variance = (sample + offset).astype(x.dtype), np.maximum(square - offset * offset, 0).astype(x.dtype)
-    return channel_affine_fast(x, mean, weight / np.sqrt(variance + epsilon), bias), mean, variance
+    # Sums around the mean of a few pixels give the variance in one pass without cancellation.
+    images, count = channels_last(x), x.size // x.shape[1]
+    few = pixels(images)[:: count // CENTRE_PIXELS + 1]
+    centre = np.add.reduce(few) / len(few)
+    offset, square = image_sums(images, centre, images, centre) / count
+    mean, variance = (centre + offset).astype(x.dtype), np.maximum(square - offset * offset, 0).astype(x.dtype)
+    return (
+        mapped(loops.normalization.affine, [images], mean, weight / np.sqrt(variance + epsilon), bias),
+        mean,
+        variance,
+    )
 
 
 @batch_norm.gradient_of("x", "weight", "bias")
@@ -114,8 +132,7 @@ def batch_norm_gradient_fast(
 ) -> tuple[Array, Array, Array]:
     images, grads = channels_last(x), channels_last(grad)
     count, inverse = x.size // x.shape[1], 1 / np.sqrt(variance + epsilon)
-    total, product = centred_sums(channels_first(grads), np.zeros_like(mean), channels_first(images), mean)
-    vectors = repeated(x, mean, total / count, product * inverse * inverse / count, weight * inverse)
-    result = np.empty(images.shape, x.dtype)
-    loops.normalization.batch_norm_gradient(grads.reshape(-1), images.reshape(-1), vectors, result.reshape(-1))
-    return channels_first(result), product * inverse, total
+    total, product = image_sums(grads, np.zeros(len(mean), x.dtype), images, mean)
+    vectors = mean, total / count, product * inverse * inverse / count, weight * inverse
+    result = mapped(loops.normalization.batch_norm_gradient, [grads, images], *vectors)
+    return result, (product * inverse).astype(x.dtype), total.astype(x.dtype)

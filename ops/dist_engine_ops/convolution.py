@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine_ops import direct_convolution
+from dist_engine_ops import direct_convolution, winograd_convolution
 from dist_engine_ops.arrays import Array, Pair, Shape, require_one_float_dtype, require_rank, require_shape
 from dist_engine_ops.reductions import reduce_sum
 from dist_engine_ops.registry import operator
@@ -28,6 +28,12 @@ def output_shape(x_shape: Shape, weight_shape: Shape, window: Window, groups: in
     if groups < 1 or weight_shape[0] % groups or x_shape[1] != weight_shape[1] * groups:
         raise ValueError(f"{x_shape[1]} input channels in {groups} group(s) do not fit weight {list(weight_shape)}")
     return (x_shape[0], weight_shape[0], *window.output_size((x_shape[2], x_shape[3])))
+
+
+def method(window: Window, inputs: int, outputs: int, images: Array) -> Any:
+    """The module whose kernels are the faster for these sizes."""
+    suits = winograd_convolution.pays(window, inputs, outputs, images.size // images.shape[1])
+    return winograd_convolution if suits else direct_convolution
 
 
 @operator()
@@ -52,7 +58,9 @@ def check_conv2d(x: Array, weight: Array, bias: Array | None = None, *, window: 
 
 @conv2d.fast
 def conv2d_fast(x: Array, weight: Array, bias: Array | None = None, *, window: Window, groups: int) -> Array:
-    return direct_convolution.forward(x, weight, bias, window) if groups == 1 else NotImplemented
+    if groups > 1 or not weight.size:
+        return NotImplemented
+    return method(window, x.shape[1], len(weight), x).forward(x, weight, bias, window)
 
 
 @conv2d.gradient_of("x")
@@ -91,7 +99,9 @@ def check_conv2d_transpose(y: Array, weight: Array, *, size: Pair, window: Windo
 
 @conv2d_transpose.fast
 def conv2d_transpose_fast(y: Array, weight: Array, *, size: Pair, window: Window, groups: int) -> Array:
-    return direct_convolution.transpose(y, weight, size, window) if groups == 1 else NotImplemented
+    if groups > 1 or not weight.size:
+        return NotImplemented
+    return method(window, weight.shape[1], len(weight), y).transpose(y, weight, size, window)
 
 
 @conv2d_transpose.gradient_of("y")
@@ -122,7 +132,9 @@ def check_conv2d_correlation(x: Array, y: Array, *, window: Window, groups: int)
 
 @conv2d_correlation.fast
 def conv2d_correlation_fast(x: Array, y: Array, *, window: Window, groups: int) -> Array:
-    return direct_convolution.correlation(x, y, window) if groups == 1 else NotImplemented
+    if groups > 1 or not y.size:
+        return NotImplemented
+    return method(window, x.shape[1], y.shape[1], y).correlation(x, y, window)
 
 
 @conv2d_correlation.gradient_of("x")

@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from dist_engine_ops import loops
+from dist_engine_ops import loops, threads
 from dist_engine_ops.arrays import Array, Pair, channels_first, channels_last, dense
 from dist_engine_ops.windows import Padding, Window
 
@@ -41,25 +41,13 @@ def padded(x: Array, padding: Padding) -> Array:
     return result
 
 
-def whole_vectors(columns: int, like: Array) -> int:
-    lanes: int = loops.vectors.VECTOR_BYTES // like.itemsize
-    return -(-columns // lanes) * lanes
-
-
-def widened(matrix: Array) -> Array:
-    """`matrix` with zero columns added to fill whole vectors."""
-    missing = whole_vectors(matrix.shape[1], matrix) - matrix.shape[1]
-    return dense(np.pad(matrix, ((0, 0), (0, missing))) if missing else matrix)
-
-
-def multiply(images: Array, rows: Array, depths: Array, matrix: Array, bias: Array | None = None) -> Array:
-    """`result[i] = bias + sum(images.flat[rows[i] + depths[k]] * matrix[k] for k)`."""
-    wide = widened(matrix)
-    initial = np.zeros(wide.shape[1], wide.dtype) if bias is None else widened(bias[None])[0]
-    result = np.empty((len(rows), wide.shape[1]), wide.dtype)
-    places = offsets(0, (len(rows), wide.shape[1]))
-    loops.convolution.gathered_product(images.reshape(-1), rows, depths, wide, initial, result.reshape(-1), places)
-    return dense(result[:, : matrix.shape[1]])
+def multiply(
+    images: Array, rows: Array, depths: Array, matrix: Array, bias: Array, result: Array, places: Array
+) -> None:
+    """`result.flat[places[i] + j] = bias[j] + sum(images.flat[rows[i] + depths[k]] * matrix[k, j] for k)`."""
+    shared = images.reshape(-1), depths, dense(matrix), dense(bias), result.reshape(-1)
+    work = len(rows) * (matrix.size // threads.PRODUCTS_PER_ELEMENT + len(bias))
+    threads.by_rows(loops.products.gathered_product, (rows, places), *shared, work=work)
 
 
 def im2col_offsets(images: Array, window: Window, output_size: Pair) -> tuple[Array, Array]:
@@ -74,14 +62,25 @@ def forward(x: Array, weight: Array, bias: Array | None, window: Window) -> Arra
     images, size = padded(x, window.padding), window.output_size(x.shape[2:])
     pixels, taps = im2col_offsets(images, window, size)
     matrix = weight.transpose(2, 3, 1, 0).reshape(len(taps), len(weight))
-    return channels_first(multiply(images, pixels, taps, matrix, bias).reshape(len(x), *size, len(weight)))
+    result = np.empty((len(x), *size, len(weight)), x.dtype)
+    bias = np.zeros(len(weight), x.dtype) if bias is None else bias
+    multiply(images, pixels, taps, matrix, bias, result, offsets(0, (len(pixels), len(weight))))
+    return channels_first(result)
 
 
 def correlation(x: Array, y: Array, window: Window) -> Array:
     images = padded(x, window.padding)
     pixels, taps = im2col_offsets(images, window, y.shape[2:])
-    result = multiply(images, taps, pixels, channels_last(y).reshape(len(pixels), y.shape[1]))
-    return result.reshape(*window.size, x.shape[1], y.shape[1]).transpose(3, 2, 0, 1)
+    places, zeros = offsets(0, (len(taps), y.shape[1])), np.zeros(y.shape[1], x.dtype)
+
+    def sum_over(pixels: Array, matrix: Array) -> Array:
+        result = np.empty(len(taps) * y.shape[1], x.dtype)
+        loops.products.gathered_product(taps, places, images.reshape(-1), pixels, matrix, zeros, result)
+        return result
+
+    divided = pixels, channels_last(y).reshape(len(pixels), y.shape[1])
+    first, *others = threads.by_rows(sum_over, divided, work=y.size * len(taps) // threads.PRODUCTS_PER_ELEMENT)
+    return sum(others, first).reshape(*window.size, x.shape[1], y.shape[1]).transpose(3, 2, 0, 1)
 
 
 class Phase:
@@ -109,18 +108,17 @@ def transpose(y: Array, weight: Array, size: Pair, window: Window) -> Array:
     )
     (top, _), (left, _) = padding = margin(downs, y.shape[2]), margin(acrosses, y.shape[3])
     images, channels = padded(y, padding), weight.shape[1]
-    result = np.empty((len(y), *size, whole_vectors(channels, y)), y.dtype)
+    result = np.empty((len(y), *size, channels), y.dtype)
     (image, row, pixel), (result_image, result_row, result_pixel) = steps(images), steps(result)
     for down, across in product(downs, acrosses):
         pixels = offsets(top * row + left * pixel, (len(y), image), (down.count, row), (across.count, pixel))
         taps = (down.shifts[:, None, None] * row + across.shifts[:, None] * pixel + np.arange(pixel)).reshape(-1)
-        matrix = widened(weight.transpose(2, 3, 0, 1)[down.taps][:, across.taps].reshape(len(taps), channels))
+        matrix = weight.transpose(2, 3, 0, 1)[down.taps][:, across.taps].reshape(len(taps), channels)
         places = offsets(
             down.first * result_row + across.first * result_pixel,
             (len(y), result_image),
             (down.count, window.stride[0] * result_row),
             (across.count, window.stride[1] * result_pixel),
         )
-        zeros = np.zeros(matrix.shape[1], y.dtype)
-        loops.convolution.gathered_product(images.reshape(-1), pixels, taps, matrix, zeros, result.reshape(-1), places)
-    return channels_first(dense(result[..., :channels]))
+        multiply(images, pixels, taps, matrix, np.zeros(channels, y.dtype), result, places)
+    return channels_first(result)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dist_engine_ops import loops
+from dist_engine_ops import loops, threads
 from dist_engine_ops.arrays import Array, channels_first, channels_last, dense, require_one_float_dtype
 from dist_engine_ops.registry import operator
 
@@ -47,7 +47,8 @@ def check_dropout(x: Array, key: Array, *, rate: float, scale: float) -> None:
 def dropout_fast(x: Array, key: Array, *, rate: float, scale: float) -> Array:
     values = numbering_order(x)
     output = np.empty(values.shape, x.dtype)
-    loops.dropout.dropout(values.reshape(-1), dense(key), threshold(rate), x.dtype.type(scale), output.reshape(-1))
+    flat, settings = values.reshape(-1), (dense(key), threshold(rate), x.dtype.type(scale))
+    threads.by_rows(loops.dropout.dropout, (flat, output.reshape(-1)), flat, *settings, work=2 * x.size)
     return user_order(output)
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dist_engine_ops import loops
+from dist_engine_ops import loops, threads
 from dist_engine_ops.arrays import Array, Shape, dense, require_one_float_dtype, require_shape
 from dist_engine_ops.elementwise import sqrt
 from dist_engine_ops.reductions import reduce_mean
@@ -56,7 +56,8 @@ def layer_norm_fast(
     rows = as_matrix(x, rank)
     output = np.empty(rows.shape, x.dtype)
     weight, bias = vector_or(weight, 1, rows), vector_or(bias, 0, rows)
-    loops.layer_normalization.normalize(rows, weight, bias, x.dtype.type(epsilon), centred, output)
+    shared = weight, bias, x.dtype.type(epsilon), centred
+    threads.by_rows(loops.layer_normalization.normalize, (rows, output), *shared, work=2 * x.size)
     return output.reshape(x.shape)
 
 
@@ -78,8 +79,8 @@ def layer_norm_gradient_fast(
     grad: Array, x: Array, weight: Array | None, rank: int, epsilon: float, centred: bool
 ) -> tuple[Array, Array, Array]:
     rows = as_matrix(x, rank)
-    result, sums = np.empty(rows.shape, x.dtype), np.zeros((2, rows.shape[1]), x.dtype)
-    loops.layer_normalization.normalize_gradient(
-        as_matrix(grad, rank), rows, vector_or(weight, 1, rows), x.dtype.type(epsilon), centred, result, *sums
-    )
+    result, shared = np.empty(rows.shape, x.dtype), (vector_or(weight, 1, rows), x.dtype.type(epsilon), centred)
+    divided = as_matrix(grad, rank), rows, result
+    first, *others = threads.by_rows(loops.layer_normalization.normalize_gradient, divided, *shared, work=3 * x.size)
+    sums = sum(others, first)
     return result.reshape(x.shape), sums[0].reshape(x.shape[-rank:]), sums[1].reshape(x.shape[-rank:])

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from dist_engine_ops import loops
+from dist_engine_ops import loops, threads
 from dist_engine_ops.activations import log_softmax, sigmoid, softmax
 from dist_engine_ops.arrays import Array, Shape, dense, require_one_float_dtype, require_shape
 from dist_engine_ops.elementwise import equal, not_equal, where
 from dist_engine_ops.embedding import require_ids
+from dist_engine_ops.mapping import EXPONENTIAL
 from dist_engine_ops.registry import operator
 from dist_engine_ops.shapes import broadcast_to, reshape
 
@@ -64,7 +65,8 @@ softmax_cross_entropy.check(check_labels)
 def softmax_cross_entropy_fast(logits: Array, labels: Array, *, ignore_index: int) -> tuple[Array, Array]:
     rows = dense(logits).reshape(labels.size, -1)
     losses, probabilities = np.empty(len(rows), rows.dtype), np.empty(rows.shape, rows.dtype)
-    loops.losses.cross_entropy(rows, labels.astype(np.int64).ravel(), ignore_index, losses, probabilities)
+    divided = rows, labels.astype(np.int64).ravel(), losses, probabilities
+    threads.by_rows(loops.losses.cross_entropy, divided, ignore_index, work=EXPONENTIAL * rows.size)
     return losses.reshape(labels.shape), probabilities.reshape(logits.shape)
 
 
@@ -79,7 +81,7 @@ def softmax_cross_entropy_gradient(grad: Array, logits: Array, labels: Array, ig
 def softmax_cross_entropy_gradient_fast(grad: Array, probabilities: Array, labels: Array, ignore_index: int) -> Array:
     rows = dense(probabilities).reshape(labels.size, -1)
     result, labels = np.empty(rows.shape, rows.dtype), labels.astype(np.int64).ravel()
-    loops.losses.cross_entropy_gradient(dense(grad).ravel(), rows, labels, ignore_index, result)
+    threads.by_rows(loops.losses.cross_entropy_gradient, (rows, dense(grad).ravel(), labels, result), ignore_index)
     return result.reshape(probabilities.shape)
 
 

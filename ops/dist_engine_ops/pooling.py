@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dist_engine_ops import loops
+from dist_engine_ops import loops, threads
 from dist_engine_ops.arrays import (
     Array,
     Pair,
@@ -43,7 +43,7 @@ def check_max_pool2d(x: Array, *, window: Window) -> None:
 def max_pool2d_fast(x: Array, *, window: Window) -> tuple[Array, Array]:
     shape = (len(x), *window.output_size(x.shape[2:]), x.shape[1])
     output, winners = np.empty(shape, x.dtype), np.empty(shape, np.int32)
-    loops.pooling.max_pool(channels_last(x), loop_geometry(window), output, winners)
+    threads.by_rows(loops.pooling.max_pool, (channels_last(x), output, winners), loop_geometry(window))
     return channels_first(output), channels_first(winners)
 
 
@@ -70,7 +70,8 @@ def check_max_unpool2d(y: Array, winners: Array, *, size: Pair, window: Window) 
 @max_unpool2d.fast
 def max_unpool2d_fast(y: Array, winners: Array, *, size: Pair, window: Window) -> Array:
     result = np.empty((len(y), *size, y.shape[1]), y.dtype)
-    loops.pooling.max_unpool(channels_last(y), channels_last(winners), loop_geometry(window), result)
+    divided = channels_last(y), channels_last(winners), result
+    threads.by_rows(loops.pooling.max_unpool, divided, loop_geometry(window), work=result.size)
     return channels_first(result)
 
 

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from dist_engine_ops import loops
-from dist_engine_ops.arrays import Array, flat_like
+from dist_engine_ops.arrays import Array
 from dist_engine_ops.elementwise import exp, where
+from dist_engine_ops.mapping import mapped
 from dist_engine_ops.registry import operator
 
 
@@ -105,9 +106,7 @@ def erf(x: Array) -> Array:
 
 @erf.fast
 def erf_fast(x: Array) -> Array:
-    output = np.empty_like(x)
-    loops.error_function.erf_of_each(flat_like(x, output), flat_like(output, output))
-    return output
+    return mapped(loops.error_function.erf_of_each, x)
 
 
 @erf.gradient

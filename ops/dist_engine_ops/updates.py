@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from dist_engine_ops import loops
+from dist_engine_ops import loops, threads
 from dist_engine_ops.arrays import Array
 from dist_engine_ops.registry import operator
 
@@ -27,7 +27,7 @@ def sgd_update(values: Array, grad: Array, *, rate: float, l2: float) -> Array:
 
 @sgd_update.fast
 def sgd_update_fast(values: Array, grad: Array, *, rate: float, l2: float) -> Array:
-    loops.updates.sgd(values, grad, np.array([rate, l2], values.dtype))
+    threads.by_rows(loops.updates.sgd, (values, grad), np.array([rate, l2], values.dtype))
     return values
 
 
@@ -45,7 +45,8 @@ def momentum_update(
 def momentum_update_fast(
     values: Array, grad: Array, velocity: Array, *, rate: float, l2: float, momentum: float, nesterov: bool
 ) -> Array:
-    loops.updates.momentum(values, grad, velocity, np.array([rate, l2, momentum], values.dtype), nesterov)
+    constants = np.array([rate, l2, momentum], values.dtype)
+    threads.by_rows(loops.updates.momentum, (values, grad, velocity), constants, nesterov)
     return values
 
 
@@ -92,7 +93,7 @@ def adam_update_fast(
     correction = math.sqrt(1 - beta2**step)
     corrected = (rate * correction / (1 - beta1**step), epsilon * correction)
     constants = np.array([*corrected, l2, 1 - rate * decay, beta1, 1 - beta1, beta2, 1 - beta2], values.dtype)
-    loops.updates.adam(values, grad, first, second, constants)
+    threads.by_rows(loops.updates.adam, (values, grad, first, second), constants, work=3 * values.size)
     return values
 
 
@@ -135,7 +136,7 @@ def rmsprop_update_fast(
     centered: bool,
 ) -> Array:
     constants = np.array([rate, l2, rho, 1 - rho, epsilon, momentum], values.dtype)
-    loops.updates.rmsprop(values, grad, *state, constants, centered)
+    threads.by_rows(loops.updates.rmsprop, (values, grad, *state), constants, centered, work=3 * values.size)
     return values
 
 

@@ -1,5 +1,6 @@
-"""Compiled loops behind the fast kernels. They take dense arrays, check no bounds and write into their last arguments.
+"""Compiled loops behind the fast kernels. They take dense arrays and check no bounds.
 
+A loop's first arguments are the arrays, inputs and then outputs, whose rows `threads.by_rows` may divide.
 Importing Numba takes longer than the rest of the engine, so `loops.NAME` imports a module on first use.
 """
 

@@ -1,9 +1,10 @@
 """Activations over flat arrays."""
 
 import math
+from typing import Any
 
 from dist_engine_ops.arrays import Array
-from dist_engine_ops.loops.compiler import inlined, loop
+from dist_engine_ops.loops.compiler import fusing_loop, inlined, loop
 from dist_engine_ops.loops.error_function import erf
 from dist_engine_ops.loops.exponential import exp
 
@@ -24,21 +25,21 @@ def relu_gradient(grad: Array, output: Array, result: Array) -> None:
 
 
 @inlined
-def logistic(x: float, one: float) -> float:
-    return one / (one + exp(-x))  # type: ignore[no-any-return]
+def logistic(x: float, one: float) -> Any:
+    return one / (one + exp(-x))
 
 
-@loop
-def gated(x: Array, linear: float, cubic: float, output: Array) -> None:
+@fusing_loop
+def gated(x: Array, output: Array, linear: float, cubic: float) -> None:
     """`x * sigmoid(linear * x + cubic * x**3)`, which is SiLU, or GELU in its tanh form."""
     one = x.dtype.type(1)
     for index in range(len(x)):
         value = x[index]
-        output[index] = value * logistic(value * (linear + cubic * value * value if cubic else linear), one)
+        output[index] = value / (one + exp(value * (-linear - cubic * value * value if cubic else -linear)))
 
 
-@loop
-def gated_gradient(grad: Array, x: Array, linear: float, cubic: float, result: Array) -> None:
+@fusing_loop
+def gated_gradient(grad: Array, x: Array, result: Array, linear: float, cubic: float) -> None:
     one = x.dtype.type(1)
     for index in range(len(x)):
         value = x[index]
@@ -47,14 +48,14 @@ def gated_gradient(grad: Array, x: Array, linear: float, cubic: float, result: A
         result[index] = grad[index] * (gate + gate * (one - gate) * value * (linear + bend + bend + bend))
 
 
-@loop
+@fusing_loop
 def gelu(x: Array, output: Array) -> None:
     half, scale = x.dtype.type(0.5), x.dtype.type(math.sqrt(0.5))
     for index in range(len(x)):
         output[index] = x[index] * (half + half * erf(x[index] * scale))
 
 
-@loop
+@fusing_loop
 def gelu_gradient(grad: Array, x: Array, result: Array) -> None:
     half, scale, peak = x.dtype.type(0.5), x.dtype.type(math.sqrt(0.5)), x.dtype.type(1 / math.sqrt(2 * math.pi))
     for index in range(len(x)):

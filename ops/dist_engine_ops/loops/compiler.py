@@ -9,18 +9,23 @@ import numba.core.event
 import numba.extending
 
 from dist_engine_ops import loops
+from dist_engine_ops.loops.cache import cache_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # NumPy's error model has no test for division by zero, which would keep loops from vectorising.
-OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
+OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+KEPT = "later runs will find them in the cache"
+NOT_KEPT = "set NUMBA_CACHE_DIR to a writable folder to keep them for later runs"
 
 
 def announce(event: Any) -> None:
     """Numba reports only real compilations, not loads from its cache."""
-    if loops.announce_compiling and event.data["dispatcher"].py_func.__module__.startswith(loops.__name__):
+    function = event.data["dispatcher"].py_func
+    if loops.announce_compiling and function.__module__.startswith(loops.__name__):
         loops.announce_compiling = False
-        print("dist-engine: compiling kernels; later runs will find them in the cache", file=sys.stderr, flush=True)
+        fate = KEPT if cache_for(function).cache_path else NOT_KEPT
+        print(f"dist-engine: compiling kernels; {fate}", file=sys.stderr, flush=True)
 
 
 class Announcer(numba.core.event.Listener):  # type: ignore[misc]
@@ -33,19 +38,35 @@ class Announcer(numba.core.event.Listener):  # type: ignore[misc]
 numba.core.event.register("numba:compile", Announcer())
 
 
+def compiled(function: Function, **options: Any) -> Function:
+    dispatcher = numba.njit(**OPTIONS, **options)(function)
+    dispatcher._cache = cache_for(function)
+    return cast(Function, dispatcher)
+
+
 def loop(function: Function) -> Function:
     """Compile with every operation rounded as written."""
-    return cast(Function, numba.njit(fastmath=False, **OPTIONS)(function))
+    return compiled(function, fastmath=False)
+
+
+def fusing_loop(function: Function) -> Function:
+    """Compile with leave to fuse a multiplication and an addition."""
+    return compiled(function, fastmath={"contract"})
 
 
 def summing_loop(function: Function) -> Function:
     """Compile with leave to reorder sums, without which they do not vectorise."""
-    return cast(Function, numba.njit(fastmath={"reassoc", "contract"}, **OPTIONS)(function))
+    return compiled(function, fastmath={"reassoc", "contract"})
+
+
+def subroutine(function: Function) -> Function:
+    """A helper that only loops call. It is cached as part of them."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
-    """A helper that becomes part of the loops that call it."""
-    return cast(Function, numba.njit(inline="always", **OPTIONS)(function))
+    """A subroutine that is copied into its callers, so that vectors stay in registers and their loops vectorise."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)(function))
 
 
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:

@@ -15,8 +15,10 @@ def scramble(bits: np.uint32) -> np.uint32:
 
 
 @loop
-def dropout(x: Array, key: Array, threshold: np.uint32, scale: float, output: Array) -> None:
-    inner, outer, first, zero = key[0], key[1], key[2], x.dtype.type(0)
+def dropout(x: Array, output: Array, whole: Array, key: Array, threshold: np.uint32, scale: float) -> None:
+    """`x` is a part of `whole`, through which the elements are numbered."""
+    inner, outer, zero = key[0], key[1], x.dtype.type(0)
+    first = key[2] + np.int64(x.ctypes.data - whole.ctypes.data) // x.itemsize
     for index in range(len(x)):
         number, value = np.uint32(first + index), x[index] * scale
         bits = scramble(np.uint32(scramble(np.uint32(number ^ inner)) ^ outer))

@@ -35,7 +35,7 @@ def slope_means(grad: Array, weight: Array, normal: Array, row: int) -> tuple[An
 
 
 @loop
-def normalize(x: Array, weight: Array, bias: Array, epsilon: float, centred: bool, output: Array) -> None:
+def normalize(x: Array, output: Array, weight: Array, bias: Array, epsilon: float, centred: bool) -> None:
     for row in range(len(x)):
         mean, inverse = moments(x, row, epsilon, centred)
         for column in range(len(weight)):
@@ -43,10 +43,10 @@ def normalize(x: Array, weight: Array, bias: Array, epsilon: float, centred: boo
 
 
 @loop
-def normalize_gradient(
-    grad: Array, x: Array, weight: Array, epsilon: float, centred: bool, result: Array, products: Array, totals: Array
-) -> None:
-    normal = np.empty(len(weight), x.dtype)
+def normalize_gradient(grad: Array, x: Array, result: Array, weight: Array, epsilon: float, centred: bool) -> Array:
+    """Returns the gradients of the weight and the bias."""
+    normal, sums = np.empty(len(weight), x.dtype), np.zeros((2, len(weight)), x.dtype)
+    products, totals = sums[0], sums[1]
     for row in range(len(x)):
         mean, inverse = moments(x, row, epsilon, centred)
         for column in range(len(weight)):
@@ -58,3 +58,4 @@ def normalize_gradient(
         shift = shift if centred else x.dtype.type(0)
         for column in range(len(weight)):
             result[row, column] = (grad[row, column] * weight[column] - shift - normal[column] * stretch) * inverse
+    return sums

@@ -1,73 +1,175 @@
-"""An explicit SIMD vector for loops that must keep their sums in registers.
+"""Vectors of LANES numbers, for loops that LLVM does not vectorise well by itself.
 
-LLVM lowers the one width to whatever the processor has: one AVX-512 register, two of AVX2 or four of NEON.
+They have `+ - * /` and comparisons, also with a number. `choose` takes the place of `if`.
 """
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import models, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from dist_engine_ops.loops.compiler import intrinsic
-
-VECTOR_BYTES = 64
+from dist_engine_ops.loops.instructions import INDEX, Emitter
+from dist_engine_ops.loops.processor import LANES
 
 
 class Vector(types.Type):  # type: ignore[misc]
     def __init__(self, element: Any) -> None:
-        self.element, self.lanes = element, VECTOR_BYTES * 8 // element.bitwidth
+        self.element = element
         super().__init__(name=f"Vector({element})")
 
 
 class VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.element).get_value_type(), vector.lanes))
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.element).get_value_type(), LANES))
 
 
 register_model(Vector)(VectorModel)
 
 
-def address(context: Any, builder: Any, array_type: Any, array: Any, *offsets: Any) -> Any:
-    pointer = context.make_array(array_type)(context, builder, array).data
-    for offset in offsets:
-        pointer = builder.gep(pointer, [offset])
-    return pointer
+def first_vector(*kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, Vector)), None)
 
 
-@intrinsic
-def load(_: Any, array: Any, offset: Any) -> Any:
-    """The vector that starts at a flat offset of a dense array."""
+def as_vectors(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
+    """Numbers among the values take the type of the vector among them, in every lane."""
+    element = first_vector(*kinds).element
+    spread = Emitter(context, builder, element, LANES).spread
+    return [
+        value if isinstance(kind, Vector) else spread(context.cast(builder, value, kind, element))
+        for kind, value in zip(kinds, values, strict=True)
+    ]
+
+
+def define(function: Any, emit: Callable[[Any, Any, Any], Any], result: Vector | None = None) -> None:
+    def typer(left: Any, right: Any) -> Any:
+        vector = first_vector(left, right)
+        return None if vector is None else result or vector
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector_type = context.get_value_type(signature.return_type)
-        pointer = builder.bitcast(address(context, builder, array, *arguments), vector_type.as_pointer())
-        return builder.load(pointer, align=1, typ=vector_type)
+        return emit(builder, *as_vectors(context, builder, signature.args, arguments))
 
-    return Vector(array.dtype)(array, types.intp), generate
+    type_callable(function)(lambda _: typer)
+    for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+        lower_builtin(function, *kinds)(generate)
+
+
+def comparison(symbol: str) -> Callable[[Any, Any, Any], Any]:
+    return lambda builder, left, right: builder.fcmp_ordered(symbol, left, right)
+
+
+for _function in (operator.add, operator.iadd):
+    define(_function, ir.IRBuilder.fadd)
+define(operator.sub, ir.IRBuilder.fsub)
+define(operator.mul, ir.IRBuilder.fmul)
+define(operator.truediv, ir.IRBuilder.fdiv)
+for _function, _symbol in ((operator.lt, "<"), (operator.le, "<="), (operator.gt, ">"), (operator.eq, "==")):
+    define(_function, comparison(_symbol), Vector(types.boolean))
+define(operator.ne, lambda builder, left, right: builder.fcmp_unordered("!=", left, right), Vector(types.boolean))
+define(operator.or_, ir.IRBuilder.or_)
 
 
 @intrinsic
-def store(_: Any, vector: Any, array: Any, offset: Any) -> Any:
+def choose(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
+    """`chosen if condition else otherwise`, lane by lane. It takes plain numbers of one type too."""
+    vector = first_vector(chosen, otherwise)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = arguments[1:] if vector is None else as_vectors(context, builder, signature.args[1:], arguments[1:])
+        return builder.select(arguments[0], *values)
+
+    return (vector or chosen)(condition, chosen, otherwise), generate
+
+
+@intrinsic
+def filled(_: Any, like: Any, number: Any) -> Any:
+    """A vector of the type that `like` points to."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return Emitter(context, builder, like.dtype, LANES).spread(arguments[1])
+
+    return Vector(like.dtype)(like, like.dtype), generate
+
+
+@intrinsic
+def converted(_: Any, vector: Any, like: Any) -> Any:
+    """Floats as the integers that `like` points to, or the reverse."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        convert = builder.sitofp if isinstance(like.dtype, types.Float) else builder.fptosi
+        return convert(arguments[0], context.get_value_type(signature.return_type))
+
+    return Vector(like.dtype)(vector, like), generate
+
+
+@intrinsic
+def load(_: Any, start: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return Emitter(context, builder, start.dtype, LANES).load(*arguments)
+
+    return Vector(start.dtype)(start, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, vector: Any, start: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer = builder.bitcast(address(context, builder, array, *arguments[1:]), arguments[0].type.as_pointer())
-        builder.store(arguments[0], pointer, align=1)
+        Emitter(context, builder, start.dtype, LANES).store(*arguments)
 
-    return types.none(vector, array, types.intp), generate
+    return types.none(Vector(start.dtype), start, types.intp), generate
 
 
 @intrinsic
-def multiply_add(_: Any, total: Any, vector: Any, array: Any, base: Any, offset: Any) -> Any:
-    """`total + vector * array[base + offset]`."""
+def load_some(_: Any, start: Any, offset: Any, count: Any) -> Any:
+    """Reads at most `count` elements. Further lanes are zero."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector_type, lane = arguments[0].type, ir.IntType(32)
-        scalar = builder.load(address(context, builder, array, *arguments[2:]))
-        first_lane = builder.insert_element(ir.Constant(vector_type, None), scalar, lane(0))
-        spread = builder.shuffle_vector(first_lane, first_lane, ir.Constant(ir.VectorType(lane, total.lanes), None))
-        name = f"llvm.fmuladd.v{total.lanes}f{total.element.bitwidth}"
-        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector_type, [vector_type] * 3), name)
-        return builder.call(function, [spread, arguments[1], arguments[0]])
+        emitter = Emitter(context, builder, start.dtype, LANES)
+        result = cgutils.alloca_once(builder, emitter.type)
+        emitter.up_to(arguments[2], lambda mask: builder.store(emitter.load(arguments[0], arguments[1], mask), result))
+        return builder.load(result)
 
-    return total(total, vector, array, types.intp, types.intp), generate
+    return Vector(start.dtype)(start, types.intp, types.intp), generate
+
+
+@intrinsic
+def store_some(_: Any, vector: Any, start: Any, offset: Any, count: Any) -> Any:
+    """Writes at most `count` elements."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        emitter = Emitter(context, builder, start.dtype, LANES)
+        emitter.up_to(arguments[3], lambda mask: emitter.store(arguments[0], arguments[1], arguments[2], mask))
+
+    return types.none(Vector(start.dtype), start, types.intp, types.intp), generate
+
+
+@intrinsic
+def first_lanes(_: Any, count: Any) -> Any:
+    """A condition that holds in the first `count` lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return Emitter(context, builder, types.int32, LANES).first_lanes(arguments[0])
+
+    return Vector(types.boolean)(types.intp), generate
+
+
+def over_lanes(combine: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
+    def definition(_: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            emitter, value, distance = Emitter(context, builder, vector.element, LANES), arguments[0], LANES
+            while distance := distance // 2:
+                partners = emitter.shuffle(value, value, [lane ^ distance for lane in range(LANES)])
+                value = combine(builder, value, partners)
+            return builder.extract_element(value, INDEX(0))
+
+        return vector.element(vector), generate
+
+    return intrinsic(definition)
+
+
+sum_of_lanes = over_lanes(ir.IRBuilder.fadd)
+# Unspecified if a lane is NaN.
+largest_lane = over_lanes(lambda builder, one, other: builder.select(builder.fcmp_ordered(">", one, other), one, other))

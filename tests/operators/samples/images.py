@@ -12,6 +12,9 @@ CONVOLUTIONS = [
     ((3, 5, 9, 11), 17, Window((3, 2), (2, 3), ((2, 1), (0, 3)), (2, 1)), 1),
     ((2, 16, 6, 6), 32, Window((1, 1), (2, 2), ((0, 0), (0, 0))), 1),
     ((3, 37, 11, 11), 3, Window((3, 3), (1, 1), ((1, 1), (1, 1))), 1),  # More than one block of rows and of depth.
+    # Winograd's method: odd sides, channels that fill no vector, several blocks, and any padding.
+    ((3, 13, 13, 11), 35, Window((3, 3), (1, 1), ((1, 1), (1, 1))), 1),
+    ((2, 40, 12, 9), 16, Window((3, 3), (1, 1), ((0, 1), (4, 0))), 1),
 ]
 POOLS = [
     ((1, 2, 4, 5), Window((2, 2), (2, 2), ((0, 0), (0, 0)))),

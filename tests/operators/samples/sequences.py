@@ -17,9 +17,10 @@ SAMPLES = {
         attention_call(1, 3, 3, 2, 2, 2, True),
         attention_call(2, 2, 3, 1, 2, 3, False),
         attention_call(1, 2, 0, 1, 2, 2, False),
-        attention_call(3, 70, 150, 5, 3, 4, True),  # Several blocks of queries and of heads.
+        attention_call(3, 70, 150, 5, 3, 4, True),  # Several stripes of queries.
         attention_call(2, 150, 70, 2, 3, 4, True),
-        attention_call(9, 66, 60, 2, 3, 3, False),  # Several samples in a block.
+        attention_call(2, 140, 60, 2, 37, 19, False),  # Several panels.
+        attention_call(1, 131, 131, 1, 16, 40, True),
         Call(*values(3, 2, 2, 3, 1).transpose(0, 4, 3, 2, 1), scale=-1.0, causal=True),
     ],
     "causal_mask": [Call(values(2, 3))],

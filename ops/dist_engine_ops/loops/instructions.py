@@ -1,0 +1,73 @@
+"""LLVM instructions on vectors, from which the intrinsics are built."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+LANE, INDEX = ir.IntType(32), ir.IntType(64)
+
+
+class Emitter:
+    """Emits instructions on vectors of one length. LLVM splits them to fit the processor's registers."""
+
+    def __init__(self, context: Any, builder: Any, element: Any, lanes: int) -> None:
+        self.builder, self.lanes, self._element = builder, lanes, element
+        self.type = ir.VectorType(context.get_value_type(element), lanes)
+        self.zero = ir.Constant(self.type, None)
+
+    @property
+    def suffix(self) -> str:
+        """How LLVM's functions name this type."""
+        return f"v{self.lanes}{self._element.name[0]}{self._element.bitwidth}"
+
+    def call(self, name: str, result: Any, *arguments: Any) -> Any:
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, signature, name), arguments)
+
+    def _address(self, start: Any, offset: Any) -> Any:
+        return self.builder.bitcast(self.builder.gep(start, [offset]), self.type.as_pointer())
+
+    def load(self, start: Any, offset: Any, mask: Any = None) -> Any:
+        address = self._address(start, offset)
+        if mask is None:
+            return self.builder.load(address, align=1, typ=self.type)
+        return self.call(f"llvm.masked.load.{self.suffix}.p0", self.type, address, LANE(1), mask, self.zero)
+
+    def store(self, vector: Any, start: Any, offset: Any, mask: Any = None) -> None:
+        address = self._address(start, offset)
+        if mask is None:
+            self.builder.store(vector, address, align=1)
+        else:
+            self.call(f"llvm.masked.store.{self.suffix}.p0", ir.VoidType(), vector, address, LANE(1), mask)
+
+    def shuffle(self, first: Any, second: Any, order: Sequence[int]) -> Any:
+        return self.builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(LANE, self.lanes), list(order)))
+
+    def spread(self, scalar: Any) -> Any:
+        vector = self.builder.insert_element(ir.Constant(ir.VectorType(scalar.type, self.lanes), None), scalar, LANE(0))
+        return self.shuffle(vector, vector, [0] * self.lanes)
+
+    def first_lanes(self, count: Any) -> Any:
+        numbers = ir.Constant(ir.VectorType(LANE, self.lanes), list(range(self.lanes)))
+        return self.builder.icmp_signed("<", numbers, self.spread(self.builder.trunc(count, LANE)))
+
+    def up_to(self, count: Any, emit: Callable[[Any], None]) -> None:
+        """Emit code twice: with no mask, and with one for when `count` fills only some lanes. Masks are slow."""
+        whole = self.builder.icmp_signed(">=", count, INDEX(self.lanes))
+        either(self.builder, whole, lambda holds: emit(None if holds else self.first_lanes(count)))
+
+    def multiply_add(self, first: Any, second: Any, total: Any) -> Any:
+        return self.call(f"llvm.fmuladd.{self.suffix}", self.type, first, second, total)
+
+    def prefetch(self, start: Any, offset: Any) -> None:
+        address = self.builder.bitcast(self.builder.gep(start, [offset]), cgutils.voidptr_t)
+        self.call("llvm.prefetch.p0", ir.VoidType(), address, LANE(0), LANE(3), LANE(1))
+
+
+def either(builder: Any, condition: Any, emit: Callable[[bool], None]) -> None:
+    with builder.if_else(condition) as branches:
+        for holds, branch in zip((True, False), branches, strict=True):
+            with branch:
+                emit(holds)
