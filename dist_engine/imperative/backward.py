@@ -44,7 +44,7 @@ def observe_backward(observer: Observer) -> None:
 
 def seed_for(output: "varbase.VarBase", given: "varbase.VarBase | None") -> "varbase.VarBase":
     if given is None:
-        return varbase.VarBase(np.ones_like(output.array))
+        return varbase.VarBase(np.ones_like(output.array) if output.ndim else np.array(1, output.dtype))
     if not isinstance(given, varbase.VarBase) or given.shape != output.shape:
         raise ValueError(f"the starting gradient must be a tensor of the output's shape {output.shape}, not {given!r}")
     return given
@@ -81,12 +81,20 @@ def backward(
     retain_graph: bool = False,
 ) -> None:
     """Add the gradients of `tensors` to the leaves that they were computed from."""
-    starts = starts_of(tensors, grad_tensors)
+    store_gradients(starts_of(tensors, grad_tensors), retain_graph)
+
+
+def backward_from(tensor: "varbase.VarBase", given: "varbase.VarBase | None", retain_graph: bool) -> None:
+    store_gradients([(edge, seed_for(tensor, given))] if (edge := tensor.edge()) else [], retain_graph)
+
+
+def store_gradients(starts: Sequence[tuple[Edge, "varbase.VarBase"]], retain_graph: bool) -> None:
     if not starts:
-        warnings.warn("backward does nothing here: the tensor has stop_gradient=True", stacklevel=3)
+        warnings.warn("backward does nothing here: the tensor has stop_gradient=True", stacklevel=4)
         return
     backward_pass = engine.BackwardPass([edge for edge, _ in starts], retain_graph=retain_graph)
-    observers = [] if _nesting.depth else [each for each in list(_observers.values()) if each.begin(backward_pass)]
+    listening = [] if _nesting.depth else _observers.valuerefs()
+    observers = [each for handle in listening if (each := handle()) is not None and each.begin(backward_pass)]
     try:
         run(backward_pass, [seed.array for _, seed in starts])
     except BaseException:
@@ -124,7 +132,7 @@ def grad(
             raise ValueError(f"grad at {user_line()}: input {position} {cause}; allow_unused=True gives None for it")
     run(backward_pass, [seed if create_graph else seed.array for _, seed in starts])
     captured = backward_pass.captured or {}
-    results = [edge and captured[edge.target, edge.position] for edge in wanted]
+    results = [edge and captured[edge.end] for edge in wanted]
     if not allow_unused:
         results = [np.zeros_like(x.array) if g is None else g for g, x in zip(results, as_list(inputs), strict=True)]
     return [None if result is None else own_variable(result) for result in results]

@@ -8,7 +8,7 @@ import numpy as np
 
 from dist_engine.imperative import errors, varbase
 from dist_engine.imperative import tracer as tracing
-from dist_engine.imperative.graph import Accumulator, Edge, GradOpNode, add_sparse
+from dist_engine.imperative.graph import Accumulator, Edge, GradOpNode, OpBase, add_sparse
 from dist_engine.imperative.hooks import Hooks
 from dist_engine_ops.arrays import Array
 from dist_engine_ops.elementwise import cast
@@ -18,18 +18,21 @@ from dist_engine_ops.selected_rows import SelectedRows
 Target: TypeAlias = GradOpNode | Accumulator
 
 
-def count_dependencies(roots: Sequence[Edge]) -> dict[Target, int]:
-    """For everything reachable, the number of edges that will bring it a gradient."""
+def count_dependencies(roots: Sequence[Edge]) -> tuple[dict[Target, int], set[GradOpNode]]:
+    """For everything reachable, the number of edges that will bring it a gradient. Also the nodes among that."""
     counts: dict[Target, int] = {}
-    stack: list[Edge | None] = list(roots)
-    while stack:
-        if (edge := stack.pop()) is None:
+    nodes, edges = set(), list[Edge | None](roots)
+    for edge in edges:  # It grows as nodes are found.
+        if edge is None:
             continue
-        target = edge.target
-        counts[target] = counts.get(target, 0) + 1
-        if counts[target] == 1 and isinstance(target, GradOpNode):
-            stack.extend(target.edges)
-    return counts
+        if (target := edge.target) in counts:
+            counts[target] += 1
+            continue
+        counts[target] = 1
+        if isinstance(target, GradOpNode):
+            nodes.add(target)
+            edges += target.edges
+    return counts, nodes
 
 
 def nodes_leading_to(goals: Collection[Target], reached: Collection[Target]) -> set[GradOpNode]:
@@ -58,11 +61,10 @@ class BackwardPass:
         self, roots: Sequence[Edge], *, retain_graph: bool, traced: bool = False, wanted: Sequence[Edge] | None = None
     ) -> None:
         self.roots, self.retain_graph, self.traced = roots, retain_graph, traced
-        self.dependencies = count_dependencies(roots)
+        self.dependencies, self._nodes = count_dependencies(roots)
         self.captured: dict[tuple[Target, int], Any] | None = None
-        self._nodes = {target for target in self.dependencies if isinstance(target, GradOpNode)}
         if wanted is not None:
-            self.captured = {(edge.target, edge.position): None for edge in wanted}
+            self.captured = {edge.end: None for edge in wanted}
             goals = {edge.target for edge in wanted}
             self._nodes = nodes_leading_to(goals, self.dependencies)
             self.dependencies = {t: n for t, n in self.dependencies.items() if t in self._nodes or t in goals}
@@ -76,38 +78,49 @@ class BackwardPass:
         self._ready: list[tuple[int, GradOpNode]] = []
 
     def run(self, seeds: Sequence[Any]) -> None:
-        with np.errstate(all="ignore"), tracing.tracer_mode("grad_enabled", self.traced):
-            for edge, seed in zip(self.roots, seeds, strict=True):
-                self._deliver(edge, seed)
-            while self._ready:
-                # Newest first is the same order on every rank, which collectives inside backward rely on.
-                self._run_node(heapq.heappop(self._ready)[1])
+        tracer = tracing.tracer
+        was_enabled, tracer.grad_enabled = tracer.grad_enabled, self.traced
+        try:
+            with np.errstate(all="ignore"):
+                self._deliver(self.roots, seeds)
+                while self._ready:
+                    # Newest first is the same order on every rank, which collectives inside backward rely on.
+                    self._run_node(heapq.heappop(self._ready)[1])
+        finally:
+            tracer.grad_enabled = was_enabled
 
     def _run_node(self, node: GradOpNode) -> None:
-        grads = [self._take(node, position, node.hooks.get(position)) for position in range(len(node.outputs))]
+        grads, arrived, all_dense = [], False, True
+        for position in range(len(node.outputs)):
+            grad = self._sums.pop((node, position), None)
+            if node.hooks or self.captured is not None:
+                grad = self._final(node, position, grad, node.hooks.get(position))
+            grads.append(grad)
+            arrived, all_dense = arrived or grad is not None, all_dense and type(grad) is np.ndarray
         if node not in self._nodes:
             return
         if (op := node.op) is None:
             raise already_freed(node)  # By a pass that a hook or a PyLayer started inside this one.
-        if self.captured is None:
+        if node.retained and self.captured is None:
             for position, handle in node.retained.items():
                 if (accumulator := handle()) is not None and grads[position] is not None:
                     accumulator.add(grads[position])
-        results: Sequence[Any] = [None] * len(node.edges)
-        if any(grad is not None for grad in grads):
-            needs = node.needs
-            if self.captured is not None:
-                needs = tuple(edge is not None and edge.target in self.dependencies for edge in node.edges)
+        if arrived and not all_dense:
             grads = [self._dense(grad, *output) for grad, output in zip(grads, node.outputs, strict=True)]
-            results = op.backward(node, grads, [self._buffer(edge) for edge in node.edges], needs, self.traced)
-            if (op.line or tracing.tracer.detect_anomaly) and errors.has_nan(results) and not errors.has_nan(grads):
-                raise RuntimeError(f"the gradient of {op.describe()} made a NaN in backward at {errors.user_line()}")
+        results = self._gradients(node, op, grads) if arrived else [None] * len(node.edges)
         self.opaque_nodes_left -= op.opaque
         if not self.retain_graph:
             node.op = None
-        for edge, result in zip(node.edges, results, strict=True):
-            if edge is not None:
-                self._deliver(edge, result)
+        self._deliver(node.edges, results)
+
+    def _gradients(self, node: GradOpNode, op: OpBase, grads: Sequence[Any]) -> Sequence[Any]:
+        needs = node.needs
+        if self.captured is not None:
+            needs = tuple(edge is not None and edge.target in self.dependencies for edge in node.edges)
+        results = op.backward(node, grads, self._buffer, needs, self.traced)
+        if (op.line or tracing.tracer.detect_anomaly) and errors.has_nan(results) and not errors.has_nan(grads):
+            raise RuntimeError(f"the gradient of {op.describe()} made a NaN in backward at {errors.user_line()}")
+        return results
 
     def _dense(self, grad: Any, shape: tuple[int, ...], dtype: Any) -> Any:
         if grad is None or isinstance(grad, SelectedRows):
@@ -122,25 +135,36 @@ class BackwardPass:
         untouched = leaf.gradient is None and not leaf.value_hooks and (leaf, 0) not in self._sums
         return leaf.storage if untouched and self.dependencies[leaf] == 1 else None
 
-    def _deliver(self, edge: Edge, grad: Any) -> None:
-        target = edge.target
-        if target not in self.dependencies:
-            return
-        if grad is not None:
-            self._add((target, edge.position), self._fitted(grad, edge))
-        self.dependencies[target] -= 1
-        if self.dependencies[target]:
-            return
-        if isinstance(target, GradOpNode):
-            heapq.heappush(self._ready, (-target.sequence, target))
-        elif (total := self._take(target, 0, target.value_hooks)) is not None and self.captured is None:
-            target.add(total)
-            for hook in target.void_hooks.in_order():
-                hook()
+    def _deliver(self, edges: Sequence[Edge | None], grads: Sequence[Any]) -> None:
+        for index, edge in enumerate(edges):
+            if edge is None or (target := edge.target) not in self.dependencies:
+                continue
+            grad, key = grads[index], (target, edge.position)
+            if type(grad) is not np.ndarray or grad.shape != edge.shape or grad.dtype is not edge.dtype:
+                grad = self._fitted(grad, edge)
+            if key in self._sums:
+                grad = self._added(key, self._sums.pop(key), grad)
+            left = self.dependencies[target] = self.dependencies[target] - 1
+            if not left and isinstance(target, Accumulator):
+                self._store(target, grad)
+                continue
+            if grad is not None:
+                self._sums[key] = grad
+            if not left and isinstance(target, GradOpNode):
+                heapq.heappush(self._ready, (-target.sequence, target))
+
+    def _store(self, leaf: Accumulator, grad: Any) -> None:
+        if leaf.value_hooks or self.captured is not None:
+            grad = self._final(leaf, 0, grad, leaf.value_hooks)
+        if grad is not None and self.captured is None:
+            leaf.add(grad)
+            if leaf.void_hooks:
+                for hook in leaf.void_hooks.in_order():
+                    hook()
 
     def _fitted(self, grad: Any, edge: Edge) -> Any:
         """Undo broadcasting and type promotion, here and not in every rule."""
-        if isinstance(grad, SelectedRows):
+        if grad is None or isinstance(grad, SelectedRows):
             return grad
         if tuple(grad.shape) != edge.shape:
             grad = sum_to_shape(grad, edge.shape)
@@ -148,24 +172,22 @@ class BackwardPass:
             grad = cast(grad, dtype=edge.dtype.name)
         return grad if self.traced else np.asarray(grad)
 
-    def _add(self, key: tuple[Target, int], grad: Any) -> None:
-        total = self._sums.get(key)
-        if total is None:
-            self._sums[key] = grad
-        elif isinstance(total, SelectedRows) or isinstance(grad, SelectedRows):
-            self._sums[key] = add_sparse(total, grad)
-        elif self.traced:
-            self._sums[key] = total + grad
-        elif key in self._owned:
+    def _added(self, key: tuple[Target, int], total: Any, grad: Any) -> Any:
+        if grad is None:
+            return total
+        if isinstance(total, SelectedRows) or isinstance(grad, SelectedRows):
+            return add_sparse(total, grad)
+        if self.traced:
+            return total + grad
+        if key in self._owned:
             total += grad
-        else:
-            # The first contribution may be another input's gradient too, so the sum starts in a new array.
-            self._sums[key] = np.asarray(total + grad)
-            self._owned.add(key)
+            return total
+        # The first contribution may be another input's gradient too, so the sum starts in a new array.
+        self._owned.add(key)
+        return np.asarray(total + grad)
 
-    def _take(self, target: Target, position: int, hooks: Hooks | None) -> Any:
+    def _final(self, target: Target, position: int, grad: Any, hooks: Hooks | None) -> Any:
         """A variable's summed gradient, after its value hooks."""
-        grad = self._sums.pop((target, position), None)
         if hooks and grad is not None:
             grad = self._through_hooks(self._dense(grad, grad.shape, grad.dtype), hooks)
         if self.captured is not None and (target, position) in self.captured:

@@ -2,8 +2,9 @@
 
 import itertools
 import weakref
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -42,13 +43,14 @@ class Accumulator:
 
     def assign(self, gradient: Array | SelectedRows | None) -> None:
         """Store a copy: the engine may have handed the same array to other inputs."""
-        if isinstance(gradient, SelectedRows):
+        if gradient is None or gradient is self.storage:
+            pass
+        elif isinstance(gradient, SelectedRows):
             gradient = SelectedRows(gradient.rows.copy(), gradient.values.copy(), gradient.height)
-        elif gradient is not None and self.storage is None:
+        elif self.storage is None:
             gradient = np.array(gradient)
-        elif gradient is not None and self.storage is not None:
-            if gradient is not self.storage:
-                self.storage[...] = gradient
+        else:
+            self.storage[...] = gradient
             gradient = self.storage
         self.gradient = gradient
         self.version.count += gradient is not None
@@ -71,13 +73,21 @@ def add_sparse(first: Any, second: Any) -> Any:
     return first + second
 
 
-class Edge(NamedTuple):
+@dataclass(slots=True)
+class Edge:
     """Where one input's gradient goes, and the shape and dtype that it must have there."""
 
     target: "GradOpNode | Accumulator"
     position: int
     shape: Shape
     dtype: DType
+
+    @property
+    def end(self) -> tuple["GradOpNode | Accumulator", int]:
+        return self.target, self.position
+
+
+BufferFor = Callable[[Edge | None], Array | None]
 
 
 class OpBase:
@@ -94,11 +104,11 @@ class OpBase:
         self,
         node: "GradOpNode",
         grads: Sequence[Any],
-        buffers: Sequence[Array | None],
+        buffer_for: BufferFor,
         needs: tuple[bool, ...],
         traced: bool,
     ) -> Sequence[Any]:
-        """A gradient or None for each edge; one may be written into that edge's buffer.
+        """A gradient or None for each edge; one may be written into `buffer_for(edge)`, if that is not None.
 
         Gradients come and go as arrays, or as variables if the pass is `traced`.
         """
@@ -108,10 +118,10 @@ class OpBase:
 class GradOpNode:
     __slots__ = ("__weakref__", "edges", "hooks", "name", "needs", "op", "outputs", "retained", "sequence")
 
-    def __init__(self, op: OpBase, edges: Sequence[Edge | None], outputs: Sequence[tuple[Shape, DType]]) -> None:
+    def __init__(self, op: OpBase, edges: Sequence[Edge | None], needs: tuple[bool, ...]) -> None:
         self.op: OpBase | None = op  # None once backward has freed it.
-        self.name, self.edges, self.outputs = op.name, edges, outputs
-        self.needs = tuple([edge is not None for edge in edges])
+        self.name, self.edges, self.needs = op.name, edges, needs
+        self.outputs: list[tuple[Shape, DType]] = []
         self.sequence = next(_sequence)
         self.hooks: dict[int, Hooks] = {}
         self.retained: dict[int, weakref.ref[Accumulator]] = {}

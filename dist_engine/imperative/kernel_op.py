@@ -1,15 +1,14 @@
 """The record of one operator call."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from dist_engine.imperative import varbase
 from dist_engine.imperative.errors import MISUSE, reworded, user_line
-from dist_engine.imperative.graph import Accumulator, GradOpNode, OpBase, Version
-from dist_engine_ops.arrays import Array
+from dist_engine.imperative.graph import Accumulator, BufferFor, GradOpNode, OpBase, Version
+from dist_engine_ops.arrays import Shape
 from dist_engine_ops.registry import Operator, suits_fast_path
-from dist_engine_ops.rules import Call
+from dist_engine_ops.rules import GRAD
 
 
 def require_unchanged(name: str, version: Version, count: int) -> None:
@@ -28,31 +27,32 @@ class KernelOp(OpBase):
         self,
         op: Operator,
         inputs: Sequence[Any],
+        arrays: list[Any],
+        shapes: list[Shape | None],
         outputs: Sequence["varbase.VarBase"],
         attributes: Mapping[str, Any],
         needs: tuple[bool, ...],
     ) -> None:
+        self.op, self.name, self.shapes = op, op.name, shapes
+        self.saved = saved = {**op.signature.attributes, **attributes}
+        self.versions: dict[int | str, tuple[Version, int]] = {}  # Of inputs by position, and of outputs by name.
         plan = op.plan(needs)
-        self.op, self.name = op, op.name
-        self.versions: dict[int, tuple[Version, int]] = {}  # Inputs by position, then outputs.
-        shapes = [getattr(value, "array", value).shape if hasattr(value, "shape") else None for value in inputs]
-        self.call = Call([None] * len(inputs), [None] * len(outputs), shapes, attributes)
+        for name, place in plan.inputs:
+            saved[name] = arrays[place]
+        for name, place in plan.shapes:
+            saved[name] = shapes[place]
         for position in plan.kept_inputs:
-            self.call.inputs[position] = self._keep(position, inputs[position])
-        for position in plan.kept_outputs:
-            self.call.outputs[position] = self._keep(len(inputs) + position, outputs[position])
-
-    def _keep(self, key: int, value: Any) -> Any:
-        if not isinstance(value, varbase.VarBase):
-            return value
-        self.versions[key] = (value.version, value.version.count)
-        return value.array
+            if (value := inputs[position]) is not arrays[position]:
+                self.versions[position] = value.version, value.version.count
+        for name, position in plan.outputs:
+            output = outputs[position]
+            saved[name], self.versions[name] = output.array, (output.version, output.version.count)
 
     def backward(
         self,
         node: GradOpNode,
         grads: Sequence[Any],
-        buffers: Sequence[Array | None],
+        buffer_for: BufferFor,
         needs: tuple[bool, ...],
         traced: bool,
     ) -> Sequence[Any]:
@@ -65,32 +65,50 @@ class KernelOp(OpBase):
                 f"backward at {user_line()}: {self.describe()} has no gradient for its input {plan.without_rule[0]}. "
                 "Give it that input detached."
             )
-        call = self._traced_call(node) if traced else self.call
-        grad = grads if self.op.many_outputs else grads[0]
+        saved = self._traced_values(node) if traced else self.saved.copy()
+        saved[GRAD] = grads if self.op.many_outputs else grads[0]
         results: list[Any] = [None] * len(needs)
         try:
             for rule, positions in plan.fast if suits_fast_path(grads[0]) else plan.traced:
-                for position, result in zip(positions, rule(grad, call, buffers[positions[0]]), strict=True):
-                    results[position] = result
+                if rule.takes_buffer:
+                    result = rule.function(*rule.arguments(saved), buffer_for(node.edges[positions[0]]))
+                else:
+                    result = rule.function(*rule.arguments(saved))
+                if rule.returns_one:
+                    results[positions[0]] = result
+                else:
+                    for position, each in zip(positions, result, strict=True):
+                        results[position] = each
         except MISUSE as error:
             raise reworded(error, f"backward at {user_line()}: the gradient of {self.describe()}") from error
         return results
 
     def describe(self) -> str:
-        shapes = ", ".join(str(list(shape)) for shape in self.call.input_shapes if shape is not None)
+        shapes = ", ".join(str(list(shape)) for shape in self.shapes if shape is not None)
         return f"{self.name}({shapes})" + (self.line and f" called at {self.line}")
 
-    def _traced_call(self, node: GradOpNode) -> Call:
+    def _traced_values(self, node: GradOpNode) -> dict[str, Any]:
         """The saved values as variables, attached to the graph where the originals were."""
-        inputs, outputs = list(self.call.inputs), list(self.call.outputs)
-        for key, (version, _) in self.versions.items():
-            values, position = (inputs, key) if key < len(inputs) else (outputs, key - len(inputs))
-            values[position] = variable = varbase.VarBase(values[position], version)
-            edge = node.edges[position] if values is inputs else None
-            if values is outputs and position < len(node.outputs):
-                variable.attach(node, position)
-            elif edge is not None and isinstance(edge.target, Accumulator):
-                variable.accumulator, variable.stop_gradient = edge.target, False
-            elif edge is not None and isinstance(edge.target, GradOpNode):
-                variable.attach(edge.target, edge.position)
-        return replace(self.call, inputs=inputs, outputs=outputs)
+        saved, plan, positions = self.saved.copy(), self.op.plan(node.needs), range(len(node.edges))
+        for name, place in plan.inputs:
+            if isinstance(place, slice):
+                saved[name] = [
+                    self._traced_input(node, *each) for each in zip(positions[place], saved[name], strict=True)
+                ]
+            else:
+                saved[name] = self._traced_input(node, place, saved[name])
+        for name, position in plan.outputs:
+            saved[name] = varbase.VarBase(saved[name], self.versions[name][0])
+            if position < len(node.outputs):
+                saved[name].attach(node, position)
+        return saved
+
+    def _traced_input(self, node: GradOpNode, position: int, value: Any) -> Any:
+        if position not in self.versions:
+            return value
+        variable, edge = varbase.VarBase(value, self.versions[position][0]), node.edges[position]
+        if edge is not None and isinstance(edge.target, Accumulator):
+            variable.accumulator, variable.stop_gradient = edge.target, False
+        elif edge is not None and isinstance(edge.target, GradOpNode):
+            variable.attach(edge.target, edge.position)
+        return variable

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from dist_engine.imperative.errors import describe_call, has_nan, user_line
-from dist_engine.imperative.graph import GradOpNode, OpBase, Version
+from dist_engine.imperative.graph import BufferFor, GradOpNode, OpBase, Version
 from dist_engine.imperative.inplace import is_recorded
 from dist_engine.imperative.kernel_op import require_unchanged
 from dist_engine.imperative.modes import no_grad
 from dist_engine.imperative.nesting import leaves_of, tensors_in, with_tensors
 from dist_engine.imperative.tracer import tracer
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops.arrays import Array
 
 
 class PyLayerContext:
@@ -99,7 +98,7 @@ class PyOp(OpBase):
         self,
         node: GradOpNode,
         grads: Sequence[Any],
-        buffers: Sequence[Array | None],
+        buffer_for: BufferFor,
         needs: tuple[bool, ...],
         traced: bool,
     ) -> Sequence[Any]:

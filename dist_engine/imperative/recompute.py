@@ -13,7 +13,7 @@ import numpy as np
 from dist_engine.imperative import randomness
 from dist_engine.imperative.engine import BackwardPass, Target
 from dist_engine.imperative.errors import user_line
-from dist_engine.imperative.graph import Accumulator, Edge, GradOpNode, OpBase, Version, graph_time
+from dist_engine.imperative.graph import Accumulator, BufferFor, Edge, GradOpNode, OpBase, Version, graph_time
 from dist_engine.imperative.kernel_op import require_unchanged
 from dist_engine.imperative.modes import enable_grad
 from dist_engine.imperative.nesting import tensors_in, with_tensors
@@ -66,7 +66,7 @@ def nodes_since(start: int, outputs: Sequence[VarBase]) -> dict[GradOpNode, None
 
 
 def outward_edges(nodes: Mapping[GradOpNode, None]) -> dict[tuple[Target, int], Edge]:
-    return {edge[:2]: edge for node in nodes for edge in node.edges if edge and edge.target not in nodes}
+    return {edge.end: edge for node in nodes for edge in node.edges if edge and edge.target not in nodes}
 
 
 def spot_values(output: VarBase) -> Array:
@@ -104,7 +104,7 @@ class Recomputation(OpBase):
         self,
         node: GradOpNode,
         grads: Sequence[Any],
-        buffers: Sequence[Array | None],
+        buffer_for: BufferFor,
         needs: tuple[bool, ...],
         traced: bool,
     ) -> Sequence[Any]:
@@ -114,10 +114,10 @@ class Recomputation(OpBase):
             require_unchanged(self.describe(), version, count)
         with rehearsal(self.call):
             roots, stand_ins = self._second_run(node)
-            wanted = [stand_ins[edge[:2]] for edge, needed in zip(self.edges, needs, strict=True) if needed]
+            wanted = [stand_ins[edge.end] for edge, needed in zip(self.edges, needs, strict=True) if needed]
             nested = BackwardPass(roots, retain_graph=False, wanted=wanted)
             nested.run(grads)
-        return [(nested.captured or {}).get(stand_ins[edge[:2]][:2]) for edge in self.edges]
+        return [(nested.captured or {}).get(stand_ins[edge.end].end) for edge in self.edges]
 
     def _second_run(self, node: GradOpNode) -> tuple[list[Edge], dict[tuple[Target, int], Edge]]:
         """The new graph's roots. Each edge that left it now ends at a leaf of its own, its stand-in."""
@@ -126,14 +126,14 @@ class Recomputation(OpBase):
             results = tensors_in(self.call())
         outputs = [result for result in results if made_since(start, result.edge())]
         nodes = nodes_since(start, outputs)
-        stand_ins = {key: edge._replace(target=Accumulator(), position=0) for key, edge in outward_edges(nodes).items()}
-        if not self._repeats(outputs, node) or any(edge[:2] not in stand_ins for edge in self.edges):
+        stand_ins = {key: Edge(Accumulator(), 0, edge.shape, edge.dtype) for key, edge in outward_edges(nodes).items()}
+        if not self._repeats(outputs, node) or any(edge.end not in stand_ins for edge in self.edges):
             raise RuntimeError(
                 f"{self.describe()}: the function did something else when backward ran it again. It must use the same "
                 "layers, in the same mode, and no randomness but the engine's."
             )
         for inner in nodes:
-            inner.edges = [edge and stand_ins.get(edge[:2], edge) for edge in inner.edges]
+            inner.edges = [edge and stand_ins.get(edge.end, edge) for edge in inner.edges]
         return [edge for edge in edges_of(outputs) if edge], stand_ins
 
     def _repeats(self, outputs: Sequence[VarBase], node: GradOpNode) -> bool:

@@ -12,6 +12,7 @@ from dist_engine.imperative.graph import Edge, GradOpNode, OpBase
 from dist_engine_ops.registry import Operator
 
 Recorder = Callable[[Operator, Sequence[Any], Sequence["varbase.VarBase"], Mapping[str, Any]], None]
+run_quietly = np.errstate(all="ignore")(Operator.run)
 
 
 class Tracer(threading.local):
@@ -24,19 +25,26 @@ class Tracer(threading.local):
     write_listeners: tuple[Callable[["varbase.VarBase", Any, Any], None], ...] = ()
 
     def trace(
-        self, op: Operator, inputs: Sequence[Any], attributes: Mapping[str, Any]
+        self, op: Operator, inputs: tuple[Any, ...], attributes: Mapping[str, Any]
     ) -> tuple["varbase.VarBase", ...]:
-        inputs = (*inputs, *op.signature.input_defaults[len(inputs) :])
-        arrays = [value.array if isinstance(value, varbase.VarBase) else value for value in inputs]
-        outputs = tuple([varbase.VarBase(np.asarray(result)) for result in self._run(op, arrays, attributes)])
+        """Small models spend most of their time here and in the engine, so both use plain loops and few calls."""
+        inputs += op.signature.input_defaults[len(inputs) :]
+        variable = varbase.VarBase
+        arrays = [value.array if isinstance(value, variable) else value for value in inputs]
+        outputs: tuple[varbase.VarBase, ...] = ()
+        for result in self._run(op, arrays, attributes):
+            outputs += (variable(np.asarray(result)),)
         if op.view:
             self._mark_views(inputs[0], outputs)
         if self.grad_enabled and op.differentiable and outputs[0].array.dtype.kind == "f":
-            edges = edges_of(inputs)
-            if any(edges):
-                needs = tuple([edge is not None for edge in edges])
-                record = kernel_op.KernelOp(op, inputs, outputs, attributes, needs)
-                self._link(record, edges, outputs if op.many_outputs else outputs[:1])
+            edges, needs, shapes = [], [], []
+            for value, array in zip(inputs, arrays):  # noqa: B905 (the keyword would double the loop's cost)
+                edges.append(edge := None if value is array else value.edge())
+                needs.append(edge is not None)
+                shapes.append(getattr(array, "shape", None))
+            if True in needs:
+                record = kernel_op.KernelOp(op, inputs, arrays, shapes, outputs, attributes, flags := tuple(needs))
+                self._link(record, edges, flags, outputs if op.many_outputs else outputs[:1])
         if self.recorder is not None:
             self.recorder(op, inputs, outputs, attributes)
         return outputs
@@ -48,25 +56,27 @@ class Tracer(threading.local):
         """
         edges = [value if isinstance(value, Edge) else value.edge() for value in inputs]
         if self.grad_enabled and any(edges):
-            self._link(op, edges, outputs)
+            self._link(op, edges, tuple(edge is not None for edge in edges), outputs)
 
     def _run(self, op: Operator, arrays: Sequence[Any], attributes: Mapping[str, Any]) -> tuple[Any, ...]:
         try:
-            with np.errstate(all="ignore"):
-                results = op.run(arrays, attributes)
+            results = run_quietly(op, arrays, attributes)
         except errors.MISUSE as error:
             raise errors.explained(error, op.name, arrays) from error
         if self.detect_anomaly and errors.has_nan(results[:1]) and not errors.has_nan(arrays):
             raise RuntimeError(f"{errors.describe_call(op.name, arrays)} at {errors.user_line()} made a NaN")
         return results
 
-    def _link(self, op: OpBase, edges: Sequence[Edge | None], outputs: Sequence["varbase.VarBase"]) -> None:
+    def _link(
+        self, op: OpBase, edges: Sequence[Edge | None], needs: tuple[bool, ...], outputs: Sequence["varbase.VarBase"]
+    ) -> None:
         if self.detect_anomaly:
             op.line = errors.user_line()
-        node = GradOpNode(op, edges, [(output.array.shape, output.array.dtype) for output in outputs])
-        for position, output in enumerate(outputs):
-            if output.array.dtype.kind == "f":
-                output.attach(node, position)
+        node = GradOpNode(op, edges, needs)
+        for output in outputs:
+            if (dtype := output.array.dtype).kind == "f":
+                output.attach(node, len(node.outputs))
+            node.outputs.append((output.array.shape, dtype))
 
     def _mark_views(self, source: Any, outputs: Sequence["varbase.VarBase"]) -> None:
         for output in outputs:

@@ -1,6 +1,6 @@
 """VarBase, known to users as Tensor."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -24,13 +24,13 @@ class VarBase(Variable):
     __array_ufunc__ = None  # Makes `ndarray * tensor` reach __rmul__.
     __hash__ = Variable.__hash__
 
-    def __trace__(self, op: Operator, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> tuple["VarBase", ...]:
+    def __trace__(self, op: Operator, inputs: tuple[Any, ...], attributes: Mapping[str, Any]) -> tuple["VarBase", ...]:
         return tracing.tracer.trace(op, inputs, attributes)
 
     def edge(self) -> Edge | None:
         if self.base is not None and self.base.node is not self.base_node:
             inplace.follow_base(self, self.base)
-        return super().edge()
+        return Variable.edge(self)
 
     @property
     def stop_gradient(self) -> bool:
@@ -63,7 +63,7 @@ class VarBase(Variable):
         self.gradient_accumulator().assign(gradient)
 
     def backward(self, grad_tensor: "VarBase | None" = None, retain_graph: bool = False) -> None:
-        backward.backward([self], [grad_tensor], retain_graph)
+        backward.backward_from(self, grad_tensor, retain_graph)
 
     def detach(self) -> "VarBase":
         """The same memory, outside the graph."""

@@ -77,9 +77,10 @@ class Variable:
 
     def edge(self) -> Edge | None:
         """Where this variable's gradient goes, if it needs one."""
-        if self._stop_gradient or self.array.dtype.kind != "f":
+        if self._stop_gradient or (dtype := self.array.dtype).kind != "f":
             return None
-        return Edge(self.node or self.gradient_accumulator(), self.position, self.array.shape, self.array.dtype)
+        target = self.node or self.accumulator or self.gradient_accumulator()
+        return Edge(target, self.position, self.array.shape, dtype)
 
     def gradient_accumulator(self) -> Accumulator:
         if self.accumulator is None:

@@ -53,6 +53,7 @@ class Optimizer:
         self._entries = [entry for group in as_groups(parameters) for entry in self._group_entries(group, defaults)]
         if len({id(entry.parameter) for entry in self._entries}) < len(self._entries):
             raise ValueError("a parameter appears twice in `parameters`")
+        self._clips = any(entry.settings["grad_clip"] is not None for entry in self._entries)
         self._state = FlatState(self.state_names)
         ensure_flat([entry.parameter for entry in self._entries if not entry.parameter.stop_gradient])
 
@@ -97,23 +98,24 @@ class Optimizer:
 
     def step(self) -> None:
         runs, sparse = self._plan_step()
-        clip_gradients(runs, [(entry.settings, gradient.values) for entry, gradient in sparse])
+        if self._clips:
+            clip_gradients(runs, [(entry.settings, gradient.values) for entry, gradient in sparse])
         rate = self.get_lr()
         for run in runs:
             owned = run.owned()
             values, grad = run.bucket.values[owned], run.bucket.gradients[owned]
             state = self._state.within(run.bucket, owned)
             self._update(values, grad, state, rate * run.settings["learning_rate"], run.step, run.settings)
-        for bucket in dict.fromkeys(run.bucket for run in runs):
-            if bucket.shard is not None:
-                bucket.shard.complete(bucket.values)
+        for bucket, shard in {run.bucket: run.bucket.shard for run in runs if run.bucket.shard}.items():
+            shard.complete(bucket.values)
         for entry, gradient in sparse:
             self._update_rows(entry, gradient, rate * entry.settings["learning_rate"])
 
     def _plan_step(self) -> tuple[list[Run], list[tuple[Entry, SelectedRows]]]:
         """Count the step for each parameter that has a gradient, and join neighbours into runs."""
         active = [entry for entry in self._entries if entry.accumulator.gradient is not None]
-        ensure_flat([entry.parameter for entry in active])  # For those that were frozen until now.
+        if thawed := [entry.parameter for entry in active if entry.parameter.slot is None]:
+            ensure_flat(thawed)
         runs: list[Run] = []
         sparse = []
         for entry in reversed(active):

@@ -32,7 +32,7 @@ class Run:
     step: int
 
     def owned(self) -> slice:
-        return overlap(self.start, self.stop, self.bucket.owned)
+        return overlap(self.start, self.stop, self.bucket.owned) if self.bucket.shard else slice(self.start, self.stop)
 
 
 def block_squares(values: Array, start: int = 0) -> list[float]:

@@ -79,7 +79,7 @@ class Executor:
         inputs = [resolved(operand) for operand in operands]
         attributes = {name: evaluated(value, sizes) for name, value in op.attributes.items()}
         start = time.perf_counter()
-        results = tracer.trace(REGISTRY[op.type], inputs, attributes)
+        results = tracer.trace(REGISTRY[op.type], tuple(inputs), attributes)
         self.seconds[op.outputs[0]] = self.seconds.get(op.outputs[0], 0) + time.perf_counter() - start
         for name, result in zip(op.outputs, results, strict=True):
             if not block.vars[name].fits(result.array.shape, sizes):

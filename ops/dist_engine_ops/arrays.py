@@ -37,5 +37,8 @@ def require_shape(name: str, x: Array | None, shape: Shape) -> None:
 
 
 def require_one_float_dtype(first: Array, *others: Array | None) -> None:
-    if first.dtype.kind != "f" or any(other is not None and other.dtype != first.dtype for other in others):
+    alike = (dtype := first.dtype).kind == "f"
+    for other in others:
+        alike = alike and (other is None or other.dtype == dtype)
+    if not alike:
         raise TypeError("the inputs must share one floating-point dtype; convert with astype()")

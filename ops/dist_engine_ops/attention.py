@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from dist_engine_ops import loops, threads
 from dist_engine_ops.activations import softmax, softmax_gradient
-from dist_engine_ops.arrays import Array, dense, require_one_float_dtype, require_rank, require_shape
+from dist_engine_ops.arrays import Array, require_one_float_dtype, require_rank, require_shape
 from dist_engine_ops.elementwise import where
 from dist_engine_ops.products import matmul, swap_last_axes
 from dist_engine_ops.registry import operator

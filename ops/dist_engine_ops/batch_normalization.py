@@ -41,7 +41,7 @@ def check_channels(x: Array, *vectors: Array, **_: float) -> None:
 
 
 def image_sums(x: Array, x_centre: Array, y: Array, y_centre: Array) -> Array:
-    """For channels-last images: per channel and in float64, the sums of centred `x` and of its product with centred `y`."""
+    """Per channel of channels-last images, the float64 sums of centred `x` and of its product with centred `y`."""
     centres = repeated(x, x_centre, y_centre)
     first, *others = threads.by_rows(loops.normalization.centred_sums, (pixels(x), pixels(y)), centres)
     return sum(others, first)

@@ -13,7 +13,7 @@ from dist_engine_ops.selected_rows import SelectedRows
 def require_ids(name: str, ids: Array, count: int, exempt: int | None = None) -> None:
     if ids.dtype.kind not in "iu":
         raise TypeError(f"each {name} must be an integer, not {ids.dtype}")
-    if ids.size and (ids.min() < 0 or ids.max() >= count):
+    if ids.size and (ids.item(ids.argmin()) < 0 or ids.item(ids.argmax()) >= count):  # Faster than min and max.
         wrong = ids[((ids < 0) | (ids >= count)) & (ids != exempt)]
         if wrong.size:
             raise IndexError(f"{name} {wrong[0]} is outside 0 to {count - 1}")

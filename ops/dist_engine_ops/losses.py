@@ -114,9 +114,16 @@ def huber_gradient(grad: Array, error: Array, delta: float) -> Array:
 @operator()
 def mean_loss(items: Array) -> Array:
     """The mean of no items is 0."""
-    return items.sum() / max(items.size, 1)
+    return np.add.reduce(items, None) / max(items.size, 1)
 
 
 @mean_loss.gradient
 def mean_loss_gradient(grad: Array, items_shape: Shape) -> Array:
     return broadcast_to(grad / max(math.prod(items_shape), 1), shape=items_shape)
+
+
+@mean_loss.gradient_of("items", fast=True)
+def mean_loss_gradient_fast(grad: Array, items_shape: Shape) -> Array:
+    result = np.empty(items_shape, grad.dtype)
+    result.fill(grad.item() / max(result.size, 1))
+    return result

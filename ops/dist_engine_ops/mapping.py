@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dist_engine_ops import threads
-from dist_engine_ops.arrays import Array, dense
+from dist_engine_ops.arrays import Array
 
 EXPONENTIAL = 4  # An element's work in a loop that takes one, against a loop that only moves it.
 
@@ -19,7 +19,6 @@ def mapped(
     if not result.flags.c_contiguous:
         order = sorted(range(result.ndim), key=result.strides.__getitem__, reverse=True)
         arrays = tuple([x.transpose(order) for x in arrays])
-    threads.by_rows(
-        loop, [dense(x).ravel() for x in arrays], *map(result.dtype.type, constants), work=cost * result.size
-    )
+    flat = [x.ravel() if x.flags.carray else x.flatten() for x in arrays]
+    threads.by_rows(loop, flat, *map(result.dtype.type, constants), work=cost * result.size)
     return result

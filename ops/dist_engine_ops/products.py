@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from dist_engine_ops.arrays import Array, Shape, require_one_float_dtype, require_rank, require_shape
+from dist_engine_ops import loops, threads
+from dist_engine_ops.arrays import Array, Shape, dense, require_one_float_dtype, require_rank, require_shape
 from dist_engine_ops.registry import operator
 from dist_engine_ops.shapes import broadcast_to, reshape, transpose
 
@@ -68,7 +69,7 @@ def linear(x: Array, weight: Array, bias: Array | None = None) -> Array:
     output = as_rows(x) @ weight
     if bias is not None:
         output += bias
-    return output.reshape(*x.shape[:-1], weight.shape[1])
+    return output if x.ndim == 2 else output.reshape(*x.shape[:-1], weight.shape[1])
 
 
 @linear.check
@@ -80,9 +81,22 @@ def check_linear(x: Array, weight: Array, bias: Array | None = None) -> None:
         raise ValueError(f"the input's last dimension must be {weight.shape[0]}")
 
 
+@linear.fast
+def linear_fast(x: Array, weight: Array, bias: Array | None = None) -> Array:
+    output = linear.kernel(x, weight)
+    if bias is not None:
+        threads.by_rows(loops.bias.add_to_rows, [as_rows(output)], dense(bias))
+    return output
+
+
 @linear.gradient_of("x")
 def linear_x_gradient(grad: Array, weight: Array) -> Array:
     return matmul(grad, swap_last_axes(weight))
+
+
+@linear.gradient_of("x", fast=True)
+def linear_x_gradient_fast(grad: Array, weight: Array) -> Array:
+    return linear.kernel(grad, weight.T)
 
 
 @linear.gradient_of("weight")
@@ -102,4 +116,6 @@ def linear_bias_gradient(grad: Array) -> Array:
 
 @linear.gradient_of("bias", fast=True)
 def linear_bias_gradient_fast(grad: Array, out: Array | None) -> Array:
-    return np.add.reduce(as_rows(grad), axis=0, out=out)
+    result = np.empty(grad.shape[-1], grad.dtype) if out is None else out
+    loops.bias.column_sums(dense(as_rows(grad)), result)
+    return result

@@ -17,7 +17,7 @@ FAST_DTYPES = frozenset({np.dtype("float32"), np.dtype("float64")})
 class Traceable(Protocol):
     """An operator that meets one of these among its inputs hands the whole call over to it."""
 
-    def __trace__(self, op: "Operator", inputs: Sequence[Any], attributes: Mapping[str, Any]) -> tuple[Any, ...]: ...
+    def __trace__(self, op: "Operator", inputs: tuple[Any, ...], attributes: Mapping[str, Any]) -> tuple[Any, ...]: ...
 
 
 class Operator:
@@ -44,10 +44,12 @@ class Operator:
         self._plans: dict[tuple[bool, ...], Plan] = {}
 
     def __call__(self, first: Value, /, *others: Any, **attributes: Any) -> Value:
-        return self.all_outputs(first, *others, **attributes)[0]
+        return self._dispatch((first, *others), attributes)[0]  # type: ignore[no-any-return]
 
     def all_outputs(self, first: Value, /, *others: Any, **attributes: Any) -> tuple[Value, ...]:
-        inputs = (first, *others)
+        return self._dispatch((first, *others), attributes)
+
+    def _dispatch(self, inputs: tuple[Any, ...], attributes: Mapping[str, Any]) -> tuple[Any, ...]:
         for value in inputs:
             if hasattr(value, "__trace__"):
                 traceable: Traceable = value
@@ -67,11 +69,11 @@ class Operator:
 
     def plan(self, needs: tuple[bool, ...]) -> Plan:
         """What backward runs and keeps when the flagged inputs want gradients."""
-        if needs not in self._plans:
+        if (plan := self._plans.get(needs)) is None:
             constant = self.signature.positions(self.constants, len(needs))
             wanted = tuple(needed and index not in constant for index, needed in enumerate(needs))
-            self._plans[needs] = Plan(self.signature, self.rules, self.fast_rules, wanted)
-        return self._plans[needs]
+            plan = self._plans[needs] = Plan(self.signature, self.rules, self.fast_rules, wanted)
+        return plan
 
     def check(self, function: Function) -> Function:
         """Register the validation that runs before either kernel. Compiled loops check no bounds and rely on it."""

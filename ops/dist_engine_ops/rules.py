@@ -1,31 +1,21 @@
 """Gradient rules. The names of a rule's parameters declare what it needs from the forward call."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
-from dist_engine_ops.arrays import Array, Shape
-
-
-@dataclass(slots=True)
-class Call:
-    """What is kept of one forward call. Values that no rule declared are None."""
-
-    inputs: list[Any]
-    outputs: list[Any]
-    input_shapes: list[Shape | None]
-    attributes: Mapping[str, Any]
+Place = int | slice  # Where an input stands in a call. A slice is for a *variadic one.
+GRAD = ""  # The key of the incoming gradient among the saved values. No parameter can have this name.
 
 
 class Signature:
     """An operator's names: positional parameters are inputs, keyword-only ones are attributes."""
 
     def __init__(self, kernel: Callable[..., Any], extras: Sequence[str]) -> None:
-        self.inputs: dict[str, int | slice] = {}
+        self.inputs: dict[str, Place] = {}
         self.input_defaults: tuple[Any, ...] = ()
         self.attributes: dict[str, Any] = {}
-        self.outputs = {name: position for position, name in enumerate(("output", *extras))}
         for position, (name, parameter) in enumerate(inspect.signature(kernel).parameters.items()):
             if parameter.kind is parameter.KEYWORD_ONLY:
                 self.attributes[name] = parameter.default
@@ -34,6 +24,9 @@ class Signature:
             else:
                 self.inputs[name] = position
                 self.input_defaults += (parameter.default,)
+        shapes = {f"{name}_shape": place for name, place in self.inputs.items()}
+        self.shapes = {name: place for name, place in shapes.items() if name not in self.inputs | self.attributes}
+        self.outputs = {name: at for at, name in enumerate(("output", *extras)) if name not in self.inputs}
 
     def positions(self, names: Sequence[str], count: int) -> list[int]:
         """Where the named inputs stand in a call that has `count` inputs."""
@@ -55,31 +48,12 @@ class Rule:
         self.function, self.targets = function, targets
         self.takes_buffer = names[-1:] == ["out"]
         self.returns_one = len(targets) == 1 and isinstance(signature.inputs[targets[0]], int)
-        self.inputs = [name for name in names if name in signature.inputs]
-        self.outputs = [signature.outputs[name] for name in names if name in signature.outputs]
-        self._readers = [self._reader(name, signature) for name in names[: len(names) - self.takes_buffer]]
-
-    def _reader(self, name: str, signature: Signature) -> Callable[[Call], Any]:
-        if name in signature.inputs:
-            place = signature.inputs[name]
-            return lambda call: call.inputs[place]
-        if name in signature.outputs:
-            position = signature.outputs[name]
-            return lambda call: call.outputs[position]
-        if name in signature.attributes:
-            default = signature.attributes[name]
-            return lambda call: call.attributes.get(name, default)
-        if name.removesuffix("_shape") in signature.inputs:
-            place = signature.inputs[name.removesuffix("_shape")]
-            return lambda call: call.input_shapes[place]
-        raise ValueError(f"{self.function.__name__}: {name!r} names no input, input shape, output or attribute")
-
-    def __call__(self, grad: Any, call: Call, buffer: Array | None = None) -> Sequence[Any]:
-        arguments = [read(call) for read in self._readers]
-        if self.takes_buffer:
-            arguments.append(buffer)
-        result = self.function(grad, *arguments)
-        return (result,) if self.returns_one else result
+        self.names = names[: len(names) - self.takes_buffer]
+        known = {*signature.inputs, *signature.outputs, *signature.attributes, *signature.shapes}
+        if unknown := [name for name in self.names if name not in known]:
+            raise ValueError(f"{function.__name__}: {unknown[0]!r} names no input, input shape, output or attribute")
+        # Picks the arguments from a dict of saved values. With one name, itemgetter would return no tuple.
+        self.arguments = itemgetter(GRAD, *self.names) if self.names else lambda saved: (saved[GRAD],)
 
 
 class Plan:
@@ -95,8 +69,10 @@ class Plan:
         self.traced, fast = wanted(rules), wanted(fast_rules)
         covered = {index for _, positions in fast for index in positions}
         self.fast = fast + [entry for entry in self.traced if not covered.issuperset(entry[1])]
-        every_rule = [rule for rule, _ in self.traced + fast]
-        self.kept_inputs = sorted({i for rule in every_rule for i in signature.positions(rule.inputs, len(needs))})
-        self.kept_outputs = sorted({position for rule in every_rule for position in rule.outputs})
+        names = {name for rule, _ in self.traced + fast for name in rule.names}
+        self.inputs = [(name, place) for name, place in signature.inputs.items() if name in names]
+        self.shapes = [(name, place) for name, place in signature.shapes.items() if name in names]
+        self.outputs = [(name, position) for name, position in signature.outputs.items() if name in names]
+        self.kept_inputs = signature.positions([name for name, _ in self.inputs], len(needs))
         ruled = {index for _, positions in self.traced for index in positions}
         self.without_rule = [index for index, needed in enumerate(needs) if needed and index not in ruled]

@@ -1,6 +1,7 @@
 """The geometry of a window that slides over images, shared by convolution and pooling."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ class Window(NamedTuple):
     padding: Padding
     dilation: Pair = (1, 1)
 
+    @lru_cache(maxsize=1024)  # noqa: B019 (a window is a few numbers)
     def output_size(self, image: Pair) -> Pair:
         if min(*self.size, *self.stride, *self.dilation) < 1 or min(*self.padding[0], *self.padding[1]) < 0:
             raise ValueError(f"size, stride and dilation must be positive, and padding not negative: {self}")

@@ -47,7 +47,7 @@ def as_tensor(value: Any) -> VarBase:
 
 def as_float(value: Any) -> VarBase:
     tensor = as_tensor(value)
-    return tensor if tensor.dtype.kind == "f" else tensor.astype(DEFAULT_FLOAT)
+    return tensor if tensor.array.dtype.kind == "f" else tensor.astype(DEFAULT_FLOAT)
 
 
 def operand(value: Any, dtype: DType) -> Any:

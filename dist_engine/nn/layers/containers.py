@@ -59,8 +59,9 @@ class Sequential(LayerList):
             self.add_sublayer(*(layer if isinstance(layer, tuple | list) else (str(index), layer)))
 
     def forward(self, input: Any) -> Any:
-        for layer in self.children():
-            input = layer(input)
+        for member in list(vars(self).values()):
+            if isinstance(member, Layer):
+                input = member(input)
         return input
 
 

@@ -19,7 +19,7 @@ class Stateless(Layer):
         return {name: getattr(self, name) for name in self._names}
 
     def forward(self, x: VarBase) -> VarBase:
-        return self._function(x, **self._settings())
+        return self._function(x, **self._settings()) if self._names else self._function(x)
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self._settings().items())

@@ -33,7 +33,7 @@ def from_row(matrix: Any, row: int) -> tuple[Pointer, int]:
 
 
 @subroutine
-def stripe_product(left: Any, height: int, depths: Any, right: Any, result: Any, adds: bool, aids: Any) -> None:
+def stripe_product(left: Any, height: int, depths: Any, right: Any, result: Any, adds: np.bool_, aids: Any) -> None:
     """`left` and `result` are matrices of at most STRIPE rows. `depths` is a table of offsets and its length."""
     tables, zeros = aids
     for row in range(height):

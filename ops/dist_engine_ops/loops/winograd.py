@@ -1,6 +1,6 @@
 """The loops of `winograd_convolution`. Images are [batch, height, width, channels].
 
-A block of patches is transformed into 16 planes, multiplied plane by plane and transformed back while it is in the cache.
+A block of patches is transformed into 16 planes, multiplied plane by plane and transformed back, all in the cache.
 Inputs' planes are laid out as panels, with a row for each patch. Outputs' planes are plain matrices.
 """
 
