@@ -13,6 +13,7 @@ from dist_engine.imperative.place import Place, set_device
 from dist_engine.imperative.randomness import seed
 from dist_engine.imperative.serialization import load, save
 from dist_engine.nn.parameter import ParamAttr
+from dist_engine.profiling.profile import profile
 from dist_engine.program.concurrency import go
 from dist_engine.tensor import *  # noqa: F403 (its __all__ is the list)
 from dist_engine.train.callbacks import Callback, RunState
@@ -45,6 +46,7 @@ __all__ = [
     "nn",
     "no_grad",
     "optimizer",
+    "profile",
     "program",
     "save",
     "seed",

@@ -10,7 +10,8 @@ import numpy as np
 
 from dist_engine.comm.errors import InputError
 from dist_engine.comm.monitor import Monitor
-from dist_engine.comm.transport import Alone, ReduceOp, Transport, Wait
+from dist_engine.comm.transport import Alone, ReduceOp, Transport, Wait, slices
+from dist_engine_ops import timeline
 from dist_engine_ops.arrays import Array
 
 Value = TypeVar("Value")
@@ -53,11 +54,6 @@ class Communicator:
         self.transport.meet(call, wait)
         return wait
 
-    def _slices(self, array: Array) -> Iterator[Array]:
-        """Pieces that a transport can take: small enough for its buffers, and for MPI's 32-bit counts."""
-        step = max(self.transport.capacity // array.itemsize, 1)
-        return (array[start : start + step] for start in range(0, max(array.size, 1), step))
-
     def _rounds(self, ranges: Sequence[Array]) -> Iterator[tuple[int, list[Array]]]:
         """Walk along one range per rank together, with an offset and a piece of each."""
         step = max(self.transport.capacity // (ranges[0].itemsize * self.size), 1)
@@ -70,24 +66,28 @@ class Communicator:
         transport = self.transport.duplicate(name, self._begin(f"new_channel for {purpose}"))
         return Communicator(transport, self.monitor, self.backend, name)
 
+    @timeline.spanning(timeline.COMMUNICATION, "barrier")
     def barrier(self) -> None:
         self.transport.all_reduce(np.zeros(1, np.int32), ReduceOp.SUM, self._begin("barrier"))
 
+    @timeline.spanning(timeline.COMMUNICATION, "all_reduce")
     def all_reduce(self, array: Array, op: ReduceOp = ReduceOp.SUM) -> None:
         """In place. Every rank gets the same bits."""
         wait = self._begin("all_reduce", array, f", {op.value}")
-        for piece in self._slices(flat(array)):
-            self.transport.all_reduce(piece, ReduceOp.SUM if op is ReduceOp.AVG else op, wait)
-            if op is ReduceOp.AVG and self.size > 1:
-                piece *= 1 / self.size
+        if op is ReduceOp.AVG:
+            self.transport.reduce_whole(flat(array), ReduceOp.SUM, 1 / self.size, wait)
+        else:
+            self.transport.reduce_whole(flat(array), op, 1, wait)
 
+    @timeline.spanning(timeline.COMMUNICATION, "broadcast")
     def broadcast(self, array: Array, root: int = 0) -> None:
         if not 0 <= root < self.size:
             raise ValueError(f"cannot broadcast from rank {root} in a group of {self.size}")
         wait = self._begin("broadcast", array, f", from rank {root}")
-        for piece in self._slices(flat(array)):
+        for piece in slices(flat(array), self.transport.capacity):
             self.transport.broadcast(piece, root, wait)
 
+    @timeline.spanning(timeline.COMMUNICATION, "all_gather")
     def all_gather_ranges(self, array: Array, bounds: Sequence[int]) -> None:
         """In place: rank k's `array[bounds[k]:bounds[k + 1]]` reaches every rank."""
         self._gather_ranges(flat(array), bounds, self._begin("all_gather", array))
@@ -99,6 +99,7 @@ class Communicator:
                 if rank != self.rank:
                     piece[:] = received[rank]
 
+    @timeline.spanning(timeline.COMMUNICATION, "reduce_scatter")
     def visit_own_range(
         self, array: Array, bounds: Sequence[int], visit: Callable[[slice, Sequence[Array]], None]
     ) -> None:
@@ -121,6 +122,7 @@ class Communicator:
 
         self.visit_own_range(array, bounds, visit)
 
+    @timeline.spanning(timeline.COMMUNICATION, "all_gather_object")
     def all_gather_object(self, value: Value) -> list[Value]:
         """Values travel pickled, as ranks of one job trust each other."""
         wait, content = self._begin("all_gather_object"), np.frombuffer(pickle.dumps(value), np.uint8)

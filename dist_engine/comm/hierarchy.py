@@ -24,7 +24,7 @@ class Lone:
         pass
 
 
-class HierarchicalTransport:
+class HierarchicalTransport(Transport):
     """`nodes` are runs of consecutive ranks. Only a leader has `between`."""
 
     capacity = MailTransport.capacity

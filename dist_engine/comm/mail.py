@@ -26,7 +26,7 @@ class Post(Protocol):
     def receive(self, label: Hashable, senders: Sequence[int], wait: Wait) -> list[Letter]: ...
 
 
-class MailTransport:
+class MailTransport(Transport):
     """Among `members`, which are ranks of the job. Roots, parts and results go by the place in that list."""
 
     capacity = 2**24  # A hop takes milliseconds, so a whole bucket travels at once.

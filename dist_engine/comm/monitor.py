@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from dist_engine.comm.errors import FAILED, WorkerLeftError, WorkerLostError, name_ranks
 from dist_engine.comm.transport import Board, Poll
+from dist_engine_ops import timeline
 
 DEFAULT_TIMEOUT = 600.0
 POLL_SECONDS = 0.05
@@ -52,6 +53,7 @@ class Monitor:
     def name(self, rank: int) -> str:
         return f"rank {rank} ({self.hosts[rank]})"
 
+    @timeline.spanning(timeline.WAITING, "waiting")
     def wait(self, poll: Poll, channel: str, call: str, deadline: float) -> None:
         self._waiting_in[channel] = call
         started = time.monotonic()

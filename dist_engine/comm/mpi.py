@@ -13,7 +13,7 @@ import numpy as np
 from mpi4py import MPI
 
 from dist_engine.comm.errors import WorkerLostError, disagreement
-from dist_engine.comm.transport import UFUNCS, Poll, ReduceOp, Wait
+from dist_engine.comm.transport import UFUNCS, Poll, ReduceOp, Transport, Wait
 from dist_engine_ops.arrays import Array
 
 OPERATIONS = {ReduceOp.SUM: MPI.SUM, ReduceOp.MAX: MPI.MAX, ReduceOp.MIN: MPI.MIN, ReduceOp.PROD: MPI.PROD}
@@ -54,7 +54,7 @@ def as_bytes(array: Array) -> Array:
     return np.ascontiguousarray(array).view(np.uint8)
 
 
-class MpiTransport:
+class MpiTransport(Transport):
     capacity = 2**20  # Slices that stay in the cache are reduced faster than one large message.
 
     def __init__(self, communicator: MPI.Comm) -> None:

@@ -16,6 +16,9 @@ from dist_engine.comm.failure import report_failure
 from dist_engine.comm.janitor import janitor
 from dist_engine.comm.launchers import LIBRARY, OPEN_MPI, OPEN_MPI_LIBRARY, Launcher
 from dist_engine.comm.monitor import DEFAULT_TIMEOUT, Monitor
+from dist_engine.comm.segments import share_segment
+from dist_engine.comm.shared_memory import SharedMemoryTransport
+from dist_engine.comm.transport import Transport
 
 
 def wait_for_every_rank_to_start_mpi() -> None:
@@ -52,6 +55,16 @@ def load_library(launcher: Launcher | None) -> None:
         raise InputError(f"{library_name()} was started without MPI_THREAD_MULTIPLE, which deadlines need")
 
 
+def within_host(over_mpi: Communicator) -> Transport:
+    """Shared memory of the engine's own, which sums large arrays faster than MPI's. MPI stays if it cannot be had."""
+    segment, problems = share_segment(
+        range(over_mpi.size), over_mpi.rank, lambda _, own: over_mpi.all_gather_object(own)
+    )
+    if segment is None or any(problems):
+        return over_mpi.transport
+    return SharedMemoryTransport(segment, over_mpi.rank, lambda name, _: within_host(over_mpi.new_channel(name)))
+
+
 class MpiJob:
     """`given` is the caller's own mpi4py communicator, or None for all ranks."""
 
@@ -67,6 +80,7 @@ class MpiJob:
 
         self.status, self._everyone = 0, MPI.COMM_WORLD
         ranks = MPI.COMM_WORLD if given is None else given
+        neighbours = ranks.Split_type(MPI.COMM_TYPE_SHARED).Get_size()
         self._board = MpiBoard(ranks.Dup())
         self._monitor = Monitor(ranks.Get_rank(), ranks.Get_size(), self._board)
         self.communicator = Communicator(MpiTransport(ranks.Dup()), self._monitor, library_name())
@@ -75,6 +89,8 @@ class MpiJob:
         # A program may call MPI.Finalize itself. That deletes the attributes of COMM_SELF first.
         MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: self.leave()), True)
         self._monitor.hosts = self.communicator.all_gather_object(socket.gethostname())
+        if 1 < neighbours == ranks.Get_size():
+            self.communicator = Communicator(within_host(self.communicator), self._monitor, library_name())
 
     def abort(self, error: BaseException) -> NoReturn:
         """Left to itself, a rank that has raised would wait in MPI_Finalize for ranks that are waiting for it."""

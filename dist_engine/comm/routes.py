@@ -1,8 +1,6 @@
 """Choosing each channel's transport: shared memory wherever ranks can have it, and mail elsewhere."""
 
-import contextlib
 import itertools
-import os
 import sys
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -10,7 +8,8 @@ from typing import Any
 from dist_engine.comm.errors import name_ranks
 from dist_engine.comm.hierarchy import HierarchicalTransport, Lone
 from dist_engine.comm.mail import MailTransport, Post
-from dist_engine.comm.shared_memory import Segment, SharedMemoryTransport
+from dist_engine.comm.segments import Segment, share_segment
+from dist_engine.comm.shared_memory import SharedMemoryTransport
 from dist_engine.comm.transport import Alone, Transport, Wait
 
 
@@ -40,21 +39,9 @@ class Routes:
     def _share_memory(self, channel: str, wait: Wait) -> tuple[Segment | None, list[range]]:
         """This rank's segment, and the runs of ranks that share one. Where that fails, each rank stands alone."""
         node = next(node for node in self._nodes if self._rank in node)
-        segment = address = problem = None
-        with contextlib.ExitStack() as stack:
-            try:
-                if len(node) > 1 and self._rank == node.start:
-                    segment, descriptor, address = Segment.create(len(node))
-                    stack.callback(os.close, descriptor)
-            except OSError as error:
-                problem = str(error)
-            address = self._gather((channel, "addresses"), address, wait)[node.start]
-            try:
-                if address is not None and self._rank != node.start:
-                    segment = Segment.attach(address, len(node))
-            except OSError as error:
-                problem = str(error)
-            problems = self._gather((channel, "problems"), problem, wait)
+        segment, problems = share_segment(
+            node, self._rank, lambda label, own: self._gather((channel, label), own, wait)
+        )
         causes = {each: next(filter(None, problems[each.start : each.stop]), None) for each in self._nodes}
         if causes[node] and self._rank == node.start:
             message = f"{name_ranks(list(node))} cannot share memory ({causes[node]}), and use the slower object store"

@@ -4,79 +4,36 @@ In each turn a rank writes to its own slot, passes a barrier and reads the other
 sets of slots, so one barrier is enough: nobody writes a set again before all have arrived at the next barrier.
 """
 
-import mmap
-import os
-import uuid
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from dist_engine.comm.communicator import even_bounds
 from dist_engine.comm.errors import disagreement
-from dist_engine.comm.semaphores import SEMAPHORE_BYTES, Semaphore
-from dist_engine.comm.transport import UFUNCS, ReduceOp, Transport, Wait
+from dist_engine.comm.segments import CALL_BYTES, SLOT_BYTES, Segment
+from dist_engine.comm.transport import UFUNCS, ReduceOp, Transport, Wait, slices
+from dist_engine_ops import loops
 from dist_engine_ops.arrays import Array
+from dist_engine_ops.registry import FAST_DTYPES
 
-SLOT_BYTES = 2**19  # A slice stays in the cache between its copy and its sum.
-CALL_BYTES = 256
-ONE_TURN_BYTES = 2**14  # Up to here, summing everything on every rank costs less than a second barrier.
+ONE_TURN_BYTES = 2**17  # Of all ranks together. Up to here, summing everything on each beats a second barrier.
 
 Connect = Callable[[str, Wait], Transport]
 
 
 @np.errstate(all="ignore")  # Whether infinity is a fault is for the caller to say.
-def fold(op: ReduceOp, arrays: Sequence[Array], out: Array) -> None:
+def fold(op: ReduceOp, arrays: Sequence[Array], out: Array, factor: float = 1) -> None:
     """Combine two or more arrays in their order, for the same bits on every rank. `out` may be one of the first two."""
     combine = UFUNCS[op]
     combine(arrays[0], arrays[1], out=out)
     for array in arrays[2:]:
         combine(out, array, out=out)
+    if factor != 1:
+        out *= factor
 
 
-class Address(NamedTuple):
-    path: str
-    name: str
-
-
-class Segment:
-    """A file with no name in any folder: it takes no room in /dev/shm, and ends with the last process that maps it."""
-
-    def __init__(self, descriptor: int, size: int) -> None:
-        self.size, self.stages = size, (size - 1).bit_length()
-        self.calls_start = size * self.stages * SEMAPHORE_BYTES
-        slots_start = self.calls_start + 2 * size * CALL_BYTES
-        length = slots_start + 2 * size * SLOT_BYTES
-        os.posix_fallocate(descriptor, 0, length)  # Else a lack of memory would show later, as SIGBUS.
-        self.memory = mmap.mmap(descriptor, length)
-        everything = np.frombuffer(self.memory, np.uint8)
-        self.slots = everything[slots_start:].reshape(2, size, SLOT_BYTES)
-        self.semaphores = [Semaphore(everything.ctypes.data + at) for at in range(0, self.calls_start, SEMAPHORE_BYTES)]
-
-    @classmethod
-    def create(cls, size: int) -> tuple["Segment", int, Address]:
-        """For `size` ranks. Close the descriptor once the others have attached by the address."""
-        name = f"dist-engine {uuid.uuid4().hex}"
-        descriptor = os.memfd_create(name)
-        try:
-            segment = cls(descriptor, size)
-            for semaphore in segment.semaphores:
-                semaphore.initialize()
-        except OSError:
-            os.close(descriptor)
-            raise
-        return segment, descriptor, Address(f"/proc/{os.getpid()}/fd/{descriptor}", name)
-
-    @classmethod
-    def attach(cls, address: Address, size: int) -> "Segment":
-        # Under another /proc than the creator's, the same path may lead to some other process's file.
-        if address.name not in os.readlink(address.path):  # noqa: PTH115 (the target is no path)
-            raise FileNotFoundError(f"{address.path} is not the segment")
-        with open(address.path, "r+b", buffering=0) as file:  # noqa: PTH123
-            return cls(file.fileno(), size)
-
-
-class SharedMemoryTransport:
+class SharedMemoryTransport(Transport):
     """For two ranks or more. `all_reduce`, `broadcast` and `carry` take arrays of any length."""
 
     capacity = SLOT_BYTES
@@ -127,32 +84,33 @@ class SharedMemoryTransport:
         self._unchecked = encoded(call)
 
     def all_reduce(self, array: Array, op: ReduceOp, wait: Wait) -> None:
-        if array.nbytes > SLOT_BYTES:
-            for piece in pieces(array):
-                self.all_reduce(piece, op, wait)
-        elif self._size == 2 or array.nbytes <= ONE_TURN_BYTES:
-            arrays = self.share(array, [len(array)] * self._size, wait)
-            if self._rank < 2:
-                arrays[self._rank] = array  # Not the copy, which other cores are reading.
-            fold(op, arrays, array)
-        else:
-            self._reduce_in_ranges(array, op, wait)
+        self.reduce_whole(array, op, 1, wait)
 
-    def _reduce_in_ranges(self, array: Array, op: ReduceOp, wait: Wait) -> None:
-        bounds, rank, slots = even_bounds(len(array), self._size), self._rank, self._slots(array.dtype)
-        start, stop = bounds[rank], bounds[rank + 1]
-        slots[rank][:start], slots[rank][stop : len(array)] = array[:start], array[stop:]
-        self._end_turn(wait)
-        results = self._slots(array.dtype)
-        arrays = [(array if other == rank else slot)[start:stop] for other, slot in enumerate(slots)]
-        fold(op, arrays, results[rank][: stop - start])
-        self._end_turn(wait)
-        for other, result in enumerate(results):
-            array[bounds[other] : bounds[other + 1]] = result[: bounds[other + 1] - bounds[other]]
+    def reduce_whole(self, array: Array, op: ReduceOp, factor: float, wait: Wait) -> None:
+        if op is ReduceOp.SUM and array.dtype in FAST_DTYPES and array.nbytes * self._size > ONE_TURN_BYTES:
+            self._sum_in_ranges(array, factor, wait)
+            return
+        for piece in slices(array, SLOT_BYTES):
+            arrays = self.share(piece, [len(piece)] * self._size, wait)
+            if self._rank < 2:
+                arrays[self._rank] = piece  # Not the copy, which other cores are reading.
+            fold(op, arrays, piece, factor)
+
+    def _sum_in_ranges(self, array: Array, factor: float, wait: Wait) -> None:
+        """Here ranks write to each other's slots. They stay in one set, where barriers keep the phases apart."""
+        slots, bounds = self._segment.slots[self._turn].view(array.dtype), np.array(even_bounds(len(array), self._size))
+        step, start = slots.shape[1] // (self._size - 1), 0
+        loops.exchange.collect_and_offer(array, bounds, start, slots, self._rank)
+        while start < bounds[1]:
+            self._end_turn(wait)
+            loops.exchange.sum_and_return(array, bounds, start, slots, self._rank, array.dtype.type(factor))
+            self._end_turn(wait)
+            start += step
+            loops.exchange.collect_and_offer(array, bounds, start, slots, self._rank)
 
     def carry(self, array: Array, source: int, target: int | None, wait: Wait) -> None:
         """From one rank to another, or to all if `target` is None. The rest take part with an array that they keep."""
-        for piece in pieces(array):
+        for piece in slices(array, SLOT_BYTES):
             slot = self._slots(array.dtype)[source][: len(piece)]
             if self._rank == source:
                 slot[:] = piece
@@ -181,11 +139,6 @@ class SharedMemoryTransport:
     def duplicate(self, name: str, wait: Wait) -> Transport:
         self._end_turn(wait)
         return self._connect(name, wait)
-
-
-def pieces(array: Array) -> list[Array]:
-    step = SLOT_BYTES // array.itemsize
-    return [array[start : start + step] for start in range(0, max(len(array), 1), step)]
 
 
 def encoded(call: str) -> bytes:

@@ -29,6 +29,14 @@ UFUNCS: dict[ReduceOp, np.ufunc] = {
 }
 
 
+def slices(array: Array, capacity: int) -> Sequence[Array]:
+    """Pieces that a transport can take: small enough for its buffers, and for MPI's 32-bit counts."""
+    if array.nbytes <= capacity:
+        return (array,)
+    step = max(capacity // array.itemsize, 1)
+    return [array[start : start + step] for start in range(0, len(array), step)]
+
+
 class Transport(Protocol):
     """One ordered stream of collectives on flat arrays. It blocks only through `wait`, which enforces the deadline.
 
@@ -41,6 +49,13 @@ class Transport(Protocol):
         """Begin a collective. This or the next operation raises if another rank has begun a different one."""
 
     def all_reduce(self, array: Array, op: ReduceOp, wait: Wait) -> None: ...
+
+    def reduce_whole(self, array: Array, op: ReduceOp, factor: float, wait: Wait) -> None:
+        """`all_reduce` for any length, with the result scaled while each piece is still in the cache."""
+        for piece in slices(array, self.capacity):
+            self.all_reduce(piece, op, wait)
+            if factor != 1:
+                piece *= factor
 
     def broadcast(self, array: Array, root: int, wait: Wait) -> None: ...
 
@@ -63,7 +78,7 @@ class Board(Protocol):
         """The next note with its sender, or None if none comes in time."""
 
 
-class Alone:
+class Alone(Transport):
     """The transport of a group of one."""
 
     capacity = 2**62

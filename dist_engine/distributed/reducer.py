@@ -16,6 +16,7 @@ from dist_engine.imperative.engine import BackwardPass
 from dist_engine.imperative.graph import Accumulator
 from dist_engine.imperative.storage import plan_buckets
 from dist_engine.nn.parameter import Parameter
+from dist_engine_ops import timeline
 
 
 class Reducer:
@@ -106,7 +107,7 @@ class Reducer:
             while self._launched < len(self.buckets):
                 self._launch_next()
             for running in self._running:
-                running.result()
+                timeline.timed(timeline.WAITING, "waiting", running.result)
             if self.sparse:
                 self._reduce_sparse()
         finally:

@@ -10,6 +10,7 @@ from dist_engine.imperative import errors, varbase
 from dist_engine.imperative import tracer as tracing
 from dist_engine.imperative.graph import Accumulator, Edge, GradOpNode, OpBase, add_sparse
 from dist_engine.imperative.hooks import Hooks
+from dist_engine_ops import timeline
 from dist_engine_ops.arrays import Array
 from dist_engine_ops.elementwise import cast
 from dist_engine_ops.reductions import sum_to_shape
@@ -117,7 +118,11 @@ class BackwardPass:
         needs = node.needs
         if self.captured is not None:
             needs = tuple(edge is not None and edge.target in self.dependencies for edge in node.edges)
-        results = op.backward(node, grads, self._buffer, needs, self.traced)
+        if timeline.current is None:
+            results = op.backward(node, grads, self._buffer, needs, self.traced)
+        else:
+            arguments = node, grads, self._buffer, needs, self.traced
+            results = timeline.timed(timeline.BACKWARD, op.name, op.backward, *arguments)
         if (op.line or tracing.tracer.detect_anomaly) and errors.has_nan(results) and not errors.has_nan(grads):
             raise RuntimeError(f"the gradient of {op.describe()} made a NaN in backward at {errors.user_line()}")
         return results

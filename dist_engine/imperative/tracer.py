@@ -9,6 +9,7 @@ import numpy as np
 
 from dist_engine.imperative import errors, kernel_op, varbase
 from dist_engine.imperative.graph import Edge, GradOpNode, OpBase
+from dist_engine_ops import timeline
 from dist_engine_ops.registry import Operator
 
 Recorder = Callable[[Operator, Sequence[Any], Sequence["varbase.VarBase"], Mapping[str, Any]], None]
@@ -60,7 +61,10 @@ class Tracer(threading.local):
 
     def _run(self, op: Operator, arrays: Sequence[Any], attributes: Mapping[str, Any]) -> tuple[Any, ...]:
         try:
-            results = run_quietly(op, arrays, attributes)
+            if timeline.current is None:
+                results = run_quietly(op, arrays, attributes)
+            else:
+                results = timeline.timed(timeline.FORWARD, op.name, run_quietly, op, arrays, attributes)
         except errors.MISUSE as error:
             raise errors.explained(error, op.name, arrays) from error
         if self.detect_anomaly and errors.has_nan(results[:1]) and not errors.has_nan(arrays):

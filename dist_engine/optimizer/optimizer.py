@@ -12,6 +12,7 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine.optimizer.lr import LRScheduler
 from dist_engine.optimizer.runs import Clip, Run, Settings, clip_gradients
 from dist_engine.optimizer.state import FlatState
+from dist_engine_ops import timeline
 from dist_engine_ops.arrays import Array
 from dist_engine_ops.selected_rows import SelectedRows
 
@@ -96,6 +97,7 @@ class Optimizer:
         for entry in self._entries:
             entry.accumulator.gradient = None
 
+    @timeline.spanning(timeline.OPTIMIZER, "optimizer")
     def step(self) -> None:
         runs, sparse = self._plan_step()
         if self._clips:

@@ -29,6 +29,7 @@ class Attempt:
 
     overwrite: bool = False
     stop_after: int | None = None
+    profile: bool = False
     restarts: int = 0
     started: float = field(default_factory=time.time)
     token: str = field(default_factory=lambda: uuid.uuid4().hex)

@@ -33,6 +33,7 @@ FILES = (
     "model.json",
     "tokenizer.json",
     "report.html",
+    "profile.json",
 )
 FOLDERS = ("checkpoints", "logs", "tensorboard")
 LOCK_SECONDS = 3.0  # The workers of a launcher that was just killed may take a moment to go.

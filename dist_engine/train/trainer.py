@@ -19,12 +19,14 @@ from dist_engine.train.data.splits import Split
 from dist_engine.train.ending import check_early_stopping
 from dist_engine.train.fine_tuning import download_on_each_host
 from dist_engine.train.loop import Loop
+from dist_engine.train.profiler import Profiler
 from dist_engine.train.progress import Progress
 from dist_engine.train.report.tensorboard import check_tensorboard
 from dist_engine.train.run import Attempt, Run, Summary
 from dist_engine.train.run_directory import RunDirectory
 from dist_engine.train.stop_signals import signals_caught
 from dist_engine.train.task import Task, load_data
+from dist_engine_ops import timeline
 from dist_engine_ops.arrays import Array
 
 __all__ = ["Attempt", "Trainer"]
@@ -84,9 +86,9 @@ class Trainer:
             raise ValueError("this run has no validation data; set data.valid or data.valid_fraction")
         return self._task.data.valid
 
-    def fit(self, *, overwrite: bool = False, stop_after: int | None = None) -> Summary:
+    def fit(self, *, overwrite: bool = False, stop_after: int | None = None, profile: bool = False) -> Summary:
         """Train, or resume, in the config's `output`. Returns what summary.json holds."""
-        return self._fit(Attempt(overwrite, stop_after))
+        return self._fit(Attempt(overwrite, stop_after, profile))
 
     def _fit(self, attempt: Attempt) -> Summary:
         if self._fitted:
@@ -96,7 +98,8 @@ class Trainer:
         with signals_caught(), closing(directory), closing(Progress(group.rank == 0)) as progress:
             group.on_first_rank(lambda: directory.claim(self._settings, self._fingerprint, overwrite))
             directory.open_log(group.rank)
-            run = Run(Loop(self._task, group, directory, progress, self._callbacks), attempt)
+            callbacks = [*self._callbacks, Profiler()] if attempt.profile else self._callbacks
+            run = Run(Loop(self._task, group, directory, progress, callbacks), attempt)
             try:
                 return run.complete(self._workers)
             except Exception as error:
@@ -107,3 +110,5 @@ class Trainer:
             finally:
                 run.loop.reporter.close()
                 randomness.set_samples(None)
+                if attempt.profile:
+                    timeline.current = None

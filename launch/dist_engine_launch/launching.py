@@ -54,8 +54,11 @@ def train(read_settings: Callable[[], Settings], attempt: Attempt, asked_workers
     return FAILED
 
 
-def run(script: Path, arguments: list[str], options: DistributedSection, asked_workers: int | None) -> int:
-    request = ScriptRequest(script, arguments, None if options.timeout == DEFAULT_TIMEOUT else options.timeout)
+def run(
+    script: Path, arguments: list[str], options: DistributedSection, asked_workers: int | None, profile: bool
+) -> int:
+    timeout = None if options.timeout == DEFAULT_TIMEOUT else options.timeout
+    request = ScriptRequest(script, arguments, timeout, Path("profile.json").absolute() if profile else None)
 
     def join_in() -> int:
         require_agreement(asked_workers, options.backend)

@@ -8,6 +8,7 @@ from typing import Protocol, Self
 
 from dist_engine.comm.errors import FAILED, STOPPED
 from dist_engine.distributed.environment import init_parallel_env
+from dist_engine.profiling import profile
 from dist_engine.train.config.loading import Settings
 from dist_engine.train.trainer import Attempt, Trainer
 
@@ -39,9 +40,18 @@ class ScriptRequest:
     script: Path
     arguments: list[str]
     timeout: float | None
+    profile: Path | None = None
 
     def execute(self) -> int:
         init_parallel_env(timeout=self.timeout)
+        if self.profile is None:
+            return self._run_script()
+        profile.begin()
+        if not (status := self._run_script()):  # After a failure, other ranks may not come to report.
+            profile.end(self.profile)
+        return status
+
+    def _run_script(self) -> int:
         sys.argv = [str(self.script), *self.arguments]
         sys.path.insert(0, str(self.script.resolve().parent))
         try:

@@ -40,16 +40,22 @@ class TestOneProcess(Suite):
         return [suite.run_cases(Communicator.alone())]
 
 
-class TestMpiOnTwoRanks(Suite):
-    transport, workers = "MpiTransport", 2
+class TestMpiInSharedMemory(Suite):
+    transport = "SharedMemoryTransport"
 
-    @classmethod
-    def run(cls, request, folder):
-        return run_job(folder, cls.workers, ["--backend", "mpi"])[0]
+    @staticmethod
+    def run(request, folder):
+        return run_job(folder, 2, ["--backend", "mpi"])[0]
 
 
-class TestMpiOnThreeRanks(TestMpiOnTwoRanks):
-    workers = 3
+class TestMpiByItself(Suite):
+    """As between hosts."""
+
+    transport = "MpiTransport"
+
+    @staticmethod
+    def run(request, folder):
+        return run_job(folder, 3, ["--backend", "mpi"], "--no-room")[0]
 
 
 class TestRayInSharedMemory(Suite):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from dist_engine.comm.monitor import Monitor
+from dist_engine_ops import timeline
 
 Item = TypeVar("Item")
 
@@ -18,7 +19,8 @@ class Clock:
     def loading(self, batches: Iterable[Item]) -> Iterator[Item]:
         """Counts how long each batch keeps its step waiting."""
         self._began = asked = time.monotonic()
-        for batch in batches:
+        remaining = iter(batches)
+        while (batch := timeline.timed(timeline.DATA, "data", next, remaining, None)) is not None:
             self._data += time.monotonic() - asked
             yield batch
             asked = time.monotonic()

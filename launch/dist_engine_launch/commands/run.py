@@ -21,7 +21,9 @@ def run(
     address: Address = None,
     timeout: Annotated[float, typer.Option(min=0.1, help="Seconds that a collective may take.")] = DEFAULT_TIMEOUT,
     max_restarts: Annotated[int, typer.Option(min=0, help="For a script that resumes from its checkpoints.")] = 0,
+    profile: Annotated[bool, typer.Option("--profile", help="Time the script by operator and rank.")] = False,
 ) -> None:
     """Run your own script on every worker, and pass on its exit status."""
     values = {"timeout": timeout, "max_restarts": max_restarts, **given_options(workers, backend, address)}
-    raise typer.Exit(launching.run(script, arguments or [], DistributedSection.model_validate(values), workers))
+    options = DistributedSection.model_validate(values)
+    raise typer.Exit(launching.run(script, arguments or [], options, workers, profile))

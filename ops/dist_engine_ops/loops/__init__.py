@@ -7,10 +7,12 @@ Importing Numba takes longer than the rest of the engine, so `loops.NAME` import
 import importlib
 from typing import Any
 
+from dist_engine_ops import timeline
+
 announce_compiling = True  # Off once it has been said, and on ranks other than the first.
 
 
 def __getattr__(name: str) -> Any:
     if name.startswith("__"):
         raise AttributeError(name)
-    return importlib.import_module(f"{__name__}.{name}")
+    return timeline.timed(timeline.COMPILING, timeline.LOADING_KERNELS, importlib.import_module, f"{__name__}.{name}")

@@ -8,7 +8,7 @@ import numba
 import numba.core.event
 import numba.extending
 
-from dist_engine_ops import loops
+from dist_engine_ops import loops, timeline
 from dist_engine_ops.loops.cache import cache_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -41,6 +41,7 @@ numba.core.event.register("numba:compile", Announcer())
 def compiled(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(**OPTIONS, **options)(function)
     dispatcher._cache = cache_for(function)
+    dispatcher.compile = timeline.spanning(timeline.COMPILING, timeline.LOADING_KERNELS)(dispatcher.compile)
     return cast(Function, dispatcher)
 
 

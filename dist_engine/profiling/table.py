@@ -1,0 +1,50 @@
+"""A profile as text: the mean rank's time by operator, then each rank's time by kind."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from dist_engine_ops.timeline import BACKWARD, COMMUNICATION, FORWARD, OPTIMIZER, WAITING, Timeline
+
+BETWEEN = "(Python, and all else)"
+
+
+def table(timelines: Sequence[Timeline], steps: int | None) -> str:
+    unit = "ms" if steps is None else f"ms a step, over {steps} steps"
+    parts = by_operator(timelines, steps or 1), by_rank(timelines, steps or 1)
+    return "\n\n".join([f"Profile, in {unit}", *map(aligned, parts)])
+
+
+def by_operator(timelines: Sequence[Timeline], steps: int) -> list[list[str]]:
+    calls, seconds = Counter[str](), defaultdict[str, defaultdict[str, float]](lambda: defaultdict(float))
+    for timeline in timelines:
+        seconds[BETWEEN][""] += timeline.seconds - sum(total.seconds for total in timeline.totals.values())
+        for (kind, name), total in timeline.totals.items():
+            label = name if kind in (FORWARD, BACKWARD) else f"({name})"
+            calls[label] += total.calls * (kind != BACKWARD)
+            seconds[label][kind] += total.seconds
+    count, whole = steps * len(timelines), sum(timeline.seconds for timeline in timelines)
+
+    def row(label: str, kinds: dict[str, float]) -> list[str]:
+        passes = [f"{kinds[kind] * 1e3 / count:.3f}" if kind in kinds else "" for kind in (FORWARD, BACKWARD)]
+        total, called = sum(kinds.values()), f"{round(calls[label] / count, 1):.10g}" if calls[label] else ""
+        return [label, called, *passes, f"{total * 1e3 / count:.3f}", f"{total / whole:.1%}"]
+
+    slowest_first = sorted(seconds.items(), key=lambda item: -sum(item[1].values()))
+    return [["operator", "calls", "forward", "backward", "total", "share"], *(row(*item) for item in slowest_first)]
+
+
+def by_rank(timelines: Sequence[Timeline], steps: int) -> list[list[str]]:
+    rows = [["rank", "compute", "communication", "waiting", "other", "total"]]
+    for rank, timeline in enumerate(timelines):
+        counted = [
+            sum(total.seconds for (kind, _), total in timeline.totals.items() if kind in kinds)
+            for kinds in ((FORWARD, BACKWARD, OPTIMIZER), (COMMUNICATION,), (WAITING,))
+        ]
+        columns = *counted, timeline.seconds - sum(counted), timeline.seconds
+        rows.append([str(rank), *(f"{seconds * 1e3 / steps:.3f}" for seconds in columns)])
+    return rows
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join("  ".join([label.ljust(first), *map(str.rjust, cells, others)]) for label, *cells in rows)

@@ -1,0 +1,59 @@
+"""The two halves of a sum over ranks that share memory.
+
+Rank r owns `array[bounds[r]:bounds[r + 1]]`. A rank's slot has a part for each other rank. A round moves one part's
+worth of every range, beginning `start` elements into it. Sums go back in the cache lines that brought their terms, so
+that a line changes cores twice a round and not four times.
+"""
+
+from dist_engine_ops.arrays import Array
+from dist_engine_ops.loops.compiler import inlined, loop
+
+
+@inlined
+def part_for(slot: Array, sender: int, owner: int, ranks: int) -> Array:
+    length = len(slot) // (ranks - 1)
+    return slot[(owner - sender - 1) % ranks * length :][:length]
+
+
+@inlined
+def piece(array: Array, bounds: Array, owner: int, start: int, length: int) -> Array:
+    return array[bounds[owner] : bounds[owner + 1]][max(start, 0) : start + length]
+
+
+@loop
+def collect_and_offer(array: Array, bounds: Array, start: int, slots: Array, rank: int) -> None:
+    """Take the last round's sums from this rank's slot, and leave this round's terms in their place."""
+    for owner in range(len(slots)):
+        if owner == rank:
+            continue
+        part = part_for(slots[rank], rank, owner, len(slots))
+        sums, terms = (
+            piece(array, bounds, owner, start - len(part), len(part)),
+            piece(array, bounds, owner, start, len(part)),
+        )
+        both = min(len(sums), len(terms))
+        for index in range(both):
+            sums[index], part[index] = part[index], terms[index]
+        sums, terms, part = sums[both:], terms[both:], part[both:]
+        for index in range(len(sums)):
+            sums[index] = part[index]
+        for index in range(len(terms)):
+            part[index] = terms[index]
+
+
+@loop
+def sum_and_return(array: Array, bounds: Array, start: int, slots: Array, rank: int, factor: float) -> None:
+    """Add up the terms for this rank's range, and overwrite each with `factor` times the sum."""
+    ranks = len(slots)
+    last = part_for(slots[(rank - 1) % ranks], rank - 1, rank, ranks)
+    own = piece(array, bounds, rank, start, len(last))
+    for sender in range(rank + 1, rank + ranks - 1):
+        part = part_for(slots[sender % ranks], sender, rank, ranks)
+        for index in range(len(own)):
+            own[index] += part[index]
+    for index in range(len(own)):
+        own[index] = last[index] = (own[index] + last[index]) * factor
+    for sender in range(rank + 1, rank + ranks - 1):
+        part = part_for(slots[sender % ranks], sender, rank, ranks)
+        for index in range(len(own)):
+            part[index] = own[index]
