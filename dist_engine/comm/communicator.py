@@ -4,6 +4,7 @@ import itertools
 import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,6 +30,11 @@ def flat(array: Array) -> Array:
     return array.reshape(-1)
 
 
+@lru_cache(maxsize=1024)
+def described(size: int, dtype: np.dtype[Any], detail: str) -> str:
+    return f" ({size} x {dtype.type.__name__}{detail})"
+
+
 class Communicator:
     """One channel among a group of ranks. Calls on a channel must come in the same order on every rank."""
 
@@ -44,7 +50,7 @@ class Communicator:
     def _begin(self, name: str, array: Array | None = None, detail: str = "") -> Wait:
         monitor, channel = self.monitor, self.channel
         number = monitor.begun[channel] = monitor.begun.get(channel, 0) + 1
-        arguments = "" if array is None else f" ({array.size} x {array.dtype.type.__name__}{detail})"
+        arguments = "" if array is None else described(array.size, array.dtype, detail)
         call, deadline = f"{name} #{number}{arguments}{channel and ' on '}{channel}", time.monotonic() + monitor.timeout
 
         def wait(poll: Callable[[float], bool]) -> None:
@@ -73,7 +79,7 @@ class Communicator:
     @timeline.spanning(timeline.COMMUNICATION, "all_reduce")
     def all_reduce(self, array: Array, op: ReduceOp = ReduceOp.SUM) -> None:
         """In place. Every rank gets the same bits."""
-        wait = self._begin("all_reduce", array, f", {op.value}")
+        wait = self._begin("all_reduce", array, f", {op._value_}")
         if op is ReduceOp.AVG:
             self.transport.reduce_whole(flat(array), ReduceOp.SUM, 1 / self.size, wait)
         else:

@@ -8,8 +8,9 @@ from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
+import threadpoolctl
+
 from dist_engine.comm.communicator import Communicator
-from dist_engine_ops import threads as kernel_threads
 
 THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
 RESERVED = "DIST_ENGINE_RESERVED_CPUS"  # Set for workers on a Ray cluster, whose other cores are for other jobs.
@@ -42,12 +43,12 @@ def users_setting() -> Threads | None:
 
 
 def divide_cores(group: Communicator, wanted: Threads | None) -> Threads:
-    """Set this worker's threads."""
+    """Set this worker's threads. It takes effect even if NumPy has already started its own."""
     own, hosts = os.sched_getaffinity(0), group.monitor.hosts
     allowed = group.all_gather_object(own)
     neighbours = [cores for host, cores in zip(hosts, allowed, strict=True) if host == hosts[group.rank]]
     if wanted is None and RESERVED in os.environ:
         wanted = Threads(int(os.environ[RESERVED]), "as reserved in Ray")
     threads = wanted or Threads(fair_share(own, neighbours, quota()), f"{len(set().union(*neighbours))} cores allowed")
-    kernel_threads.use(threads.number)
+    threadpoolctl.threadpool_limits(threads.number)
     return threads

@@ -36,7 +36,7 @@ class KernelOp(OpBase):
         self.op, self.name, self.shapes = op, op.name, shapes
         self.saved = saved = {**op.signature.attributes, **attributes}
         self.versions: dict[int | str, tuple[Version, int]] = {}  # Of inputs by position, and of outputs by name.
-        plan = op.plan(needs)
+        self.plan = plan = op.plan(needs)
         for name, place in plan.inputs:
             saved[name] = arrays[place]
         for name, place in plan.shapes:
@@ -59,7 +59,7 @@ class KernelOp(OpBase):
         for version, count in self.versions.values():
             if version.count != count:
                 require_unchanged(self.describe(), version, count)
-        plan = self.op.plan(needs)
+        plan = self.plan if needs is node.needs else self.op.plan(needs)
         if plan.without_rule:
             raise RuntimeError(
                 f"backward at {user_line()}: {self.describe()} has no gradient for its input {plan.without_rule[0]}. "
@@ -89,7 +89,7 @@ class KernelOp(OpBase):
 
     def _traced_values(self, node: GradOpNode) -> dict[str, Any]:
         """The saved values as variables, attached to the graph where the originals were."""
-        saved, plan, positions = self.saved.copy(), self.op.plan(node.needs), range(len(node.edges))
+        saved, plan, positions = self.saved.copy(), self.plan, range(len(node.edges))
         for name, place in plan.inputs:
             if isinstance(place, slice):
                 saved[name] = [

@@ -30,8 +30,9 @@ class Tracer(threading.local):
     ) -> tuple["varbase.VarBase", ...]:
         """Small models spend most of their time here and in the engine, so both use plain loops and few calls."""
         inputs += op.signature.input_defaults[len(inputs) :]
-        variable = varbase.VarBase
-        arrays = [value.array if isinstance(value, variable) else value for value in inputs]
+        variable, arrays = varbase.VarBase, []
+        for value in inputs:
+            arrays.append(value.array if isinstance(value, variable) else value)
         outputs: tuple[varbase.VarBase, ...] = ()
         for result in self._run(op, arrays, attributes):
             outputs += (variable(np.asarray(result)),)
@@ -39,10 +40,11 @@ class Tracer(threading.local):
             self._mark_views(inputs[0], outputs)
         if self.grad_enabled and op.differentiable and outputs[0].array.dtype.kind == "f":
             edges, needs, shapes = [], [], []
-            for value, array in zip(inputs, arrays):  # noqa: B905 (the keyword would double the loop's cost)
-                edges.append(edge := None if value is array else value.edge())
+            for value in inputs:
+                edge = value.edge() if isinstance(value, variable) else None
+                edges.append(edge)
                 needs.append(edge is not None)
-                shapes.append(getattr(array, "shape", None))
+                shapes.append(getattr(arrays[len(shapes)], "shape", None) if edge is None else edge.shape)
             if True in needs:
                 record = kernel_op.KernelOp(op, inputs, arrays, shapes, outputs, attributes, flags := tuple(needs))
                 self._link(record, edges, flags, outputs if op.many_outputs else outputs[:1])

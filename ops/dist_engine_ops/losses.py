@@ -122,8 +122,31 @@ def mean_loss_gradient(grad: Array, items_shape: Shape) -> Array:
     return broadcast_to(grad / max(math.prod(items_shape), 1), shape=items_shape)
 
 
-@mean_loss.gradient_of("items", fast=True)
-def mean_loss_gradient_fast(grad: Array, items_shape: Shape) -> Array:
-    result = np.empty(items_shape, grad.dtype)
-    result.fill(grad.item() / max(result.size, 1))
-    return result
+@operator(extras=["probabilities"])
+def mean_cross_entropy(logits: Array, labels: Array, *, ignore_index: int) -> tuple[Array, Array]:
+    """The usual loss as one operator, since a small model's step costs by the operator."""
+    items, probabilities = softmax_cross_entropy.kernel(logits, labels, ignore_index=ignore_index)
+    return mean_loss.kernel(items), probabilities
+
+
+mean_cross_entropy.check(check_labels)
+
+
+@mean_cross_entropy.fast
+def mean_cross_entropy_fast(logits: Array, labels: Array, *, ignore_index: int) -> tuple[Array, Array]:
+    items, probabilities = softmax_cross_entropy_fast(logits, labels, ignore_index=ignore_index)
+    return mean_loss.kernel(items), probabilities
+
+
+@mean_cross_entropy.gradient
+def mean_cross_entropy_gradient(grad: Array, logits: Array, labels: Array, ignore_index: int) -> Array:
+    return softmax_cross_entropy_gradient(mean_loss_gradient(grad, tuple(labels.shape)), logits, labels, ignore_index)
+
+
+@mean_cross_entropy.gradient_of("logits", fast=True)
+def mean_cross_entropy_gradient_fast(grad: Array, probabilities: Array, labels: Array, ignore_index: int) -> Array:
+    if not labels.size:
+        return probabilities
+    shares = np.empty(labels.size, grad.dtype)
+    shares.fill(grad.item() / labels.size)
+    return softmax_cross_entropy_gradient_fast(shares, probabilities, labels, ignore_index)

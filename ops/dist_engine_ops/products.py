@@ -19,14 +19,19 @@ def as_rows(x: Array) -> Array:
     return x if x.ndim == 2 else reshape(x, shape=(math.prod(x.shape[:-1]), x.shape[-1]))
 
 
+def with_leading_axes(rows: Array, x: Array) -> Array:
+    """Undo `as_rows(x)` on a result."""
+    return rows if x.ndim == 2 else rows.reshape(*x.shape[:-1], rows.shape[1])
+
+
 @operator()
 def matmul(x: Array, y: Array) -> Array:
     """Both inputs have two axes or more; the leading ones broadcast."""
     if x.shape[-1] != y.shape[-2]:
         raise ValueError(f"the inner dimensions differ: {x.shape[-1]} and {y.shape[-2]}")
     if y.ndim == 2:
-        return (as_rows(x) @ y).reshape(*x.shape[:-1], y.shape[1])
-    return x @ y
+        return with_leading_axes(threads.product(as_rows(x), y), x)
+    return threads.product(x, y) if x.shape[:-2] == y.shape[:-2] else x @ y
 
 
 @matmul.gradient_of("x")
@@ -69,7 +74,7 @@ def linear(x: Array, weight: Array, bias: Array | None = None) -> Array:
     output = as_rows(x) @ weight
     if bias is not None:
         output += bias
-    return output if x.ndim == 2 else output.reshape(*x.shape[:-1], weight.shape[1])
+    return with_leading_axes(output, x)
 
 
 @linear.check
@@ -83,10 +88,10 @@ def check_linear(x: Array, weight: Array, bias: Array | None = None) -> None:
 
 @linear.fast
 def linear_fast(x: Array, weight: Array, bias: Array | None = None) -> Array:
-    output = linear.kernel(x, weight)
+    output = threads.product(as_rows(x), weight)
     if bias is not None:
-        threads.by_rows(loops.bias.add_to_rows, [as_rows(output)], dense(bias))
-    return output
+        threads.by_rows(loops.bias.add_to_rows, (output,), dense(bias))
+    return with_leading_axes(output, x)
 
 
 @linear.gradient_of("x")
@@ -96,7 +101,7 @@ def linear_x_gradient(grad: Array, weight: Array) -> Array:
 
 @linear.gradient_of("x", fast=True)
 def linear_x_gradient_fast(grad: Array, weight: Array) -> Array:
-    return linear.kernel(grad, weight.T)
+    return with_leading_axes(threads.product(as_rows(grad), weight.T), grad)
 
 
 @linear.gradient_of("weight")
@@ -106,7 +111,7 @@ def linear_weight_gradient(grad: Array, x: Array) -> Array:
 
 @linear.gradient_of("weight", fast=True)
 def linear_weight_gradient_fast(grad: Array, x: Array, out: Array | None) -> Array:
-    return np.matmul(as_rows(x).T, as_rows(grad), out=out)
+    return threads.product(as_rows(x).T, as_rows(grad), out)
 
 
 @linear.gradient_of("bias")

@@ -34,7 +34,7 @@ def convolve(x: Array, filters: Array, transposed: bool, bias: Array, padding: P
 
 
 def transformed(weight: Array, transform: Array) -> Array:
-    return (transform @ weight.reshape(-1, 9).T).reshape(16, *weight.shape[:2])
+    return threads.product(transform, weight.reshape(-1, 9).T).reshape(16, *weight.shape[:2])
 
 
 def forward(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
@@ -54,4 +54,4 @@ def correlation(x: Array, y: Array, window: Window) -> Array:
     (top, _), (left, _) = window.padding
     images = channels_last(x), channels_last(y)
     first, *others = threads.by_rows(loops.winograd.correlate, images, (top, left), work=work(y, x.shape[1]))
-    return (sum(others, first).reshape(16, -1).T @ FILTER_TRANSFORM).reshape(y.shape[1], x.shape[1], 3, 3)
+    return threads.product(sum(others, first).reshape(16, -1).T, FILTER_TRANSFORM).reshape(-1, x.shape[1], 3, 3)

@@ -57,6 +57,9 @@ def cross_entropy(
     As in PaddlePaddle, the mean counts ignored labels too if `ignore_index` is negative and there is no `weight`.
     """
     input, label = as_tensor(input), as_tensor(label)
+    usual = (reduction, soft_label, axis, use_softmax, label_smoothing) == ("mean", False, -1, True, 0)
+    if usual and weight is None and ignore_index < 0 and input.ndim and label.array.shape == input.array.shape[:-1]:
+        return losses.mean_cross_entropy(input, label, ignore_index=ignore_index)
     axis, last, has_axis = axis_of("cross_entropy", axis, input.ndim), input.ndim - 1, label.ndim == input.ndim
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from dist_engine.program.onnx.graph import INT, Graph, Size, Value, translation
+from dist_engine.program.onnx.reductions import mean_loss
 from dist_engine.program.onnx.shapes import at_or_below, owners_of_rows
 from dist_engine_ops.sequences import LENGTH_POWERS
 
@@ -112,3 +113,8 @@ def pick_labels(graph: Graph, scores: Value, labels: Value, *, ignore_index: int
 @translation
 def softmax_cross_entropy(graph: Graph, logits: Value, labels: Value, *, ignore_index: int) -> Value:
     return pick_labels(graph, -graph("LogSoftmax", logits, axis=-1), labels, ignore_index=ignore_index)
+
+
+@translation
+def mean_cross_entropy(graph: Graph, logits: Value, labels: Value, *, ignore_index: int) -> Value:
+    return mean_loss(graph, softmax_cross_entropy(graph, logits, labels, ignore_index=ignore_index))

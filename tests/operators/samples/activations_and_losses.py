@@ -27,3 +27,4 @@ SAMPLES = {
     "mean_loss": [Call(values(3, 4))],
     "sigmoid_cross_entropy": [Call(values(2, 3) * 4, values(2, 3, low=0.0))],
 }
+SAMPLES["mean_cross_entropy"] = SAMPLES["softmax_cross_entropy"]
