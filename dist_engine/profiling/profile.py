@@ -15,10 +15,6 @@ from dist_engine_ops import timeline
 def begin() -> None:
     if timeline.current is not None:
         raise RuntimeError("a profile is already being taken; leave out --profile or the inner de.profile()")
-    begin_again()
-
-
-def begin_again() -> None:
     world().barrier()  # Ranks leave it together, so their timelines line up even if their hosts' clocks do not.
     timeline.current = timeline.Timeline(timeline.MOST_SPANS // world().size)
 

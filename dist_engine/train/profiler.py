@@ -7,22 +7,26 @@ WARM_UP_STEPS, PROFILED_STEPS = 3, 50
 
 
 class Profiler(Callback):
-    def on_start(self, state: RunState) -> None:
-        self._first: int | None = state.step
-        self._warm_at = state.step + WARM_UP_STEPS
-        profile.begin()  # A run too short to warm up is profiled from its start.
+    def __init__(self, stop_after: int | None) -> None:
+        self._stop_after = stop_after
 
-    def after_step(self, state: RunState) -> None:
-        if state.step == self._warm_at and state.total_steps > state.step:
-            self._first = state.step
-            profile.begin_again()
-        elif state.step in (self._warm_at + PROFILED_STEPS, state.total_steps):
-            self._report(state)
+    def on_start(self, run: RunState) -> None:
+        last = min(run.total_steps, self._stop_after or run.total_steps)
+        self._first = run.step + WARM_UP_STEPS if run.step + WARM_UP_STEPS < last else run.step
+        self._last, self._running = min(self._first + PROFILED_STEPS, last), False
+        self.after_step(run)
 
-    def on_end(self, state: RunState, summary: object) -> None:
-        self._report(state)
+    def after_step(self, run: RunState) -> None:
+        if run.step == self._first < self._last:
+            profile.begin()
+            self._running = True
+        elif run.step == self._last:
+            self._report(run)
 
-    def _report(self, state: RunState) -> None:
-        if self._first is not None:
-            profile.end(state.output / "profile.json", state.step - self._first or None)
-            self._first = None
+    def on_end(self, run: RunState, summary: object) -> None:
+        self._report(run)  # The run was cut short.
+
+    def _report(self, run: RunState) -> None:
+        if self._running:
+            self._running = False
+            profile.end(run.output / "profile.json", run.step - self._first or None)

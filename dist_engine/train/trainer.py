@@ -98,7 +98,7 @@ class Trainer:
         with signals_caught(), closing(directory), closing(Progress(group.rank == 0)) as progress:
             group.on_first_rank(lambda: directory.claim(self._settings, self._fingerprint, overwrite))
             directory.open_log(group.rank)
-            callbacks = [*self._callbacks, Profiler()] if attempt.profile else self._callbacks
+            callbacks = [*self._callbacks, Profiler(attempt.stop_after)] if attempt.profile else self._callbacks
             run = Run(Loop(self._task, group, directory, progress, callbacks), attempt)
             try:
                 return run.complete(self._workers)

@@ -41,6 +41,13 @@ def padded(x: Array, padding: Padding) -> Array:
     return result
 
 
+def transposed(matrix: Array) -> Array:
+    """NumPy's transposing copy is several times slower, and with many channels and few pixels outlasts the product."""
+    result = np.empty(matrix.shape[::-1], matrix.dtype)
+    loops.products.transpose(dense(matrix), result)
+    return result
+
+
 def multiply(
     images: Array, rows: Array, depths: Array, matrix: Array, bias: Array, result: Array, places: Array
 ) -> None:
@@ -61,7 +68,8 @@ def im2col_offsets(images: Array, window: Window, output_size: Pair) -> tuple[Ar
 def forward(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
     images, size = padded(x, window.padding), window.output_size(x.shape[2:])
     pixels, taps = im2col_offsets(images, window, size)
-    matrix = weight.transpose(2, 3, 1, 0).reshape(len(taps), len(weight))
+    by_channel = transposed(weight.reshape(len(weight), -1)).reshape(weight.shape[1], -1, len(weight))
+    matrix = by_channel.swapaxes(0, 1).reshape(len(taps), len(weight))
     result = np.empty((len(x), *size, len(weight)), x.dtype)
     bias = np.zeros(len(weight), x.dtype) if bias is None else bias
     multiply(images, pixels, taps, matrix, bias, result, offsets(0, (len(pixels), len(weight))))
@@ -71,16 +79,17 @@ def forward(x: Array, weight: Array, bias: Array | None, window: Window) -> Arra
 def correlation(x: Array, y: Array, window: Window) -> Array:
     images = padded(x, window.padding)
     pixels, taps = im2col_offsets(images, window, y.shape[2:])
-    places, zeros = offsets(0, (len(taps), y.shape[1])), np.zeros(y.shape[1], x.dtype)
+    outputs, area = y.shape[1], window.size[0] * window.size[1]
+    places, zeros = offsets(0, (area, outputs), (x.shape[1], area * outputs)), np.zeros(outputs, x.dtype)
 
     def sum_over(pixels: Array, matrix: Array) -> Array:
-        result = np.empty(len(taps) * y.shape[1], x.dtype)
+        result = np.empty(len(taps) * outputs, x.dtype)
         loops.products.gathered_product(taps, places, images.reshape(-1), pixels, matrix, zeros, result)
         return result
 
-    divided = pixels, channels_last(y).reshape(len(pixels), y.shape[1])
+    divided = pixels, channels_last(y).reshape(len(pixels), outputs)
     first, *others = threads.by_rows(sum_over, divided, work=y.size * len(taps) // threads.PRODUCTS_PER_ELEMENT)
-    return sum(others, first).reshape(*window.size, x.shape[1], y.shape[1]).transpose(3, 2, 0, 1)
+    return transposed(sum(others, first).reshape(len(taps), outputs)).reshape(outputs, x.shape[1], *window.size)
 
 
 class Phase:
@@ -110,15 +119,16 @@ def transpose(y: Array, weight: Array, size: Pair, window: Window) -> Array:
     images, channels = padded(y, padding), weight.shape[1]
     result = np.empty((len(y), *size, channels), y.dtype)
     (image, row, pixel), (result_image, result_row, result_pixel) = steps(images), steps(result)
+    by_tap = transposed(weight.reshape(len(weight) * channels, -1))
     for down, across in product(downs, acrosses):
         pixels = offsets(top * row + left * pixel, (len(y), image), (down.count, row), (across.count, pixel))
         taps = (down.shifts[:, None, None] * row + across.shifts[:, None] * pixel + np.arange(pixel)).reshape(-1)
-        matrix = weight.transpose(2, 3, 0, 1)[down.taps][:, across.taps].reshape(len(taps), channels)
+        matrix = by_tap[[high * window.size[1] + wide for high in down.taps for wide in across.taps]]
         places = offsets(
             down.first * result_row + across.first * result_pixel,
             (len(y), result_image),
             (down.count, window.stride[0] * result_row),
             (across.count, window.stride[1] * result_pixel),
         )
-        multiply(images, pixels, taps, matrix, np.zeros(channels, y.dtype), result, places)
+        multiply(images, pixels, taps, matrix.reshape(-1, channels), np.zeros(channels, y.dtype), result, places)
     return channels_first(result)

@@ -85,7 +85,9 @@ def check_numba_cache() -> Finding:
         return Finding(
             Verdict.FAIL, subject, "NUMBA_DISABLE_JIT is set, and the engine's loops need compiling: unset it"
         )
-    folder = Path(updates.sgd.stats.cache_path)  # type: ignore[attr-defined]
+    if (found := updates.sgd.stats.cache_path) is None:  # type: ignore[attr-defined]
+        return Finding(Verdict.WARN, subject, "no folder can hold it, so every run compiles. Set NUMBA_CACHE_DIR.")
+    folder = Path(found)
     if problem := lack_of_room(folder, 2**20):
         return Finding(Verdict.FAIL, subject, f"{problem}. Set NUMBA_CACHE_DIR to a folder with room.")
     if wanted and not folder.resolve().is_relative_to(Path(wanted).resolve()):

@@ -1,0 +1,70 @@
+"""The first run: what it compiles, what it says, and where it keeps the result."""
+
+import shutil
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import dist_engine_ops
+from jobs import ROOT, Job, run
+
+RELU = """
+import sys
+import numpy as np
+from dist_engine_ops.activations import relu
+for dtype in sys.argv[1:]:
+    assert relu(np.array([-1, 2.5], dtype)).tolist() == [0, 2.5]
+"""
+NOTICE = "compiling kernels"
+
+
+def relu_command(*dtypes):
+    return sys.executable, "-c", RELU, *dtypes
+
+
+def test_processes_that_fill_one_cache_at_once_leave_it_whole(tmp_path):
+    variables = {"NUMBA_CACHE_DIR": str(tmp_path)}
+    with ExitStack() as stack:
+        dtypes = ["float32", "float64"] * 2
+        jobs = [stack.enter_context(Job(*relu_command(dtype), cwd=tmp_path, env=variables)) for dtype in dtypes]
+        assert NOTICE in "".join(job.finish() for job in jobs)
+    assert run(*relu_command("float64", "float32"), cwd=tmp_path, env=variables) == ""
+    assert [path.name.partition("-")[0] for path in tmp_path.rglob("*.nbc")] == ["activations.relu"] * 2
+
+
+def copy_of_the_operators(folder):
+    source = Path(dist_engine_ops.__file__).parent
+    return Path(shutil.copytree(source, folder / source.name, ignore=shutil.ignore_patterns("__pycache__")))
+
+
+def test_a_change_to_a_helper_in_another_file_compiles_again(tmp_path):
+    package = copy_of_the_operators(tmp_path)
+    assert NOTICE in run(*relu_command("float32"), cwd=tmp_path, env={"NUMBA_CACHE_DIR": ""})
+    with (package / "loops/exponential.py").open("a") as file:
+        file.write("# changed\n")
+    assert NOTICE in run(*relu_command("float32"), cwd=tmp_path, env={"NUMBA_CACHE_DIR": ""})
+
+
+def test_a_read_only_install_uses_the_users_cache_or_goes_without(tmp_path):
+    # A file where a folder should be stops root too, as permissions would not.
+    (blocked := copy_of_the_operators(tmp_path) / "loops/__pycache__").touch()
+    variables = {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    assert "will find them in the cache" in run(*relu_command("float32"), cwd=tmp_path, env=variables)
+    assert list((tmp_path / "cache").rglob("*.nbc"))
+    output = run(*relu_command("float32"), cwd=tmp_path, env=variables | {"XDG_CACHE_HOME": str(blocked)})
+    assert "set NUMBA_CACHE_DIR to a writable folder" in output
+
+
+OTHER_SHAPES = """
+import sys
+import pytest
+from dist_engine_ops.loops import processor
+processor.LANES, processor.TILE_ROWS, processor.PANEL_BYTES = (8, 6, 64) if processor.AVX512 else (16, 8, 128)
+sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "tests/operators/test_registry.py", "-k", sys.argv[1]]))
+"""
+
+
+def test_kernels_are_right_in_the_shapes_of_the_other_kind_of_processor(tmp_path):
+    chosen = "float32 and matches_plain and (conv2d or attention or pool2d or softmax)"
+    output = run(sys.executable, "-c", OTHER_SHAPES, chosen, cwd=ROOT, env={"NUMBA_CACHE_DIR": str(tmp_path)})
+    assert " passed" in output
