@@ -1,74 +1,94 @@
-"""One worker's timings, for `torch` or `dist_engine`. Rank 0 prints milliseconds, or GFLOP/s for sgemm."""
+"""One worker of `torch` or `dist_engine`. It does what the driver asks, and sleeps while another side has its turn."""
 
+import contextlib
+import functools
 import importlib
-import json
+import io
 import os
-import statistics
+import resource
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from multiprocessing.connection import Client
+from pathlib import Path
 from typing import Any
 
+import fashion
 import numpy as np
-from workloads import NAMES, Workloads
+from training import Training
+from workloads import Workloads
 
-MESSAGES = {"4 KB": 2**12, "1 MB": 2**20, "25 MB": 25 * 2**20, "100 MB": 100 * 2**20}
-WORKERS = int(os.environ["BENCHMARK_WORKERS"])
+FRAMEWORK, WORKERS, PORT, KEY = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4].encode()
+WARM_UP = 2
 
-framework = importlib.import_module(sys.argv[1])
-is_torch = sys.argv[1] == "torch"
-tensor = framework.from_numpy if is_torch else framework.to_tensor
+framework = importlib.import_module(FRAMEWORK)
+tensor = framework.from_numpy if FRAMEWORK == "torch" else framework.to_tensor
+if WORKERS > 1:
+    framework.distributed.init_process_group(
+        "gloo"
+    ) if FRAMEWORK == "torch" else framework.distributed.init_parallel_env()
+rank = framework.distributed.get_rank() if WORKERS > 1 else 0
 
 
-def milliseconds(action: Callable[[], Any], repeats: int) -> float:
-    """The median, after a warm-up."""
-    times = []
-    for _ in range(3 + repeats):
+def step(name: str) -> Callable[[], Any]:
+    model, x, y = Workloads(framework, rank).named(name)
+    training = Training(framework, model, WORKERS, shard_optimizer="BENCHMARK_SHARDED" in os.environ)
+    return functools.partial(training.step, training.tensor(x), training.tensor(y))
+
+
+def allreduce(size: int) -> Callable[[], Any]:
+    message = np.zeros(size // 4, "float32")
+    if "BENCHMARK_MPI_ITSELF" not in os.environ:
+        return functools.partial(framework.distributed.all_reduce, tensor(message))
+    from mpi4py import MPI
+
+    from dist_engine.comm.communicator import Communicator
+    from dist_engine.comm.mpi import MpiTransport
+    from dist_engine.comm.world import world
+
+    return functools.partial(Communicator(MpiTransport(MPI.COMM_WORLD.Dup()), world().monitor, "").all_reduce, message)
+
+
+def sgemm(side: int) -> Callable[[], Any]:
+    square = tensor(np.ones((side, side), "float32"))
+    return lambda: square @ square
+
+
+@functools.lru_cache(maxsize=1)
+def prepared(kind: str, *settings: Any) -> Callable[[], Any]:
+    return {"step": step, "allreduce": allreduce, "sgemm": sgemm}[kind](*settings)
+
+
+def milliseconds(task: tuple[Any, ...], repeats: int) -> list[float]:
+    action, times = prepared(*task), []
+    for _ in range(WARM_UP + repeats):
         started = time.perf_counter()
         action()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times[3:]) * 1e3
+        times.append((time.perf_counter() - started) * 1e3)
+    return times[WARM_UP:]
 
 
-def training_step(model: Any, x: Any, y: Any) -> Callable[[], None]:
-    x, y = tensor(x), tensor(y)
-    if is_torch:
-        if x.ndim == 4:
-            model, x = model.to(memory_format=framework.channels_last), x.to(memory_format=framework.channels_last)
-        if WORKERS > 1:
-            options = {"gradient_as_bucket_view": True, "broadcast_buffers": False}
-            model = framework.nn.parallel.DistributedDataParallel(model, **options)
-        optimizer = framework.optim.AdamW(model.parameters(), 1e-4, fused=True)
-    else:
-        model = framework.DataParallel(model) if WORKERS > 1 else model
-        optimizer = framework.optimizer.AdamW(1e-4, parameters=model.parameters())
+def profile(name: str, steps: int) -> str:
+    from dist_engine.profiling import profile
 
-    def step() -> None:
-        framework.nn.functional.cross_entropy(model(x), y).backward()
-        optimizer.step()
-        optimizer.zero_grad() if is_torch else optimizer.clear_grad()
-
-    return step
+    milliseconds(("step", name), 1)
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()) as printed:
+        profile.begin()
+        for _ in range(steps):
+            prepared("step", name)()
+        profile.end(Path(folder, "profile.json"), steps)
+    return printed.getvalue().partition("The timeline")[0]
 
 
-def measure(name: str, rank: int) -> float:
-    if name in NAMES:
-        repeats = {"tiny": 300, "gpt": 5, "resnet": 7}.get(name, 15)
-        return milliseconds(training_step(*getattr(Workloads(framework, rank), name)()), repeats)
-    if name in MESSAGES:
-        message = tensor(np.zeros(MESSAGES[name] // 4, "float32"))
-        return milliseconds(lambda: framework.distributed.all_reduce(message), 100 if MESSAGES[name] <= 2**20 else 5)
-    square = tensor(np.ones((1024, 1024), "float32"))
-    return 2 * 1024**3 / milliseconds(lambda: square @ square, 7) / 1e6
+REQUESTS: dict[str, Callable[..., Any]] = {
+    "milliseconds": milliseconds,
+    "profile": profile,
+    "peak megabytes": lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+    "time to goal": functools.partial(fashion.time_to_goal, framework, rank, WORKERS),
+}
 
-
-def main() -> None:
-    if WORKERS > 1:
-        framework.distributed.init_process_group("gloo") if is_torch else framework.distributed.init_parallel_env()
-    rank = framework.distributed.get_rank() if WORKERS > 1 else 0
-    results = {name: measure(name, rank) for name in sys.argv[2:]}
-    if rank == 0:
-        print("results", json.dumps(results))
-
-
-main()
+with Client(("127.0.0.1", PORT), authkey=KEY) as driver:
+    driver.send(rank)
+    while request := driver.recv():
+        driver.send(REQUESTS[request[0]](*request[1:]))

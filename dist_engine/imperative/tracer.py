@@ -39,7 +39,8 @@ class Tracer(threading.local):
         if op.view:
             self._mark_views(inputs[0], outputs)
         if self.grad_enabled and op.differentiable and outputs[0].array.dtype.kind == "f":
-            edges, needs, shapes = [], [], []
+            shapes: list[Any] = []
+            edges, needs = [], []
             for value in inputs:
                 edge = value.edge() if isinstance(value, variable) else None
                 edges.append(edge)

@@ -117,4 +117,5 @@ def softmax_cross_entropy(graph: Graph, logits: Value, labels: Value, *, ignore_
 
 @translation
 def mean_cross_entropy(graph: Graph, logits: Value, labels: Value, *, ignore_index: int) -> Value:
-    return mean_loss(graph, softmax_cross_entropy(graph, logits, labels, ignore_index=ignore_index))
+    items = softmax_cross_entropy(graph, logits, labels, ignore_index=ignore_index)
+    return mean_loss(graph, replace(items, shape=labels.shape))

@@ -1,0 +1,152 @@
+"""The parts of the benchmark that stand beside PyTorch."""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+from reporting import chart, show, times
+from sides import ENGINE, Side, all_running, environment, running, speed_up, take_turns, typical
+from workloads import MAIN, OTHER
+
+from dist_engine.comm.communicator import Communicator
+from dist_engine.train.data import fashion_mnist
+
+MESSAGES = {"4 KB": 2**12, "1 MB": 2**20, "25 MB": 25 * 2**20, "100 MB": 100 * 2**20}
+BACKEND_NAMES = {"mpi": "MPI", "ray": "Ray"}
+SGEMM_SIDE = 1024
+
+
+def compare(title: str, tasks: dict[str, tuple], ours: Side, options: Namespace, memory: bool = False) -> list[float]:
+    """Print a table of one side beside its like in PyTorch, and return the speed-ups."""
+    sides = {"PyTorch": ours._replace(runner=options.torch_python), "dist-engine": ours}
+    results, peaks = [], []
+    with all_running(sides) as started:
+        for task in tasks.values():
+            results.append(take_turns(started, task, options.rounds))
+            peaks.append({label: max(side.ask("peak megabytes")) for label, side in started.items()})
+    ratios = [speed_up(turns["dist-engine"], turns["PyTorch"]) for turns in results]
+    rows = {f"{label}, ms": [typical(turns[label]) for turns in results] for label in sides} | {
+        "speed-up": times(ratios)
+    }
+    if memory:
+        rows |= {f"{label}, peak MB": [round(peak[label]) for peak in peaks] for label in sides}
+    if len(tasks) > len(MAIN):
+        show(title, rows, dict(zip(tasks, zip(*rows.values(), strict=True), strict=True)))
+    else:
+        show(title, tasks, rows)
+    return ratios
+
+
+def steps_of(names: dict[str, tuple]) -> dict[str, tuple]:
+    return {name: ("step", name) for name in names}
+
+
+def steps(options: Namespace) -> None:
+    sides = {"1 worker": Side("copies")} | {
+        f"2 workers, {BACKEND_NAMES[each]}": Side(each, 2) for each in options.backend
+    }
+    series = {label: compare(label, steps_of(MAIN), side, options, memory=True) for label, side in sides.items()}
+    if options.chart:
+        options.chart.write_text(chart(list(MAIN), series))
+
+
+def shapes(options: Namespace) -> None:
+    compare("2 workers, MPI", steps_of(OTHER), Side("mpi", 2), options)
+
+
+def threads(options: Namespace) -> None:
+    compare("1 worker with 2 threads", steps_of(MAIN), Side("copies", threads=2), options)
+
+
+def allreduce(options: Namespace) -> None:
+    messages = {label: ("allreduce", size) for label, size in MESSAGES.items()}
+    for backend in options.backend:
+        compare(f"Allreduce, {BACKEND_NAMES[backend]}", messages, Side(backend, 2), options)
+
+
+def sgemm(options: Namespace) -> None:
+    with all_running({"PyTorch": Side(options.torch_python), "NumPy": Side("copies")}) as sides:
+        results = take_turns(sides, ("sgemm", SGEMM_SIDE), options.rounds)
+    rates = [2 * SGEMM_SIDE**3 / typical(turns) / 1e6 for turns in results.values()]
+    show(f"sgemm of size {SGEMM_SIDE}", results, {"GFLOP/s": rates})
+
+
+def scaling(options: Namespace) -> None:
+    others = {"1 worker, 2 threads": Side("copies", threads=2), "2 independent copies": Side("copies", 2)}
+    others["2 workers"] = Side("mpi", 2)
+    with all_running({"one": Side("copies"), **others}) as sides:
+        results = [take_turns(sides, task, options.rounds) for task in steps_of(MAIN).values()]
+    rows = {
+        label: times(side.workers * speed_up(turns[label], turns["one"]) for turns in results)
+        for label, side in others.items()
+    }
+    rows["2 workers, of the copies"] = [f"{speed_up(t['2 workers'], t['2 independent copies']):.0%}" for t in results]
+    show("Samples a second, over 1 worker's", MAIN, rows)
+
+
+def sharding(options: Namespace) -> None:
+    with all_running(
+        {"whole": Side("mpi", 2), "sharded": Side("mpi", 2, variables=(("BENCHMARK_SHARDED", "1"),))}
+    ) as sides:
+        results = [take_turns(sides, task, options.rounds) for task in steps_of(MAIN).values()]
+    show("2 workers", MAIN, {"speed-up from sharding": times(speed_up(t["sharded"], t["whole"]) for t in results)})
+
+
+def profiles(options: Namespace) -> None:
+    with running(Side("mpi", 2)) as side:
+        for name, count in (("mlp", 100), ("gpt", 10)):
+            print(f"\n{name} on 2 workers. {side.ask('profile', name, count)[0]}", flush=True)
+
+
+def fashion(options: Namespace) -> None:
+    folder, arrays = fashion_mnist.FashionMnist(type="fashion_mnist").folder(Communicator.alone()), {}
+    for prefix, part in (("", "train"), ("test_", "t10k")):
+        split = fashion_mnist.read_split(folder, part)
+        images, labels = split.batch(np.arange(len(split)))
+        arrays |= {f"{prefix}x": images, f"{prefix}y": labels}
+    sides = {"PyTorch": Side(options.torch_python, 2), "dist-engine": Side("mpi", 2)}
+    with tempfile.NamedTemporaryFile(suffix=".npz") as file, all_running(sides) as started:
+        np.savez(file.name, **arrays)
+        seeds = [
+            {label: side.ask("time to goal", file.name, seed)[0] for label, side in started.items()}
+            for seed in range(3)
+        ]
+    rows = {label: ["{:.1f} s, {} steps".format(*results[label]) for results in seeds] for label in sides}
+    show("To 0.91 on Fashion-MNIST, 2 workers", [f"seed {seed}" for seed in range(3)], rows)
+
+
+def seconds_to_run(*command: str, **variables: str) -> float:
+    started = time.perf_counter()
+    subprocess.run(command, env=environment() | variables, cwd=Path(__file__).parent, check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
+def start(options: Namespace) -> None:
+    pythons = {"torch": options.torch_python, "dist_engine": sys.executable}
+    imports = [
+        statistics.median(seconds_to_run(python, "-c", f"import {name}") for _ in range(5))
+        for name, python in pythons.items()
+    ]
+    show("Seconds", pythons, {"to start Python and import": imports})
+    rows: dict[str, list[float]] = {"with an empty cache": [], "with a full one": []}
+    for name in MAIN:
+        program = (
+            "import dist_engine as de, training, workloads\n"
+            f"model, *batch = workloads.Workloads(de, 0).named({name!r})\n"
+            "training.Training(de, model, 1).step(*map(de.to_tensor, batch))"
+        )
+        with tempfile.TemporaryDirectory() as cache:
+            for row in rows.values():
+                row.append(seconds_to_run(sys.executable, "-c", program, NUMBA_CACHE_DIR=cache))
+    show("Seconds to the end of the first step", MAIN, rows)
+
+
+def trainer(options: Namespace) -> None:
+    print(flush=True)
+    script = Path(__file__).parents[1] / "trainer_cost.py"
+    subprocess.run([ENGINE, "run", "--workers", "2", script], env=environment(), check=True)

@@ -1,0 +1,72 @@
+"""A cost model for more workers than this machine has, fitted to what two of them take."""
+
+import math
+import statistics
+from argparse import Namespace
+from typing import NamedTuple
+
+import numpy as np
+from reporting import show
+from sides import Side, Turns, all_running, speed_up, take_turns, typical
+from workloads import MAIN, Workloads
+
+import dist_engine as de
+from dist_engine.imperative.storage import plan_buckets
+
+WORKER_COUNTS = (8, 32, 128, 512)
+SIZES = tuple(4**power for power in range(5, 12))  # From 1 KB to a bucket's 4 MB.
+ITSELF = (("BENCHMARK_MPI_ITSELF", "1"),)
+OVER_TCP = (*ITSELF, ("MPIR_CVAR_NOLOCAL", "1"), ("UCX_TLS", "tcp,self"), ("UCX_NET_DEVICES", "lo"))
+ROUTES = {"shared memory": (), "MPI within a host": ITSELF, "MPI over TCP": OVER_TCP}
+
+
+class Route(NamedTuple):
+    """Milliseconds for a call, and for a byte, between two workers."""
+
+    latency: float
+    per_byte: float
+
+    def allreduce(self, members: int, calls: int, size: int) -> float:
+        return calls * self.latency * math.log2(members) + 2 * (members - 1) / members * size * self.per_byte
+
+
+def fitted(milliseconds: list[float]) -> Route:
+    """By least relative error, so that small messages count too."""
+    per_byte, latency = np.polyfit(SIZES, milliseconds, 1, w=np.reciprocal(milliseconds))
+    return Route(float(latency), float(per_byte))
+
+
+def slowest(turns: Turns, workers: int) -> float:
+    """The expected longest of so many steps, over the typical one. Drift between turns is left out."""
+    ratios = np.sort([time / statistics.median(turn) for turn in turns for time in turn])
+    return float(ratios @ np.diff(np.linspace(0, 1, len(ratios) + 1) ** workers))
+
+
+def projected(name: str, alone: Turns, workers: int, routes: dict[str, Route], options: Namespace) -> float:
+    parameters = Workloads(de, 0).named(name)[0].parameters()
+    calls, size = len(plan_buckets(parameters)) + 1, sum(parameter.array.nbytes for parameter in parameters)
+    step, hosts = typical(alone) * slowest(alone, workers), math.ceil(workers / options.workers_per_host)
+    if hosts == 1:
+        return step + routes["shared memory"].allreduce(workers, calls, size)
+    latency, per_byte = routes["MPI over TCP"]
+    network = Route(latency, max(per_byte, 8e-6 / options.gigabits))
+    within = routes["MPI within a host"].allreduce(options.workers_per_host, calls, size)
+    return step + within + network.allreduce(hosts, calls, size)
+
+
+def projection(options: Namespace) -> None:
+    with all_running({label: Side("mpi", 2, variables=variables) for label, variables in ROUTES.items()}) as sides:
+        measured = [take_turns(sides, ("allreduce", size), 3) for size in SIZES]
+    routes = {label: fitted([typical(turns[label]) for turns in measured]) for label in ROUTES}
+    rows = {label: (route.latency * 1e3, 1e-6 / route.per_byte) for label, route in routes.items()}
+    show("Fitted, 2 workers", ["microseconds a call", "GB/s"], rows)
+    with all_running({"one": Side("copies"), "two": Side("mpi", 2)}) as sides:
+        steps = {name: take_turns(sides, ("step", name), options.rounds) for name in MAIN}
+
+    def efficiency(workers: int) -> list[str]:
+        ones = {name: turns["one"] for name, turns in steps.items()}
+        return [f"{typical(one) / projected(name, one, workers, routes, options):.0%}" for name, one in ones.items()]
+
+    measured_two = [f"{speed_up(turns['two'], turns['one']):.0%}" for turns in steps.values()]
+    rows = {"2, measured": measured_two} | {f"{count}, projected": efficiency(count) for count in (2, *WORKER_COUNTS)}
+    show("Workers", MAIN, rows)

@@ -1,0 +1,32 @@
+"""A model with its optimizer, on whichever framework this worker was started for."""
+
+from types import ModuleType
+from typing import Any
+
+
+class Training:
+    def __init__(self, framework: ModuleType, model: Any, workers: int, rate: float = 1e-4, **options: Any) -> None:
+        self.framework, self.is_torch = framework, framework.__name__ == "torch"
+        if self.is_torch:
+            model = model.to(memory_format=framework.channels_last)
+            if workers > 1:
+                options = {"gradient_as_bucket_view": True, "broadcast_buffers": False}
+                model = framework.nn.parallel.DistributedDataParallel(model, **options)
+            self.optimizer = framework.optim.AdamW(model.parameters(), rate, fused=True)
+        else:
+            model = framework.DataParallel(model, **options) if workers > 1 else model
+            self.optimizer = framework.optimizer.AdamW(rate, parameters=model.parameters())
+        self.model = model
+
+    def tensor(self, array: Any) -> Any:
+        if not self.is_torch:
+            return self.framework.to_tensor(array)
+        tensor = self.framework.from_numpy(array)
+        return tensor.to(memory_format=self.framework.channels_last) if array.ndim == 4 else tensor
+
+    def step(self, x: Any, y: Any) -> float:
+        loss = self.framework.nn.functional.cross_entropy(self.model(x), y)
+        loss.backward()
+        self.optimizer.step()
+        self.optimizer.zero_grad() if self.is_torch else self.optimizer.clear_grad()
+        return float(loss.item())
