@@ -22,6 +22,7 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the steps' speed-ups in")
     parser.add_argument("--workers-per-host", type=int, default=32, help="for the projection")
     parser.add_argument("--gigabits", type=float, default=25, help="of each host's link, for the projection")
+    parser.add_argument("--latency", type=float, default=100, help="microseconds a hop, for the projection")
     options = parser.parse_args()
     if unknown := [name for name in options.parts if name not in PARTS]:
         parser.error(f"there is no part {unknown[0]!r}; choose from {', '.join(PARTS)}")

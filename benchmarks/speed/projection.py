@@ -15,9 +15,7 @@ from dist_engine.imperative.storage import plan_buckets
 
 WORKER_COUNTS = (8, 32, 128, 512)
 SIZES = tuple(4**power for power in range(5, 12))  # From 1 KB to a bucket's 4 MB.
-ITSELF = (("BENCHMARK_MPI_ITSELF", "1"),)
-OVER_TCP = (*ITSELF, ("MPIR_CVAR_NOLOCAL", "1"), ("UCX_TLS", "tcp,self"), ("UCX_NET_DEVICES", "lo"))
-ROUTES = {"shared memory": (), "MPI within a host": ITSELF, "MPI over TCP": OVER_TCP}
+ROUTES = {"shared memory": (), "MPI within a host": (("BENCHMARK_MPI_ITSELF", "1"),)}
 
 
 class Route(NamedTuple):
@@ -48,8 +46,7 @@ def projected(name: str, alone: Turns, workers: int, routes: dict[str, Route], o
     step, hosts = typical(alone) * slowest(alone, workers), math.ceil(workers / options.workers_per_host)
     if hosts == 1:
         return step + routes["shared memory"].allreduce(workers, calls, size)
-    latency, per_byte = routes["MPI over TCP"]
-    network = Route(latency, max(per_byte, 8e-6 / options.gigabits))
+    network = Route(options.latency / 1e3, 8e-6 / options.gigabits)
     within = routes["MPI within a host"].allreduce(options.workers_per_host, calls, size)
     return step + within + network.allreduce(hosts, calls, size)
 

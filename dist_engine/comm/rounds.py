@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from dist_engine.comm.communicator import Communicator
-from dist_engine_ops.arrays import Array
 
 
 class Want(enum.IntEnum):
@@ -24,15 +23,15 @@ class Want(enum.IntEnum):
 statistics_listeners: list[Callable[[list[Any]], None]] = []
 
 
-def await_turn(group: Communicator, want: Want, total: float = 0.0, count: float = 0.0) -> Array:
+def await_turn(group: Communicator, want: Want, total: float = 0.0, count: float = 0.0) -> tuple[float, float]:
     """Take part in rounds until `want` is served. Returns `total` and `count` summed over the ranks."""
     while True:
-        message = np.zeros(len(Want) + 2)
-        message[want], message[-2], message[-1] = 1, total, count
+        message = np.array([want is Want.STATISTICS, want is Want.MEAN, total, count], np.float64)
         group.all_reduce(message)
-        served = Want.STATISTICS if message[Want.STATISTICS] else Want.MEAN if message[Want.MEAN] else Want.GRADIENTS
+        for_statistics, for_mean, all_totals, all_counts = message.tolist()
+        served = Want.STATISTICS if for_statistics else Want.MEAN if for_mean else Want.GRADIENTS
         if served is want:
-            return message[-2:]
+            return all_totals, all_counts
         if served is Want.STATISTICS:
             contributions = gather_contributions(group, None)
             for listener in statistics_listeners:

@@ -17,20 +17,18 @@ from dist_engine_ops import loops
 from dist_engine_ops.arrays import Array
 from dist_engine_ops.registry import FAST_DTYPES
 
-ONE_TURN_BYTES = 2**17  # Of all ranks together. Up to here, summing everything on each beats a second barrier.
+ONE_TURN_BYTES = 2**15  # Of all ranks together. Up to here, summing everything on each beats a second barrier.
 
 Connect = Callable[[str, Wait], Transport]
 
 
 @np.errstate(all="ignore")  # Whether infinity is a fault is for the caller to say.
-def fold(op: ReduceOp, arrays: Sequence[Array], out: Array, factor: float = 1) -> None:
+def fold(op: ReduceOp, arrays: Sequence[Array], out: Array) -> None:
     """Combine two or more arrays in their order, for the same bits on every rank. `out` may be one of the first two."""
     combine = UFUNCS[op]
     combine(arrays[0], arrays[1], out=out)
     for array in arrays[2:]:
         combine(out, array, out=out)
-    if factor != 1:
-        out *= factor
 
 
 class SharedMemoryTransport(Transport):
@@ -41,7 +39,7 @@ class SharedMemoryTransport(Transport):
     def __init__(self, segment: Segment, rank: int, connect: Connect) -> None:
         self._segment, self._rank, self._size, self._connect = segment, rank, segment.size, connect
         self._turn, self._unchecked = 0, b""
-        self._typed_slots: dict[np.dtype[Any], list[list[Array]]] = {}
+        self._typed_slots: dict[np.dtype[Any], list[Array]] = {}
         # A dissemination barrier: at stage k, tell the rank 2^k ahead and hear from the one 2^k behind.
         size, semaphores = segment.size, segment.semaphores
         self._stages = [
@@ -49,11 +47,11 @@ class SharedMemoryTransport(Transport):
             for stage in range(segment.stages)
         ]
 
-    def _slots(self, dtype: np.dtype[Any]) -> list[Array]:
-        """Every rank's slot for this turn."""
+    def _slots(self, dtype: np.dtype[Any]) -> Array:
+        """Every rank's slot for this turn, as the rows of a matrix."""
         if (typed := self._typed_slots.get(dtype)) is None:
             whole = SLOT_BYTES - SLOT_BYTES % dtype.itemsize
-            typed = self._typed_slots[dtype] = [list(slots[:, :whole].view(dtype)) for slots in self._segment.slots]
+            typed = self._typed_slots[dtype] = [slots[:, :whole].view(dtype) for slots in self._segment.slots]
         return typed[self._turn]
 
     def _end_turn(self, wait: Wait) -> None:
@@ -87,23 +85,27 @@ class SharedMemoryTransport(Transport):
         self.reduce_whole(array, op, 1, wait)
 
     def reduce_whole(self, array: Array, op: ReduceOp, factor: float, wait: Wait) -> None:
-        if op is ReduceOp.SUM and array.dtype in FAST_DTYPES and array.nbytes * self._size > ONE_TURN_BYTES:
-            self._sum_in_ranges(array, factor, wait)
-            return
-        for piece in slices(array, SLOT_BYTES):
-            arrays = self.share(piece, [len(piece)] * self._size, wait)
-            if self._rank < 2:
-                arrays[self._rank] = piece  # Not the copy, which other cores are reading.
-            fold(op, arrays, piece, factor)
+        if op is not ReduceOp.SUM or array.dtype not in FAST_DTYPES:
+            for piece in slices(array, SLOT_BYTES):
+                fold(op, self.share(piece, [len(piece)] * self._size, wait), piece)
+            if factor != 1:
+                array *= factor
+        elif array.nbytes * self._size > ONE_TURN_BYTES:
+            self._sum_in_ranges(array, float(factor), wait)
+        else:
+            slots = self._slots(array.dtype)
+            slots[self._rank, : len(array)] = array
+            self._end_turn(wait)
+            loops.exchange.sum_slots(slots, float(factor), array)
 
     def _sum_in_ranges(self, array: Array, factor: float, wait: Wait) -> None:
         """Here ranks write to each other's slots. They stay in one set, where barriers keep the phases apart."""
-        slots, bounds = self._segment.slots[self._turn].view(array.dtype), np.array(even_bounds(len(array), self._size))
+        slots, bounds = self._slots(array.dtype), np.array(even_bounds(len(array), self._size))
         step, start = slots.shape[1] // (self._size - 1), 0
         loops.exchange.collect_and_offer(array, bounds, start, slots, self._rank)
-        while start < bounds[1]:
+        while start * self._size < len(array):
             self._end_turn(wait)
-            loops.exchange.sum_and_return(array, bounds, start, slots, self._rank, array.dtype.type(factor))
+            loops.exchange.sum_and_return(array, bounds, start, slots, self._rank, factor)
             self._end_turn(wait)
             start += step
             loops.exchange.collect_and_offer(array, bounds, start, slots, self._rank)

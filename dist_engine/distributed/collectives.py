@@ -77,7 +77,7 @@ def global_mean(local_sum: VarBase | float, local_count: VarBase | float) -> Var
     """
     group, local = world(), as_float(local_sum)
     total, count = await_turn(group, Want.MEAN, float(local), float(local_count))
-    scaled = local * (group.size / float(count) if count else 0.0)
+    scaled = local * (group.size / count if count else 0.0)
     # Nothing has saved this value for backward, so it can be replaced while the graph behind it stays.
     scaled.array = np.full_like(scaled.array, total / count if count else 0)
     return scaled

@@ -1,12 +1,23 @@
-"""The two halves of a sum over ranks that share memory.
+"""Sums over ranks that share memory.
 
-Rank r owns `array[bounds[r]:bounds[r + 1]]`. A rank's slot has a part for each other rank. A round moves one part's
-worth of every range, beginning `start` elements into it. Sums go back in the cache lines that brought their terms, so
-that a line changes cores twice a round and not four times.
+In a large one, rank r owns `array[bounds[r]:bounds[r + 1]]`. A rank's slot has a part for each other rank. A round
+moves one part's worth of every range, beginning `start` elements into it. Sums go back in the cache lines that brought
+their terms, so that a line changes cores twice a round and not four times.
 """
 
 from dist_engine_ops.arrays import Array
 from dist_engine_ops.loops.compiler import inlined, loop
+
+
+@loop
+def sum_slots(slots: Array, factor: float, result: Array) -> None:
+    for index in range(len(result)):
+        result[index] = slots[0, index]
+    for rank in range(1, len(slots)):
+        for index in range(len(result)):
+            result[index] += slots[rank, index]
+    for index in range(len(result)):
+        result[index] *= slots.dtype.type(factor)
 
 
 @inlined
@@ -52,7 +63,7 @@ def sum_and_return(array: Array, bounds: Array, start: int, slots: Array, rank: 
         for index in range(len(own)):
             own[index] += part[index]
     for index in range(len(own)):
-        own[index] = last[index] = (own[index] + last[index]) * factor
+        own[index] = last[index] = (own[index] + last[index]) * own.dtype.type(factor)
     for sender in range(rank + 1, rank + ranks - 1):
         part = part_for(slots[sender % ranks], sender, rank, ranks)
         for index in range(len(own)):
