@@ -33,6 +33,14 @@ class Activity(NamedTuple):
 class Farewell(NamedTuple):
     status: int
     begun: dict[str, int]
+    parcel: Any = None
+
+
+class Parting(NamedTuple):
+    """Something that each rank sends to the first as it leaves, however much later than the others that is."""
+
+    pack: Callable[[], Any]
+    receive: Callable[[list[Any]], None]
 
 
 class Monitor:
@@ -41,6 +49,7 @@ class Monitor:
         self.hosts: Sequence[str] = [socket.gethostname() if other == rank else "?" for other in range(size)]
         self.begun: dict[str, int] = {}  # The number of each channel's latest collective.
         self.waited_seconds = 0.0
+        self.parting: Parting | None = None
         self._board, self._waiting_in = board, dict[str, str]()
         self._answers: dict[int, Activity] = {}
         self._farewells: dict[int, Farewell] = {}
@@ -141,7 +150,10 @@ class Monitor:
         """Say that no more collectives will come from this rank, and wait for the others to say so too."""
         if self._board is None or self._closing.is_set():
             return
-        self._tell_others("farewell", Farewell(status, self.begun))
+        parcel = self.parting and self.parting.pack()
+        for rank in range(self.size):
+            if rank != self.rank:
+                self._board.send(rank, ("farewell", Farewell(status, self.begun, None if rank else parcel)))
 
         def all_have_left() -> bool:
             time.sleep(0.005)
@@ -156,3 +168,5 @@ class Monitor:
                 deadline = time.monotonic() + self.timeout
         self._closing.set()
         self._listener.join()
+        if self.parting and self.rank == 0:
+            self.parting.receive([parcel, *(self._farewells[rank].parcel for rank in range(1, self.size))])

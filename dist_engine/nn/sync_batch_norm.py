@@ -13,8 +13,8 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.normalization import track
 from dist_engine.nn.layer import Layer
 from dist_engine.nn.layers.batch_normalization import BatchNormBase
-from dist_engine_ops.arrays import Array
-from dist_engine_ops.batch_normalization import centred_sums, channel_affine, check_channels
+from dist_engine_ops.arrays import Array, channels_last
+from dist_engine_ops.batch_normalization import centred_sums, channel_affine, check_channels, rough_mean
 
 _numbers = itertools.count()
 _numbered: "weakref.WeakValueDictionary[int, SyncBatchNorm]" = weakref.WeakValueDictionary()
@@ -52,7 +52,7 @@ class Normalize(PyLayer):
     def forward(ctx: Any, x: VarBase, weight: VarBase, bias: VarBase, layer: "SyncBatchNorm") -> VarBase:
         check_channels(x.array, weight.array, bias.array)
         items = x.size // weight.size
-        centre = np.moveaxis(x.array, 1, -1)[(0,) * (x.ndim - 1)] if items else np.zeros_like(weight.array)
+        centre = rough_mean(channels_last(x.array))
         sums = centred_sums(x.array, centre, x.array, centre)
         parts = exchange(Contribution(layer.number, True, items, centre.astype(np.float64), sums))
         ctx.count, mean, variance = layer.observe(parts)

@@ -4,8 +4,10 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
+from dist_engine.comm.monitor import Parting
 from dist_engine.comm.world import world
 from dist_engine.profiling.chrome_trace import chrome_trace
 from dist_engine.profiling.table import table
@@ -19,22 +21,34 @@ def begin() -> None:
     timeline.current = timeline.Timeline(timeline.MOST_SPANS // world().size)
 
 
-def end(path: Path, steps: int | None = None) -> None:
-    """Print the table, per step if `steps` is given, and write the trace."""
-    own, timeline.current, group = timeline.current, None, world()
+def stop() -> timeline.Timeline:
+    own, timeline.current = timeline.current, None
     assert own is not None
     own.close()
-    everyone = group.all_gather_object(own)
-    if group.rank != 0:
-        return
+    return own
+
+
+def end(path: Path, steps: int | None = None) -> None:
+    everyone = world().all_gather_object(stop())
+    if world().rank == 0:
+        report(path, everyone, steps)
+
+
+def end_with_the_job(path: Path) -> None:
+    """With no collective, since ranks may finish far apart, or have finalised MPI."""
+    world().monitor.parting = Parting(stop, partial(report, path))
+
+
+def report(path: Path, everyone: list[timeline.Timeline], steps: int | None = None) -> None:
+    """Print the table, per step if `steps` is given, and write the trace."""
     print(table(everyone, steps), flush=True)
     try:
-        path.write_text(json.dumps(chrome_trace(everyone, group.monitor.hosts)))
+        path.write_text(json.dumps(chrome_trace(everyone, world().monitor.hosts)))
     except OSError as error:  # Training goes on: a profile is not worth a run.
         print(f"warning: cannot write the timeline to {path}: {error.strerror}", flush=True)
         return
     full = any(len(each.spans) >= each.room for each in everyone)
-    extent = f", for the first {own.room:,} spans of each rank" * full
+    extent = f", for the first {everyone[0].room:,} spans of each rank" * full
     print(f"The timeline is in {path}{extent}. Open it in Perfetto or chrome://tracing.", flush=True)
 
 

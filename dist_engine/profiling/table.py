@@ -9,7 +9,7 @@ BETWEEN = "(Python, and all else)"
 
 
 def table(timelines: Sequence[Timeline], steps: int | None) -> str:
-    unit = "ms" if steps is None else f"ms a step, over {steps} steps"
+    unit = "ms" if steps is None else f"ms a step, over {steps} step{'s' * (steps > 1)}"
     parts = by_operator(timelines, steps or 1), by_rank(timelines, steps or 1)
     return "\n\n".join([f"Profile, in {unit}", *map(aligned, parts)])
 

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from dist_engine.comm.communicator import even_bounds
 from dist_engine.io.prefetch import prefetched
 from dist_engine.io.samplers import epoch_order
@@ -60,7 +58,7 @@ class Batches:
         return Work(step, len(indices), micro_batches)
 
     def after(self, step: int) -> Iterator[Work]:
-        x, _ = self.task.data.train.batch(np.arange(1))
+        x, _ = self.task.data.train.first_sample()
         elements = getattr(x, "size", PREFETCH_ELEMENTS) * self.task.config.train.batch_size // self.workers
         ahead = self.task.data.train.slow or elements >= PREFETCH_ELEMENTS
         return prefetched(self.work, range(step + 1, self.total + 1), int(ahead))

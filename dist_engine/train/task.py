@@ -69,7 +69,7 @@ class Task:
         self._takes_ids = False
         self.model = self._model(downloaded)
         self._try_out()
-        sample = self.as_input(data.train.batch(np.arange(1))[0])
+        sample = self.as_input(data.train.first_sample()[0])
         self.description = Description(
             self.arguments, InputDescription.of(sample), data.encoding, usual, code_checksums(self.config)
         )

@@ -71,7 +71,7 @@ def evaluate(run: SavedRun, path: Path | None, overrides: Sequence[str], group: 
     def prepared() -> Split:
         own = getattr(source_of(run, overrides), "valid", None)
         split = read_split(run, file, (), True, group) if (file := path or own) else held_out(run, group)
-        output = run.model(run.as_input(split.batch(np.arange(1))[0]))
+        output = run.model(run.as_input(split.first_sample()[0]))
         objective, _ = run.objective, run.metrics
         try:
             objective.outputs(split.y)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol, Self
 
 from dist_engine.comm.errors import FAILED, STOPPED
+from dist_engine.comm.world import world
 from dist_engine.distributed.environment import init_parallel_env
 from dist_engine.profiling import profile
 from dist_engine.train.config.loading import Settings
@@ -47,8 +48,11 @@ class ScriptRequest:
         if self.profile is None:
             return self._run_script()
         profile.begin()
-        if not (status := self._run_script()):  # After a failure, other ranks may not come to report.
-            profile.end(self.profile)
+        if world().size > 1:
+            profile.end_with_the_job(self.profile)
+            return self._run_script()
+        status = self._run_script()
+        profile.end(self.profile)
         return status
 
     def _run_script(self) -> int:

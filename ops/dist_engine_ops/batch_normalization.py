@@ -40,6 +40,12 @@ def check_channels(x: Array, *vectors: Array, **_: float) -> None:
         require_shape("each per-channel input", vector, x.shape[1:2])
 
 
+def rough_mean(images: Array) -> Array:
+    """Of a few pixels. Sums around it give the variance in one pass without cancellation."""
+    few = pixels(images)[:: images.size // images.shape[-1] // CENTRE_PIXELS + 1]
+    return np.add.reduce(few) / max(len(few), 1)
+
+
 def image_sums(x: Array, x_centre: Array, y: Array, y_centre: Array) -> Array:
     """Per channel of channels-last images, the float64 sums of centred `x` and of its product with centred `y`."""
     centres = repeated(x, x_centre, y_centre)
@@ -100,10 +106,8 @@ batch_norm.check(check_channels)
 
 @batch_norm.fast
 def batch_norm_fast(x: Array, weight: Array, bias: Array, *, epsilon: float) -> tuple[Array, Array, Array]:
-    # Sums around the mean of a few pixels give the variance in one pass without cancellation.
     images, count = channels_last(x), x.size // x.shape[1]
-    few = pixels(images)[:: count // CENTRE_PIXELS + 1]
-    centre = np.add.reduce(few) / len(few)
+    centre = rough_mean(images)
     offset, square = image_sums(images, centre, images, centre) / count
     mean, variance = (centre + offset).astype(x.dtype), np.maximum(square - offset * offset, 0).astype(x.dtype)
     return (

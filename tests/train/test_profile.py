@@ -76,6 +76,23 @@ def test_a_scripts_profile_shows_who_waited_for_whom(tmp_path, backend):
     assert len(row(output, "0")) == len(row(output, "1")) == 5
 
 
+LATE_ENDING = """
+import time
+import dist_engine as de
+from mpi4py import MPI
+de.ones([2]).exp()
+time.sleep(5 * (de.distributed.get_rank() == 0))
+MPI.Finalize()
+"""
+
+
+def test_a_profiled_scripts_ranks_may_end_far_apart_and_finalise_mpi(tmp_path):
+    (tmp_path / "script.py").write_text(LATE_ENDING)
+    output = run(ENGINE, "run", "--workers", 2, "--timeout", 2, "--profile", "script.py", cwd=tmp_path)
+    assert row(output, "exp")[0] == "1"
+    assert {span["pid"] for span in spans(tmp_path / "profile.json")} == {0, 1}
+
+
 def test_training_is_profiled_after_a_warm_up_and_gives_the_same_result(tmp_path):
     config = write_config(tmp_path, train={"reproducible": True, "micro_batch_size": 4})
     output = run(ENGINE, "train", config, "--workers", 2, "--profile", cwd=tmp_path)

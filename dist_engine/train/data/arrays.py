@@ -2,7 +2,6 @@
 
 from typing import Self
 
-import numpy as np
 from pydantic import model_validator
 
 from dist_engine.comm.communicator import Communicator
@@ -45,7 +44,7 @@ class Arrays(HeldOut, AugmentedSource):
 
 
 def require_alike(train: Split, valid: Split) -> None:
-    for name, first, second in zip("xy", train.batch(np.arange(1)), valid.batch(np.arange(1)), strict=True):
+    for name, first, second in zip("xy", train.first_sample(), valid.first_sample(), strict=True):
         if first.shape != second.shape and not first.size == second.size == 1:
             shapes = f"{list(second.shape[1:])} here and {list(first.shape[1:])} in the training data"
             raise InputError(f"a sample of {name} has shape {shapes}")

@@ -63,6 +63,10 @@ class Split:
         rows = self.rows_of(indices)
         return self.x[rows], self.y[rows]
 
+    def first_sample(self) -> tuple[Any, Array]:
+        """As a batch of one."""
+        return self.batch(np.arange(1))
+
     def drawn(self, indices: Array, draw: Draw) -> tuple[Any, Array]:
         """A batch for training, which may vary at random."""
         return self.batch(indices)
@@ -76,7 +80,7 @@ class Split:
         return None
 
     def sample_shape(self) -> list[int]:
-        return list(self.batch(np.arange(1))[0].shape[1:])
+        return list(self.first_sample()[0].shape[1:])
 
     def divided(self, fraction: float, shuffled: bool = True) -> tuple["Split", "Split | None"]:
         """A training and a validation split. They do not depend on the run's seed, so runs can be compared."""
@@ -87,7 +91,7 @@ class Split:
         return replace(self, rows=np.sort(order[held_out:])), replace(self, rows=np.sort(order[:held_out]))
 
     def fingerprint(self) -> int:
-        sample_bytes = sum(part.nbytes for part in arrays_of(self.batch(np.arange(1))))
+        sample_bytes = sum(part.nbytes for part in arrays_of(self.first_sample()))
         chosen = np.arange(0, len(self), sample_bytes * len(self) // FINGERPRINT_BYTES + 1)
         checksum = len(self)
         for start in range(0, len(chosen), 1024):
