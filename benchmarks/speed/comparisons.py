@@ -104,7 +104,7 @@ def profiles(options: Namespace) -> None:
 
 
 def fashion(options: Namespace) -> None:
-    folder, arrays = fashion_mnist.FashionMnist(type="fashion_mnist").folder(Communicator.alone()), {}
+    folder, arrays = fashion_mnist.FashionMnist().folder(Communicator.alone()), {}
     for prefix, part in (("", "train"), ("test_", "t10k")):
         split = fashion_mnist.read_split(folder, part)
         images, labels = split.batch(np.arange(len(split)))

@@ -34,16 +34,18 @@ def fitted(milliseconds: list[float]) -> Route:
     return Route(float(latency), float(per_byte))
 
 
-def slowest(turns: Turns, workers: int) -> float:
+def slowest(turns: Turns, count: int) -> float:
     """The expected longest of so many steps, over the typical one. Drift between turns is left out."""
     ratios = np.sort([time / statistics.median(turn) for turn in turns for time in turn])
-    return float(ratios @ np.diff(np.linspace(0, 1, len(ratios) + 1) ** workers))
+    return float(ratios @ np.diff(np.linspace(0, 1, len(ratios) + 1) ** count))
 
 
-def projected(name: str, alone: Turns, workers: int, routes: dict[str, Route], options: Namespace) -> float:
+def projected(name: str, pair: Turns, workers: int, routes: dict[str, Route], options: Namespace) -> float:
+    """Compute is taken from the step of a pair, in which workers already compete for the cache and for memory."""
     parameters = Workloads(de, 0).named(name)[0].parameters()
     calls, size = len(plan_buckets(parameters)) + 1, sum(parameter.array.nbytes for parameter in parameters)
-    step, hosts = typical(alone) * slowest(alone, workers), math.ceil(workers / options.workers_per_host)
+    compute = typical(pair) - routes["shared memory"].allreduce(2, calls, size)
+    step, hosts = compute * slowest(pair, workers // 2), math.ceil(workers / options.workers_per_host)
     if hosts == 1:
         return step + routes["shared memory"].allreduce(workers, calls, size)
     network = Route(options.latency / 1e3, 8e-6 / options.gigabits)
@@ -60,10 +62,12 @@ def projection(options: Namespace) -> None:
     with all_running({"one": Side("copies"), "two": Side("mpi", 2)}) as sides:
         steps = {name: take_turns(sides, ("step", name), options.rounds) for name in MAIN}
 
-    def efficiency(workers: int) -> list[str]:
-        ones = {name: turns["one"] for name, turns in steps.items()}
-        return [f"{typical(one) / projected(name, one, workers, routes, options):.0%}" for name, one in ones.items()]
+    def efficiency(name: str, workers: int) -> float:
+        one, two = steps[name]["one"], steps[name]["two"]
+        step = typical(two) if workers == 2 else projected(name, two, workers, routes, options)
+        return speed_up(two, one) * typical(two) / step
 
-    measured_two = [f"{speed_up(turns['two'], turns['one']):.0%}" for turns in steps.values()]
-    rows = {"2, measured": measured_two} | {f"{count}, projected": efficiency(count) for count in (2, *WORKER_COUNTS)}
-    show("Workers", MAIN, rows)
+    labels = {2: "2, measured"} | {workers: f"{workers}, projected" for workers in WORKER_COUNTS}
+    show(
+        "Workers", MAIN, {label: [f"{efficiency(name, count):.0%}" for name in MAIN] for count, label in labels.items()}
+    )
