@@ -33,9 +33,7 @@ class Tracer(threading.local):
         variable, arrays = varbase.VarBase, []
         for value in inputs:
             arrays.append(value.array if isinstance(value, variable) else value)
-        outputs: tuple[varbase.VarBase, ...] = ()
-        for result in self._run(op, arrays, attributes):
-            outputs += (variable(np.asarray(result)),)
+        outputs = tuple(map(variable, map(np.asarray, self._run(op, arrays, attributes))))
         if op.view:
             self._mark_views(inputs[0], outputs)
         if self.grad_enabled and op.differentiable and outputs[0].array.dtype.kind == "f":

@@ -34,7 +34,10 @@ def from_row(matrix: Any, row: int) -> tuple[Pointer, int]:
 
 @subroutine
 def stripe_product(left: Any, height: int, depths: Any, right: Any, result: Any, adds: np.bool_, aids: Any) -> None:
-    """`left` and `result` are matrices of at most STRIPE rows. `depths` is a table of offsets and its length."""
+    """`left` and `result` are matrices of at most STRIPE rows. `depths` is a table of offsets and its length.
+
+    `adds` is NumPy's boolean because Numba would compile this once more for each of Python's two constants.
+    """
     tables, zeros = aids
     for row in range(height):
         tables[row], tables[STRIPE + row] = row * left[1], row * result[1]
