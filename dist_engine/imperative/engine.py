@@ -79,7 +79,7 @@ class BackwardPass:
         self._ready: list[tuple[int, GradOpNode]] = []
 
     def run(self, seeds: Sequence[Any]) -> None:
-        tracer = tracing.tracer
+        tracer = tracing.tracer  # Not through tracer_mode, whose generator shows in a small model's step.
         was_enabled, tracer.grad_enabled = tracer.grad_enabled, self.traced
         try:
             with np.errstate(all="ignore"):

@@ -52,8 +52,8 @@ class Normalize(PyLayer):
     def forward(ctx: Any, x: VarBase, weight: VarBase, bias: VarBase, layer: "SyncBatchNorm") -> VarBase:
         check_channels(x.array, weight.array, bias.array)
         items = x.size // weight.size
-        centre = rough_mean(channels_last(x.array))
-        sums = centred_sums(x.array, centre, x.array, centre)
+        centre = rough_mean(images := channels_last(x.array))
+        sums = centred_sums(images, centre, images, centre)
         parts = exchange(Contribution(layer.number, True, items, centre.astype(np.float64), sums))
         ctx.count, mean, variance = layer.observe(parts)
         ctx.layer, ctx.mean, ctx.inverse = layer.number, mean.astype(x.dtype), 1 / np.sqrt(variance + layer.epsilon)
@@ -64,7 +64,7 @@ class Normalize(PyLayer):
     def backward(ctx: Any, grad: VarBase) -> tuple[VarBase, ...]:
         x, weight = ctx.saved_tensor()
         zeros, scale = np.zeros_like(ctx.mean), weight.array * ctx.inverse
-        own = centred_sums(grad.array, zeros, x.array, ctx.mean)
+        own = centred_sums(channels_last(grad.array), zeros, channels_last(x.array), ctx.mean)
         parts = exchange(Contribution(ctx.layer, False, 0, zeros, own))
         grad_mean, covariance = np.add.reduce([part.sums for part in parts]) / max(ctx.count, 1)
         slope, shift = (-scale * covariance * ctx.inverse**2).astype(x.dtype), (-scale * grad_mean).astype(x.dtype)

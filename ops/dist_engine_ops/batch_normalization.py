@@ -46,18 +46,13 @@ def rough_mean(images: Array) -> Array:
     return np.add.reduce(few) / max(len(few), 1)
 
 
-def image_sums(x: Array, x_centre: Array, y: Array, y_centre: Array) -> Array:
+def centred_sums(x: Array, x_centre: Array, y: Array, y_centre: Array) -> Array:
     """Per channel of channels-last images, the float64 sums of centred `x` and of its product with centred `y`."""
     centres = repeated(x, x_centre, y_centre)
-    first, *others = threads.by_rows(loops.normalization.centred_sums, (pixels(x), pixels(y)), centres)
-    return sum(others, first)
+    return threads.summed(loops.normalization.centred_sums, (pixels(x), pixels(y)), centres)
 
 
-def centred_sums(x: Array, x_centre: Array, y: Array, y_centre: Array) -> Array:
-    return image_sums(channels_last(x), x_centre, channels_last(y), y_centre)
-
-
-def mapped(loop: Callable[..., None], images: Sequence[Array], *vectors: Array) -> Array:
+def over_pixels(loop: Callable[..., None], images: Sequence[Array], *vectors: Array) -> Array:
     """Run a per-channel loop over channels-last images. The result is channels-first again."""
     result = np.empty_like(images[0])
     threads.by_rows(loop, [*map(pixels, images), pixels(result)], repeated(result, *vectors))
@@ -74,7 +69,7 @@ channel_affine.check(check_channels)
 
 @channel_affine.fast
 def channel_affine_fast(x: Array, centre: Array, scale: Array, shift: Array) -> Array:
-    return mapped(loops.normalization.affine, [channels_last(x)], centre, scale, shift)
+    return over_pixels(loops.normalization.affine, [channels_last(x)], centre, scale, shift)
 
 
 @channel_affine.gradient_of("x")
@@ -108,10 +103,10 @@ batch_norm.check(check_channels)
 def batch_norm_fast(x: Array, weight: Array, bias: Array, *, epsilon: float) -> tuple[Array, Array, Array]:
     images, count = channels_last(x), x.size // x.shape[1]
     centre = rough_mean(images)
-    offset, square = image_sums(images, centre, images, centre) / count
+    offset, square = centred_sums(images, centre, images, centre) / count
     mean, variance = (centre + offset).astype(x.dtype), np.maximum(square - offset * offset, 0).astype(x.dtype)
     return (
-        mapped(loops.normalization.affine, [images], mean, weight / np.sqrt(variance + epsilon), bias),
+        over_pixels(loops.normalization.affine, [images], mean, weight / np.sqrt(variance + epsilon), bias),
         mean,
         variance,
     )
@@ -136,7 +131,7 @@ def batch_norm_gradient_fast(
 ) -> tuple[Array, Array, Array]:
     images, grads = channels_last(x), channels_last(grad)
     count, inverse = x.size // x.shape[1], 1 / np.sqrt(variance + epsilon)
-    total, product = image_sums(grads, np.zeros(len(mean), x.dtype), images, mean)
+    total, product = centred_sums(grads, np.zeros(len(mean), x.dtype), images, mean)
     vectors = mean, total / count, product * inverse * inverse / count, weight * inverse
-    result = mapped(loops.normalization.batch_norm_gradient, [grads, images], *vectors)
+    result = over_pixels(loops.normalization.batch_norm_gradient, [grads, images], *vectors)
     return result, (product * inverse).astype(x.dtype), total.astype(x.dtype)

@@ -88,8 +88,8 @@ def correlation(x: Array, y: Array, window: Window) -> Array:
         return result
 
     divided = pixels, channels_last(y).reshape(len(pixels), outputs)
-    first, *others = threads.by_rows(sum_over, divided, work=y.size * len(taps) // threads.PRODUCTS_PER_ELEMENT)
-    return transposed(sum(others, first).reshape(len(taps), outputs)).reshape(outputs, x.shape[1], *window.size)
+    total = threads.summed(sum_over, divided, work=y.size * len(taps) // threads.PRODUCTS_PER_ELEMENT)
+    return transposed(total.reshape(len(taps), outputs)).reshape(outputs, x.shape[1], *window.size)
 
 
 class Phase:

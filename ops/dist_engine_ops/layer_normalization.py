@@ -81,6 +81,5 @@ def layer_norm_gradient_fast(
     rows = as_matrix(x, rank)
     result, shared = np.empty(rows.shape, x.dtype), (vector_or(weight, 1, rows), x.dtype.type(epsilon), centred)
     divided = as_matrix(grad, rank), rows, result
-    first, *others = threads.by_rows(loops.layer_normalization.normalize_gradient, divided, *shared, work=3 * x.size)
-    sums = sum(others, first)
+    sums = threads.summed(loops.layer_normalization.normalize_gradient, divided, *shared, work=3 * x.size)
     return result.reshape(x.shape), sums[0].reshape(x.shape[-rank:]), sums[1].reshape(x.shape[-rank:])

@@ -83,6 +83,12 @@ def by_rows(loop: Callable[..., Any], divided: Sequence[Array], *shared: Any, wo
     return in_parts(min(worthwhile, count()), loop, divided, shared)
 
 
+def summed(loop: Callable[..., Array], divided: Sequence[Array], *shared: Any, work: int = 0) -> Array:
+    """`by_rows` for a loop that returns a sum over its rows. The threads' sums are added in order."""
+    first, *others = by_rows(loop, divided, *shared, work=work)
+    return sum(others, first)
+
+
 def in_parts(parts: int, loop: Callable[..., Any], divided: Sequence[Array], shared: Sequence[Any]) -> list[Any]:
     if (parts := min(parts, len(divided[0]))) < 2:
         return [loop(*divided, *shared)]

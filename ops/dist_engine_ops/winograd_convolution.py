@@ -53,5 +53,5 @@ def transpose(y: Array, weight: Array, size: Pair, window: Window) -> Array:
 def correlation(x: Array, y: Array, window: Window) -> Array:
     (top, _), (left, _) = window.padding
     images = channels_last(x), channels_last(y)
-    first, *others = threads.by_rows(loops.winograd.correlate, images, (top, left), work=work(y, x.shape[1]))
-    return threads.product(sum(others, first).reshape(16, -1).T, FILTER_TRANSFORM).reshape(-1, x.shape[1], 3, 3)
+    total = threads.summed(loops.winograd.correlate, images, (top, left), work=work(y, x.shape[1]))
+    return threads.product(total.reshape(16, -1).T, FILTER_TRANSFORM).reshape(-1, x.shape[1], 3, 3)

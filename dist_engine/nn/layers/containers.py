@@ -59,9 +59,8 @@ class Sequential(LayerList):
             self.add_sublayer(*(layer if isinstance(layer, tuple | list) else (str(index), layer)))
 
     def forward(self, input: Any) -> Any:
-        for member in list(vars(self).values()):
-            if isinstance(member, Layer):
-                input = member(input)
+        for layer in self.children():
+            input = layer(input)
         return input
 
 
