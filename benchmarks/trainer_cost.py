@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 
 import dist_engine as de
-from dist_engine.comm.world import world
+from dist_engine.comm.job.world import world
 from dist_engine.distributed.replicas import require_same_parameters
-from dist_engine.train.batches import Batches
 from dist_engine.train.config.schema import CheckpointSection, DistributedSection
-from dist_engine.train.gradients import Gradients, ReproducibleGradients
+from dist_engine.train.step.batches import Batches
+from dist_engine.train.step.step import Gradients, ReproducibleGradients
 
 WORKERS = world().size
 MODELS = {

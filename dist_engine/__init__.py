@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from dist_engine import autograd, distributed, io, models, nn, optimizer, program, tensor
 from dist_engine.distributed.data_parallel import DataParallel
-from dist_engine.imperative.backward import grad
-from dist_engine.imperative.debugging import alive_var_names, set_debug_mode
+from dist_engine.imperative.core.backward import grad
+from dist_engine.imperative.core.debugging import alive_var_names, set_debug_mode
+from dist_engine.imperative.core.modes import enable_grad, is_grad_enabled, no_grad
+from dist_engine.imperative.core.place import Place, set_device
 from dist_engine.imperative.lod_tensor import LoDTensor
-from dist_engine.imperative.modes import enable_grad, is_grad_enabled, no_grad
-from dist_engine.imperative.place import Place, set_device
 from dist_engine.imperative.randomness import seed
 from dist_engine.imperative.serialization import load, save
 from dist_engine.nn.parameter import ParamAttr
@@ -17,8 +17,8 @@ from dist_engine.profiling.profile import profile
 from dist_engine.program.concurrency import go
 from dist_engine.tensor import *  # noqa: F403 (its __all__ is the list)
 from dist_engine.train.callbacks import Callback, RunState
-from dist_engine.train.checkpoints import Checkpoints
-from dist_engine_ops.selected_rows import SelectedRows
+from dist_engine.train.store.checkpoints import Checkpoints
+from dist_engine_ops.core.selected_rows import SelectedRows
 
 if TYPE_CHECKING:
     from dist_engine.train.trainer import Trainer

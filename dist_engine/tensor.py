@@ -1,6 +1,6 @@
 """The tensor class and the functions on it, which the top-level package exports."""
 
-from dist_engine.imperative.dtypes import as_dtype
+from dist_engine.imperative.core.dtypes import as_dtype
 from dist_engine.imperative.functions.arithmetic import (
     add,
     clip,

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from dist_engine_launch.ray_private import quiet_settings
+from dist_engine_launch.backends.ray.private import quiet_settings
 from ray_backend.cluster import Cluster
 
 

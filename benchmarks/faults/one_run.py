@@ -51,7 +51,7 @@ def suffer(folder, seed, kinds):
 
 
 def ray_cluster():
-    from dist_engine_launch.ray_private import quiet_settings
+    from dist_engine_launch.backends.ray.private import quiet_settings
     from ray_backend.cluster import Cluster
 
     os.environ.pop("RAY_ADDRESS", None)

@@ -44,8 +44,8 @@ def allreduce(size: int) -> Callable[[], Any]:
     from mpi4py import MPI
 
     from dist_engine.comm.communicator import Communicator
-    from dist_engine.comm.mpi import MpiTransport
-    from dist_engine.comm.world import world
+    from dist_engine.comm.job.world import world
+    from dist_engine.comm.transports.mpi import MpiTransport
 
     return functools.partial(Communicator(MpiTransport(MPI.COMM_WORLD.Dup()), world().monitor, "").all_reduce, message)
 

@@ -9,19 +9,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dist_engine.comm.errors import InputError
+from dist_engine.base.errors import InputError
 from dist_engine.comm.monitor import Monitor
-from dist_engine.comm.transport import Alone, ReduceOp, Transport, Wait, slices
-from dist_engine_ops import timeline
-from dist_engine_ops.arrays import Array
+from dist_engine.comm.transports.base import Alone, ReduceOp, Transport, Wait, slices
+from dist_engine_ops.core import timeline
+from dist_engine_ops.core.arrays import Array
 
 Value = TypeVar("Value")
-
-
-def even_bounds(length: int, parts: int, multiple: int = 1) -> list[int]:
-    """Cut `length` into `parts` nearly equal ranges, at multiples of `multiple`. Earlier ones are the longer."""
-    units = -(-length // multiple)
-    return [min(-(-units * part // parts) * multiple, length) for part in range(parts + 1)]
 
 
 def flat(array: Array) -> Array:

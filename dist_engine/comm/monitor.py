@@ -4,7 +4,6 @@ Each rank runs a listener thread that answers roll calls with what the rank is d
 reports its own stack, and one that is frozen shows by its silence.
 """
 
-import logging
 import socket
 import sys
 import threading
@@ -13,16 +12,14 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from dist_engine.comm.errors import FAILED, WorkerLeftError, WorkerLostError, name_ranks
-from dist_engine.comm.transport import Board, Poll
-from dist_engine_ops import timeline
+from dist_engine.base.errors import FAILED, WorkerLeftError, WorkerLostError
+from dist_engine.base.messages import log, name_ranks
+from dist_engine.comm.transports.base import Board, Poll
+from dist_engine_ops.core import timeline
 
 DEFAULT_TIMEOUT = 600.0
 POLL_SECONDS = 0.05
 ANSWER_SECONDS = 2.0  # How long a roll call stays open.
-
-log = logging.getLogger("dist_engine")
-log.addHandler(logging.NullHandler())
 
 
 class Activity(NamedTuple):

@@ -1,6 +1,6 @@
 """Training on several workers: joining the job, collectives on tensors, and DataParallel."""
 
-from dist_engine.comm.transport import ReduceOp
+from dist_engine.comm.transports.base import ReduceOp
 from dist_engine.distributed.bucket_hooks import bfloat16_hook
 from dist_engine.distributed.collectives import (
     all_gather,

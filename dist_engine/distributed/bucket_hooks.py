@@ -4,23 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dist_engine.comm.communicator import Communicator, even_bounds
-from dist_engine_ops.arrays import Array
+from dist_engine.base.bfloat16 import from_bfloat16, to_bfloat16
+from dist_engine.base.ranges import even_bounds
+from dist_engine.comm.communicator import Communicator
+from dist_engine_ops.core.arrays import Array
 
 # Replaces a flat array of gradients by its sum over the group, with the same bits on every rank.
 BucketHook = Callable[[Array, Communicator], None]
-
-
-def to_bfloat16(values: Array) -> Array:
-    """The upper half of each float32, rounded to nearest even."""
-    bits = values.view(np.uint32)
-    rounded = ((bits + np.uint32(0x7FFF) + ((bits >> 16) & 1)) >> 16).astype(np.uint16)
-    rounded[np.isnan(values)] = 0x7FC0  # Rounding could carry a NaN over into another value.
-    return rounded
-
-
-def from_bfloat16(halves: Array) -> Array:
-    return (halves.astype(np.uint32) << 16).view(np.float32)
 
 
 def bfloat16_hook(gradients: Array, group: Communicator) -> None:

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine.comm.communicator import Communicator, even_bounds
-from dist_engine.comm.transport import ReduceOp
+from dist_engine.base.ranges import even_bounds
+from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.transports.base import ReduceOp
 from dist_engine.distributed.bucket_hooks import BucketHook
-from dist_engine.imperative.graph import Accumulator, add_sparse
+from dist_engine.imperative.core.graph import Accumulator, add_sparse
 from dist_engine.imperative.storage import BLOCK, bucket_for
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops.arrays import Array
-from dist_engine_ops.selected_rows import SelectedRows
+from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.selected_rows import SelectedRows
 
 
 class RangePerRank:

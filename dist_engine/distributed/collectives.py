@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from dist_engine.comm.job.world import world
 from dist_engine.comm.rounds import Want, await_turn
-from dist_engine.comm.transport import UFUNCS, ReduceOp
-from dist_engine.comm.world import world
+from dist_engine.comm.transports.base import UFUNCS, ReduceOp
 from dist_engine.imperative.functions.conversion import as_float
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops.arrays import Array, dense
+from dist_engine_ops.core.arrays import Array, dense
 
 Item = TypeVar("Item")
 

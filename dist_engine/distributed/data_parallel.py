@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from dist_engine.base.tree import tree_map
 from dist_engine.comm.communicator import Communicator
 from dist_engine.distributed import replicas
 from dist_engine.distributed.bucket_hooks import BucketHook
 from dist_engine.distributed.environment import prepared_world
 from dist_engine.distributed.reducer import Reducer
-from dist_engine.imperative.modes import is_grad_enabled
+from dist_engine.imperative.core.modes import is_grad_enabled
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
 from dist_engine.nn.sync_batch_norm import number_layers
@@ -55,14 +56,10 @@ class DataParallel(Layer):
 
     def forward(self, *inputs: Any, **keywords: Any) -> Any:
         output = self._layers(*inputs, **keywords)
-        return self._marked(output) if is_grad_enabled() else output
+        return tree_map(self._marked, output, is_leaf=is_users_container) if is_grad_enabled() else output
 
     def _marked(self, output: Any) -> Any:
         """Note the outputs, so that a backward through them synchronises even if this rank has used no parameter."""
-        if type(output) in (list, tuple):
-            return type(output)(map(self._marked, output))
-        if type(output) is dict:
-            return {key: self._marked(value) for key, value in output.items()}
         if not isinstance(output, VarBase) or output.dtype.kind != "f":
             return output
         if output.stop_gradient and any(reducer.buckets or reducer.sparse for reducer in self._reducers):
@@ -90,6 +87,11 @@ class DataParallel(Layer):
         for reducer in self._reducers:
             reducer.prepare()
             reducer.finish()
+
+
+def is_users_container(value: Any) -> bool:
+    """A container of another class is passed on as it is, since it may not survive being rebuilt."""
+    return type(value) not in (list, tuple, dict)
 
 
 def overlap_pays(group: Communicator) -> bool:

@@ -3,9 +3,10 @@
 import sys
 from typing import Any
 
-from dist_engine.comm import cores
+from dist_engine.base.messages import counted
 from dist_engine.comm.communicator import Communicator
-from dist_engine.comm.world import join_mpi, world
+from dist_engine.comm.job import cores
+from dist_engine.comm.job.world import join_mpi, world
 
 _prepared: tuple[Communicator, cores.Threads] | None = None
 
@@ -35,10 +36,6 @@ def prepare(group: Communicator, wanted: cores.Threads | None) -> str:
     _prepared = group, threads
     workers, hosts = counted(group.size, "worker"), counted(len(set(group.monitor.hosts)), "host")
     return f"{workers} on {hosts} ({group.backend}), {counted(threads.number, 'thread')} each ({threads.reason})"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def prepared_world() -> Communicator:

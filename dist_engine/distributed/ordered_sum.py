@@ -12,7 +12,7 @@ import numpy as np
 
 from dist_engine.distributed.buckets import compact, store_sum
 from dist_engine.distributed.reducer import Reducer
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 
 def fold(total: Array, place: slice, pieces: Sequence[Array]) -> None:

@@ -11,12 +11,12 @@ from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.rounds import Want, await_turn
 from dist_engine.distributed.bucket_hooks import BucketHook
 from dist_engine.distributed.buckets import SharedBucket, compact, store_sum
-from dist_engine.imperative.backward import observe_backward
-from dist_engine.imperative.engine import BackwardPass
-from dist_engine.imperative.graph import Accumulator
+from dist_engine.imperative.core.backward import observe_backward
+from dist_engine.imperative.core.engine import BackwardPass
+from dist_engine.imperative.core.graph import Accumulator
 from dist_engine.imperative.storage import plan_buckets
 from dist_engine.nn.parameter import Parameter
-from dist_engine_ops import timeline
+from dist_engine_ops.core import timeline
 
 
 class Reducer:

@@ -6,12 +6,13 @@ from itertools import zip_longest
 
 import numpy as np
 
+from dist_engine.base.errors import RunError
+from dist_engine.base.messages import name_ranks
 from dist_engine.comm.communicator import Communicator
-from dist_engine.comm.errors import RunError, name_ranks
 from dist_engine.distributed.collectives import overwritten
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
-from dist_engine_ops.arrays import dense
+from dist_engine_ops.core.arrays import dense
 
 
 def named_state(layer: Layer) -> dict[str, VarBase]:

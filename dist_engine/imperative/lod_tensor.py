@@ -7,8 +7,8 @@ import numpy as np
 
 from dist_engine.imperative.functions.conversion import as_tensor
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops.arrays import Array
-from dist_engine_ops.sequences import require_offsets
+from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.nn.sequences import require_offsets
 
 
 class LoDTensor:

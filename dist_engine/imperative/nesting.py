@@ -3,13 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from dist_engine.base.tree import leaves_of, tree_map
 from dist_engine.imperative.varbase import VarBase
-
-
-def leaves_of(value: Any) -> list[Any]:
-    if isinstance(value, list | tuple | dict):
-        return [leaf for item in (value.values() if isinstance(value, dict) else value) for leaf in leaves_of(item)]
-    return [value]
 
 
 def tensors_in(value: Any) -> list[VarBase]:
@@ -18,9 +13,4 @@ def tensors_in(value: Any) -> list[VarBase]:
 
 def with_tensors(value: Any, replacements: Iterator[Any]) -> Any:
     """The same nesting, with each tensor replaced in the order of `tensors_in`."""
-    if isinstance(value, dict):
-        return {key: with_tensors(item, replacements) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        rebuild = getattr(value, "_make", type(value))  # A named tuple has _make.
-        return rebuild([with_tensors(item, replacements) for item in value])
-    return next(replacements) if isinstance(value, VarBase) else value
+    return tree_map(lambda leaf: next(replacements) if isinstance(leaf, VarBase) else leaf, value)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 
 @dataclass

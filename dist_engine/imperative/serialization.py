@@ -2,7 +2,6 @@
 
 import json
 import os
-import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,52 +10,62 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from dist_engine.base.files import write_atomically
+from dist_engine.base.tree import TreePath, tree_map, tree_map_with_path
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 # Nesting and values that are not tensors, such as a schedule's state, go into the file's metadata as JSON.
 OUTLINE = "dist_engine.outline"
 TENSOR = "dist_engine.tensor"
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Readers see the old file or the whole new one, also after a crash."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+def split_state(state: Any) -> tuple[dict[str, Array], Any]:
+    """A copy of each tensor under its path of keys, and the outline: `state` with those paths in their place."""
+    arrays: dict[str, Array] = {}
+
+    def outlined(path: TreePath, value: Any) -> Any:
+        if not isinstance(value, VarBase | np.ndarray):
+            return value.item() if isinstance(value, np.generic) else value
+        if (key := path_text(path)) in arrays:
+            raise ValueError(f"save: two tensors have the path {key!r}; rename a key that holds a '/'")
+        arrays[key] = np.array(value, order="C")
+        return {TENSOR: key}
+
+    return arrays, tree_map_with_path(outlined, state, as_lists=True)
+
+
+def joined_state(tensors: dict[str, VarBase], outline: Any) -> Any:
+    """The state that `split_state` was given, with lists for tuples. The tensors that it uses leave `tensors`."""
+
+    def is_path(entry: Any) -> bool:
+        return isinstance(entry, dict) and TENSOR in entry
+
+    return tree_map(lambda entry: tensors.pop(entry[TENSOR]) if is_path(entry) else entry, outline, is_leaf=is_path)
+
+
+def path_text(path: TreePath) -> str:
+    return "/".join(map(str, path))
+
+
+def has_other_keys(value: Any) -> bool:
+    return isinstance(value, Mapping) and not all(isinstance(key, str) and key != TENSOR for key in value)
+
+
+def require_storable(path: TreePath, value: Any) -> None:
+    if not isinstance(value, VarBase | np.ndarray | np.number | np.bool_ | str | int | float | None):
+        raise TypeError(
+            "save takes tensors, numbers, text, lists and dicts with text keys, such as layer.state_dict(); "
+            f"{path_text(path) or 'the object'} is another {type(value).__name__}"
+        )
 
 
 def encode(state: Any) -> bytes:
-    """Each tensor is stored under its path of keys, so a flat state dict is a plain safetensors file."""
-    arrays: dict[str, Array] = {}
-
-    def outline(value: Any, path: tuple[str, ...]) -> Any:
-        if isinstance(value, VarBase | np.ndarray):
-            key = "/".join(path)
-            if key in arrays:
-                raise ValueError(f"save: two tensors have the path {key!r}; rename a key that holds a '/'")
-            arrays[key] = np.array(value, order="C")
-            return {TENSOR: key}
-        if isinstance(value, Mapping) and all(isinstance(key, str) and key != TENSOR for key in value):
-            return {key: outline(item, (*path, key)) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [outline(item, (*path, str(index))) for index, item in enumerate(value)]
-        if value is None or isinstance(value, str | int | float | np.number | np.bool_):
-            return value.item() if isinstance(value, np.generic) else value
-        raise TypeError(
-            "save takes tensors, numbers, text, lists and dicts with text keys, such as layer.state_dict(); "
-            f"{'/'.join(path) or 'the object'} is another {type(value).__name__}"
-        )
-
-    entries = outline(state, ())
-    flat = entries == {key: {TENSOR: key} for key in arrays}
-    return safetensors.numpy.save(arrays, None if flat else {OUTLINE: json.dumps(entries)})
+    """A flat state dict gives a plain safetensors file."""
+    tree_map_with_path(require_storable, state, is_leaf=has_other_keys, as_lists=True)
+    arrays, outline = split_state(state)
+    flat = outline == {key: {TENSOR: key} for key in arrays}
+    return safetensors.numpy.save(arrays, None if flat else {OUTLINE: json.dumps(outline)})
 
 
 def save(obj: Any, path: str | os.PathLike[str]) -> None:
@@ -71,8 +80,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             tensors = {key: VarBase(file.get_tensor(key)) for key in file.keys()}  # noqa: SIM118 (it is no dict)
-            if (outline := (file.metadata() or {}).get(OUTLINE)) is None:
-                return tensors
-            return json.loads(outline, object_hook=lambda entry: tensors[entry[TENSOR]] if TENSOR in entry else entry)
+            outline = (file.metadata() or {}).get(OUTLINE)
+        return tensors if outline is None else joined_state(tensors, json.loads(outline))
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError) as error:
         raise ValueError(f"{path} is not a whole safetensors file ({error}); pickles are never loaded") from None

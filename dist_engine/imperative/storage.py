@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dist_engine.imperative.allocator import keep_freed_memory
-from dist_engine.imperative.dtypes import DType
+from dist_engine.base.libc import keep_freed_memory
+from dist_engine.imperative.core.dtypes import DType
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 BUCKET_BYTES = 4 * 2**20
 BLOCK = 1024  # Shards begin at multiples of this many elements, and norms are summed in such blocks.

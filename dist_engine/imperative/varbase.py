@@ -5,16 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from dist_engine.imperative import backward, inplace
-from dist_engine.imperative import tracer as tracing
-from dist_engine.imperative.dtypes import DTypeLike, as_dtype
+from dist_engine.imperative.core import backward, inplace
+from dist_engine.imperative.core import tracer as tracing
+from dist_engine.imperative.core.dtypes import DTypeLike, as_dtype
+from dist_engine.imperative.core.graph import Edge, GradOpNode
+from dist_engine.imperative.core.place import Place, as_place
+from dist_engine.imperative.core.variable import Variable
 from dist_engine.imperative.functions import arithmetic, indexing, logic, ordering, products, reductions, shapes, unary
-from dist_engine.imperative.graph import Edge, GradOpNode
-from dist_engine.imperative.place import Place, as_place
-from dist_engine.imperative.variable import Variable
-from dist_engine_ops.elementwise import cast
-from dist_engine_ops.registry import Operator
-from dist_engine_ops.selected_rows import SelectedRows
+from dist_engine_ops.core.registry import Operator
+from dist_engine_ops.core.selected_rows import SelectedRows
+from dist_engine_ops.tensor.elementwise import cast
 
 
 class VarBase(Variable):

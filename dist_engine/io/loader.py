@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from dist_engine.imperative import randomness
-from dist_engine.io.datasets import IterableDataset, TensorDataset, collate, with_tensors
+from dist_engine.io.collation import as_tensors, collate
+from dist_engine.io.datasets import IterableDataset, TensorDataset
 from dist_engine.io.prefetch import prefetched
 from dist_engine.io.samplers import DistributedBatchSampler, Share
 
@@ -111,18 +112,18 @@ class DataLoader:
         for taken in prefetched(take, itertools.count(), min(self._ahead, 1)):
             if len(taken) < (self.batch_size if self.drop_last else 1):
                 return
-            yield None, with_tensors((self.collate_fn or collate)(taken))
+            yield None, as_tensors((self.collate_fn or collate)(taken))
 
     def _load(self, epoch: int, share: Share) -> tuple[randomness.Samples | None, Any]:
         positions = randomness.Samples(share.first, len(share.indices)) if self._shared else None
         if type(self.dataset) is TensorDataset and self.collate_fn is None:
-            return positions, with_tensors(self.dataset[share.indices])
+            return positions, as_tensors(self.dataset[share.indices])
         # An empty share borrows the fields' shapes from one sample.
         samples = [
             keyed_sample(self.dataset, index, randomness.current_seed(), epoch)
             for index in share.indices.tolist() or [0]
         ]
-        return positions, with_tensors((self.collate_fn or collate)(samples), slice(None if len(share.indices) else 0))
+        return positions, as_tensors((self.collate_fn or collate)(samples), slice(None if len(share.indices) else 0))
 
     def state_dict(self) -> dict[str, int]:
         """The epoch, and how many of its batches have been handed out."""

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dist_engine.comm.communicator import even_bounds
-from dist_engine.comm.world import world
-from dist_engine_ops.arrays import Array
+from dist_engine.base.ranges import even_bounds
+from dist_engine.comm.job.world import world
+from dist_engine_ops.core.arrays import Array
 
 
 def epoch_order(length: int, seed: int, epoch: int) -> Array:

@@ -7,9 +7,9 @@ import numpy as np
 
 from dist_engine import nn
 from dist_engine.imperative import randomness
-from dist_engine.imperative.modes import no_grad
+from dist_engine.imperative.core.modes import no_grad
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 
 class KeyValueCache:

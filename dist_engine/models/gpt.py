@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from dist_engine import nn
-from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.conversion import as_tensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.models.generation import KeyValueCache, Sampler, continuation
@@ -16,9 +16,9 @@ from dist_engine.models.gpt_layout import GPTLayout
 from dist_engine.models.published import Published, loaded
 from dist_engine.models.settings import Count, Rate
 from dist_engine.nn.initializer import Normal
-from dist_engine_ops.arrays import Array
-from dist_engine_ops.batch_shapes import split_axis
-from dist_engine_ops.sequences import positions
+from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.nn.sequences import positions
+from dist_engine_ops.tensor.batch_shapes import split_axis
 
 DEVIATION = 0.02
 
@@ -39,7 +39,7 @@ class SelfAttention(nn.Layer):
         return as_tensor(self.c_proj(mixed.flatten(2)))
 
 
-class Block(nn.Layer):
+class GPTBlock(nn.Layer):
     def __init__(self, width: int, heads: int, dropout: float, output_initializer: Normal) -> None:
         super().__init__()
         self.ln_1, self.attn = nn.LayerNorm(width), SelfAttention(width, heads, dropout, output_initializer)
@@ -77,7 +77,7 @@ class GPT(nn.Layer):
         self.dropout = nn.Dropout(dropout)
         # Each block adds to the residual stream twice; this keeps the stream's variance independent of the depth.
         output_initializer = Normal(std=DEVIATION / math.sqrt(2 * depth))
-        self.h = nn.Sequential(*(Block(width, heads, dropout, output_initializer) for _ in range(depth)))
+        self.h = nn.Sequential(*(GPTBlock(width, heads, dropout, output_initializer) for _ in range(depth)))
         self.ln_f = nn.LayerNorm(width)
 
     @classmethod

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dist_engine.models.published import architecture, require_settings
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 SUPPORTED: dict[str, tuple[Any, ...]] = {
     "activation_function": ("gelu_new", "gelu_pytorch_tanh", "gelu_fast"),

@@ -10,10 +10,11 @@ import numpy as np
 import safetensors
 
 from dist_engine import nn
-from dist_engine.comm.errors import InputError
-from dist_engine.extras import optional
+from dist_engine.base.bfloat16 import from_bfloat16
+from dist_engine.base.errors import InputError
+from dist_engine.base.extras import optional
 from dist_engine.nn.initializer import skipping_initializers
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 Model = TypeVar("Model", bound=nn.Layer)
 
@@ -109,9 +110,8 @@ def read_tensors(path: Path) -> dict[str, Array]:
         raise InputError(f"{path} is not a whole safetensors file ({error}). Download it again.") from None
     tensors = {}
     for name, entry in entries:
-        if entry["dtype"] == "BF16":  # The upper half of a float32.
-            bits = np.frombuffer(entry["data"], "<u2").astype(np.uint32) << 16
-            tensors[name] = bits.view(np.float32).reshape(entry["shape"])
+        if entry["dtype"] == "BF16":
+            tensors[name] = from_bfloat16(np.frombuffer(entry["data"], "<u2")).reshape(entry["shape"])
         elif entry["dtype"] in FLOATS:
             tensors[name] = np.frombuffer(entry["data"], FLOATS[entry["dtype"]]).reshape(entry["shape"])
     return tensors

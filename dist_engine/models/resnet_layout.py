@@ -6,7 +6,7 @@ from typing import Any
 
 from dist_engine import nn
 from dist_engine.models.published import architecture, require_settings
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 # Variants such as resnetblur50 have the same tensors and compute something else, so the name decides.
 PLAIN = re.compile(r"resnet\d+")

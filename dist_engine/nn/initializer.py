@@ -12,7 +12,7 @@ import numpy as np
 
 from dist_engine.imperative import randomness
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops.arrays import Array, Shape
+from dist_engine_ops.core.arrays import Array, Shape
 
 __all__ = [
     "Assign",

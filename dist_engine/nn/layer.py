@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from dist_engine.imperative.dtypes import DEFAULT_FLOAT, DTypeLike, as_dtype
+from dist_engine.imperative.core.dtypes import DEFAULT_FLOAT, DTypeLike, as_dtype
+from dist_engine.imperative.core.hooks import HookHandle, Hooks
+from dist_engine.imperative.core.place import as_place
 from dist_engine.imperative.functions.conversion import integers
-from dist_engine.imperative.hooks import HookHandle, Hooks
-from dist_engine.imperative.place import as_place
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.initializer import Constant, Initializer, XavierUniform
 from dist_engine.nn.parameter import ParamAttr, Parameter

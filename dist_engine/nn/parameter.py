@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.initializer import Initializer
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 
 class Parameter(VarBase):

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dist_engine.comm import rounds
-from dist_engine.comm.world import world
-from dist_engine.imperative.py_layer import PyLayer
+from dist_engine.comm.job.world import world
+from dist_engine.imperative.autograd.py_layer import PyLayer
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.normalization import track
 from dist_engine.nn.layer import Layer
 from dist_engine.nn.layers.batch_normalization import BatchNormBase
-from dist_engine_ops.arrays import Array, channels_last
-from dist_engine_ops.batch_normalization import centred_sums, channel_affine, check_channels, rough_mean
+from dist_engine_ops.core.arrays import Array, channels_last
+from dist_engine_ops.nn.batch_normalization import centred_sums, channel_affine, check_channels, rough_mean
 
 _numbers = itertools.count()
 _numbered: "weakref.WeakValueDictionary[int, SyncBatchNorm]" = weakref.WeakValueDictionary()

@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine.imperative.graph import Accumulator
+from dist_engine.imperative.core.graph import Accumulator
 from dist_engine.imperative.storage import ensure_flat
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.optimizer.lr import LRScheduler
 from dist_engine.optimizer.runs import Clip, Run, Settings, clip_gradients
 from dist_engine.optimizer.state import FlatState
-from dist_engine_ops import timeline
-from dist_engine_ops.arrays import Array
-from dist_engine_ops.selected_rows import SelectedRows
+from dist_engine_ops.core import timeline
+from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.selected_rows import SelectedRows
 
 __all__ = ["Clip", "Optimizer", "Settings"]
 
 
 @dataclass(slots=True)
-class Entry:
+class ParameterEntry:
     """One parameter, with the settings of its group and the number of updates that it has had."""
 
     parameter: VarBase
@@ -73,7 +73,7 @@ class Optimizer:
         settings = group if factor == 1 else {**group, "learning_rate": group["learning_rate"] * factor}
         return settings if getattr(parameter, "need_clip", True) else {**settings, "grad_clip": None}
 
-    def _group_entries(self, group: Mapping[str, Any], defaults: Settings) -> list[Entry]:
+    def _group_entries(self, group: Mapping[str, Any], defaults: Settings) -> list[ParameterEntry]:
         if unknown := group.keys() - defaults.keys() - {"params"}:
             raise ValueError(f"a parameter group takes {['params', *defaults]}, not {sorted(unknown)}")
         settings = {name: group.get(name, default) for name, default in defaults.items()}
@@ -82,7 +82,9 @@ class Optimizer:
         parameters = list(group["params"])
         if not all(isinstance(parameter, VarBase) and parameter.is_leaf for parameter in parameters):
             raise TypeError("an optimizer's parameters must be leaf tensors, such as layer.parameters()")
-        return [Entry(each, each.gradient_accumulator(), self._settings_for(each, settings)) for each in parameters]
+        return [
+            ParameterEntry(each, each.gradient_accumulator(), self._settings_for(each, settings)) for each in parameters
+        ]
 
     def get_lr(self) -> float:
         return float(self._learning_rate() if isinstance(self._learning_rate, LRScheduler) else self._learning_rate)
@@ -113,7 +115,7 @@ class Optimizer:
         for entry, gradient in sparse:
             self._update_rows(entry, gradient, rate * entry.settings["learning_rate"])
 
-    def _plan_step(self) -> tuple[list[Run], list[tuple[Entry, SelectedRows]]]:
+    def _plan_step(self) -> tuple[list[Run], list[tuple[ParameterEntry, SelectedRows]]]:
         """Count the step for each parameter that has a gradient, and join neighbours into runs."""
         active = [entry for entry in self._entries if entry.accumulator.gradient is not None]
         if thawed := [entry.parameter for entry in active if entry.parameter.slot is None]:
@@ -141,7 +143,7 @@ class Optimizer:
                 runs.append(Run(bucket, start, stop, entry.settings, entry.step))
         return runs, sparse
 
-    def _update_rows(self, entry: Entry, gradient: SelectedRows, rate: float) -> None:
+    def _update_rows(self, entry: ParameterEntry, gradient: SelectedRows, rate: float) -> None:
         arrays = [entry.parameter.array, *self._state.views(entry.parameter)]
         values, *state = picked = [array[gradient.rows].reshape(-1) for array in arrays]
         self._update(values, gradient.values.reshape(-1), state, rate, entry.step, entry.settings)

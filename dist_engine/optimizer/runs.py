@@ -8,17 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from dist_engine.base.ranges import overlap
 from dist_engine.imperative.storage import BLOCK, Bucket
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 # Changes gradients in place. With a sharded optimizer they are only this worker's, so their joint norm is offered too.
 Clip = Callable[[Sequence[Array], Callable[[], float]], None]
 Settings = dict[str, Any]
-
-
-def overlap(start: int, stop: int, owned: slice) -> slice:
-    first = min(max(start, owned.start), owned.stop)
-    return slice(first, max(min(stop, owned.stop), first))
 
 
 @dataclass(slots=True)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dist_engine.base.ranges import overlap
 from dist_engine.imperative.storage import Bucket, Slot
 from dist_engine.imperative.varbase import VarBase
-from dist_engine.optimizer.runs import overlap
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 
 class FlatState:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dist_engine_ops.timeline import BACKWARD, Timeline
+from dist_engine_ops.core.timeline import BACKWARD, Timeline
 
 
 def chrome_trace(timelines: Sequence[Timeline], hosts: Sequence[str]) -> dict[str, Any]:

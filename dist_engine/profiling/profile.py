@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from dist_engine.comm.job.world import world
 from dist_engine.comm.monitor import Parting
-from dist_engine.comm.world import world
 from dist_engine.profiling.chrome_trace import chrome_trace
 from dist_engine.profiling.table import table
-from dist_engine_ops import timeline
+from dist_engine_ops.core import timeline
 
 
 def begin() -> None:

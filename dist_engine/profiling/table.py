@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from dist_engine_ops.timeline import BACKWARD, COMMUNICATION, FORWARD, OPTIMIZER, WAITING, Timeline
+from dist_engine.base.messages import aligned
+from dist_engine_ops.core.timeline import BACKWARD, COMMUNICATION, FORWARD, OPTIMIZER, WAITING, Timeline
 
 BETWEEN = "(Python, and all else)"
 
@@ -11,7 +12,7 @@ BETWEEN = "(Python, and all else)"
 def table(timelines: Sequence[Timeline], steps: int | None) -> str:
     unit = "ms" if steps is None else f"ms a step, over {steps} step{'s' * (steps > 1)}"
     parts = by_operator(timelines, steps or 1), by_rank(timelines, steps or 1)
-    return "\n\n".join([f"Profile, in {unit}", *map(aligned, parts)])
+    return "\n\n".join([f"Profile, in {unit}", *map(as_text, parts)])
 
 
 def by_operator(timelines: Sequence[Timeline], steps: int) -> list[list[str]]:
@@ -45,6 +46,5 @@ def by_rank(timelines: Sequence[Timeline], steps: int) -> list[list[str]]:
     return rows
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join("  ".join([label.ljust(first), *map(str.rjust, cells, others)]) for label, *cells in rows)
+def as_text(rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(aligned(rows, "<>>>>>"))

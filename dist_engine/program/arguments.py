@@ -10,7 +10,7 @@ from dist_engine.imperative.lod_tensor import LoDTensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.program.descriptions import Input
 from dist_engine.program.formulas import BATCH
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 Argument: TypeAlias = VarBase | LoDTensor
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from dist_engine.imperative.nesting import leaves_of
+from dist_engine.base.tree import leaves_of
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.program.constants import Recipe
 from dist_engine.program.descriptions import GO, Block, Condition, Input, OpDesc, VarDesc

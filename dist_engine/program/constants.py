@@ -8,7 +8,7 @@ import numpy as np
 from dist_engine.program.descriptions import OpDesc, VarDesc
 from dist_engine.program.formulas import NoFormulaError, Sizes, generalized
 from dist_engine.program.operators import ramp
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 
 def all_same(arrays: Sequence[Array]) -> bool:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from dist_engine.program.formulas import POWERS, Formula
-from dist_engine_ops.windows import Window
+from dist_engine_ops.nn.windows import Window
 
 NAMED_TUPLES: dict[str, Any] = {"Window": Window}
 

@@ -6,16 +6,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dist_engine.imperative.modes import no_grad
-from dist_engine.imperative.place import Place, as_place
-from dist_engine.imperative.tracer import tracer
+from dist_engine.imperative.core.modes import no_grad
+from dist_engine.imperative.core.place import Place, as_place
+from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.program.arguments import as_argument, sizes_of, variables_of
 from dist_engine.program.concurrency import go, resolved
 from dist_engine.program.descriptions import GO, Block, OpDesc
 from dist_engine.program.formulas import Sizes, evaluated
 from dist_engine.program.scope import Scope, current_scope
-from dist_engine_ops.registry import REGISTRY
+from dist_engine_ops.core.registry import REGISTRY
 
 if TYPE_CHECKING:
     from dist_engine.program.program import Program

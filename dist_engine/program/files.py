@@ -8,15 +8,16 @@ from typing import Any
 
 import pydantic
 
+from dist_engine.base.files import write_atomically
+from dist_engine.base.tree import leaves_of
 from dist_engine.imperative import serialization
-from dist_engine.imperative.custom_operator import PREFIX
-from dist_engine.imperative.nesting import leaves_of
+from dist_engine.imperative.autograd.custom_operator import PREFIX
 from dist_engine.program.descriptions import GO, RELATIONS, Block, Condition, Input, OpDesc, VarDesc
 from dist_engine.program.encoding import decoded, encoded
 from dist_engine.program.formulas import BATCH, Formula
 from dist_engine.program.program import Program
 from dist_engine.program.scope import Scope
-from dist_engine_ops.registry import REGISTRY
+from dist_engine_ops.core.registry import REGISTRY
 
 FORMAT = "dist-engine program"
 VERSION = 1
@@ -80,8 +81,8 @@ def write(program: Program, path: Path) -> None:
         blocks=[block_entry(block) for block in program.blocks],
     )
     path.parent.mkdir(parents=True, exist_ok=True)
-    serialization.write_atomically(weights_path(path), weights)
-    serialization.write_atomically(path, f"{document.model_dump_json(indent=1, exclude_defaults=True)}\n".encode())
+    write_atomically(weights_path(path), weights)
+    write_atomically(path, f"{document.model_dump_json(indent=1, exclude_defaults=True)}\n".encode())
 
 
 def block_entry(block: Block) -> BlockEntry:

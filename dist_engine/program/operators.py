@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from dist_engine_ops.arrays import Array, Shape
-from dist_engine_ops.registry import operator
+from dist_engine_ops.core.arrays import Array, Shape
+from dist_engine_ops.core.registry import operator
 
 
 @operator(differentiable=False)

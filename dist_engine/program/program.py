@@ -3,11 +3,13 @@
 import math
 import os
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dist_engine.base.messages import aligned
+from dist_engine.base.tree import tree_map
 from dist_engine.program.descriptions import GO, Block, Condition, Input
 from dist_engine.program.executor import Executor
 from dist_engine.program.formulas import Sizes
@@ -32,7 +34,8 @@ class Program:
 
     def __call__(self, *inputs: Any) -> Any:
         results = Executor().run(self, self._feed(inputs), return_numpy=False)
-        return filled(self.outputs, dict(zip(self.global_block().outputs, results, strict=True)))
+        values = dict(zip(self.global_block().outputs, results, strict=True))
+        return tree_map(lambda name: None if name is None else values[name], self.outputs)
 
     def _feed(self, inputs: Sequence[Any]) -> dict[str, Any]:
         if len(inputs) != len(self.inputs):
@@ -59,7 +62,7 @@ class Program:
                 rows.append([op.type, output.name, output.type_text(), f"{used:,}" if used else "", spent])
         others = sum(counts.values()) - trainable
         totals = f"{len(rows) - 1} ops, {trainable:,} trainable parameters, {others:,} other weights"
-        return f"{table([row[: 5 if inputs else 4] for row in rows])}\n{totals}"
+        return "\n".join([*aligned(rows, "<<<>>" if inputs else "<<<>"), totals])
 
     def _seconds(self, inputs: Sequence[Any]) -> dict[str, float]:
         self(*inputs)  # Kernels compile on their first call.
@@ -77,20 +80,3 @@ def load(path: str | os.PathLike[str]) -> Program:
     from dist_engine.program import files  # It loads pydantic, which is slow to import.
 
     return files.read(Path(path))
-
-
-def filled(outline: Any, values: Mapping[str, Any]) -> Any:
-    if isinstance(outline, dict):
-        return {key: filled(item, values) for key, item in outline.items()}
-    if isinstance(outline, tuple):
-        return tuple(filled(item, values) for item in outline)
-    return None if outline is None else values[outline]
-
-
-def table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = (
-        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, "<<<>>", widths, strict=False))
-        for row in rows
-    )
-    return "\n".join(line.rstrip() for line in lines)

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dist_engine.imperative.errors import user_line
-from dist_engine.imperative.graph import Version
-from dist_engine.imperative.tracer import tracer, tracer_mode
+from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.graph import Version
+from dist_engine.imperative.core.tracer import tracer, tracer_mode
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.program.descriptions import OpDesc, VarDesc
 from dist_engine.program.formulas import tuple_like
 from dist_engine.program.watching import Watched, Watcher, refusal
-from dist_engine_ops.arrays import Array
-from dist_engine_ops.registry import Operator
+from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.registry import Operator
 
 
 class Step(NamedTuple):

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from dist_engine.base.tree import leaves_of
 from dist_engine.imperative import randomness
+from dist_engine.imperative.autograd.rehearsal import layers_behind, rehearsal
+from dist_engine.imperative.core.modes import no_grad
 from dist_engine.imperative.lod_tensor import LoDTensor
-from dist_engine.imperative.modes import no_grad
-from dist_engine.imperative.nesting import leaves_of
-from dist_engine.imperative.rehearsal import layers_behind, rehearsal
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.program.arguments import Argument, as_argument, copied, inputs_for, probe, sizes_of, variables_of
 from dist_engine.program.assembly import Recording, assemble
@@ -21,7 +21,7 @@ from dist_engine.program.formulas import BATCH, Formula, evaluated
 from dist_engine.program.program import Program
 from dist_engine.program.recorder import Recorder
 from dist_engine.program.watching import refusal
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 Function = Callable[..., Any]
 

@@ -4,9 +4,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from dist_engine.imperative.errors import in_engine, user_line
-from dist_engine.imperative.graph import Version
-from dist_engine.imperative.tracer import tracer
+from dist_engine.imperative.core.errors import in_engine, user_line
+from dist_engine.imperative.core.graph import Version
+from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.program.descriptions import RELATIONS, Condition
 

@@ -1,11 +1,11 @@
 """Whether a run is over: at its last step, by early stopping, or because a callback has asked."""
 
+from dist_engine.base.messages import nearest
 from dist_engine.comm.communicator import Communicator
 from dist_engine.train.callbacks import RunState
-from dist_engine.train.config.document import nearest
-from dist_engine.train.early_stopping import EarlyStopping
 from dist_engine.train.history import History
-from dist_engine.train.task import Task
+from dist_engine.train.stopping import EarlyStopping
+from dist_engine.train.task.task import Task
 
 
 def check_early_stopping(task: Task) -> None:

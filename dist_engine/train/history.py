@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine.train.early_stopping import Watch
+from dist_engine.train.stopping import Watch
 
 BEST = "best."  # Leads the names of the weights that early stopping keeps.
 

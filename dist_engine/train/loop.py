@@ -3,24 +3,24 @@
 import time
 from typing import Any
 
+from dist_engine.base.errors import RunError
+from dist_engine.base.messages import name_ranks, warn
+from dist_engine.base.stop_signals import request_stop, stop_reason
 from dist_engine.comm.communicator import Communicator
-from dist_engine.comm.errors import RunError, name_ranks
 from dist_engine.distributed.replicas import average_buffers, require_same_parameters
 from dist_engine.imperative.serialization import encode
-from dist_engine.train.batches import Batches, Work
 from dist_engine.train.callbacks import Callback, RunState
-from dist_engine.train.checkpoint_files import warn
-from dist_engine.train.checkpoints import Checkpoints
 from dist_engine.train.ending import Ending
-from dist_engine.train.evaluation import InterruptedEvaluationError
-from dist_engine.train.gradients import Gradients, Outcome, ReproducibleGradients
 from dist_engine.train.history import History
-from dist_engine.train.optimization import build_optimizer, build_schedule
-from dist_engine.train.progress import Progress, describe_scores
+from dist_engine.train.report.progress import Progress, describe_scores
 from dist_engine.train.report.reporter import Reporter
-from dist_engine.train.run_directory import RunDirectory
-from dist_engine.train.stop_signals import request_stop, stop_reason
-from dist_engine.train.task import Task
+from dist_engine.train.step.batches import Batches, Work
+from dist_engine.train.step.optimization import build_optimizer, build_schedule
+from dist_engine.train.step.step import Gradients, Outcome, ReproducibleGradients
+from dist_engine.train.store.checkpoints import Checkpoints
+from dist_engine.train.store.run_directory import RunDirectory
+from dist_engine.train.task.evaluation import InterruptedEvaluationError
+from dist_engine.train.task.task import Task
 
 
 def due(step: int, every: int | None) -> bool:

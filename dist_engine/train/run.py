@@ -10,15 +10,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dist_engine.comm.errors import InputError, RunError
+from dist_engine.base.errors import InputError, RunError
+from dist_engine.base.stop_signals import stop_reason
 from dist_engine.distributed.replicas import average_buffers
 from dist_engine.imperative.serialization import encode, load
-from dist_engine.train.description import DESCRIPTION
 from dist_engine.train.loop import Loop
-from dist_engine.train.own_files import warn_of_edits
-from dist_engine.train.progress import describe_scores
-from dist_engine.train.run_directory import CHOICES
-from dist_engine.train.stop_signals import stop_reason
+from dist_engine.train.report.progress import describe_scores
+from dist_engine.train.store.description import DESCRIPTION
+from dist_engine.train.store.own_files import warn_of_edits
+from dist_engine.train.store.run_directory import CHOICES
 
 Summary = dict[str, Any]
 

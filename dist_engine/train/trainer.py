@@ -4,30 +4,30 @@ import traceback
 from collections.abc import Iterable
 from contextlib import closing
 
-from dist_engine.comm import cores
-from dist_engine.comm.errors import InputError
-from dist_engine.comm.monitor import log
-from dist_engine.comm.world import world
+from dist_engine.base.errors import InputError
+from dist_engine.base.messages import log
+from dist_engine.base.stop_signals import signals_caught
+from dist_engine.comm.job import cores
+from dist_engine.comm.job.world import world
 from dist_engine.distributed.environment import prepare
 from dist_engine.imperative import randomness
 from dist_engine.nn.layer import Layer
-from dist_engine.train import evaluation
 from dist_engine.train.callbacks import Callback, checked_callbacks
 from dist_engine.train.config.callbacks import configured_callbacks
 from dist_engine.train.config.loading import Settings, Source, read_document
 from dist_engine.train.data.splits import Split
 from dist_engine.train.ending import check_early_stopping
-from dist_engine.train.fine_tuning import download_on_each_host
 from dist_engine.train.loop import Loop
-from dist_engine.train.profiler import Profiler
-from dist_engine.train.progress import Progress
+from dist_engine.train.report.profiler import Profiler
+from dist_engine.train.report.progress import Progress
 from dist_engine.train.report.tensorboard import check_tensorboard
 from dist_engine.train.run import Attempt, Run, Summary
-from dist_engine.train.run_directory import RunDirectory
-from dist_engine.train.stop_signals import signals_caught
-from dist_engine.train.task import Task, load_data
-from dist_engine_ops import timeline
-from dist_engine_ops.arrays import Array
+from dist_engine.train.store.run_directory import RunDirectory
+from dist_engine.train.task import evaluation
+from dist_engine.train.task.fine_tuning import download_on_each_host
+from dist_engine.train.task.task import Task, load_data
+from dist_engine_ops.core import timeline
+from dist_engine_ops.core.arrays import Array
 
 __all__ = ["Attempt", "Trainer"]
 

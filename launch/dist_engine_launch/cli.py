@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from dist_engine.comm.errors import BAD_INPUT, InputError
+from dist_engine.base.errors import BAD_INPUT, InputError
 from dist_engine_launch import commands
 
 

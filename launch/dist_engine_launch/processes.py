@@ -1,25 +1,19 @@
 """Making sure that no process outlives the one that started it. These calls are Linux's."""
 
 import contextlib
-import ctypes
 import os
 import signal
 from collections.abc import Callable
 from pathlib import Path
 
-PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36  # From linux/prctl.h.
+from dist_engine.base.libc import become_subreaper
 
-_prctl = ctypes.CDLL(None).prctl
 _inherited: set[int] = set()
-
-
-def die_with_parent() -> None:
-    _prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def adopt_orphans() -> None:
     """Descendants whose parent dies become this process's children, where `end_children` finds them."""
-    _prctl(PR_SET_CHILD_SUBREAPER, 1)
+    become_subreaper()
     _inherited.update(children())  # A shell's `exec` leaves us its own, such as the tee that takes our output.
 
 

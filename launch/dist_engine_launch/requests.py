@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol, Self
 
-from dist_engine.comm.errors import FAILED, STOPPED
-from dist_engine.comm.world import world
+from dist_engine.base.errors import FAILED, STOPPED
+from dist_engine.comm.job.world import world
 from dist_engine.distributed.environment import init_parallel_env
 from dist_engine.profiling import profile
 from dist_engine.train.config.loading import Settings

@@ -5,9 +5,9 @@ import sys
 from dataclasses import dataclass
 from types import FrameType
 
-from dist_engine.comm.errors import BAD_INPUT, FAILED, LOST, STOPPED, InputError
-from dist_engine.train.stop_signals import SIGNALS
-from dist_engine_launch.backend import Backend, Job
+from dist_engine.base.errors import BAD_INPUT, FAILED, LOST, STOPPED, InputError
+from dist_engine.base.stop_signals import SIGNALS
+from dist_engine_launch.backends.base import Backend, Job
 from dist_engine_launch.requests import Request, TrainRequest
 
 TICK_SECONDS = 0.1

@@ -7,12 +7,12 @@ import sys
 import zlib
 from collections.abc import Callable
 
-from dist_engine.comm.errors import BAD_INPUT, InputError, RunError, WorkerLostError
-from dist_engine.comm.failure import status_for
-from dist_engine.comm.world import set_exit_status, world
-from dist_engine.train.stop_signals import catch_signals
-from dist_engine_launch import heartbeat
-from dist_engine_launch.processes import die_with_parent
+from dist_engine.base.errors import BAD_INPUT, InputError, RunError, WorkerLostError
+from dist_engine.base.libc import die_with_parent
+from dist_engine.base.stop_signals import catch_signals
+from dist_engine.comm.job.failure import status_for
+from dist_engine.comm.job.world import set_exit_status, world
+from dist_engine_launch.backends import heartbeat
 from dist_engine_launch.requests import Request, TrainRequest
 
 

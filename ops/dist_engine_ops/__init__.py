@@ -3,6 +3,9 @@
 import importlib
 import pkgutil
 
+from dist_engine_ops import nn, tensor
+
 # Saved programs look operators up by name, so all of them register on import.
-for module in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{module.name}")
+for package in (tensor, nn):
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        importlib.import_module(module.name)

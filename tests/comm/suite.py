@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from dist_engine.comm.communicator import even_bounds
-from dist_engine.comm.errors import InputError
-from dist_engine.comm.shared_memory import SharedMemoryTransport
-from dist_engine.comm.transport import UFUNCS, ReduceOp
-from dist_engine.comm.world import world
+from dist_engine.base.errors import InputError
+from dist_engine.base.ranges import even_bounds
+from dist_engine.comm.job.world import world
+from dist_engine.comm.transports.base import UFUNCS, ReduceOp
+from dist_engine.comm.transports.shared_memory import SharedMemoryTransport
 
 CASES = {}
 LENGTHS = (0, 1, 7, 20_001, 300_007, 700_001)  # On both sides of each size at which a transport changes its method.

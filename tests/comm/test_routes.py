@@ -9,7 +9,7 @@ import pytest
 
 from comm import suite
 from comm.threads import on_threads
-from dist_engine.comm.segments import Segment
+from dist_engine.comm.transports.segments import Segment
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.monitor import Monitor
-from dist_engine.comm.routes import Routes
+from dist_engine.comm.transports.routes import Routes
 
 
 class QueuePost:

@@ -6,8 +6,8 @@ import pytest
 
 import dist_engine as de
 from data_sources.using_runs import config_of, evaluated, loaded, predicted, trained
-from dist_engine.comm.errors import InputError
-from dist_engine.train.batches import Batches
+from dist_engine.base.errors import InputError
+from dist_engine.train.step.batches import Batches
 from jobs import ENGINE, MPIRUN, read_json, run
 
 OWN = """

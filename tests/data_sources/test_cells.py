@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from dist_engine.io.cell_dates import days
-from dist_engine.io.cell_numbers import common_unit, numbers
+from dist_engine.train.data.table.cell_dates import days
+from dist_engine.train.data.table.cell_numbers import common_unit, numbers
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ from PIL import Image
 
 import dist_engine as de
 from data_sources.using_runs import config_of, evaluated, loaded, predicted, trained
-from dist_engine.comm.errors import InputError
-from dist_engine.io.image_files import decode
-from dist_engine.train.batches import Batches
-from dist_engine.train.data import images
+from dist_engine.base.errors import InputError
+from dist_engine.train.data.images import source as images
+from dist_engine.train.data.images.files import decode
+from dist_engine.train.step.batches import Batches
 
 IMAGES = {"type": "images", "train": "pets", "resize": 8, "crop": 6, "flip": True}
 

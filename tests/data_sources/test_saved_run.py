@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import dist_engine as de
-from dist_engine.comm.errors import InputError
-from dist_engine.train.saved_run import SavedRun
+from dist_engine.base.errors import InputError
+from dist_engine.inference.saved_run import SavedRun
 from jobs import weights_of
 
 

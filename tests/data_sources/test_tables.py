@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from data_sources.using_runs import evaluated, loaded, predicted, trained
-from dist_engine.comm.errors import InputError
+from dist_engine.base.errors import InputError
 
 TOWNS = ["Oslo", "Malmö", "Lyon"]
 ROWS = [f"{TOWNS[n % 3]},{1000 + 37.5 * n},2024-03-{n + 1:02},{n % 4},{'ab'[n % 2]}" for n in range(30)]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from data_sources.using_runs import evaluated, loaded, predicted, trained
-from dist_engine.comm.errors import InputError
+from dist_engine.base.errors import InputError
 
 SENTENCES = {"type": "sentences", "train": "s.tsv", "vocabulary": 99}
 CLEAN = "good\tA fine café\nbad\tdull stuff\n" * 3

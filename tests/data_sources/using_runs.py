@@ -4,11 +4,11 @@ import csv
 from pathlib import Path
 
 import dist_engine as de
-from dist_engine.comm.world import world
-from dist_engine.train import using
+from dist_engine.comm.job.world import world
+from dist_engine.inference import prediction as using
+from dist_engine.inference.saved_run import SavedRun
 from dist_engine.train.config.loading import Settings, read_document
-from dist_engine.train.saved_run import SavedRun
-from dist_engine.train.task import load_data
+from dist_engine.train.task.task import load_data
 
 
 def config_of(data, **others):

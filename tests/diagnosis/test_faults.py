@@ -10,9 +10,9 @@ from unittest import mock
 import pytest
 
 import dist_engine as de
-from dist_engine.comm.errors import LOST, InputError, RunError
-from dist_engine.imperative.serialization import write_atomically
-from dist_engine.train import run_directory
+from dist_engine.base.errors import LOST, InputError, RunError
+from dist_engine.base.files import write_atomically
+from dist_engine.train.store import run_directory
 from dist_engine_launch.supervisor import Policy, Supervisor
 from jobs import ROOT, read_json, run
 from ray_backend.cluster import can_mount

@@ -15,7 +15,7 @@ import pytest
 import dist_engine as de
 from dist_engine import distributed, nn
 from dist_engine.comm.communicator import Communicator
-from dist_engine.comm.world import adopt, world
+from dist_engine.comm.job.world import adopt, world
 from dist_engine.imperative import storage
 
 distributed.init_parallel_env()

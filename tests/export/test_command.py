@@ -5,12 +5,12 @@ import pytest
 
 import dist_engine as de
 import jobs
-from dist_engine.comm.errors import InputError
-from dist_engine.comm.world import world
-from dist_engine.train import using
-from dist_engine.train.exporting import export_run
-from dist_engine.train.saved_run import SavedRun
-from dist_engine_ops.registry import REGISTRY
+from dist_engine.base.errors import InputError
+from dist_engine.comm.job.world import world
+from dist_engine.inference import prediction as using
+from dist_engine.inference.export import export_run
+from dist_engine.inference.saved_run import SavedRun
+from dist_engine_ops.core.registry import REGISTRY
 from export.running import run, session_of
 
 OWN = """

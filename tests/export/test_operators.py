@@ -5,7 +5,7 @@ import pytest
 
 from dist_engine.program import Block, OpDesc, Program, Scope, VarDesc, export_onnx
 from dist_engine.program.descriptions import Input
-from dist_engine_ops.registry import REGISTRY
+from dist_engine_ops.core.registry import REGISTRY
 from export.running import assert_same, run, session_of
 from operators.sampling import all_samples
 

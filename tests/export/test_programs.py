@@ -5,7 +5,7 @@ import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 import dist_engine as de
-from dist_engine.imperative.nesting import leaves_of
+from dist_engine.base.tree import leaves_of
 from export.running import assert_same, run, session_of
 
 nn, F = de.nn, de.nn.functional

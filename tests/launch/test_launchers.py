@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from dist_engine.comm.cores import THREAD_VARIABLES, fair_share
+from dist_engine.comm.job.cores import THREAD_VARIABLES, fair_share
 from jobs import ENGINE, MPIRUN, ROOT, Job, metrics_of, read_json, run, wait_for
 from runs import write_config
 

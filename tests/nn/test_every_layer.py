@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dist_engine as de
-from dist_engine.imperative.tracer import tracer_mode
+from dist_engine.imperative.core.tracer import tracer_mode
 
 nn, F, models = de.nn, de.nn.functional, de.models
 IMAGE, SERIES, IDS = (4, 6, 6), (3, 4), "ids"

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import dist_engine as de
-from dist_engine_ops import direct_convolution, winograd_convolution
-from dist_engine_ops.activations import softmax
-from dist_engine_ops.attention import attention
-from dist_engine_ops.batch_normalization import batch_norm
-from dist_engine_ops.convolution import conv2d, method
-from dist_engine_ops.windows import Window
+from dist_engine_ops.nn.activations import softmax
+from dist_engine_ops.nn.attention import attention
+from dist_engine_ops.nn.batch_normalization import batch_norm
+from dist_engine_ops.nn.convolution import direct, winograd
+from dist_engine_ops.nn.convolution.operators import conv2d, method
+from dist_engine_ops.nn.windows import Window
 
 WINDOW = Window((3, 3), (1, 1), ((1, 1), (1, 1)))
 
@@ -20,12 +20,11 @@ def normal(*shape):
 
 def test_winograds_error_is_like_the_direct_sums():
     x, weight = normal(2, 64, 14, 14) + 1, normal(32, 64, 3, 3)
-    assert method(WINDOW, 64, 32, x) is winograd_convolution
+    assert method(WINDOW, 64, 32, x) is winograd
     exact = conv2d.kernel(x.astype("float64"), weight.astype("float64"), window=WINDOW, groups=1)
-    winograd, direct = (
-        np.std(module.forward(x, weight, None, WINDOW) - exact) for module in (winograd_convolution, direct_convolution)
-    )
-    assert 0 < winograd < 2 * direct
+    errors = (np.std(module.forward(x, weight, None, WINDOW) - exact) for module in (winograd, direct))
+    winograd_error, direct_error = errors
+    assert 0 < winograd_error < 2 * direct_error
 
 
 @pytest.mark.parametrize("place", [(0, 0), (4, 7), (5, 12), (12, 12)])
@@ -33,7 +32,7 @@ def test_a_nan_spoils_only_the_outputs_whose_window_holds_it(place):
     x, weight = normal(2, 13, 13, 13), normal(12, 13, 3, 3)
     x[1, 12, *place] = np.nan
     expected = conv2d.kernel(x, weight, window=WINDOW, groups=1)
-    np.testing.assert_array_equal(np.isnan(winograd_convolution.forward(x, weight, None, WINDOW)), np.isnan(expected))
+    np.testing.assert_array_equal(np.isnan(winograd.forward(x, weight, None, WINDOW)), np.isnan(expected))
 
 
 def test_softmax_is_right_over_the_whole_range_of_the_exponential():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dist_engine as de
-from dist_engine_ops.registry import REGISTRY
+from dist_engine_ops.core.registry import REGISTRY
 from operators.sampling import all_samples, values
 
 SAMPLES = all_samples()

@@ -8,7 +8,7 @@ import pytest
 import threadpoolctl
 
 import dist_engine as de
-from dist_engine_ops import threads
+from dist_engine_ops.core import threads
 from operators.sampling import values
 from operators.test_registry import TOLERANCES, calls, converted, differentiable_outputs, tensors
 

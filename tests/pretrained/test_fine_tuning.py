@@ -6,7 +6,7 @@ import pytest
 
 import dist_engine as de
 import jobs
-from dist_engine.train.saved_run import SavedRun
+from dist_engine.inference.saved_run import SavedRun
 from pretrained import cases
 
 RESNET = """

@@ -5,9 +5,9 @@ import pytest
 
 import dist_engine as de
 import jobs
-from dist_engine.comm.errors import InputError
-from dist_engine.train.generating import continued
-from dist_engine.train.saved_run import SavedRun
+from dist_engine.base.errors import InputError
+from dist_engine.inference.generation import continued
+from dist_engine.inference.saved_run import SavedRun
 from pretrained import cases
 
 OWN = """

@@ -11,7 +11,8 @@ import sys
 import traceback
 from pathlib import Path
 
-from dist_engine_launch import processes, ray_private
+from dist_engine_launch import processes
+from dist_engine_launch.backends.ray import private as ray_private
 
 CPUS = 4
 CLONE_FS, CLONE_NEWNS = 0x200, 0x20000

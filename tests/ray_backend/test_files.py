@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from dist_engine.comm.errors import InputError
+from dist_engine.base.errors import InputError
 from dist_engine.train.config.loading import Settings, read_document
 from dist_engine.train.trainer import Attempt
-from dist_engine_launch import ray_files
-from dist_engine_launch.ray_environment import JOB_CONFIG, worker_variables
-from dist_engine_launch.ray_office import Office
+from dist_engine_launch.backends.ray import files as ray_files
+from dist_engine_launch.backends.ray.environment import JOB_CONFIG, worker_variables
+from dist_engine_launch.backends.ray.node_agent import Office
 from dist_engine_launch.requests import ScriptRequest, TrainRequest
 from ray_backend.projects import make_project
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from dist_engine_launch.ray_private import quiet_settings
+from dist_engine_launch.backends.ray.private import quiet_settings
 from jobs import ENGINE, Job, run, wait_for
 from ray_backend.cluster import can_mount
 

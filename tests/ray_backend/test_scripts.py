@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from dist_engine.comm.errors import InputError
-from dist_engine_launch.ray_backend import require_listener
+from dist_engine.base.errors import InputError
+from dist_engine_launch.backends.ray.backend import require_listener
 from jobs import ENGINE, Job, run, wait_for
 from ray_backend.cluster import CPUS, free_port
 

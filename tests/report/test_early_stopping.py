@@ -6,7 +6,7 @@ import pytest
 
 import dist_engine as de
 from dist_engine.train.config.schema import EarlyStoppingSection
-from dist_engine.train.early_stopping import EarlyStopping, Watch
+from dist_engine.train.stopping import EarlyStopping, Watch
 from jobs import metrics_of
 from runs import results_of, write_config
 

@@ -8,8 +8,8 @@ import pytest
 
 from dist_engine.train.config.comparison import FREE_KEYS
 from dist_engine.train.config.document import MAX_BYTES, MAX_DEPTH, MAX_VALUES, parse
-from dist_engine.train.config.json_schema import json_schema
 from dist_engine.train.config.loading import Settings, as_yaml, read_document, shipped_configs
+from dist_engine.train.json_schema import json_schema
 from dist_engine_launch.commands.schema import schema as command
 from jobs import ROOT
 

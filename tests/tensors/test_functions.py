@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import dist_engine as de
-from dist_engine.imperative.tracer import tracer_mode
+from dist_engine.imperative.core.tracer import tracer_mode
 
 INF, NAN = math.inf, math.nan
 

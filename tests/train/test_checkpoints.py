@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import dist_engine as de
-from dist_engine.comm.errors import InputError, RunError
-from dist_engine.train import checkpoint_files, run_directory
+from dist_engine.base.errors import InputError, RunError
+from dist_engine.train.store import checkpoint_files, run_directory
 from jobs import assert_close_weights, metrics_of, read_json
 from runs import results_of, write_config
 

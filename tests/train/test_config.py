@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dist_engine as de
-from dist_engine.comm.errors import InputError
+from dist_engine.base.errors import InputError
 from dist_engine.train.config.loading import Settings, read_document, shipped_configs
 from runs import write_arrays
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import dist_engine as de
-from dist_engine.comm.errors import InputError
+from dist_engine.base.errors import InputError
 from dist_engine.train.data import fashion_mnist
 
 

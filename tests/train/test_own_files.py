@@ -5,10 +5,10 @@ import shutil
 import pytest
 
 import dist_engine as de
-from dist_engine.comm.errors import InputError
-from dist_engine.comm.world import world
-from dist_engine.train import using
-from dist_engine.train.saved_run import SavedRun
+from dist_engine.base.errors import InputError
+from dist_engine.comm.job.world import world
+from dist_engine.inference import prediction as using
+from dist_engine.inference.saved_run import SavedRun
 from runs import write_config
 
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 import dist_engine as de
-from dist_engine_ops import timeline
+from dist_engine_ops.core import timeline
 from jobs import ENGINE, read_json, run
 from runs import results_of, write_config
 

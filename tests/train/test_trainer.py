@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dist_engine as de
-from dist_engine.comm.errors import InputError, RunError
+from dist_engine.base.errors import InputError, RunError
 from dist_engine.train.data.fashion_mnist import DEBIAN_FOLDER
 from jobs import assert_close_weights, metrics_of, read_json, weights_of
 from runs import results_of, write_arrays, write_config

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from dist_engine.imperative.functions import conversion
-from dist_engine_ops import elementwise
-from dist_engine_ops.registry import Operator
+from dist_engine_ops.core.registry import Operator
+from dist_engine_ops.tensor import elementwise
 
 if TYPE_CHECKING:
     from dist_engine.imperative.varbase import VarBase

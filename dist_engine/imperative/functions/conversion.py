@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from dist_engine.imperative import varbase
-from dist_engine.imperative.dtypes import DEFAULT_FLOAT, DType, DTypeLike, as_dtype, common_dtype
-from dist_engine.imperative.errors import user_line
-from dist_engine.imperative.place import Place, as_place
-from dist_engine_ops.arrays import Shape
+from dist_engine.imperative.core.dtypes import DEFAULT_FLOAT, DType, DTypeLike, as_dtype, common_dtype
+from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.place import Place, as_place
+from dist_engine_ops.core.arrays import Shape
 
 if TYPE_CHECKING:
     from dist_engine.imperative.varbase import VarBase

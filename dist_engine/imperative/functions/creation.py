@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine.imperative.dtypes import DEFAULT_FLOAT, DTypeLike, dtype_or
-from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.core.dtypes import DEFAULT_FLOAT, DTypeLike, dtype_or
+from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.conversion import as_tensor, integers, operand
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops import shapes, sources
+from dist_engine_ops.tensor import shapes, sources
 
 
 def full(shape: Any, fill_value: Any, dtype: DTypeLike = None) -> VarBase:

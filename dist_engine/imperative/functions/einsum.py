@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-from dist_engine.imperative.dtypes import common_dtype
-from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.core.dtypes import common_dtype
+from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions import conversion
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops import indexing, products
+from dist_engine_ops.tensor import indexing, products
 
 TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
 

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dist_engine.imperative import errors, inplace, varbase
-from dist_engine.imperative import tracer as tracing
+from dist_engine.imperative import varbase
+from dist_engine.imperative.core import errors, inplace
+from dist_engine.imperative.core import tracer as tracing
 from dist_engine.imperative.functions import conversion
-from dist_engine_ops import indexing
+from dist_engine_ops.tensor import indexing
 
 if TYPE_CHECKING:
     from dist_engine.imperative.varbase import VarBase

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from dist_engine.imperative.functions import arithmetic, conversion
-from dist_engine_ops import elementwise, unary
+from dist_engine_ops.tensor import elementwise, unary
 
 if TYPE_CHECKING:
     from dist_engine.imperative.varbase import VarBase

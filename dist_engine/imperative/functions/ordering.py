@@ -5,9 +5,9 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, NamedTuple
 
-from dist_engine.imperative.dtypes import DTypeLike
+from dist_engine.imperative.core.dtypes import DTypeLike
 from dist_engine.imperative.functions import conversion
-from dist_engine_ops import ordering
+from dist_engine_ops.tensor import ordering
 
 if TYPE_CHECKING:
     from dist_engine.imperative.varbase import VarBase

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions import conversion
-from dist_engine_ops import products
+from dist_engine_ops.tensor import products
 
 if TYPE_CHECKING:
     from dist_engine.imperative.varbase import VarBase

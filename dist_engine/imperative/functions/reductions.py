@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from dist_engine.imperative.dtypes import DTypeLike
-from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.core.dtypes import DTypeLike
+from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions import conversion
-from dist_engine_ops import reductions
+from dist_engine_ops.tensor import reductions
 
 if TYPE_CHECKING:
     from dist_engine.imperative.varbase import VarBase

@@ -4,11 +4,11 @@ import operator
 from typing import Any
 
 from dist_engine.imperative import randomness
-from dist_engine.imperative.dtypes import DEFAULT_FLOAT, DTypeLike, dtype_or
-from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.core.dtypes import DEFAULT_FLOAT, DTypeLike, dtype_or
+from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.conversion import as_float, as_tensor, integers
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops import sources
+from dist_engine_ops.tensor import sources
 
 
 def next_seed() -> int:

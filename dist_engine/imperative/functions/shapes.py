@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-from dist_engine.imperative.dtypes import common_dtype
-from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.core.dtypes import common_dtype
+from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions import conversion
-from dist_engine_ops import repetition, shapes, sources
+from dist_engine_ops.tensor import repetition, shapes, sources
 
 if TYPE_CHECKING:
     from dist_engine.imperative.varbase import VarBase

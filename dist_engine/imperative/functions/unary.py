@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from dist_engine.imperative.dtypes import DTypeLike
+from dist_engine.imperative.core.dtypes import DTypeLike
 from dist_engine.imperative.functions import conversion
-from dist_engine_ops import elementwise, unary
+from dist_engine_ops.tensor import elementwise, unary
 
 if TYPE_CHECKING:
     from dist_engine.imperative.varbase import VarBase

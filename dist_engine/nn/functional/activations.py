@@ -1,10 +1,10 @@
 """Activation functions."""
 
-from dist_engine.imperative.dtypes import DTypeLike
+from dist_engine.imperative.core.dtypes import DTypeLike
 from dist_engine.imperative.functions.conversion import as_float, as_tensor, axis_of
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops import activations
-from dist_engine_ops.registry import Operator
+from dist_engine_ops.core.registry import Operator
+from dist_engine_ops.nn import activations
 
 
 def relu(x: VarBase) -> VarBase:

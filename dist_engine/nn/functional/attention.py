@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.conversion import as_tensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.common import dropout
-from dist_engine_ops import activations, attention, elementwise
+from dist_engine_ops.nn import activations, attention
+from dist_engine_ops.tensor import elementwise
 
 
 def scaled_dot_product_attention(

@@ -2,16 +2,17 @@
 
 from typing import Any
 
-from dist_engine.comm.world import joined_rank
+from dist_engine.comm.job.world import joined_rank
 from dist_engine.imperative import randomness
-from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.conversion import Axes, as_tensor, axis_of, integers
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.formats import is_channels_last
-from dist_engine_ops import dropout as dropout_ops
-from dist_engine_ops import padding, products
-from dist_engine_ops.arrays import Pair
-from dist_engine_ops.batch_shapes import filled_after
+from dist_engine_ops.core.arrays import Pair
+from dist_engine_ops.nn import dropout as dropout_ops
+from dist_engine_ops.nn import padding
+from dist_engine_ops.tensor import products
+from dist_engine_ops.tensor.batch_shapes import filled_after
 
 NUMPY_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 

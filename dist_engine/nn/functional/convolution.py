@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.formats import from_format, to_format
 from dist_engine.nn.functional.windows import Size, padding_sides, pair, sizes, window_over
-from dist_engine_ops import convolution
-from dist_engine_ops.batch_shapes import split_axis
+from dist_engine_ops.nn.convolution import operators as convolution
+from dist_engine_ops.tensor.batch_shapes import split_axis
 
 
 def conv2d(

@@ -1,9 +1,9 @@
 """`data_format`. Operators take channels first, and the views that convert cost nothing."""
 
-from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.conversion import as_tensor
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops import shapes
+from dist_engine_ops.tensor import shapes
 
 CHANNELS_FIRST = ("NC", "NCL", "NCHW", "NCDHW")
 CHANNELS_LAST = ("NLC", "NHWC", "NDHWC")

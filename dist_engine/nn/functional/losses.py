@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.arithmetic import where
 from dist_engine.imperative.functions.conversion import as_float, as_tensor, axis_of, promoted
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.activations import log_softmax, softplus
-from dist_engine_ops import losses
+from dist_engine_ops.nn import losses
 
 
 def reduced(items: VarBase, reduction: str, weights: VarBase | None = None) -> VarBase:

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from dist_engine.imperative import inplace
-from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.core import inplace
+from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.conversion import as_tensor, integers
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.formats import from_format, to_format
 from dist_engine.nn.functional.windows import Size
-from dist_engine_ops import batch_normalization, layer_normalization
-from dist_engine_ops.arrays import Array
-from dist_engine_ops.batch_shapes import split_axis
+from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.nn import batch_normalization, layer_normalization
+from dist_engine_ops.tensor.batch_shapes import split_axis
 
 
 def batch_norm(

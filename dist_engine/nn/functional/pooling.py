@@ -7,7 +7,7 @@ from typing import Any
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.formats import from_format, to_format
 from dist_engine.nn.functional.windows import Size, pair, window_over
-from dist_engine_ops import average_pooling, pooling
+from dist_engine_ops.nn import average_pooling, pooling
 
 
 def max_pool2d(

@@ -6,8 +6,8 @@ from typing import TypeVar, cast
 from dist_engine.imperative.functions.conversion import as_tensor
 from dist_engine.imperative.lod_tensor import LoDTensor
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops import embedding as embedding_ops
-from dist_engine_ops import sequences
+from dist_engine_ops.nn import embedding as embedding_ops
+from dist_engine_ops.nn import sequences
 
 Ids = TypeVar("Ids", bound=VarBase | LoDTensor)
 

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 from dist_engine.imperative.functions.conversion import integers
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.formats import is_channels_last
-from dist_engine_ops.arrays import Pair, Shape
-from dist_engine_ops.windows import Padding, Window
+from dist_engine_ops.core.arrays import Pair, Shape
+from dist_engine_ops.nn.windows import Padding, Window
 
 Size: TypeAlias = int | Sequence[int]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any, TypeAlias
 
-from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.arithmetic import tanh, where
 from dist_engine.imperative.functions.conversion import as_tensor
 from dist_engine.imperative.functions.shapes import concat
@@ -12,8 +12,8 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional import dropout, linear, sigmoid
 from dist_engine.nn.initializer import Uniform
 from dist_engine.nn.layer import Layer
-from dist_engine_ops.batch_shapes import filled_after
-from dist_engine_ops.sequences import length_mask
+from dist_engine_ops.nn.sequences import length_mask
+from dist_engine_ops.tensor.batch_shapes import filled_after
 
 State: TypeAlias = Sequence[VarBase]  # The hidden values come first.
 SUFFIXES = ("", "_reverse")

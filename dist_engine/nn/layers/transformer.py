@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-from dist_engine.imperative.errors import user_line
+from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.conversion import as_tensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn import functional
@@ -12,8 +12,8 @@ from dist_engine.nn.layer import Layer
 from dist_engine.nn.layers.common import Dropout, Linear
 from dist_engine.nn.layers.containers import LayerList
 from dist_engine.nn.layers.normalization import LayerNorm
-from dist_engine_ops.attention import weighted_sum
-from dist_engine_ops.batch_shapes import split_axis
+from dist_engine_ops.nn.attention import weighted_sum
+from dist_engine_ops.tensor.batch_shapes import split_axis
 
 ACTIVATIONS = ("relu", "leaky_relu", "gelu", "silu", "sigmoid", "softplus", "tanh")
 

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from dist_engine.extras import optional
+from dist_engine.base.extras import optional
 from dist_engine.program.formulas import Formula, tuple_like
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 Size: TypeAlias = "int | Value"
 Translation: TypeAlias = Callable[..., Any]

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from dist_engine.program.onnx.graph import Graph, UntranslatableError, Value, translation
-from dist_engine_ops.arrays import Array, Pair
-from dist_engine_ops.average_pooling import Spans, adaptive_spans, window_spans
-from dist_engine_ops.windows import Window
+from dist_engine_ops.core.arrays import Array, Pair
+from dist_engine_ops.nn.average_pooling import Spans, adaptive_spans, window_spans
+from dist_engine_ops.nn.windows import Window
 
 
 def geometry(window: Window) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from dist_engine.program.onnx.graph import BOOL, INT, Graph, Size, UntranslatableError, Value, numeric, translation
 from dist_engine.program.onnx.shapes import FIRST, LAST
-from dist_engine_ops.indexing import Pattern
+from dist_engine_ops.tensor.indexing import Pattern
 
 WHOLE = (None, None, None)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from dist_engine.program.onnx.graph import INT, Graph, Size, Value, translation
 from dist_engine.program.onnx.reductions import mean_loss
 from dist_engine.program.onnx.shapes import at_or_below, owners_of_rows
-from dist_engine_ops.sequences import LENGTH_POWERS
+from dist_engine_ops.nn.sequences import LENGTH_POWERS
 
 
 @translation

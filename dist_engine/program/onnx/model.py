@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine.imperative.serialization import write_atomically
+from dist_engine.base.files import write_atomically
 from dist_engine.program.descriptions import GO, Block, Condition, OpDesc, VarDesc
 from dist_engine.program.formulas import BATCH
 from dist_engine.program.onnx.elementwise import COMPARISONS
 from dist_engine.program.onnx.graph import BOOL, INT, TRANSLATIONS, Graph, UntranslatableError, Value, numeric
 from dist_engine.program.program import Program
-from dist_engine_ops.registry import REGISTRY
+from dist_engine_ops.core.registry import REGISTRY
 
 OPSET, IR_VERSION = 19, 9
 LARGEST_WEIGHTS = 2**31 - 2**24  # A protocol buffer holds 2 GiB, and the nodes need room too.

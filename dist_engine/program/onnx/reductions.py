@@ -8,7 +8,7 @@ import numpy as np
 
 from dist_engine.program.onnx.elementwise import isfinite, promoted
 from dist_engine.program.onnx.graph import INT, TRANSLATIONS, Graph, Size, Translation, Value, numeric, translation
-from dist_engine_ops.arrays import Shape
+from dist_engine_ops.core.arrays import Shape
 
 
 def reduction(kind: str) -> Translation:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dist_engine.program.onnx.graph import INT, TRANSLATIONS, Graph, Size, Value, numeric, translation
-from dist_engine_ops.arrays import Pair, Shape
+from dist_engine_ops.core.arrays import Pair, Shape
 
 FIRST, LAST = -(2**63), 2**63 - 1
 

@@ -1,7 +1,6 @@
 """A config's raw values, each with the place where it was written."""
 
-import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -10,7 +9,8 @@ import ruamel.yaml
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 
-from dist_engine.comm.errors import InputError
+from dist_engine.base.errors import InputError
+from dist_engine.base.tree import tree_map
 
 Key: TypeAlias = tuple[str | int, ...]
 
@@ -32,13 +32,6 @@ Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.const
 
 def dotted(key: Key) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).removeprefix(".")
-
-
-def nearest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the closest of the known words, or else lists them."""
-    choices = list(known)
-    close = difflib.get_close_matches(word.lower(), choices, 1, 0.5)
-    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(choices) or '(nothing)'}."
 
 
 def lines_of(node: Any, name: str) -> dict[Key, int]:
@@ -147,6 +140,4 @@ class Document:
 
 def unshared(value: Any) -> Any:
     """A copy in which sections that YAML aliases made one object are separate, so that an override changes only one."""
-    if isinstance(value, Mapping):
-        return {key: unshared(item) for key, item in value.items()}
-    return [unshared(item) for item in value] if isinstance(value, list) else value
+    return tree_map(lambda leaf: leaf, value)

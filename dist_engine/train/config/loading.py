@@ -10,14 +10,15 @@ from typing import Any, TypeAlias
 import ruamel.yaml
 
 from dist_engine import models
-from dist_engine.comm.errors import InputError
-from dist_engine.train.config.document import Document, nearest
-from dist_engine.train.config.pretrained import checked_pretrained
+from dist_engine.base.errors import InputError
+from dist_engine.base.messages import nearest
+from dist_engine.train.config.document import Document
 from dist_engine.train.config.references import anchored
 from dist_engine.train.config.schema import Config, ModelSection, TypedSection
 from dist_engine.train.config.validation import typed_arguments, validated
-from dist_engine.train.data.sources import SOURCES
-from dist_engine.train.objectives import OBJECTIVES
+from dist_engine.train.data.kinds import SOURCES
+from dist_engine.train.task.families import checked_pretrained
+from dist_engine.train.task.objectives import OBJECTIVES
 
 Source: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from dist_engine.train.config.document import Document, Key, nearest
+from dist_engine.base.messages import nearest
+from dist_engine.train.config.document import Document, Key
 
 
 def anchored(value: str, built_in: Iterable[str], document: Document, key: Key) -> str:

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from dist_engine.comm.errors import InputError
-from dist_engine.train.config.document import Document, Key, nearest
+from dist_engine.base.errors import InputError
+from dist_engine.base.messages import nearest
+from dist_engine.train.config.document import Document, Key
 
 Schema = TypeVar("Schema", bound=BaseModel)
 

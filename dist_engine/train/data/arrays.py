@@ -4,11 +4,11 @@ from typing import Self
 
 from pydantic import model_validator
 
+from dist_engine.base.errors import InputError
 from dist_engine.comm.communicator import Communicator
-from dist_engine.comm.errors import InputError
-from dist_engine.io.array_files import read_arrays
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.values import FilePath, Fraction
+from dist_engine.train.data.array_files import read_arrays
 from dist_engine.train.data.augmentation import AugmentedSource
 from dist_engine.train.data.splits import Data, Source, Split, reading
 

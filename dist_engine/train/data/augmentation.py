@@ -4,7 +4,7 @@ import numpy as np
 
 from dist_engine.train.config.values import Natural
 from dist_engine.train.data.splits import Augmentation, Source
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 
 class AugmentedSource(Source):

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
+from dist_engine.base.errors import InputError
+from dist_engine.base.files import write_atomically
 from dist_engine.comm.communicator import Communicator
-from dist_engine.comm.errors import InputError
-from dist_engine.imperative.serialization import write_atomically
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.values import FilePath
 from dist_engine.train.data.augmentation import AugmentedSource
 from dist_engine.train.data.splits import Data, Split
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
 DAMAGE = (OSError, EOFError, ValueError, zlib.error)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from dist_engine.io.text_files import folded
+from dist_engine.train.data.text_files import folded
 
 WHOLE_NUMBER = re.compile(r"(-?\d{1,18})(?:[.,]0{0,2})?")
 WRITTEN_BY_PROGRAM = re.compile(r"-?\d{1,9}\.(?:0{4,}|\d+e\+0\d)")  # As by %f, or by numpy.savetxt.
@@ -32,7 +32,3 @@ def class_numbers(texts: Iterable[str], classes: list[str]) -> list[int]:
     """-1 for a label that is none of the classes."""
     numbers = {label_key(name): number for number, name in enumerate(classes)}
     return [numbers.get(label_key(text), -1) for text in texts]
-
-
-def listed(names: list[str], most: int = 8) -> str:
-    return ", ".join(map(repr, names[:most])) + f" and {len(names) - most:,} more" * (len(names) > most)

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine.comm.errors import InputError
-from dist_engine.io.array_files import checked
+from dist_engine.base.errors import InputError
 from dist_engine.io.datasets import Dataset, IterableDataset
 from dist_engine.io.loader import keyed_sample
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.validation import check_names
+from dist_engine.train.data.array_files import checked
 from dist_engine.train.data.arrays import require_alike
 from dist_engine.train.data.splits import Data, Draw, Split, reading
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 EXPECTED = "{'train': (x, y)} with arrays x and y or a de.io.Dataset in their place, and perhaps 'valid' likewise"
 

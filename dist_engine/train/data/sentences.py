@@ -12,18 +12,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dist_engine.base.errors import InputError
+from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
-from dist_engine.comm.errors import InputError
 from dist_engine.imperative.lod_tensor import LoDTensor
-from dist_engine.io.text_files import folded, read_lines
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.values import Count, FilePath, TextEncoding
 from dist_engine.train.data.arrays import HeldOut
 from dist_engine.train.data.encoding import Encoding
-from dist_engine.train.data.labels import class_names, class_numbers, listed
+from dist_engine.train.data.labels import class_names, class_numbers
 from dist_engine.train.data.splits import Data, Split, reading
-from dist_engine.train.data.text import python_reference
-from dist_engine.train.description import Description
+from dist_engine.train.data.text.source import python_reference
+from dist_engine.train.data.text_files import folded, read_lines
+from dist_engine.train.store.description import Description
 
 CHAPTERS = ("compound", "debugger", "formatstrings", "specialnames", "string-methods")
 HEADER_WORDS = ("label", "class", "category", "target", "sentiment"), ("text", "sentence", "message", "review")

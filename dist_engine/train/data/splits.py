@@ -9,15 +9,15 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
+from dist_engine.base.errors import InputError
 from dist_engine.comm.communicator import Communicator
-from dist_engine.comm.errors import InputError
-from dist_engine.io.array_files import read_arrays
 from dist_engine.io.samplers import epoch_order
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.values import Section
+from dist_engine.train.data.array_files import read_arrays
 from dist_engine.train.data.encoding import Encoding
-from dist_engine.train.description import Description
-from dist_engine_ops.arrays import Array
+from dist_engine.train.store.description import Description
+from dist_engine_ops.core.arrays import Array
 
 FINGERPRINT_BYTES = 64 * 2**20  # Of larger inputs, evenly spaced samples of about this size are read.
 RANDOM_NUMBERS = 4  # For each sample.

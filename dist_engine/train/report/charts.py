@@ -6,7 +6,7 @@ from html import escape
 
 import numpy as np
 
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 360, 210, 54, 16, 8, 36
 MAX_POINTS, MAX_LABEL = 300, 18

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from dist_engine.comm.monitor import Monitor
-from dist_engine_ops import timeline
+from dist_engine_ops.core import timeline
 
 Item = TypeVar("Item")
 

@@ -11,10 +11,10 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
 from dist_engine.train.config.schema import Config
 from dist_engine.train.data.splits import Split
-from dist_engine.train.metrics import OwnMetrics
-from dist_engine.train.objectives import IGNORED, BinaryCrossEntropy, CrossEntropy, Objective, OwnLoss
-from dist_engine.train.task import Task
-from dist_engine_ops.arrays import Array
+from dist_engine.train.task.metrics import OwnMetrics
+from dist_engine.train.task.objectives import IGNORED, BinaryCrossEntropy, CrossEntropy, Objective, OwnLoss
+from dist_engine.train.task.task import Task
+from dist_engine_ops.core.arrays import Array
 
 MAX_CLASSES, MAX_POINTS, MAX_TARGETS = 20, 600, 4
 CENSUS = 2**18  # About this many targets are read to find the commonest classes.

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-from dist_engine.comm.monitor import log
-from dist_engine.imperative.hooks import HookHandle
+from dist_engine.base.messages import aligned, log
+from dist_engine.base.tree import leaves_of
+from dist_engine.imperative.core.hooks import HookHandle
 from dist_engine.imperative.lod_tensor import LoDTensor
-from dist_engine.imperative.nesting import leaves_of
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
 
@@ -35,12 +35,7 @@ def shapes_of(output: Any) -> str:
 
 
 def as_text(rows: list[Row]) -> list[str]:
-    table = [HEADINGS, *(row.cells() for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return [
-        "".join(f"  {cell:{side}{width}}" for cell, side, width in zip(cells, "<<<><", widths, strict=True)).rstrip()
-        for cells in table
-    ]
+    return [f"  {line}" for line in aligned([HEADINGS, *(row.cells() for row in rows)], "<<<><")]
 
 
 def outline(rows: list[Row]) -> list[Row]:

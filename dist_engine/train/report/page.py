@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dist_engine.train.config.loading import as_yaml
-from dist_engine.train.data.tokenizer import Tokenizer
+from dist_engine.train.data.text.tokenizer import Tokenizer
 from dist_engine.train.report import charts
 from dist_engine.train.report.findings import Findings
 from dist_engine.train.report.layers import HEADINGS, Row
-from dist_engine.train.task import Task
-from dist_engine_ops.arrays import Array
+from dist_engine.train.task.task import Task
+from dist_engine_ops.core.arrays import Array
 
 MAX_RECORDS = 10_000  # Of a longer log, evenly spaced lines are read.
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from dist_engine.base.files import write_atomically
+from dist_engine.base.messages import warn
 from dist_engine.comm.communicator import Communicator
-from dist_engine.imperative.serialization import write_atomically
-from dist_engine.train.checkpoint_files import warn
-from dist_engine.train.evaluation import Scores, evaluate
-from dist_engine.train.progress import Progress
 from dist_engine.train.report.clock import Clock
 from dist_engine.train.report.findings import Findings, ObservedTask, Observer
 from dist_engine.train.report.layers import LayerSummary
 from dist_engine.train.report.page import Contents, page
+from dist_engine.train.report.progress import Progress
 from dist_engine.train.report.tensorboard import EventFile
-from dist_engine.train.run_directory import RunDirectory
-from dist_engine.train.task import Task
+from dist_engine.train.store.run_directory import RunDirectory
+from dist_engine.train.task.evaluation import Scores, evaluate
+from dist_engine.train.task.task import Task
 
 
 class Reporter:

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from dist_engine.comm.errors import InputError
-from dist_engine.extras import optional
-from dist_engine.train.checkpoint_files import warn
+from dist_engine.base.errors import InputError
+from dist_engine.base.extras import optional
+from dist_engine.base.messages import warn
 from dist_engine.train.config.loading import Settings
 
 FLUSH_SECONDS = 5.0  # Each flush waits for the disk.

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from dist_engine.comm.errors import FAILED
+from dist_engine.base.errors import FAILED
 
 
 def doctor(

@@ -12,7 +12,7 @@ def export(
     best: Annotated[bool, typer.Option("--best", help="Use the weights that validated best.")] = False,
 ) -> None:
     """Write a trained model as a file that runs without its source, at any batch size."""
-    from dist_engine.train.exporting import export_run
-    from dist_engine.train.saved_run import SavedRun
+    from dist_engine.inference.export import export_run
+    from dist_engine.inference.saved_run import SavedRun
 
     print(export_run(SavedRun(run, best), output))

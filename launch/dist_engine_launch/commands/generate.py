@@ -16,7 +16,7 @@ def generate(
     best: Annotated[bool, typer.Option("--best", help="Use the weights that validated best.")] = False,
 ) -> None:
     """Print the prompt and a sampled continuation."""
-    from dist_engine.train.generating import continued
-    from dist_engine.train.saved_run import SavedRun
+    from dist_engine.inference.generation import continued
+    from dist_engine.inference.saved_run import SavedRun
 
     print(continued(SavedRun(run, best), prompt, length, temperature, top_k, seed))

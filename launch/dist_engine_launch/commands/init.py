@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from dist_engine.comm.errors import InputError
-from dist_engine.train.config.document import nearest
+from dist_engine.base.errors import InputError
+from dist_engine.base.messages import nearest
 from dist_engine.train.config.loading import shipped_configs
 
 

@@ -6,10 +6,11 @@ from typing import Annotated
 
 import typer
 
-from dist_engine.comm.world import world
-from dist_engine.distributed.environment import counted, prepared_world
-from dist_engine.train import using
-from dist_engine.train.saved_run import SavedRun
+from dist_engine.base.messages import counted
+from dist_engine.comm.job.world import world
+from dist_engine.distributed.environment import prepared_world
+from dist_engine.inference import prediction as using
+from dist_engine.inference.saved_run import SavedRun
 from dist_engine_launch.options import ReadingOverrides
 from dist_engine_launch.worker import as_rank
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dist_engine_launch.diagnosis.traced_run import Tensors, Trace
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 # Of a step's size. Far above the rounding of a sum, as that can also tip a ReLU or a maximum the other way.
 TOLERANCES = {"float32": 2e-3, "float64": 1e-8, "bfloat16": 3e-2}

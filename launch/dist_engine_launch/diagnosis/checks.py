@@ -17,14 +17,15 @@ from typing import NamedTuple
 import numba
 import threadpoolctl
 
-from dist_engine.comm import cores
-from dist_engine.comm.errors import InputError
-from dist_engine.comm.janitor import is_janitor
-from dist_engine.comm.launchers import outside_launcher
-from dist_engine.distributed.environment import counted
+from dist_engine.base.errors import InputError
+from dist_engine.base.libc import die_with_parent
+from dist_engine.base.messages import counted
+from dist_engine.comm.job import cores
+from dist_engine.comm.job.launchers import outside_launcher
+from dist_engine.comm.job.shm_cleaner import is_janitor
 from dist_engine_launch import processes
+from dist_engine_launch.backends.mpi import mpirun, worker_environment
 from dist_engine_launch.diagnosis import probe
-from dist_engine_launch.mpi_backend import mpirun, worker_environment
 from dist_engine_ops.loops import updates
 
 SHARED_MEMORY = Path("/dev/shm")
@@ -177,7 +178,7 @@ def try_launcher(launcher: list[str], timeout: float) -> Trial:
                 stderr=output,
                 env=worker_environment(),
                 timeout=timeout,
-                preexec_fn=processes.die_with_parent,
+                preexec_fn=die_with_parent,
             )
         except subprocess.TimeoutExpired:
             status = None

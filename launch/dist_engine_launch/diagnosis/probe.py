@@ -4,9 +4,9 @@ import sys
 
 import numpy as np
 
-from dist_engine.comm.errors import InputError, RunError
-from dist_engine.comm.world import world
-from dist_engine_launch.processes import die_with_parent
+from dist_engine.base.errors import InputError, RunError
+from dist_engine.base.libc import die_with_parent
+from dist_engine.comm.job.world import world
 from dist_engine_launch.worker import as_rank
 
 RANKS, ELEMENTS = 2, 2**18

@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine.comm.errors import STOPPED
-from dist_engine.comm.world import world
+from dist_engine.base.errors import STOPPED
+from dist_engine.comm.job.world import world
 from dist_engine.imperative import randomness
 from dist_engine.imperative.serialization import load, save
 from dist_engine.nn.layer import Layer
 from dist_engine.nn.layers.batch_normalization import BatchNormBase
 from dist_engine.nn.sync_batch_norm import SyncBatchNorm
-from dist_engine.train.checkpoint_files import CheckpointFiles
-from dist_engine.train.checkpoints import decode
+from dist_engine.train.store.checkpoint_files import CheckpointFiles
+from dist_engine.train.store.checkpoints import decode
 from dist_engine.train.trainer import Trainer
 from dist_engine_launch.requests import TrainRequest
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 
 Tensors = dict[str, Array]
 

@@ -7,7 +7,7 @@ Importing Numba takes longer than the rest of the engine, so `loops.NAME` import
 import importlib
 from typing import Any
 
-from dist_engine_ops import timeline
+from dist_engine_ops.core import timeline
 
 announce_compiling = True  # Off once it has been said, and on ranks other than the first.
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.loops.compiler import fusing_loop, inlined, loop
 from dist_engine_ops.loops.error_function import erf
 from dist_engine_ops.loops.exponential import exp

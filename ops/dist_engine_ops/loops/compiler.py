@@ -8,7 +8,8 @@ import numba
 import numba.core.event
 import numba.extending
 
-from dist_engine_ops import loops, timeline
+from dist_engine_ops import loops
+from dist_engine_ops.core import timeline
 from dist_engine_ops.loops.cache import cache_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])

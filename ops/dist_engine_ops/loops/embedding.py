@@ -1,6 +1,6 @@
 """The dense gradient of a table lookup."""
 
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.loops.compiler import loop
 
 

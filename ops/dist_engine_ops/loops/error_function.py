@@ -8,7 +8,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.loops.compiler import loop
 from dist_engine_ops.loops.exponential import exp
 

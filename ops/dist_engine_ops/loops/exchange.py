@@ -5,7 +5,7 @@ moves one part's worth of every range, beginning `start` elements into it. Sums 
 their terms, so that a line changes cores twice a round and not four times.
 """
 
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.loops.compiler import inlined, loop
 
 

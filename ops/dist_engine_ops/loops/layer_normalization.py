@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.loops.compiler import loop, summing_loop
 
 # Only the sums may be reordered. Elsewhere that would let the compiler subtract the mean last, after rounding.

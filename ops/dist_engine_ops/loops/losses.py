@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.loops.compiler import loop
 from dist_engine_ops.loops.pointers import row_of
 from dist_engine_ops.loops.softmax import softmax_row

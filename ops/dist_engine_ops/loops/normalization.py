@@ -6,7 +6,7 @@ per-channel vector, repeated to the length of a run.
 
 import numpy as np
 
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.loops.compiler import fusing_loop
 from dist_engine_ops.loops.pointers import after, pointer, release, row_of
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from numba import types
 
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.loops.compiler import inlined, intrinsic
 from dist_engine_ops.loops.instructions import INDEX
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.loops.compiler import inlined, loop, subroutine
 from dist_engine_ops.loops.exponential import exp
 from dist_engine_ops.loops.pointers import Pointer, row_of

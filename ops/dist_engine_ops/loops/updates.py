@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dist_engine_ops.arrays import Array
+from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.loops.compiler import loop
 
 

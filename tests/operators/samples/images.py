@@ -1,8 +1,8 @@
 import numpy as np
 
-from dist_engine_ops.average_pooling import window_spans
-from dist_engine_ops.pooling import max_pool2d
-from dist_engine_ops.windows import Window
+from dist_engine_ops.nn.average_pooling import window_spans
+from dist_engine_ops.nn.pooling import max_pool2d
+from dist_engine_ops.nn.windows import Window
 from operators.sampling import Call, values
 
 # Input shape, output channels, window and groups.

@@ -1,6 +1,6 @@
 import numpy as np
 
-from dist_engine_ops.sequences import POOL_TYPES
+from dist_engine_ops.nn.sequences import POOL_TYPES
 from operators.sampling import Call, values
 
 IDS = np.array([[1, 1, 3], [0, 1, 2]])

@@ -1,0 +1,28 @@
+"""Calls into the C library."""
+
+import ctypes
+import functools
+import platform
+import signal
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36  # From linux/prctl.h.
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """By default glibc returns large blocks to the kernel, and each step then pays page faults to get them back."""
+    if platform.libc_ver()[0] == "glibc":
+        libc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)  # The most that it accepts.
+        libc.mallopt(M_TRIM_THRESHOLD, 2**30)
+
+
+def die_with_parent() -> None:
+    libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def become_subreaper() -> None:
+    """Descendants whose parent dies become this process's children."""
+    libc.prctl(PR_SET_CHILD_SUBREAPER, 1)

@@ -1,0 +1,107 @@
+"""Joining an MPI job, and making sure that it ends when any rank does."""
+
+import atexit
+import contextlib
+import faulthandler
+import importlib
+import os
+import socket
+import sys
+import time
+from typing import Any, NoReturn
+
+from dist_engine.base.errors import InputError, WorkerLostError
+from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.job.failure import report_failure
+from dist_engine.comm.job.launchers import LIBRARY, OPEN_MPI, OPEN_MPI_LIBRARY, Launcher
+from dist_engine.comm.job.shm_cleaner import janitor
+from dist_engine.comm.monitor import DEFAULT_TIMEOUT, Monitor
+from dist_engine.comm.transports.base import Transport
+from dist_engine.comm.transports.segments import share_segment
+from dist_engine.comm.transports.shared_memory import SharedMemoryTransport
+
+
+def wait_for_every_rank_to_start_mpi() -> None:
+    """The import blocks while holding the interpreter's lock, so only faulthandler's thread can give it a deadline.
+
+    On expiry that prints the stack, in which this function's name is the explanation, and exits.
+    """
+    faulthandler.dump_traceback_later(DEFAULT_TIMEOUT, exit=True, file=2)
+    try:
+        importlib.import_module("mpi4py.MPI")
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+def load_library(launcher: Launcher | None) -> None:
+    if launcher is OPEN_MPI:
+        # The mpich package's library, which mpi4py would pick, aborts under this launcher.
+        os.environ.setdefault(LIBRARY, OPEN_MPI_LIBRARY)
+    try:
+        wait_for_every_rank_to_start_mpi()
+    except (ImportError, RuntimeError) as error:
+        chosen = f" with {LIBRARY}={os.environ[LIBRARY]}" if LIBRARY in os.environ else ""
+        raise InputError(f"cannot load MPI{chosen}: {error}\nSet {LIBRARY} to the path of the library.") from None
+    from mpi4py import MPI
+
+    from dist_engine.comm.transports.mpi import library_name
+
+    if launcher is not None and (size := MPI.COMM_WORLD.Get_size()) != launcher.size:
+        raise InputError(
+            f"{launcher.name} started {launcher.size} processes, but the MPI library, {library_name()}, sees "
+            f"{size}: they do not belong together, and each process would train alone. To mend it, {launcher.mend}."
+        )
+    if MPI.Query_thread() < MPI.THREAD_MULTIPLE:
+        raise InputError(f"{library_name()} was started without MPI_THREAD_MULTIPLE, which deadlines need")
+
+
+def within_host(over_mpi: Communicator) -> Transport:
+    """Shared memory of the engine's own, which sums large arrays faster than MPI's. MPI stays if it cannot be had."""
+    segment, problems = share_segment(
+        range(over_mpi.size), over_mpi.rank, lambda _, own: over_mpi.all_gather_object(own)
+    )
+    if segment is None or any(problems):
+        return over_mpi.transport
+    return SharedMemoryTransport(segment, over_mpi.rank, lambda name, _: within_host(over_mpi.new_channel(name)))
+
+
+class MpiJob:
+    """`given` is the caller's own mpi4py communicator, or None for all ranks."""
+
+    def __init__(self, launcher: Launcher | None, given: Any) -> None:
+        with janitor() if given is None else contextlib.nullcontext():
+            load_library(launcher if given is None else None)
+            self._join(given)
+
+    def _join(self, given: Any) -> None:
+        from mpi4py import MPI
+
+        from dist_engine.comm.transports.mpi import MpiBoard, MpiTransport, library_name
+
+        self.status, self._everyone = 0, MPI.COMM_WORLD
+        ranks = MPI.COMM_WORLD if given is None else given
+        neighbours = ranks.Split_type(MPI.COMM_TYPE_SHARED).Get_size()
+        self._board = MpiBoard(ranks.Dup())
+        self._monitor = Monitor(ranks.Get_rank(), ranks.Get_size(), self._board)
+        self.communicator = Communicator(MpiTransport(ranks.Dup()), self._monitor, library_name())
+        sys.excepthook = lambda _, error, __: self.abort(error)
+        atexit.register(self.leave)
+        # A program may call MPI.Finalize itself. That deletes the attributes of COMM_SELF first.
+        MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: self.leave()), True)
+        self._monitor.hosts = self.communicator.all_gather_object(socket.gethostname())
+        if 1 < neighbours == ranks.Get_size():
+            self.communicator = Communicator(within_host(self.communicator), self._monitor, library_name())
+
+    def abort(self, error: BaseException) -> NoReturn:
+        """Left to itself, a rank that has raised would wait in MPI_Finalize for ranks that are waiting for it."""
+        status = report_failure(self._monitor, error)
+        time.sleep(0.2)  # The launcher drops output that it has not forwarded by the time of the abort.
+        self._everyone.Abort(status)
+
+    def leave(self) -> None:
+        atexit.unregister(self.leave)
+        try:
+            self._monitor.leave(self.status)
+        except WorkerLostError as error:
+            self.abort(error)
+        self._board.close()

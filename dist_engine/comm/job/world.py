@@ -1,0 +1,44 @@
+"""The group that this process belongs to."""
+
+from typing import Any
+
+from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.job.before_joining import abort_on_exception
+from dist_engine.comm.job.launchers import outside_launcher
+from dist_engine.comm.job.mpi import MpiJob
+from dist_engine_ops import loops
+
+_world: Communicator | None = None
+_mpi_job: MpiJob | None = None
+abort_on_exception()
+
+
+def world() -> Communicator:
+    """Joins on first use: the MPI job if a launcher started several processes, else a group of one."""
+    if _world is not None:
+        return _world
+    return adopt(Communicator.alone()) if outside_launcher() is None else join_mpi(None)
+
+
+def join_mpi(communicator: Any) -> Communicator:
+    global _mpi_job
+    _mpi_job = MpiJob(outside_launcher(), communicator)
+    return adopt(_mpi_job.communicator)
+
+
+def adopt(communicator: Communicator) -> Communicator:
+    global _world
+    _world = communicator
+    loops.announce_compiling &= communicator.rank == 0
+    return communicator
+
+
+def joined_rank() -> int:
+    """This process's rank, without joining anything."""
+    return 0 if _world is None else _world.rank
+
+
+def set_exit_status(status: int) -> None:
+    """Should others be waiting for this rank when it exits, the job ends with this status."""
+    if _mpi_job is not None:
+        _mpi_job.status = status

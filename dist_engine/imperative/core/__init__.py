@@ -1,0 +1,1 @@
+"""Variables, the tracer that links them into a graph, and the backward pass over it."""

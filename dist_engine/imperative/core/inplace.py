@@ -1,0 +1,98 @@
+"""Writes into a variable's memory, and what they mean for its aliases and for the graph."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dist_engine.imperative import varbase
+from dist_engine.imperative.core import tracer as tracing
+from dist_engine.imperative.core.errors import user_line
+from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.tensor import indexing, shapes
+
+EVERY_POSITION = ("array",)
+
+
+def is_recorded(*values: Any) -> bool:
+    """Whether an op on `values` would join the graph."""
+    return tracing.tracer.grad_enabled and any(tracing.edges_of(values))
+
+
+def overwrite(target: "varbase.VarBase", name: str, compute: Callable[..., "varbase.VarBase"], *others: Any) -> None:
+    """Put `compute(target, *others)` into the target's memory, and into its place in the graph."""
+    require_writable(target, name)
+    root = target if target.base is None else target.base
+    recorded = is_recorded(target, *others)
+    if recorded and any(variable.is_leaf and not variable.stop_gradient for variable in (target, root)):
+        raise RuntimeError(
+            f"{name} at {user_line()} would overwrite a leaf that needs a gradient. Do it under no_grad(), or to a "
+            "clone()."
+        )
+
+    def operand(value: Any) -> Any:
+        # A gradient rule may keep its operands, so it gets copies of whatever is about to change.
+        aliased = recorded and isinstance(value, varbase.VarBase) and value.version is target.version
+        return value.clone() if aliased else value
+
+    result = compute(*map(operand, (target, *others)))
+    if result.shape != target.shape or not np.can_cast(result.dtype, target.dtype, "same_kind"):
+        raise ValueError(
+            f"{name} at {user_line()}: a result of {result.dtype}{result.shape} does not fit into "
+            f"{target.dtype}{target.shape}"
+        )
+    result = result.astype(target.dtype)
+    if recorded and root is target:
+        take_place_in_graph(target, result)
+    elif recorded:
+        flat, positions = shapes.reshape(root, shape=(-1,)), positions_in_base(target, root)
+        take_place_in_graph(
+            root, indexing.set_item(flat, result, positions, pattern=EVERY_POSITION).reshape(root.shape)
+        )
+    write(target, name, ..., result.array)
+
+
+def write(target: "varbase.VarBase", name: str, index: Any, value: Any) -> None:
+    """Change memory with no record in the graph, except that values saved from it become stale."""
+    require_writable(target, name)
+    for listener in tracing.tracer.write_listeners:
+        listener(target, index, value)
+    target.array[index] = value
+    target.version.bump(f"{name} at {user_line()}")
+
+
+def require_writable(target: "varbase.VarBase", name: str) -> None:
+    if not target.array.flags.writeable:
+        raise ValueError(f"{name} at {user_line()}: the tensor is read-only, as an expanded one is. Change a clone().")
+
+
+def take_place_in_graph(variable: "varbase.VarBase", result: "varbase.VarBase") -> None:
+    if variable.node is not None:
+        variable.node.retained.pop(variable.position, None)
+    if result.node is None:
+        variable.node, variable.position, variable.stop_gradient = None, 0, True
+        return
+    variable.attach(result.node, result.position)
+    if variable.accumulator is not None:
+        result.node.retained[result.position] = weakref.ref(variable.accumulator)
+
+
+def follow_base(view: "varbase.VarBase", base: "varbase.VarBase") -> None:
+    """Derive a view again from its base, whose history a recorded write has changed."""
+    view.base_node = base.node
+    with tracing.tracer_mode("grad_enabled", True), tracing.tracer_mode("recorder", None):
+        flat = shapes.reshape(base, shape=(-1,))
+        take_place_in_graph(view, indexing.get_item(flat, positions_in_base(view, base), pattern=EVERY_POSITION))
+
+
+def positions_in_base(view: "varbase.VarBase", base: "varbase.VarBase") -> Array:
+    """For each element of the view, its C-order position in the base. Addresses settle it for any chain of views."""
+    base_addresses = addresses(base.array).reshape(-1)
+    order = np.argsort(base_addresses)
+    return np.asarray(order[np.searchsorted(base_addresses, addresses(view.array), sorter=order)])
+
+
+def addresses(array: Array) -> Array:
+    steps = (grid * stride for grid, stride in zip(np.indices(array.shape, sparse=True), array.strides, strict=True))
+    return np.asarray(sum(steps, array.ctypes.data))

@@ -1,0 +1,114 @@
+"""The record of one operator call."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dist_engine.imperative import varbase
+from dist_engine.imperative.core.errors import MISUSE, reworded, user_line
+from dist_engine.imperative.core.graph import Accumulator, BufferFor, GradOpNode, OpBase, Version
+from dist_engine_ops.core.arrays import Shape
+from dist_engine_ops.core.registry import Operator, suits_fast_path
+from dist_engine_ops.core.rules import GRAD
+
+
+def require_unchanged(name: str, version: Version, count: int) -> None:
+    if version.count != count:
+        raise RuntimeError(
+            f"backward at {user_line()}: {name} saved a value that was then overwritten by "
+            f"{version.last_write or 'a later gradient'} (version {count}, now {version.count}). "
+            "Change a clone() instead, or call backward first."
+        )
+
+
+class KernelOp(OpBase):
+    """Keeps only the values that the gradient rules declare, with the version that each had."""
+
+    def __init__(
+        self,
+        op: Operator,
+        inputs: Sequence[Any],
+        arrays: list[Any],
+        shapes: list[Shape | None],
+        outputs: Sequence["varbase.VarBase"],
+        attributes: Mapping[str, Any],
+        needs: tuple[bool, ...],
+    ) -> None:
+        self.op, self.name, self.shapes = op, op.name, shapes
+        self.saved = saved = {**op.signature.attributes, **attributes}
+        self.versions: dict[int | str, tuple[Version, int]] = {}  # Of inputs by position, and of outputs by name.
+        self.plan = plan = op.plan(needs)
+        for name, place in plan.inputs:
+            saved[name] = arrays[place]
+        for name, place in plan.shapes:
+            saved[name] = shapes[place]
+        for position in plan.kept_inputs:
+            if (value := inputs[position]) is not arrays[position]:
+                self.versions[position] = value.version, value.version.count
+        for name, position in plan.outputs:
+            output = outputs[position]
+            saved[name], self.versions[name] = output.array, (output.version, output.version.count)
+
+    def backward(
+        self,
+        node: GradOpNode,
+        grads: Sequence[Any],
+        buffer_for: BufferFor,
+        needs: tuple[bool, ...],
+        traced: bool,
+    ) -> Sequence[Any]:
+        for version, count in self.versions.values():
+            if version.count != count:
+                require_unchanged(self.describe(), version, count)
+        plan = self.plan if needs is node.needs else self.op.plan(needs)
+        if plan.without_rule:
+            raise RuntimeError(
+                f"backward at {user_line()}: {self.describe()} has no gradient for its input {plan.without_rule[0]}. "
+                "Give it that input detached."
+            )
+        saved = self._traced_values(node) if traced else self.saved.copy()
+        saved[GRAD] = grads if self.op.many_outputs else grads[0]
+        results: list[Any] = [None] * len(needs)
+        try:
+            for rule, positions in plan.fast if suits_fast_path(grads[0]) else plan.traced:
+                if rule.takes_buffer:
+                    result = rule.function(*rule.arguments(saved), buffer_for(node.edges[positions[0]]))
+                else:
+                    result = rule.function(*rule.arguments(saved))
+                if rule.returns_one:
+                    results[positions[0]] = result
+                else:
+                    for position, each in zip(positions, result, strict=True):
+                        results[position] = each
+        except MISUSE as error:
+            raise reworded(error, f"backward at {user_line()}: the gradient of {self.describe()}") from error
+        return results
+
+    def describe(self) -> str:
+        shapes = ", ".join(str(list(shape)) for shape in self.shapes if shape is not None)
+        return f"{self.name}({shapes})" + (self.line and f" called at {self.line}")
+
+    def _traced_values(self, node: GradOpNode) -> dict[str, Any]:
+        """The saved values as variables, attached to the graph where the originals were."""
+        saved, plan, positions = self.saved.copy(), self.plan, range(len(node.edges))
+        for name, place in plan.inputs:
+            if isinstance(place, slice):
+                saved[name] = [
+                    self._traced_input(node, *each) for each in zip(positions[place], saved[name], strict=True)
+                ]
+            else:
+                saved[name] = self._traced_input(node, place, saved[name])
+        for name, position in plan.outputs:
+            saved[name] = varbase.VarBase(saved[name], self.versions[name][0])
+            if position < len(node.outputs):
+                saved[name].attach(node, position)
+        return saved
+
+    def _traced_input(self, node: GradOpNode, position: int, value: Any) -> Any:
+        if position not in self.versions:
+            return value
+        variable, edge = varbase.VarBase(value, self.versions[position][0]), node.edges[position]
+        if edge is not None and isinstance(edge.target, Accumulator):
+            variable.accumulator, variable.stop_gradient = edge.target, False
+        elif edge is not None and isinstance(edge.target, GradOpNode):
+            variable.attach(edge.target, edge.position)
+        return variable

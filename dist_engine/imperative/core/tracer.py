@@ -1,0 +1,111 @@
+"""The tracer runs operators on variables and links the backward graph."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from dist_engine.imperative import varbase
+from dist_engine.imperative.core import errors, kernel_op
+from dist_engine.imperative.core.graph import Edge, GradOpNode, OpBase
+from dist_engine_ops.core import timeline
+from dist_engine_ops.core.registry import Operator
+
+Recorder = Callable[[Operator, Sequence[Any], Sequence["varbase.VarBase"], Mapping[str, Any]], None]
+run_quietly = np.errstate(all="ignore")(Operator.run)
+
+
+class Tracer(threading.local):
+    """Its modes are per thread."""
+
+    grad_enabled = True
+    detect_anomaly = False
+    recorder: Recorder | None = None
+    # Each is told of a write before it happens: the tensor, the index and the value.
+    write_listeners: tuple[Callable[["varbase.VarBase", Any, Any], None], ...] = ()
+
+    def trace(
+        self, op: Operator, inputs: tuple[Any, ...], attributes: Mapping[str, Any]
+    ) -> tuple["varbase.VarBase", ...]:
+        """Small models spend most of their time here and in the engine, so both use plain loops and few calls."""
+        inputs += op.signature.input_defaults[len(inputs) :]
+        variable, arrays = varbase.VarBase, []
+        for value in inputs:
+            arrays.append(value.array if isinstance(value, variable) else value)
+        outputs = tuple(map(variable, map(np.asarray, self._run(op, arrays, attributes))))
+        if op.view:
+            self._mark_views(inputs[0], outputs)
+        if self.grad_enabled and op.differentiable and outputs[0].array.dtype.kind == "f":
+            shapes: list[Any] = []
+            edges, needs = [], []
+            for value in inputs:
+                edge = value.edge() if isinstance(value, variable) else None
+                edges.append(edge)
+                needs.append(edge is not None)
+                shapes.append(getattr(arrays[len(shapes)], "shape", None) if edge is None else edge.shape)
+            if True in needs:
+                record = kernel_op.KernelOp(op, inputs, arrays, shapes, outputs, attributes, flags := tuple(needs))
+                self._link(record, edges, flags, outputs if op.many_outputs else outputs[:1])
+        if self.recorder is not None:
+            self.recorder(op, inputs, outputs, attributes)
+        return outputs
+
+    def py_trace(self, op: OpBase, inputs: Sequence[Any], outputs: Sequence["varbase.VarBase"]) -> None:
+        """Link outputs that user code has computed to `op`, which holds that code's backward.
+
+        An input is a variable, or the edge that a variable had when the code used it.
+        """
+        edges = [value if isinstance(value, Edge) else value.edge() for value in inputs]
+        if self.grad_enabled and any(edges):
+            self._link(op, edges, tuple(edge is not None for edge in edges), outputs)
+
+    def _run(self, op: Operator, arrays: Sequence[Any], attributes: Mapping[str, Any]) -> tuple[Any, ...]:
+        try:
+            if timeline.current is None:
+                results = run_quietly(op, arrays, attributes)
+            else:
+                results = timeline.timed(timeline.FORWARD, op.name, run_quietly, op, arrays, attributes)
+        except errors.MISUSE as error:
+            raise errors.explained(error, op.name, arrays) from error
+        if self.detect_anomaly and errors.has_nan(results[:1]) and not errors.has_nan(arrays):
+            raise RuntimeError(f"{errors.describe_call(op.name, arrays)} at {errors.user_line()} made a NaN")
+        return results
+
+    def _link(
+        self, op: OpBase, edges: Sequence[Edge | None], needs: tuple[bool, ...], outputs: Sequence["varbase.VarBase"]
+    ) -> None:
+        if self.detect_anomaly:
+            op.line = errors.user_line()
+        node = GradOpNode(op, edges, needs)
+        for output in outputs:
+            if (dtype := output.array.dtype).kind == "f":
+                output.attach(node, len(node.outputs))
+            node.outputs.append((output.array.shape, dtype))
+
+    def _mark_views(self, source: Any, outputs: Sequence["varbase.VarBase"]) -> None:
+        for output in outputs:
+            if isinstance(source, varbase.VarBase) and np.may_share_memory(output.array, source.array):
+                output.version = source.version
+                if self.grad_enabled:
+                    output.base = source if source.base is None else source.base
+                    output.base_node = output.base.node
+
+
+tracer = Tracer()
+
+
+def edges_of(inputs: Sequence[Any]) -> list[Edge | None]:
+    return [value.edge() if isinstance(value, varbase.VarBase) else None for value in inputs]
+
+
+@contextmanager
+def tracer_mode(name: str, value: Any) -> Iterator[None]:
+    """Set one of the tracer's modes for a block or, as a decorator, for a function."""
+    previous = getattr(tracer, name)
+    setattr(tracer, name, value)
+    try:
+        yield
+    finally:
+        setattr(tracer, name, previous)

@@ -1,0 +1,1 @@
+"""Using a saved run: evaluate, predict, generate and export."""

@@ -1,0 +1,46 @@
+"""Text from a run that was trained on text."""
+
+import json
+import os
+from itertools import islice, takewhile
+
+import numpy as np
+
+from dist_engine.base.errors import InputError
+from dist_engine.inference.saved_run import SavedRun
+from dist_engine.models.generation import Predictor, Sampler, Uncached, continuation
+from dist_engine.models.gpt import GPT, CachedGPT
+from dist_engine.train.data.text.tokenizer import Tokenizer
+from dist_engine.train.task.task import blaming
+
+END_OF_TEXT = {"<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]"}
+
+
+def ending_tokens(tokenizer: Tokenizer) -> set[int]:
+    """A tokenizer.json does not say which token ends a text, so it is known by its name."""
+    added = json.loads(tokenizer.definition or "{}").get("added_tokens") or []
+    return {token["id"] for token in added if token["content"] in END_OF_TEXT}
+
+
+def predictor(run: SavedRun) -> Predictor:
+    model, trained = run.model, run.input.shape[0]
+    if type(model) is not GPT:
+        return Uncached(model, trained)
+    # Positions beyond the training samples' length hold nothing learnt, unless they came with the weights.
+    return CachedGPT(model, model.context if run.config.model.pretrained else trained)
+
+
+def continued(run: SavedRun, prompt: str, length: int, temperature: float, top_k: int | None, seed: int) -> str:
+    if run.config.data.type != "text":
+        raise InputError(f"{run.path} was trained on {run.config.data.type} data, and generate needs data.type: text")
+    tokenizer = Tokenizer(run.encoding.tokenizer)
+    if not (ids := tokenizer.encode(os.fsencode(prompt).decode(errors="replace")).tolist()):
+        raise InputError("--prompt holds no token. Give some text to continue.")
+    try:
+        sample = Sampler(temperature, top_k, seed, tokenizer.vocabulary)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    steps, ends = continuation(predictor(run), np.array([ids]), sample), ending_tokens(tokenizer)
+    with blaming(run.document, ("model",), "it cannot continue this text: "):
+        added = list(takewhile(lambda token: token not in ends, (int(tokens[0]) for tokens in islice(steps, length))))
+    return tokenizer.decode(ids + added)

@@ -1,0 +1,63 @@
+"""Inputs and targets from NumPy's files. Nothing is unpickled."""
+
+import re
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from dist_engine.base.errors import InputError
+from dist_engine_ops.core.arrays import Array
+
+LETTER_X = re.compile(r"(?<![A-Za-z])[xX](?![A-Za-z])")
+
+
+def read_arrays(path: Path, labelled: bool = True) -> tuple[Array, Array]:
+    """From an .npz file, an .npy file of x, or a folder with x.npy and y.npy. Unless `labelled`, y is zeros.
+
+    An .npy file is mapped and not read, so the workers on a host share its pages, and it may be larger than memory.
+    """
+    path = path / "x.npy" if path.is_dir() else path
+    try:
+        if path.suffix.lower() == ".npy":
+            arrays = [mapped(path), *([mapped(targets_beside(path))] if labelled else [])]
+        else:
+            arrays = unpacked(path, "xy" if labelled else "x")
+        return checked(arrays[0], arrays[1] if labelled else np.zeros(arrays[0].shape[:1]))
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"cannot use {path}: {error}") from None
+
+
+def mapped(path: Path) -> Array:
+    array: Array = np.lib.format.open_memmap(path, "r")  # type: ignore[no-untyped-call,unused-ignore]
+    return array
+
+
+def targets_beside(path: Path) -> Path:
+    name, found = LETTER_X.subn(lambda letter: "y" if letter[0] == "x" else "Y", path.name, 1)
+    if not found:
+        raise ValueError("name a pair of .npy files alike but for x and y, such as train_x.npy and train_y.npy")
+    # X_train.npy usually goes with y_train.npy.
+    return path.with_name(name if path.with_name(name).exists() else LETTER_X.sub("y", path.name, 1))
+
+
+def unpacked(path: Path, names: str) -> list[Array]:
+    with path.open("rb") as file:
+        if not zipfile.is_zipfile(file):
+            raise ValueError("it is not a whole .npz file. Write one with numpy.savez(path, x=x, y=y)")
+    with np.load(path, allow_pickle=False) as archive:
+        if not set(names) <= set(archive):
+            raise ValueError(f"it must hold arrays named {' and '.join(names)}, and holds {list(archive)}")
+        return [archive[name] for name in names]
+
+
+def checked(x: Array, y: Array) -> tuple[Array, Array]:
+    for name, array in (("x", x), ("y", y)):
+        if array.dtype.kind not in "biuf":
+            raise ValueError(f"{name} must hold numbers, not {array.dtype}")
+        if not array.ndim or not array.size:
+            raise ValueError(f"{name} holds no samples: its shape is {list(array.shape)}")
+    if len(x) != len(y):
+        raise ValueError(f"x has {len(x)} samples and y has {len(y)}")
+    return x[:, None] if x.ndim == 1 else x, y

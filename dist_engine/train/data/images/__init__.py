@@ -1,0 +1,1 @@
+"""The `images` kind of data, and its reader."""

@@ -1,0 +1,164 @@
+"""`images`: a folder of image files for each class."""
+
+import zlib
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from dist_engine.base.errors import InputError
+from dist_engine.base.messages import listed
+from dist_engine.comm.communicator import Communicator
+from dist_engine.train.config.document import Document
+from dist_engine.train.config.values import Count, FilePath
+from dist_engine.train.data.arrays import HeldOut
+from dist_engine.train.data.encoding import Encoding
+from dist_engine.train.data.images.files import SUFFIXES, decode, is_hidden, visible_files
+from dist_engine.train.data.labels import class_names, class_numbers
+from dist_engine.train.data.splits import Data, Draw, Split, reading
+from dist_engine.train.store.description import Description
+from dist_engine_ops.core.arrays import Array
+
+IMAGENET_MEAN, IMAGENET_DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+DECODED_AT_START = 20_000  # For each worker. Of a larger share, only the headers are read before step 1.
+
+
+@dataclass
+class Pictures:
+    """Files that become floats a batch at a time. All fields but the first are stored with the run."""
+
+    files: list[Path]
+    resize: list[int]
+    crop: list[int]
+    flip: bool
+    mean: list[float]  # For each channel, of pixels from 0 to 1.
+    deviation: list[float]
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, indices: Array) -> Array:
+        return self.varied(indices, np.full((len(indices), 3), 0.5))
+
+    def varied(self, indices: Array, chances: Array) -> Array:
+        """A sample's first chance decides its flip, and the next two its crop. At 0.5 it is central and not flipped."""
+        (height, width), channels = self.crop, len(self.mean)
+        corners = (chances[:, 1:3] * (np.subtract(self.resize, self.crop) + 1)).astype(int)
+        batch = np.empty((len(indices), channels, height, width), np.float32)
+        for target, index, chance, (top, left) in zip(batch, indices, chances[:, 0], corners, strict=True):
+            pixels = self.decoded(self.files[index])[:, top : top + height, left : left + width]
+            target[...] = pixels[..., ::-1] if self.flip and chance < 0.5 else pixels
+        batch -= 255 * np.array(self.mean, np.float32)[:, None, None]
+        batch /= 255 * np.array(self.deviation, np.float32)[:, None, None]
+        return batch
+
+    def decoded(self, file: Path, header_only: bool = False) -> Array:
+        return decode(file, (self.resize[0], self.resize[1]), len(self.mean), header_only)
+
+    def check(self, group: Communicator) -> None:
+        share = self.files[group.rank :: group.size]
+        for file in share:
+            self.decoded(file, header_only=len(share) > DECODED_AT_START)
+
+
+class PictureSplit(Split):
+    x: Pictures
+    slow = True
+
+    def drawn(self, indices: Array, draw: Draw) -> tuple[Any, Array]:
+        rows = self.rows_of(indices)
+        return self.x.varied(rows, draw.chances()), self.y[rows]
+
+    def names(self) -> list[str]:
+        return [str(file) for file in self.x.files]
+
+    def fingerprint(self) -> int:
+        """Of names and sizes: decoded pixels may change with the version of Pillow."""
+        files = ((self.x.files[row], self.y[row]) for row in self.rows_of(np.arange(len(self))))
+        return zlib.crc32(ascii([(file.name, file.stat().st_size, int(label)) for file, label in files]).encode())
+
+
+class Images(HeldOut):
+    train: FilePath
+    resize: Count | tuple[Count, Count] | None = None
+    crop: Count | tuple[Count, Count] | None = None
+    flip: bool = False
+    channels: Literal[1, 3] = 3
+
+    def load(self, document: Document, group: Communicator) -> Data:
+        options, notes = self.options(document), list[str]()
+        with reading(document, "train"):
+            files, labels = by_class(self.train, notes)
+            classes = class_names(Counter(labels).items())
+            if len(classes) < 2:
+                raise InputError(f"{self.train} must hold a folder for each class, and has only {listed(classes)}")
+        splits = {"train": labelled_split(files, labels, classes, options)}
+        if self.valid is not None:
+            with reading(document, "valid"):
+                splits["valid"] = labelled_split(*by_class(self.valid, notes), classes, options)
+        for key, split in splits.items():
+            with reading(document, key):
+                split.x.check(group)  # Only the rank that finds a bad file raises; the caller tells the others.
+        train, valid = splits["train"].divided(self.valid_fraction or 0)
+        notes.append(f"{len(files):,} images of {options['crop'][0]}x{options['crop'][1]} in classes {listed(classes)}")
+        encoding = Encoding(classes=classes, inputs=options)
+        return Data(train, splits.get("valid", valid), encoding=encoding, notes=notes)
+
+    def options(self, document: Document) -> dict[str, Any]:
+        """A pretrained model gets its pixels as it did on ImageNet."""
+        pretrained = bool(document.values["model"].get("pretrained"))
+        usual_resize, usual_crop = (236, 224) if pretrained else (64, 64)
+        resize = np.broadcast_to(self.resize or self.crop or usual_resize, 2).tolist()
+        crop = np.broadcast_to(self.crop or self.resize or usual_crop, 2).tolist()
+        if crop[0] > resize[0] or crop[1] > resize[1]:
+            raise document.error(("data", "crop"), f"a crop of {crop} does not fit into images resized to {resize}")
+        mean, deviation = (IMAGENET_MEAN, IMAGENET_DEVIATION) if pretrained else ([0.0] * 3, [1.0] * 3)
+        scaling = {"mean": mean[: self.channels], "deviation": deviation[: self.channels]}
+        return {"resize": resize, "crop": crop, "flip": self.flip, **scaling}
+
+    def read(self, path: Path, run: Description, labelled: bool) -> Split:
+        if path.suffix.lower() in (".npy", ".npz"):
+            return super().read(path, run, labelled)
+        if labelled:
+            return labelled_split(*by_class(path, []), run.encoding.classes or [], run.encoding.inputs)
+        files = images_in(path, []) if path.is_dir() else [path]
+        return PictureSplit(Pictures(files, **run.encoding.inputs), np.zeros(len(files)))
+
+
+def images_in(folder: Path, notes: list[str]) -> list[Path]:
+    files = visible_files(folder)
+    if not (images := [file for file in files if file.suffix.lower() in SUFFIXES]):
+        raise InputError(f"{folder} holds no images. These are read: {' '.join(SUFFIXES)}")
+    if others := [file.name for file in files if file.suffix.lower() not in SUFFIXES]:
+        notes.append(f"left out of {folder}, as their names are not those of images: {listed(others, 3)}")
+    return images
+
+
+def by_class(root: Path, notes: list[str]) -> tuple[list[Path], list[str]]:
+    """Every image, and the name of its class's folder."""
+    try:
+        entries = sorted(entry for entry in root.iterdir() if not is_hidden(entry.name))
+    except OSError as error:
+        raise InputError(f"{root} must be a folder with a folder for each class: {error.strerror}") from None
+    if loose := [entry.name for entry in entries if entry.suffix.lower() in SUFFIXES and entry.is_file()]:
+        raise InputError(f"{root} holds {listed(loose, 3)} outside any class's folder")
+    found = [(file, entry.name) for entry in entries if entry.is_dir() for file in images_in(entry, notes)]
+    if not found:
+        raise InputError(f"{root} holds no images. It must have a folder of them for each class.")
+    labels = [label for _, label in found]
+    if {"train"} < {label.lower() for label in labels} <= {"train", "val", "valid", "validation", "test"}:
+        raise InputError(
+            f"{root} holds splits and not classes. Name the folder of one split, such as {root / 'train'}."
+        )
+    return [file for file, _ in found], labels
+
+
+def labelled_split(files: list[Path], labels: list[str], classes: list[str], options: dict[str, Any]) -> PictureSplit:
+    numbers = class_numbers(labels, classes)
+    if -1 in numbers:
+        raise InputError(
+            f"{files[numbers.index(-1)]}: the class {labels[numbers.index(-1)]!r} is not in the training data"
+        )
+    return PictureSplit(Pictures(files, **options), np.array(numbers))

@@ -1,0 +1,126 @@
+"""What a table's cells mean: numbers, dates or text. A bad or ambiguous cell is refused with its row."""
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from dist_engine.base.errors import InputError
+from dist_engine.train.data.table import cell_dates, cell_numbers
+from dist_engine.train.data.table.cell_dates import Order
+from dist_engine.train.data.table.cell_numbers import Mark
+from dist_engine.train.data.table.files import Cells, TableFile, column_key
+from dist_engine_ops.core.arrays import Array
+
+Kind = Literal["number", "date", "text"]
+NO_LABEL = ["na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n", "?"]
+NO_VALUE = [*NO_LABEL, "none", "nil", "missing", "-", "--", "\u2013", "\u2014", "."]  # The rest could be real labels.
+SAMPLE = 200  # Distinct texts, from which a column's kind and unit are told.
+LARGEST = 1e100  # Far beyond any measurement. Its square is still finite.
+
+
+def sample(texts: list[str]) -> list[str]:
+    return texts[:: len(texts) // SAMPLE + 1]
+
+
+class TableValues:
+    """`decimal` and `date_order` are the user's word. `usual` ones, the training file's, hold where this shows none."""
+
+    def __init__(
+        self, table: TableFile, decimal: Mark | None, date_order: Order | None, missing: list[str] | None
+    ) -> None:
+        self.table, self.date_order = table, date_order
+        self.decimal: Mark | None = "point" if table.separator is None else decimal
+        self.usual_decimal: Mark | None = None
+        self.usual_order: Order | None = None
+        self._no_value, self._no_label = (
+            {"", *(text.strip().casefold() for text in (usual if missing is None else missing))}
+            for usual in (NO_VALUE, NO_LABEL)
+        )
+        self.columns: dict[str, list[int]] = {}
+        for index, name in enumerate(table.header):
+            self.columns.setdefault(column_key(name), []).append(index)
+
+    def cells(self, name: str) -> Cells:
+        if not (found := self.columns.get(column_key(name), [])):
+            raise self.table.no_column(name)
+        if len(found) > 1:
+            places = f"columns {found[0] + 1} and {found[1] + 1}"
+            raise InputError(f"{self.table.path}: {places} are both named {name!r}. Rename one of them.")
+        return self.table.cells(found[0])
+
+    def present(self, cells: Cells, labels: bool = False) -> Array:
+        """For each distinct text, whether it is a value and not a way to say that there is none."""
+        missing = self._no_label if labels else self._no_value
+        return np.array([text.casefold() not in missing for text in cells.texts], bool)
+
+    def _present_texts(self, cells: Cells) -> tuple[Array, list[str]]:
+        codes = np.flatnonzero(self.present(cells))
+        return codes, cells.texts if len(codes) == len(cells.texts) else [cells.texts[code] for code in codes]
+
+    def kind(self, cells: Cells) -> tuple[Kind, str]:
+        """With its unit. Half of the cells decide, so that a few bad ones are refused and do not change the kind."""
+        codes, texts = self._present_texts(cells)
+        texts, counts = sample(texts), np.bincount(cells.codes)[codes[:: len(codes) // SAMPLE + 1]]
+
+        def prevails(fits: Iterable[object]) -> bool:
+            mask = np.array([bool(each) for each in fits], bool)
+            return bool(mask.any() and (2 * counts[mask].sum() >= counts.sum() or mask.mean() > 0.5))
+
+        if prevails(map(cell_dates.is_date, texts)):
+            return "date", ""
+        for unit in (cell_numbers.common_unit(texts), ""):
+            # Letters make a unit only after many different numbers: 1A, 2A and 3B are names.
+            believable = not unit.isalpha() or len(texts) > 10 or all(text.endswith(unit) for text in texts)
+            if believable and prevails(cell_numbers.readings(text, unit) for text in texts):
+                return "number", unit
+        return "text", ""
+
+    def numbers(self, cells: Cells, unit: str, advice: str = "") -> Array:
+        """One for each row; NaN where it is missing."""
+        codes, texts = self._present_texts(cells)
+        mark = self.decimal or cell_numbers.shown_mark(texts, unit)
+        if mark is None and (doubtful := cell_numbers.first_ambiguous(texts, unit)):
+            mark = self._other_columns_mark or self.usual_decimal
+            if mark is None and not (self.table.separator == "," and not any("," in text for text in texts)):
+                cause = "has either a decimal mark or a thousands separator. Set data.decimal to point or comma."
+                raise cells.error(cells.texts.index(doubtful), cause)
+        self.usual_decimal = self.usual_decimal or mark
+        expected = f"a number{f' in {unit}' * bool(unit)}{' with a decimal comma' * (mark == 'comma')}"
+        return by_row(cells, codes, cell_numbers.numbers(texts, mark or "point", unit), f"is not {expected}. {advice}")
+
+    def dates(self, cells: Cells, advice: str = "") -> Array:
+        """Days since 1970 for each row; NaN where it is missing."""
+        codes, texts = self._present_texts(cells)
+        order = self.date_order or cell_dates.shown_order(texts)
+        if order is None and (doubtful := cell_dates.first_ambiguous(texts)):
+            shown = {cell_dates.shown_order(others) for others in self._all_texts()} - {None}
+            if (order := shown.pop() if len(shown) == 1 else self.usual_order) is None:
+                cause = "could start with the day or the month. Set data.date_order to day_first or month_first."
+                raise cells.error(cells.texts.index(doubtful), cause)
+        self.usual_order = self.usual_order or order
+        values = np.array([cell_dates.days(text, order or "day_first") for text in texts])
+        return by_row(cells, codes, values, f"is not a date{f' in the order {order}' * bool(order)}. {advice}")
+
+    def _all_texts(self) -> Iterator[list[str]]:
+        return (self.table.cells(index).texts for index in range(len(self.table.header)))
+
+    @cached_property
+    def _other_columns_mark(self) -> Mark | None:
+        shown: set[Mark | None] = set()
+        for index in range(len(self.table.header)):
+            kind, unit = self.kind(cells := self.table.cells(index))
+            if kind == "number":
+                shown.add(cell_numbers.shown_mark(cells.texts, unit))
+        shown.discard(None)
+        return shown.pop() if len(shown) == 1 else None
+
+
+def by_row(cells: Cells, codes: Array, values: Array, complaint: str) -> Array:
+    if (bad := ~(np.abs(values) < LARGEST)).any():
+        raise cells.error(int(codes[bad.argmax()]), complaint.strip())
+    by_code = np.full(len(cells.texts), math.nan)
+    by_code[codes] = values
+    return by_code[cells.codes]

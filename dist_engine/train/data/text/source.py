@@ -1,0 +1,87 @@
+"""`text`: predicting the next token of any file. Without one, the English of Python's own language reference."""
+
+import importlib
+from pathlib import Path
+
+import numpy as np
+
+from dist_engine.base.errors import InputError
+from dist_engine.comm.communicator import Communicator
+from dist_engine.train.config.document import Document
+from dist_engine.train.config.values import Count, FilePath, TextEncoding
+from dist_engine.train.data.arrays import HeldOut
+from dist_engine.train.data.encoding import Encoding
+from dist_engine.train.data.splits import Data, Split, reading
+from dist_engine.train.data.text.tokenizer import Tokenizer, find_definition
+from dist_engine.train.data.text_files import read_bytes, read_lines, read_text
+from dist_engine.train.store.description import Description
+from dist_engine_ops.core.arrays import Array
+
+DEFAULT_CONTEXT = 128
+BYTES = "bytes"
+
+
+def python_reference() -> dict[str, str]:
+    return dict(importlib.import_module("pydoc_data.topics").topics)
+
+
+class Prompts(Split):
+    """Each sample is padded after its last token, whose position is its `y`."""
+
+    def answers(self, output: Array, y: Array) -> Array:
+        return output[np.arange(len(y)), y]
+
+
+class Text(HeldOut):
+    train: FilePath | None = None
+    context: Count | None = None
+    tokenizer: str | None = None
+    encoding: TextEncoding = "utf-8"
+
+    def load(self, document: Document, group: Communicator) -> Data:
+        tokenizer = self.chosen_tokenizer(document)
+        context = int(self.context or document.values["model"].get("context") or DEFAULT_CONTEXT)
+        with reading(document, "train"):
+            train, valid = windows(self.tokens(self.train, tokenizer), context), None
+        if self.valid is None:
+            train, valid = train.divided(self.valid_fraction or 0, shuffled=False)
+        else:
+            with reading(document, "valid"):
+                valid = windows(self.tokens(self.valid, tokenizer), context)
+        encoding = Encoding(tokenizer=tokenizer.definition)
+        return Data(train, valid, {"vocabulary": tokenizer.vocabulary}, encoding=encoding)
+
+    def chosen_tokenizer(self, document: Document) -> Tokenizer:
+        key = ("data", "tokenizer") if self.tokenizer else ("model", "pretrained")
+        name = str(self.tokenizer or document.values["model"].get("pretrained") or BYTES)
+        with reading(document, "tokenizer"):
+            return Tokenizer(None if name == BYTES else find_definition(name, document.path(key, name)))
+
+    def tokens(self, path: Path | None, tokenizer: Tokenizer) -> Array:
+        if path is None:
+            # The reference repeats whole sections, which would put validation text into the training text.
+            return tokenizer.encode("\n\n".join(dict.fromkeys("\n\n".join(python_reference().values()).split("\n\n"))))
+        if tokenizer.definition is None and self.encoding == "utf-8":
+            return np.frombuffer(read_bytes(path), np.uint8)
+        return tokenizer.encode(read_text(path, self.encoding))
+
+    def read(self, path: Path, run: Description, labelled: bool) -> Split:
+        if path.suffix.lower() in (".npy", ".npz"):
+            return super().read(path, run, labelled)
+        tokenizer, (context,) = Tokenizer(run.encoding.tokenizer), run.input.shape
+        if labelled:
+            return windows(self.tokens(path, tokenizer), context)
+        lines = read_lines(path, self.encoding)
+        x, last = np.zeros((len(lines), context), np.int32), np.zeros(len(lines), np.int64)
+        for row, line in enumerate(lines):
+            ids = tokenizer.encode(line or "\n")[-context:]
+            x[row, : len(ids)], last[row] = ids, max(len(ids) - 1, 0)
+        return Prompts(x, last)
+
+
+def windows(tokens: Array, context: int) -> Split:
+    """The text cut into samples of `context` tokens, each with the tokens that follow its own as targets."""
+    if len(tokens) <= context:
+        raise InputError(f"{len(tokens)} tokens are too few for a context of {context}")
+    tokens = tokens[: (len(tokens) - 1) // context * context + 1]
+    return Split(tokens[:-1].reshape(-1, context), tokens[1:].reshape(-1, context))

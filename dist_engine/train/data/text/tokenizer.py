@@ -1,0 +1,49 @@
+"""Between text and token ids: bytes, or a Hugging Face tokenizer."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from dist_engine.base.errors import InputError
+from dist_engine.base.extras import optional
+from dist_engine_ops.core.arrays import Array
+
+
+class Tokenizer:
+    """`definition` is the text of a tokenizer.json, as in a run's `encoding.tokenizer`. With None, tokens are bytes."""
+
+    def __init__(self, definition: str | None) -> None:
+        self.definition, self.vocabulary, self._compiled = definition, 256, None
+        if definition is not None:
+            library = optional("tokenizers", "pretrained")
+            try:
+                self._compiled = library.Tokenizer.from_str(definition).compile()
+            except ValueError as error:
+                raise InputError(f"this is not a usable tokenizer.json: {error}") from None
+            self.vocabulary = max(self._compiled.get_vocab().values(), default=0) + 1
+
+    def encode(self, text: str) -> Array:
+        if self._compiled is None:
+            return np.frombuffer(text.encode(), np.uint8)
+        encoded = self._compiled.encode(text, add_special_tokens=False, padding=None, truncation=None)
+        return np.array(encoded.ids, np.int32)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        if self._compiled is None:
+            return bytes(min(each, 255) for each in ids).decode(errors="replace")
+        return str(self._compiled.decode(list(ids), skip_special_tokens=False))
+
+
+def find_definition(name: str, path: Path) -> str:
+    """From `path`, a tokenizer.json or its folder, if that exists; else from the Hugging Face model `name`."""
+    try:
+        if not path.exists():
+            if name.endswith(".json") or name.startswith(("/", ".", "~")):
+                raise ValueError(f"there is no file or folder {path}")
+            path = Path(optional("huggingface_hub", "pretrained").hf_hub_download(name, "tokenizer.json"))
+        return (path / "tokenizer.json" if path.is_dir() else path).read_text("utf-8-sig")
+    except InputError:
+        raise
+    except Exception as error:  # The hub's client lets the errors of its HTTP library through.
+        raise InputError(f"cannot get the tokenizer {name}: {error}") from None

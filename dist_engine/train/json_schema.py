@@ -1,0 +1,87 @@
+"""The config as a JSON Schema, for editors. It knows single keys; rules that tie keys together are left to `train`."""
+
+import typing
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, create_model
+
+from dist_engine.train.config.loading import MODELS
+from dist_engine.train.config.meanings import DATA_MEANINGS, MEANINGS, MODEL_MEANINGS
+from dist_engine.train.config.schema import Config
+from dist_engine.train.config.validation import keyword_parameters
+from dist_engine.train.data.kinds import SOURCES
+
+Schema = dict[str, Any]
+
+# Pydantic leaves a bound that follows a validator under its own name.
+BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
+REFERENCE = {"type": "string", "pattern": r"^.+:[^:\s]+$"}
+
+
+def as_written(schema: Schema, one_for_list: bool = False) -> Schema:
+    """Pydantic describes checked values. This also admits the other ways in which they may be written."""
+    if schema.get("format") == "duration":
+        return {"type": ["number", "string"], "exclusiveMinimum": 0}
+    result = {BOUNDS.get(key, key): value for key, value in schema.items() if key not in ("title", "format")}
+    for key in {"anyOf", "prefixItems"} & result.keys():
+        result[key] = [as_written(each, one_for_list) for each in result[key]]
+    if "items" in result:
+        result["items"] = as_written(result["items"])
+    if result.get("type") == "string" and "enum" not in result:
+        result["type"] = ["string", "number"]
+    if one_for_list and result.get("items") == {"type": ["string", "number"]}:
+        result["type"] = ["array", "string", "number"]
+    return result
+
+
+def section_schema(section: type[BaseModel], meanings: Mapping[str, str], prefix: str = "") -> Schema:
+    generated, properties = section.model_json_schema(), {}
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            schema = section_schema(field.annotation, meanings, f"{prefix}{name}.")
+        else:
+            schema = as_written(generated["properties"][name], one_for_list=section in SOURCES.values())
+        properties[name] = {**schema, "description": meanings.get(f"{prefix}{name}", "")}
+    return {
+        "type": "object" if generated.get("required") else ["object", "null"],
+        "properties": properties,
+        "required": generated.get("required", []),
+        "additionalProperties": generated.get("additionalProperties", False),
+    }
+
+
+def arguments_of(model: type) -> type[BaseModel]:
+    """None is required, as those without a default come from the data."""
+    hints = typing.get_type_hints(model.__init__, include_extras=True)  # type: ignore[misc]
+    fields: dict[str, Any] = {
+        name: (hints[name], None if parameter.default is parameter.empty else parameter.default)
+        for name, parameter in keyword_parameters(model)[0].items()
+    }
+    return create_model(model.__name__, **fields)
+
+
+def add_types(section: Schema, built_in: Mapping[str, Schema]) -> None:
+    """A built-in type allows its own keys and no others. A type of the user's allows any."""
+    common = section["properties"]
+    common["type"] = {"anyOf": [{"enum": list(built_in)}, REFERENCE], "description": common["type"]["description"]}
+    section["allOf"] = [
+        {
+            "if": {"properties": {"type": {"const": name}}, "required": ["type"]},
+            "then": {**keys, "properties": dict.fromkeys(common, True) | keys["properties"]},
+        }
+        for name, keys in built_in.items()
+    ]
+
+
+def json_schema() -> Schema:
+    schema = section_schema(Config, MEANINGS)
+    sections = schema["properties"]
+    schema["required"].remove("output")
+    sections["output"]["type"].append("null")
+    sections["train"] |= {"type": "object", "anyOf": [{"required": ["epochs"]}, {"required": ["max_steps"]}]}
+    add_types(
+        sections["model"], {name: section_schema(arguments_of(each), MODEL_MEANINGS) for name, each in MODELS.items()}
+    )
+    add_types(sections["data"], {name: section_schema(each, DATA_MEANINGS) for name, each in SOURCES.items()})
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "dist-engine config", **schema}

@@ -1,0 +1,1 @@
+"""One training step, from its batch to the updated weights."""

@@ -1,0 +1,78 @@
+"""model.json: all that is needed, beside the config and the weights, to use a run without its training data.
+
+Every later version must open every format, so add fields with defaults and never change one.
+"""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from dist_engine.base.errors import InputError
+from dist_engine.base.files import write_atomically
+from dist_engine.imperative.lod_tensor import LoDTensor
+from dist_engine.imperative.varbase import VarBase
+from dist_engine.train.data.encoding import Encoding
+
+FORMAT = 1
+DESCRIPTION, TOKENIZER = "model.json", "tokenizer.json"
+
+
+@dataclass
+class InputDescription:
+    """What the model's `forward` takes."""
+
+    shape: list[int]  # Of one sample or, if ragged, of one item of a sequence.
+    dtype: str
+    ragged: bool = False
+
+    @classmethod
+    def of(cls, batch: VarBase | LoDTensor) -> "InputDescription":
+        values = batch.values if isinstance(batch, LoDTensor) else batch
+        return cls(list(values.shape[1:]), str(values.dtype), isinstance(batch, LoDTensor))
+
+    def example(self, samples: int = 2) -> VarBase | LoDTensor:
+        """A batch of zeros, which are valid as ids too."""
+        if self.ragged:
+            offsets = np.cumsum([0, *range(2, samples + 2)])
+            return LoDTensor(VarBase(np.zeros((offsets[-1], *self.shape), self.dtype)), offsets)
+        return VarBase(np.zeros((samples, *self.shape), self.dtype))
+
+    def as_input(self, x: Any) -> Any:
+        return VarBase(np.asarray(x, self.dtype)) if isinstance(x, np.ndarray) else x
+
+
+@dataclass
+class Description:
+    arguments: dict[str, Any]  # Of the model's constructor, those that came from the data too.
+    input: InputDescription
+    encoding: Encoding
+    usual_loss: str  # The built-in loss that suits the targets. With a loss of the user's, it says what outputs mean.
+    code: dict[str, str] = field(default_factory=dict)  # Checksums of the user's model and loss files.
+
+    def write(self, folder: Path) -> None:
+        fields = asdict(self)
+        tokenizer = fields["encoding"].pop("tokenizer")
+        if tokenizer is not None:
+            write_atomically(folder / TOKENIZER, tokenizer.encode())
+        content = {"format": FORMAT, **fields, "tokenizer": tokenizer is not None}
+        write_atomically(folder / DESCRIPTION, json.dumps(content, indent=1, default=to_jsonable_python).encode())
+
+    @classmethod
+    def read(cls, folder: Path) -> "Description":
+        try:
+            content = json.loads((folder / DESCRIPTION).read_bytes())
+            if content["format"] <= FORMAT:
+                description = TypeAdapter(cls).validate_python(content)
+                if content["tokenizer"]:
+                    description.encoding.tokenizer = (folder / TOKENIZER).read_bytes().decode()
+                return description
+        except OSError as error:
+            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{folder / DESCRIPTION} is damaged") from None
+        raise InputError(f"{folder / DESCRIPTION} has format {content['format']}; upgrade dist-engine to open it")

@@ -1,0 +1,45 @@
+"""The user's files that a run refers to: finding them after the project has moved, and noticing edits to them."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dist_engine.base.messages import warn
+from dist_engine.comm.job.world import joined_rank
+from dist_engine.train.config.schema import Config
+
+
+def follow_project(values: dict[str, Any], run: Path) -> None:
+    """If a run is no longer where its config says, prefer the files that lie beside it as the originals did."""
+    written = Path(str(values.get("output")))
+    if not written.is_absolute() or written.resolve() == run.resolve():
+        return
+
+    def moved(value: Any) -> Any:
+        if isinstance(value, list):
+            return [moved(item) for item in value]
+        if not isinstance(value, str) or not value.startswith("/"):
+            return value
+        path, colon, name = value.rpartition(":") if ".py:" in value else (value, "", "")
+        beside = Path(os.path.normpath(run.absolute() / os.path.relpath(path, written)))
+        return f"{beside}{colon}{name}" if beside.exists() else value
+
+    for section in (values, values.get("model"), values.get("data")):
+        if isinstance(section, dict):
+            section.update({key: moved(value) for key, value in section.items() if key != "output"})
+
+
+def code_checksums(config: Config) -> dict[str, str]:
+    """Of the files that define the model and the loss, by name. What they import is not followed."""
+    paths = [Path(reference.rpartition(":")[0]) for reference in (config.model.type, config.loss or "")]
+    found = [path for path in paths if path.suffix == ".py" and path.is_file()]
+    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in found}
+
+
+def warn_of_edits(config: Config, recorded: Mapping[str, str]) -> None:
+    """An edit is not refused: mending a bug and resuming is an ordinary thing to do."""
+    for name, checksum in code_checksums(config).items():
+        if recorded.get(name, checksum) != checksum and joined_rank() == 0:
+            warn(f"{name} has changed since this run was trained with it, so the same weights may give other results")

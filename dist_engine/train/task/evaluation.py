@@ -1,0 +1,86 @@
+"""Exact evaluation: every sample once, whatever the number of workers."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+from dist_engine.comm.communicator import Communicator
+from dist_engine.distributed.replicas import average_buffers
+from dist_engine.imperative import randomness
+from dist_engine.imperative.varbase import VarBase
+from dist_engine.nn.layer import Layer
+from dist_engine.train.config.schema import Config
+from dist_engine.train.data.splits import Split
+from dist_engine.train.task.metrics import OwnMetrics
+from dist_engine.train.task.objectives import Objective
+from dist_engine.train.task.task import evaluating
+from dist_engine_ops.core.arrays import Array
+
+Scores = dict[str, float]
+
+
+class Scored(Protocol):
+    """A Task or a SavedRun."""
+
+    config: Config
+
+    @property
+    def model(self) -> Layer: ...
+
+    @property
+    def objective(self) -> Objective: ...
+
+    @property
+    def metrics(self) -> OwnMetrics: ...
+
+    def as_input(self, x: Any) -> Any: ...
+
+
+class InterruptedEvaluationError(Exception):
+    """A stop was asked for. Every rank raises it at the same point."""
+
+
+def outputs_of(
+    task: Scored, split: Split, group: Communicator, stop: Callable[[], bool]
+) -> Iterator[tuple[int, VarBase, Array]]:
+    """This rank's batches of the split, each with its first sample's number, the model's output and the targets."""
+    train = task.config.train
+    size = train.micro_batch_size or -(-train.batch_size // group.size)
+    average_buffers(task.model, group)
+    with evaluating(task.model):
+        for turn in range(0, len(split), size * group.size):
+            if (first := turn + group.rank * size) < len(split):
+                x, y = split.batch(np.arange(first, min(first + size, len(split))))
+                randomness.begin_samples(randomness.Samples(first, len(y)), 0)
+                yield first, task.model(task.as_input(x)), y
+            group.all_reduce(stops := np.array([int(stop())]))
+            if stops[0]:
+                raise InterruptedEvaluationError
+
+
+def evaluate(task: Scored, split: Split, group: Communicator, stop: Callable[[], bool] = lambda: False) -> Scores:
+    objective, own, kept = task.objective, [], {}
+    for first, output, y in outputs_of(task, split, group, stop):
+        loss, count = objective.loss(output, y)
+        own.append((first, loss.item(), count, objective.score(output.array, y)))
+        if task.metrics.functions:
+            kept[first] = output.array, y
+    _, losses, counts, points = zip(*sorted(row for rows in group.all_gather_object(own) for row in rows), strict=True)
+    divisor = sum(counts) or math.nan
+    scores = {"loss": sum(losses) / divisor, "count": sum(counts)}
+    if objective.metric is not None:
+        scores[objective.metric] = objective.finish(sum(points) / divisor)
+    if task.metrics.functions:
+        batches = {first: batch for each in group.all_gather_object(kept) for first, batch in each.items()}
+        scores |= group.on_first_rank(lambda: task.metrics.scores(batches))
+    return scores
+
+
+def predict(task: Scored, split: Split, group: Communicator) -> Array:
+    own = [
+        (first, split.answers(output.array, y)) for first, output, y in outputs_of(task, split, group, lambda: False)
+    ]
+    parts = dict(part for parts in group.all_gather_object(own) for part in parts)
+    return np.concatenate([parts[first] for first in sorted(parts)])

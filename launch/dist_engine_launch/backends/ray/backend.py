@@ -1,0 +1,162 @@
+"""Starting workers on Ray: a private one, or a cluster that the launcher joins.
+
+Ray reads its settings as it is imported, so nothing here imports it before they are made.
+"""
+
+import contextlib
+import logging
+import os
+import signal
+import socket
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from dist_engine.base.errors import LOST, InputError
+from dist_engine.base.extras import optional
+from dist_engine.base.stop_signals import SIGNALS
+from dist_engine.comm.job import cores
+from dist_engine.train.config.schema import DistributedSection
+from dist_engine_launch import processes
+from dist_engine_launch.backends.base import Job
+from dist_engine_launch.backends.ray import environment as ray_environment
+from dist_engine_launch.backends.ray import files as ray_files
+from dist_engine_launch.backends.ray.private import LOOPBACK_ONLY, PrivateRay
+from dist_engine_launch.requests import Request, TrainRequest
+from dist_engine_launch.supervisor import START_SECONDS, tell
+
+CONNECT_SECONDS = 10
+UNANNOUNCED_SECONDS = 10  # A wait that may be longer than this is announced.
+
+
+class NoJob:
+    """Stands for a job that a signal kept from starting."""
+
+    workers = 0
+
+    def wait(self, seconds: float) -> int:
+        return LOST
+
+    def has_beaten(self) -> bool:
+        return False
+
+    def send_signal(self, number: int) -> None:
+        pass
+
+    def end(self) -> None:
+        pass
+
+
+class RayBackend:
+    def __init__(self, options: DistributedSection) -> None:
+        address = options.address or os.environ.get("RAY_ADDRESS") or "local"
+        self._options, self._address = options, None if address == "local" else address
+        self._private: PrivateRay | None = None
+        self._ray: Any = None
+        ray_environment.forget_rays_thread_count()
+
+    def start(self, request: Request, workers: int, min_workers: int) -> Job:
+        with noting_signals() as interrupted:
+            # Not before now, when the supervisor is there to hear signals during the seconds that this takes.
+            if self._ray is None:
+                self._connect(workers)
+                ray_files.keep_output(request)
+            from dist_engine_launch.backends.ray.job import RayJob
+            from dist_engine_launch.backends.ray.placement import AbandonedError, Placer
+
+            cpus, patience = self._cpus_each(request), max(self._options.timeout, START_SECONDS)
+            seconds = START_SECONDS if self._private else self._options.wait_for_workers
+            if not self._private and seconds > UNANNOUNCED_SECONDS:
+                tell(f"waiting up to {seconds:g} s for {workers * cpus} CPUs")
+            try:
+                placement = Placer(cpus, interrupted).place(workers, min_workers, seconds)
+            except AbandonedError:
+                return NoJob()
+        if len(placement.seats) < workers:
+            tell(f"the cluster has room for {len(placement.seats)} of the {workers} workers; starting with those")
+        # A private Ray has inherited the environment, and its CPUs are a mere count that reserves no core.
+        runtime_env = {} if self._private else {"env_vars": ray_environment.early_variables()}
+        job = RayJob(placement, cpus, runtime_env, patience)
+        try:
+            job.begin(request, {} if self._private else {cores.RESERVED: str(cpus)})
+        except BaseException:
+            job.end()
+            raise
+        return job
+
+    def _cpus_each(self, request: Request) -> int:
+        reproducible = isinstance(request, TrainRequest) and request.settings.config.train.reproducible
+        setting = None if reproducible else cores.users_setting()
+        return 1 if self._private else self._options.threads or (setting.number if setting else 1)
+
+    def _connect(self, workers: int) -> None:
+        if self._address is None:
+            processes.adopt_orphans()
+            self._private = PrivateRay(workers)
+        else:
+            require_listener(self._address)
+        os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")  # Else Ray uploads the working directory.
+        ray = optional("ray", "ray")
+        try:
+            address = self._private.address() if self._private else self._address
+        except ChildProcessError as error:
+            raise InputError(f"cannot start Ray: {error}") from None
+        ray._private.worker._worker_logs_enabled = False  # Or it prints a paragraph for each worker that is ended.
+        # Ray takes SIGTERM for itself, and puts the working directory, with any numpy.py, on the workers' import path.
+        handler = signal.getsignal(signal.SIGTERM)
+        try:
+            with contextlib.chdir(sys.prefix), warnings.catch_warnings(action="ignore"):
+                ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
+        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+            cause = str(error.__cause__ or error).strip()
+            raise InputError(f"cannot join the Ray cluster at {address}: {cause}") from None
+        finally:
+            signal.signal(signal.SIGTERM, handler)
+        self._ray = ray
+
+    def close(self) -> None:
+        if self._ray is not None:
+            self._ray.shutdown()
+        if self._private is not None:
+            self._private.close()
+            processes.end_children()
+
+
+def require_listener(address: str) -> None:
+    """Ray itself would try a wrong address for many minutes."""
+    if address == "auto":
+        return
+    host, _, port = address.rpartition(":")
+    if "://" in address or not host or not port.isdecimal() or int(port) > 65535:
+        raise InputError(
+            f"the Ray address is {address}. Give auto or the head's HOST:PORT, on a node of the cluster, or local for "
+            "a private Ray. From outside the cluster, use `ray job submit`."
+        )
+    if host in ("localhost", "127.0.0.1", "[::1]"):
+        os.environ.update(LOOPBACK_ONLY)
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
+    except OSError as error:
+        raise InputError(f"no Ray cluster answers at {address}: {error.strerror or error}") from None
+
+
+@contextlib.contextmanager
+def noting_signals() -> Iterator[Callable[[], bool]]:
+    """Gives a way to ask whether a signal to stop has come. It still reaches its handler."""
+    heard: list[int] = []
+    handlers = {
+        number: handler for number in (*SIGNALS, signal.SIGHUP) if callable(handler := signal.getsignal(number))
+    }
+
+    def note(number: int, frame: Any) -> None:
+        heard.append(number)
+        handlers[signal.Signals(number)](number, frame)
+
+    for number in handlers:
+        signal.signal(number, note)
+    try:
+        yield lambda: bool(heard)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

@@ -1,0 +1,106 @@
+"""The actor that is one rank. It makes its process behave as one that was started to run the request."""
+
+import atexit
+import contextlib
+import gc
+import io
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ray
+
+from dist_engine.base.libc import die_with_parent, libc
+from dist_engine.base.stop_signals import SIGNALS, catch_signals
+from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.job import cores
+from dist_engine.comm.job.failure import report_failure
+from dist_engine.comm.job.world import adopt
+from dist_engine.comm.monitor import Monitor
+from dist_engine.comm.transports.routes import Routes
+from dist_engine_launch.backends.ray.messages import RayBoard, RayPost
+from dist_engine_launch.requests import Request, TrainRequest
+from dist_engine_launch.worker import as_rank
+
+
+class Member(NamedTuple):
+    """What every rank is told about each."""
+
+    host: str  # Unlike for unlike nodes.
+    office: Any
+
+
+class Outcome(NamedTuple):
+    status: int
+    aborts: bool  # Other ranks may be waiting for this one, so the job must be ended.
+
+
+class Worker:
+    def prepare(self, request: Request, variables: Mapping[str, str], folder: Path, streams: Sequence[str]) -> int:
+        """From here on the process may be signalled. Returns its pid."""
+        self._request = request
+        die_with_parent()
+        for name in cores.THREAD_VARIABLES:
+            os.environ.pop(name, None)  # Ray sets one itself. The user's are among `variables`.
+        os.environ.update(variables)
+        folder.mkdir(parents=True, exist_ok=True)
+        os.chdir(folder)
+        sys.stdout, sys.stderr = redirected(1, streams[0]), redirected(2, streams[-1])
+        # Ray blocks SIGINT, and answers SIGTERM by leaving the cluster.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if isinstance(request, TrainRequest):
+            catch_signals()
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
+        return os.getpid()
+
+    def run(self, rank: int, members: Sequence[Member]) -> Outcome:
+        offices = [member.office for member in members]
+        monitor = Monitor(rank, len(members), RayBoard(offices, rank))
+        monitor.hosts = [member.host for member in members]
+        try:
+            adopt(join(monitor, RayPost(offices, rank)))
+            status = as_rank(self._request.execute)
+            finish_program()
+            monitor.leave(status)
+        except BaseException as error:
+            status = report_failure(monitor, error)
+            flush_files()
+            return Outcome(status, aborts=True)
+        return Outcome(status % 256, aborts=False)
+
+
+def join(monitor: Monitor, post: RayPost) -> Communicator:
+    deadline, monitor.begun[""] = time.monotonic() + monitor.timeout, 0
+    routes = Routes(post, monitor.rank, monitor.hosts)
+    transport = routes.connect("", lambda poll: monitor.wait(poll, "", "the start of the job", deadline))
+    return Communicator(transport, monitor, f"Ray {ray.__version__}")
+
+
+def redirected(descriptor: int, path: str) -> io.TextIOWrapper:
+    """Whole lines are appended at once, so those of several workers never mix."""
+    with Path(path).open("ab") as file:
+        os.dup2(file.fileno(), descriptor)
+    return open(descriptor, "w", buffering=1, errors="backslashreplace", closefd=False)
+
+
+def finish_program() -> None:
+    """What Python does as a program exits. An actor is killed instead, and there is no public way to ask for it."""
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit.unregister(ray.shutdown)
+    atexit._run_exitfuncs()
+    flush_files()
+
+
+def flush_files() -> None:
+    gc.collect()
+    for found in gc.get_objects():
+        if type(found) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            with contextlib.suppress(OSError, ValueError):  # It may be closed.
+                found.flush()
+    libc.fflush(None)

@@ -1,0 +1,161 @@
+"""Activation functions."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from dist_engine_ops import loops
+from dist_engine_ops.core import threads
+from dist_engine_ops.core.arrays import Array, dense
+from dist_engine_ops.core.mapping import EXPONENTIAL, mapped
+from dist_engine_ops.core.registry import operator
+from dist_engine_ops.tensor.elementwise import exp, where
+from dist_engine_ops.tensor.reductions import reduce_sum
+from dist_engine_ops.tensor.unary import erf
+
+# GELU's tanh form is x * sigmoid(LINEAR * x + CUBIC * x**3).
+LINEAR = 2 * math.sqrt(2 / math.pi)
+CUBIC = 0.044715 * LINEAR
+
+
+def along_axis(loop: Callable[..., None], *arrays: Array, axis: int) -> Array:
+    """Run a loop over rows, with `axis` as the row."""
+    moved = [dense(np.moveaxis(x, axis, -1)) for x in arrays]
+    result = np.empty(moved[0].shape, moved[0].dtype)
+    threads.by_rows(loop, [x.reshape(-1, x.shape[-1]) for x in (*moved, result)], work=EXPONENTIAL * result.size)
+    return np.moveaxis(result, -1, axis)
+
+
+@operator()
+def relu(x: Array) -> Array:
+    return np.maximum(x, 0)
+
+
+@relu.fast
+def relu_fast(x: Array) -> Array:
+    return mapped(loops.activations.relu, x, cost=1)
+
+
+@relu.gradient
+def relu_gradient(grad: Array, output: Array) -> Array:
+    return where(output > 0, grad, 0)
+
+
+@relu.gradient_of("x", fast=True)
+def relu_gradient_fast(grad: Array, output: Array) -> Array:
+    return mapped(loops.activations.relu_gradient, grad, output, cost=1)
+
+
+@operator()
+def sigmoid(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
+
+
+@sigmoid.gradient
+def sigmoid_gradient(grad: Array, output: Array) -> Array:
+    return grad * output * (1 - output)
+
+
+@operator()
+def silu(x: Array) -> Array:
+    return x * sigmoid.kernel(x)
+
+
+@silu.fast
+def silu_fast(x: Array) -> Array:
+    return mapped(loops.activations.gated, x, constants=(1, 0))
+
+
+@silu.gradient
+def silu_gradient(grad: Array, x: Array) -> Array:
+    gate = sigmoid(x)
+    return grad * gate * (1 + x * (1 - gate))
+
+
+@silu.gradient_of("x", fast=True)
+def silu_gradient_fast(grad: Array, x: Array) -> Array:
+    return mapped(loops.activations.gated_gradient, grad, x, constants=(1, 0))
+
+
+def gelu_gate(x: Array, approximate: bool) -> Array:
+    return sigmoid(x * (LINEAR + CUBIC * x * x)) if approximate else 0.5 + 0.5 * erf(x * math.sqrt(0.5))
+
+
+@operator()
+def gelu(x: Array, *, approximate: bool) -> Array:
+    return x * gelu_gate(x, approximate)
+
+
+@gelu.fast
+def gelu_fast(x: Array, *, approximate: bool) -> Array:
+    if approximate:
+        return mapped(loops.activations.gated, x, constants=(LINEAR, CUBIC))
+    return mapped(loops.activations.gelu, x)
+
+
+@gelu.gradient
+def gelu_gradient(grad: Array, x: Array, approximate: bool) -> Array:
+    gate = gelu_gate(x, approximate)
+    if approximate:
+        return grad * (gate + gate * (1 - gate) * x * (LINEAR + 3 * CUBIC * x * x))
+    return grad * (gate + x * exp(-0.5 * x * x) / math.sqrt(2 * math.pi))
+
+
+@gelu.gradient_of("x", fast=True)
+def gelu_gradient_fast(grad: Array, x: Array, approximate: bool) -> Array:
+    if approximate:
+        return mapped(loops.activations.gated_gradient, grad, x, constants=(LINEAR, CUBIC))
+    return mapped(loops.activations.gelu_gradient, grad, x)
+
+
+@operator()
+def leaky_relu(x: Array, *, slope: float) -> Array:
+    return np.where(x < 0, x * slope, x)
+
+
+@leaky_relu.gradient
+def leaky_relu_gradient(grad: Array, x: Array, slope: float) -> Array:
+    return where(x < 0, grad * slope, grad)
+
+
+@operator()
+def softplus(x: Array, *, beta: float, threshold: float) -> Array:
+    return np.where(x * beta > threshold, x, np.logaddexp(x * beta, 0) / beta)
+
+
+@softplus.gradient
+def softplus_gradient(grad: Array, x: Array, beta: float, threshold: float) -> Array:
+    return where(x * beta > threshold, grad, grad * sigmoid(x * beta))
+
+
+@operator()
+def softmax(x: Array, *, axis: int) -> Array:
+    weights = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
+    return weights / weights.sum(axis, keepdims=True)
+
+
+@softmax.fast
+def softmax_fast(x: Array, *, axis: int) -> Array:
+    return along_axis(loops.softmax.softmax, x, axis=axis)
+
+
+@softmax.gradient_of("x", fast=True)
+def softmax_gradient_fast(grad: Array, output: Array, axis: int) -> Array:
+    return along_axis(loops.softmax.softmax_gradient, grad, output, axis=axis)
+
+
+@softmax.gradient
+def softmax_gradient(grad: Array, output: Array, axis: int) -> Array:
+    return output * (grad - reduce_sum(grad * output, axes=(axis,), keepdim=True))
+
+
+@operator()
+def log_softmax(x: Array, *, axis: int) -> Array:
+    shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
+    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+
+
+@log_softmax.gradient
+def log_softmax_gradient(grad: Array, output: Array, axis: int) -> Array:
+    return grad - exp(output) * reduce_sum(grad, axes=(axis,), keepdim=True)

@@ -1,0 +1,1 @@
+"""Convolution, in three algorithms: plain, direct and Winograd's."""

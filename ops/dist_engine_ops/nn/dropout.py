@@ -1,0 +1,58 @@
+"""Dropout whose mask is a hash of each element's number, so that any worker can compute any part of it."""
+
+import numpy as np
+
+from dist_engine_ops import loops
+from dist_engine_ops.core import threads
+from dist_engine_ops.core.arrays import Array, channels_first, channels_last, dense, require_one_float_dtype
+from dist_engine_ops.core.registry import operator
+
+
+def scramble(bits: Array) -> Array:
+    """A bijection of uint32 in which every input bit affects every output bit (MurmurHash3's finaliser)."""
+    bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
+    bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
+    return bits ^ (bits >> 16)
+
+
+def threshold(rate: float) -> np.uint32:
+    return np.uint32(min(rate * 2**32, 2**32 - 1))
+
+
+def numbering_order(x: Array) -> Array:
+    """Images are numbered channels-last, the way they usually lie in memory; everything else in C order."""
+    return channels_last(x) if x.ndim == 4 else dense(np.asarray(x))
+
+
+def user_order(x: Array) -> Array:
+    return channels_first(x) if x.ndim == 4 else x
+
+
+@operator()
+def dropout(x: Array, key: Array, *, rate: float, scale: float) -> Array:
+    """Zero a `rate` of the elements and scale the rest. `key` is uint32: two secrets and the first element's number."""
+    values = numbering_order(x)
+    numbers = np.arange(x.size, dtype=np.uint32) + key[2]
+    kept = scramble(scramble(numbers ^ key[0]) ^ key[1]) >= threshold(rate)
+    return user_order(np.where(kept.reshape(values.shape), values * scale, 0))
+
+
+@dropout.check
+def check_dropout(x: Array, key: Array, *, rate: float, scale: float) -> None:
+    require_one_float_dtype(x)
+    if key.shape != (3,) or key.dtype != np.uint32:
+        raise ValueError("the key must hold three uint32 values")
+
+
+@dropout.fast
+def dropout_fast(x: Array, key: Array, *, rate: float, scale: float) -> Array:
+    values = numbering_order(x)
+    output = np.empty(values.shape, x.dtype)
+    flat, settings = values.reshape(-1), (dense(key), threshold(rate), x.dtype.type(scale))
+    threads.by_rows(loops.dropout.dropout, (flat, output.reshape(-1)), flat, *settings, work=2 * x.size)
+    return user_order(output)
+
+
+@dropout.gradient
+def dropout_gradient(grad: Array, key: Array, rate: float, scale: float) -> Array:
+    return dropout(grad, key, rate=rate, scale=scale)

@@ -1,0 +1,91 @@
+"""Max pooling over [batch, channels, height, width]."""
+
+import numpy as np
+
+from dist_engine_ops import loops
+from dist_engine_ops.core import threads
+from dist_engine_ops.core.arrays import (
+    Array,
+    Pair,
+    Shape,
+    channels_first,
+    channels_last,
+    require_one_float_dtype,
+    require_rank,
+    require_shape,
+)
+from dist_engine_ops.core.registry import operator
+from dist_engine_ops.nn.windows import Window
+
+
+def loop_geometry(window: Window) -> tuple[int, ...]:
+    return (*window.size, *window.stride, window.padding[0][0], window.padding[1][0])
+
+
+@operator(extras=["winners"])
+def max_pool2d(x: Array, *, window: Window) -> tuple[Array, Array]:
+    """`winners` numbers the tap that held each maximum: the first of equals, never padding. NaN beats everything."""
+    seen = np.stack([view for _, view in window.taps(window.pad(x, -np.inf))])
+    inside = np.stack([view for _, view in window.taps(window.pad(np.ones_like(x, bool)))])
+    output = seen.max(axis=0)
+    return output, (inside & ((seen == output) | np.isnan(seen))).argmax(axis=0).astype(np.int32)
+
+
+@max_pool2d.check
+def check_max_pool2d(x: Array, *, window: Window) -> None:
+    require_one_float_dtype(x)
+    require_rank("the input", x, 4)
+    window.output_size(x.shape[2:])
+    if window.dilation != (1, 1) or any(max(window.padding[axis]) >= window.size[axis] for axis in (0, 1)):
+        raise ValueError("padding must be smaller than the window, and the window not dilated")
+
+
+@max_pool2d.fast
+def max_pool2d_fast(x: Array, *, window: Window) -> tuple[Array, Array]:
+    shape = (len(x), *window.output_size(x.shape[2:]), x.shape[1])
+    output, winners = np.empty(shape, x.dtype), np.empty(shape, np.int32)
+    threads.by_rows(loops.pooling.max_pool, (channels_last(x), output, winners), loop_geometry(window))
+    return channels_first(output), channels_first(winners)
+
+
+@max_pool2d.gradient
+def max_pool2d_gradient(grad: Array, winners: Array, x_shape: Shape, window: Window) -> Array:
+    return max_unpool2d(grad, winners, size=x_shape[2:], window=window)
+
+
+@operator()
+def max_unpool2d(y: Array, winners: Array, *, size: Pair, window: Window) -> Array:
+    """Images of `size` in which each value of `y` is added where its winner stood."""
+    padded = window.pad(np.zeros((*y.shape[:2], *size), y.dtype))
+    for tap, (_, seen) in enumerate(window.taps(padded)):
+        seen += np.where(winners == tap, y, 0)
+    return window.crop(padded)
+
+
+@max_unpool2d.check
+def check_max_unpool2d(y: Array, winners: Array, *, size: Pair, window: Window) -> None:
+    require_shape("y", y, (*y.shape[:2], *window.output_size(size)))
+    require_shape("winners", winners, y.shape)
+
+
+@max_unpool2d.fast
+def max_unpool2d_fast(y: Array, winners: Array, *, size: Pair, window: Window) -> Array:
+    result = np.empty((len(y), *size, y.shape[1]), y.dtype)
+    divided = channels_last(y), channels_last(winners), result
+    threads.by_rows(loops.pooling.max_unpool, divided, loop_geometry(window), work=result.size)
+    return channels_first(result)
+
+
+@max_unpool2d.gradient
+def max_unpool2d_gradient(grad: Array, winners: Array, window: Window) -> Array:
+    return pick_winners(grad, winners, window=window)
+
+
+@operator()
+def pick_winners(x: Array, winners: Array, *, window: Window) -> Array:
+    """Max pooling with the winners already decided."""
+    seen = np.stack([view for _, view in window.taps(window.pad(x))])
+    return np.take_along_axis(seen, winners[None], axis=0)[0]
+
+
+pick_winners.gradient(max_pool2d_gradient)

@@ -1,0 +1,34 @@
+"""Positions by value. NaN counts as the largest, and equal elements keep their order."""
+
+import numpy as np
+
+from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.registry import operator
+
+
+@operator(differentiable=False)
+def argmax(x: Array, *, axis: int | None, keepdim: bool = False) -> Array:
+    return np.argmax(x, axis, keepdims=keepdim)
+
+
+@operator(differentiable=False)
+def argmin(x: Array, *, axis: int | None, keepdim: bool = False) -> Array:
+    return np.argmin(x, axis, keepdims=keepdim)
+
+
+@operator(differentiable=False)
+def argsort(x: Array, *, axis: int, descending: bool, count: int | None = None) -> Array:
+    """The first `count` positions in sorted order, or all of them."""
+    length = x.shape[axis]
+    if count is not None and not 1 <= count <= length:
+        raise ValueError(f"k must be from 1 to {length}, the length of axis {axis}, not {count}")
+    if descending:  # Reversed twice, since negating would misplace NaN and unsigned integers.
+        order = length - 1 - np.flip(np.flip(x, axis).argsort(axis, kind="stable"), axis)
+    else:
+        order = x.argsort(axis, kind="stable")
+    return order if count is None else order.take(np.arange(count), axis)
+
+
+@operator(differentiable=False)
+def nonzero(x: Array) -> Array:
+    return np.argwhere(x)

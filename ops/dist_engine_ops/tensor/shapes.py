@@ -1,0 +1,157 @@
+"""Operators that rearrange elements."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from dist_engine_ops.core.arrays import Array, Shape
+from dist_engine_ops.core.registry import operator
+
+
+@operator(view=True)
+def reshape(x: Array, *, shape: Shape, zeros_copy: bool = False) -> Array:
+    return x.reshape(with_copied_sizes(shape, x.shape) if zeros_copy else shape)
+
+
+def with_copied_sizes(shape: Shape, source: Shape) -> Shape:
+    """Replace each 0 by the source's size there, unless the source is empty and the result would not be."""
+    copied = tuple(source[axis] if size == 0 and axis < len(source) else size for axis, size in enumerate(shape))
+    if 0 not in source:
+        return copied
+    sizes = copied if 0 in copied else shape
+    # Any size fits -1 in an empty tensor. It gets the one that it would have in a batch with rows.
+    inferred = math.prod(size for size in source if size) // math.prod(size for size in sizes if size > 0)
+    return tuple(inferred if size == -1 else size for size in sizes)
+
+
+@operator(view=True)
+def flatten(x: Array, *, start: int, stop: int) -> Array:
+    """Merge the axes from `start` up to, but not including, `stop`."""
+    return x.reshape(*x.shape[:start], math.prod(x.shape[start:stop]), *x.shape[stop:])
+
+
+@operator(view=True)
+def squeeze(x: Array, *, axes: Shape) -> Array:
+    """Drop those of `axes` that have length one."""
+    return x.squeeze(tuple(axis for axis in axes if x.shape[axis] == 1))
+
+
+@operator(view=True)
+def unsqueeze(x: Array, *, axes: Shape) -> Array:
+    """Insert axes of length one, which stand at `axes` in the result."""
+    return np.expand_dims(x, axes)
+
+
+@squeeze.gradient
+@unsqueeze.gradient
+@reshape.gradient
+@flatten.gradient
+def restore_shape(grad: Array, x_shape: Shape) -> Array:
+    return reshape(grad, shape=x_shape)
+
+
+@operator(view=True)
+def transpose(x: Array, *, order: Shape) -> Array:
+    return x.transpose(order)
+
+
+@transpose.gradient
+def transpose_gradient(grad: Array, order: Shape) -> Array:
+    return transpose(grad, order=tuple(order.index(axis) for axis in range(len(order))))
+
+
+@operator(view=True)
+def broadcast_to(x: Array, *, shape: Shape) -> Array:
+    return np.broadcast_to(x, shape)
+
+
+@operator()
+def clone(x: Array) -> Array:
+    return x.copy(order="K")
+
+
+@operator()
+def expand(x: Array, *, shape: Shape) -> Array:
+    """A writable copy of the broadcast. A size of -1 keeps the input's."""
+    kept = (-1,) * (len(shape) - x.ndim) + x.shape
+    if len(kept) != len(shape):
+        raise ValueError(f"the shape {list(shape)} has fewer dimensions than the input")
+    return np.broadcast_to(x, [old if new == -1 else new for old, new in zip(kept, shape, strict=True)]).copy()
+
+
+@operator(constants=["model"])
+def expand_as(x: Array, model: Array) -> Array:
+    return np.broadcast_to(x, model.shape).copy()
+
+
+@expand.gradient
+@expand_as.gradient
+@broadcast_to.gradient
+@clone.gradient
+def pass_gradient(grad: Array) -> Array:
+    return grad
+
+
+@operator()
+def concat(*parts: Array, axis: int) -> Array:
+    return np.concatenate(parts, axis)
+
+
+@concat.gradient
+def concat_gradient(grad: Array, parts_shape: Sequence[Shape], axis: int) -> Sequence[Array]:
+    return split.all_outputs(grad, sizes=tuple(shape[axis] for shape in parts_shape), axis=axis)
+
+
+@operator(view=True, many_outputs=True)
+def split(x: Array, *, sizes: Shape, axis: int) -> tuple[Array, ...]:
+    """One size may be -1, which takes what the others leave."""
+    lengths = [x.shape[axis] - sum(sizes) - 1 if size == -1 else size for size in sizes]
+    if sum(lengths) != x.shape[axis] or min(lengths) < 0 or sizes.count(-1) > 1:
+        raise ValueError(f"sections {list(sizes)} do not add up to {x.shape[axis]}")
+    return tuple(np.split(x, np.cumsum(lengths[:-1], dtype=int), axis))
+
+
+@operator(view=True, many_outputs=True)
+def split_evenly(x: Array, *, count: int, axis: int) -> tuple[Array, ...]:
+    if count < 1 or x.shape[axis] % count:
+        raise ValueError(f"axis {axis} has no {count} equal parts")
+    return tuple(np.split(x, count, axis))
+
+
+@split_evenly.gradient
+@split.gradient
+def split_gradient(grad: Sequence[Array], axis: int) -> Array:
+    return concat(*grad, axis=axis)
+
+
+@operator()
+def flip(x: Array, *, axes: Shape) -> Array:
+    return np.flip(x, axes).copy()
+
+
+@flip.gradient
+def flip_gradient(grad: Array, axes: Shape) -> Array:
+    return flip(grad, axes=axes)
+
+
+@operator()
+def roll(x: Array, *, shifts: Shape, axes: Shape | None) -> Array:
+    return np.roll(x, shifts, axes)
+
+
+@roll.gradient
+def roll_gradient(grad: Array, shifts: Shape, axes: Shape | None) -> Array:
+    return roll(grad, shifts=tuple(-shift for shift in shifts), axes=axes)
+
+
+@operator()
+def triangle(x: Array, *, diagonal: int, lower: bool) -> Array:
+    if x.ndim < 2:
+        raise ValueError("the input must have 2 dimensions or more")
+    return np.tril(x, diagonal) if lower else np.triu(x, diagonal)
+
+
+@triangle.gradient
+def triangle_gradient(grad: Array, diagonal: int, lower: bool) -> Array:
+    return triangle(grad, diagonal=diagonal, lower=lower)
