@@ -107,7 +107,8 @@ class Communicator:
 
         `visit` gets a piece's place within the range, and the ranks' values for it in rank order.
         """
-        wait, elements = self._begin("reduce_scatter", array), flat(array)
+        wait = self._begin("reduce_scatter", array)
+        elements = flat(array)
         for start, pieces in self._rounds([elements[start:stop] for start, stop in itertools.pairwise(bounds)]):
             visit(slice(start, start + len(pieces[self.rank])), self.transport.deal(pieces, wait))
 
@@ -125,7 +126,8 @@ class Communicator:
     @timeline.spanning(timeline.COMMUNICATION, "all_gather_object")
     def all_gather_object(self, value: Value) -> list[Value]:
         """Values travel pickled, as ranks of one job trust each other."""
-        wait, content = self._begin("all_gather_object"), np.frombuffer(pickle.dumps(value), np.uint8)
+        wait = self._begin("all_gather_object")
+        content = np.frombuffer(pickle.dumps(value), np.uint8)
         lengths = self.transport.share(np.array([len(content)]), [1] * self.size, wait)
         bounds = [0, *np.concatenate(lengths).cumsum().tolist()]
         everything = np.empty(bounds[-1], np.uint8)
@@ -141,7 +143,8 @@ class Communicator:
     def agreeing(self, action: Callable[[], Value]) -> Value:
         """Run `action` on every rank. An InputError on any is raised on all, so that they stop together."""
         try:
-            result, problem = action(), None
+            result = action()
+            problem = None
         except InputError as error:
             problem = str(error)
         problems = self.all_gather_object(problem)

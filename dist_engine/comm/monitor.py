@@ -47,11 +47,13 @@ class Monitor:
         self.begun: dict[str, int] = {}  # The number of each channel's latest collective.
         self.waited_seconds = 0.0
         self.parting: Parting | None = None
-        self._board, self._waiting_in = board, dict[str, str]()
+        self._board = board
+        self._waiting_in = dict[str, str]()
         self._answers: dict[int, Activity] = {}
         self._farewells: dict[int, Farewell] = {}
         self._failed: set[int] = set()
-        self._program_thread, self._closing = threading.get_ident(), threading.Event()
+        self._program_thread = threading.get_ident()
+        self._closing = threading.Event()
         self._listener = threading.Thread(target=self._listen, name="dist-engine monitor", daemon=True)
         if board is not None:
             self._listener.start()

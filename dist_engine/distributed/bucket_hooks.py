@@ -18,7 +18,8 @@ def bfloat16_hook(gradients: Array, group: Communicator) -> None:
     if gradients.dtype != np.float32 or group.size == 1:
         group.all_reduce(gradients)
         return
-    halves, bounds = to_bfloat16(gradients), even_bounds(gradients.size, group.size)
+    halves = to_bfloat16(gradients)
+    bounds = even_bounds(gradients.size, group.size)
     own = halves[bounds[group.rank] : bounds[group.rank + 1]]
 
     def add_up(place: slice, pieces: Sequence[Array]) -> None:

@@ -20,7 +20,8 @@ class RangePerRank:
     """A bucket divided among the ranks: the `Shard` that an optimizer sees."""
 
     def __init__(self, group: Communicator, size: int) -> None:
-        self.group, self.bounds = group, even_bounds(size, group.size, BLOCK)
+        self.group = group
+        self.bounds = even_bounds(size, group.size, BLOCK)
         self.start, self.stop = self.bounds[group.rank : group.rank + 2]
 
     def complete(self, array: Array) -> None:
@@ -32,7 +33,8 @@ class RangePerRank:
 
 class SharedBucket:
     def __init__(self, members: Sequence[VarBase], group: Communicator, sharded: bool) -> None:
-        self.group, self.ranges = group, RangePerRank(group, sum(member.size for member in members))
+        self.group = group
+        self.ranges = RangePerRank(group, sum(member.size for member in members))
         self.bucket = bucket_for(members, self.ranges if sharded else None)
         self.accumulators = [member.gradient_accumulator() for member in members]
         self.awaited: set[Accumulator] = set()

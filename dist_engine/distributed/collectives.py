@@ -75,7 +75,8 @@ def global_mean(local_sum: VarBase | float, local_count: VarBase | float) -> Var
 
     Its gradient, once DataParallel has averaged it, is that mean's. With no items anywhere it is 0.
     """
-    group, local = world(), as_float(local_sum)
+    group = world()
+    local = as_float(local_sum)
     total, count = await_turn(group, Want.MEAN, float(local), float(local_count))
     scaled = local * (group.size / count if count else 0.0)
     # Nothing has saved this value for backward, so it can be replaced while the graph behind it stays.

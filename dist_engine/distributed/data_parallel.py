@@ -37,7 +37,8 @@ class DataParallel(Layer):
         super().__init__()
         if not isinstance(layers, Layer):
             raise TypeError(f"DataParallel wraps a Layer, not {type(layers).__name__}")
-        self._layers, self.training = layers, layers.training
+        self._layers = layers
+        self.training = layers.training
         self._group = group = prepared_world()
         replicas.require_same_structure(layers, group)
         replicas.copy_first_rank(layers, group)

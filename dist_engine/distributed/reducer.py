@@ -33,8 +33,10 @@ class Reducer:
         overlap: bool,
         hook: BucketHook | None,
     ) -> None:
-        self.group, self.channel = group, group.new_channel("gradient channel")
-        self.number, self.enabled = next(self._numbers), True
+        self.group = group
+        self.channel = group.new_channel("gradient channel")
+        self.number = next(self._numbers)
+        self.enabled = True
         self.average = True  # The trainer sums instead, having weighted its losses.
         self.awaits_turn = True  # False if the caller knows that no rank needs another round (see comm/rounds.py).
         self.outputs: weakref.WeakSet[Any] = weakref.WeakSet()  # Where the graph ends at the wrapped model's outputs.
@@ -45,7 +47,8 @@ class Reducer:
         self._unplanned = list(parameters)
         self._thread = ThreadPoolExecutor(1, "dist-engine overlap") if overlap else None
         self._pass: BackwardPass | None = None
-        self._launched, self._running = 0, list[Future[None]]()
+        self._launched = 0
+        self._running = list[Future[None]]()
         self.owners.update(dict.fromkeys(self._accumulators, weakref.ref(self)))
         self.prepare()
         observe_backward(self)
@@ -114,7 +117,9 @@ class Reducer:
             self.abandon()
 
     def abandon(self) -> None:
-        self._pass, self._launched, self._running = None, 0, []
+        self._pass = None
+        self._launched = 0
+        self._running = []
         self._in_a_pass.discard(self)
 
     def _reduce_sparse(self) -> None:

@@ -40,7 +40,8 @@ class LoDTensor:
             index = np.asarray(index, None if np.size(index) else int)
             if index.ndim > 1:
                 raise IndexError(f"sequences are selected along one dimension, not by shape {list(index.shape)}")
-        starts, stops = self.offsets.array[:-1][index], self.offsets.array[1:][index]
+        starts = self.offsets.array[:-1][index]
+        stops = self.offsets.array[1:][index]
         if starts.ndim == 0:
             return self.values[starts:stops]
         offsets = np.concatenate([[0], np.cumsum(stops - starts)])

@@ -61,7 +61,8 @@ def set_samples(samples: Samples | None) -> None:
 def begin_samples(samples: Samples, step: int) -> None:
     """Tie all randomness to these samples of this step, so that it needs no saving and no history."""
     samples.step = step
-    _state.samples, _state.generator = samples, np.random.default_rng([_state.seed, step, samples.first])
+    _state.samples = samples
+    _state.generator = np.random.default_rng([_state.seed, step, samples.first])
 
 
 def export_state() -> dict[str, Any]:
@@ -86,7 +87,8 @@ def snapshot() -> RandomState:
 def replaying(state: RandomState) -> Iterator[None]:
     """Draw again what was drawn after `state` was taken, and leave the present state as it is."""
     global _state
-    present, _state = _state, copy.deepcopy(state)
+    present = _state
+    _state = copy.deepcopy(state)
     try:
         yield
     finally:
@@ -99,7 +101,8 @@ def mask_key(shape: Sequence[int], rank: int) -> Array:
     Elements are numbered through the global batch, so a sample gets the same mask on whichever worker it lands.
     Where sample positions are unknown, the rank keys the mask.
     """
-    samples, first_element = _state.samples, 0
+    samples = _state.samples
+    first_element = 0
     identity: tuple[object, ...]
     if samples is None:
         _state.draws += 1

@@ -35,7 +35,8 @@ class Bucket:
     """It does not refer to its parameters, so a dropped model is freed without the cycle collector."""
 
     def __init__(self, size: int, members: int, dtype: DType, shard: Shard | None) -> None:
-        self.shard, self.owned = shard, slice(0, size) if shard is None else slice(shard.start, shard.stop)
+        self.shard = shard
+        self.owned = slice(0, size) if shard is None else slice(shard.start, shard.stop)
         self.values = np.empty(size, dtype)
         # One flag per member follows the gradients, so the collective that sums them also tells who used what.
         self.message = np.zeros(size + members, dtype)
@@ -59,7 +60,8 @@ def plan_buckets(parameters: Sequence[VarBase]) -> list[list[VarBase]]:
             continue
         group, size = filling.get(parameter.dtype, ([], 0))
         if not group or size >= BUCKET_BYTES:
-            group, size = [], 0
+            group = []
+            size = 0
             groups.append(group)
         group.append(parameter)
         filling[parameter.dtype] = group, size + parameter.array.nbytes
@@ -74,7 +76,8 @@ def bucket_for(members: Sequence[VarBase], shard: Shard | None = None) -> Bucket
         if places == [(first.bucket, index) for index in range(len(members))]:
             return first.bucket
     keep_freed_memory()
-    bucket, start = Bucket(sum(member.size for member in members), len(members), members[0].dtype, shard), 0
+    bucket = Bucket(sum(member.size for member in members), len(members), members[0].dtype, shard)
+    start = 0
     for index, member in enumerate(members):
         move_into(member, Slot(bucket, index, start, start + member.size))
         start += member.size

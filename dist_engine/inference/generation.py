@@ -23,7 +23,8 @@ def ending_tokens(tokenizer: Tokenizer) -> set[int]:
 
 
 def predictor(run: SavedRun) -> Predictor:
-    model, trained = run.model, run.input.shape[0]
+    model = run.model
+    trained = run.input.shape[0]
     if type(model) is not GPT:
         return Uncached(model, trained)
     # Positions beyond the training samples' length hold nothing learnt, unless they came with the weights.
@@ -40,7 +41,8 @@ def continued(run: SavedRun, prompt: str, length: int, temperature: float, top_k
         sample = Sampler(temperature, top_k, seed, tokenizer.vocabulary)
     except ValueError as error:
         raise InputError(str(error)) from None
-    steps, ends = continuation(predictor(run), np.array([ids]), sample), ending_tokens(tokenizer)
+    steps = continuation(predictor(run), np.array([ids]), sample)
+    ends = ending_tokens(tokenizer)
     with blaming(run.document, ("model",), "it cannot continue this text: "):
         added = list(takewhile(lambda token: token not in ends, (int(tokens[0]) for tokens in islice(steps, length))))
     return tokenizer.decode(ids + added)

@@ -130,13 +130,15 @@ def as_cell(value: object) -> str:
 
 
 def prediction_columns(run: SavedRun, outputs: Array) -> dict[str, Iterable[object]]:
-    encoding, flat = run.encoding, outputs.reshape(len(outputs), -1)
+    encoding = run.encoding
+    flat = outputs.reshape(len(outputs), -1)
     loss = run.config.loss if run.config.loss in OBJECTIVES else run.description.usual_loss
     if loss == "cross_entropy":
         return class_columns(run, outputs)
     if loss != "binary_cross_entropy":
         return named("prediction", encoding.in_units(flat), encoding.targets)
-    chosen, chances = (flat > 0).astype(int), 0.5 + 0.5 * np.tanh(flat / 2)
+    chosen = (flat > 0).astype(int)
+    chances = 0.5 + 0.5 * np.tanh(flat / 2)
     if flat.shape[1] == 1:
         return {"prediction": encoding.labels(chosen[:, 0]), "probability": np.maximum(chances, 1 - chances)[:, 0]}
     return named("prediction", chosen, encoding.targets) | named("probability", chances, encoding.targets)

@@ -35,7 +35,8 @@ class SavedRun:
     """
 
     def __init__(self, path: str | os.PathLike[str], best: bool = False) -> None:
-        self.path, self.best = Path(path), best
+        self.path = Path(path)
+        self.best = best
         if not (self.path / MARKER).is_file():
             raise InputError(f"{self.path} is not a run directory. Give the folder that was the config's `output`.")
         self.document = Document.read(self.path / "config.yaml", str(self.path / "config.yaml"))
@@ -48,7 +49,8 @@ class SavedRun:
     @cached_property
     def model(self) -> nn.Layer:
         """In eval mode. A model of the user's own is imported from its file."""
-        key, weights = ("model", "type"), self.weights()
+        key = ("model", "type")
+        weights = self.weights()
         kind = anchored(self.config.model.type, MODELS, self.document, key)
         constructor = MODELS.get(kind) or resolve(kind, self.document, key)
         with blaming(self.document, ("model",), "it no longer fits the run's weights: "):

@@ -26,7 +26,8 @@ def sample_generator() -> np.random.Generator:
 
 
 def keyed_sample(dataset: Any, index: int, seed: int, epoch: int) -> Any:
-    _loading.key, _loading.calls = (seed, epoch, index), 0
+    _loading.key = (seed, epoch, index)
+    _loading.calls = 0
     try:
         return dataset[index]
     finally:
@@ -79,16 +80,19 @@ class DataLoader:
 
     def __iter__(self) -> Iterator[Any]:
         if isinstance(sampler := self.batch_sampler, DistributedBatchSampler):
-            self._epoch, sampler.epoch = sampler.epoch, sampler.epoch + 1
+            self._epoch = sampler.epoch
+            sampler.epoch = sampler.epoch + 1
         elif self._position and not self._resume_at:  # The last pass was left early.
             self._epoch += 1
-        self._position, self._resume_at = self._resume_at, 0
+        self._position = self._resume_at
+        self._resume_at = 0
         try:
             for samples, batch in self._batches(self._position):
                 self._position += 1
                 randomness.set_samples(samples)
                 yield batch
-            self._epoch, self._position = self._epoch + 1, 0
+            self._epoch = self._epoch + 1
+            self._position = 0
         finally:
             randomness.set_samples(None)
 
@@ -134,4 +138,5 @@ class DataLoader:
         self._epoch, self._position = state_dict["epoch"], state_dict["position"]
         self._resume_at = self._position
         if isinstance(sampler := self.batch_sampler, DistributedBatchSampler):
-            sampler.epoch, sampler.seed = self._epoch, state_dict["seed"]
+            sampler.epoch = self._epoch
+            sampler.seed = state_dict["seed"]

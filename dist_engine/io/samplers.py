@@ -53,7 +53,11 @@ class DistributedBatchSampler:
         self.global_batch_size = global_batch_size or (batch_size or 0) * self.workers
         if self.global_batch_size < 1 or not 0 <= self.rank < self.workers:
             raise ValueError(f"the batch size must be positive, and rank {self.rank} below {self.workers} replicas")
-        self.dataset, self.shuffle, self.drop_last, self.seed, self.epoch = dataset, shuffle, drop_last, seed, 0
+        self.dataset = dataset
+        self.shuffle = shuffle
+        self.drop_last = drop_last
+        self.seed = seed
+        self.epoch = 0
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
@@ -63,7 +67,8 @@ class DistributedBatchSampler:
         return whole + (rest > 0 and not self.drop_last)
 
     def shares(self, epoch: int) -> Iterator[Share]:
-        length, size = len(self.dataset), self.global_batch_size
+        length = len(self.dataset)
+        size = self.global_batch_size
         order = epoch_order(length, self.seed, epoch) if self.shuffle else np.arange(length)
         return (
             share_of(order[start : start + size], self.rank, self.workers) for start in range(0, len(self) * size, size)

@@ -16,13 +16,15 @@ class KeyValueCache:
     """One attention layer's keys and values [batch, time, heads, head size] for the tokens so far."""
 
     def __init__(self, capacity: int) -> None:
-        self.capacity, self.length = capacity, 0
+        self.capacity = capacity
+        self.length = 0
         self._stored: Array = None
 
     def extended(self, key: VarBase, value: VarBase) -> tuple[VarBase, VarBase]:
         if self._stored is None:
             self._stored = np.empty((2, len(key), self.capacity, *key.shape[2:]), key.dtype)
-        start, self.length = self.length, self.length + key.shape[1]
+        start = self.length
+        self.length = self.length + key.shape[1]
         self._stored[:, :, start : self.length] = key.array, value.array
         return VarBase(self._stored[0, :, : self.length]), VarBase(self._stored[1, :, : self.length])
 

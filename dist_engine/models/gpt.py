@@ -42,7 +42,8 @@ class SelfAttention(nn.Layer):
 class GPTBlock(nn.Layer):
     def __init__(self, width: int, heads: int, dropout: float, output_initializer: Normal) -> None:
         super().__init__()
-        self.ln_1, self.attn = nn.LayerNorm(width), SelfAttention(width, heads, dropout, output_initializer)
+        self.ln_1 = nn.LayerNorm(width)
+        self.attn = SelfAttention(width, heads, dropout, output_initializer)
         self.ln_2 = nn.LayerNorm(width)
         self.mlp = nn.Sequential(
             ("c_fc", nn.Linear(width, 4 * width, Normal(std=DEVIATION))),
@@ -119,12 +120,14 @@ class CachedGPT:
         self.caches: list[KeyValueCache] = []
 
     def __call__(self, text: Array) -> Array:
-        model, start = self.model, self.caches[0].length if self.caches else 0
+        model = self.model
+        start = self.caches[0].length if self.caches else 0
         if 0 < start < self.context:
             fresh = text[:, -1:]
         else:
             # Positions are absolute, so a window that moves voids the cache. It moves seldom, by a quarter at once.
-            fresh, start = text[:, -(self.context - start // 4) :], 0
+            fresh = text[:, -(self.context - start // 4) :]
+            start = 0
             self.caches = [KeyValueCache(self.context) for _ in model.h]
         x = model.wte(VarBase(fresh)) + model.wpe.weight[start : start + fresh.shape[1]]
         for block, cache in zip(model.h, self.caches, strict=True):

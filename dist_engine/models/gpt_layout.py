@@ -36,7 +36,8 @@ class GPTLayout:
         return state
 
     def arguments(self, state: Mapping[str, Array]) -> dict[str, Any]:
-        (vocabulary, width), context = state["wte.weight"].shape, len(state["wpe.weight"])
+        (vocabulary, width) = state["wte.weight"].shape
+        context = len(state["wpe.weight"])
         depth = max(len({name.split(".")[1] for name in state if name.startswith("h.")}), 1)
         return {"vocabulary": vocabulary, "context": context, "width": width, "heads": self.heads, "depth": depth}
 

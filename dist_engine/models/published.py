@@ -39,7 +39,8 @@ class Layout(Protocol):
 
 class Files:
     def __init__(self, name_or_folder: str | os.PathLike[str]) -> None:
-        self.name, folder = os.fspath(name_or_folder), Path(name_or_folder).expanduser()
+        self.name = os.fspath(name_or_folder)
+        folder = Path(name_or_folder).expanduser()
         self.folder = folder if folder.is_dir() else None
         if folder.is_file():
             raise InputError(f"{self.name} is a file. Give the folder that holds {CONFIG} and {WEIGHTS}.")
@@ -120,7 +121,8 @@ def read_tensors(path: Path) -> dict[str, Array]:
 class Published:
     def __init__(self, name_or_folder: str | os.PathLike[str], layout: type[Layout]) -> None:
         files = Files(name_or_folder)
-        self.name, self.layout = files.name, files.layout(layout)
+        self.name = files.name
+        self.layout = files.layout(layout)
         tensors = {name: tensor for path in files.weights() for name, tensor in read_tensors(path).items()}
         try:
             self.state = self.layout.state(tensors)
@@ -134,7 +136,8 @@ class Published:
 def loaded(constructor: Callable[..., Model], source: Published, arguments: Mapping[str, Any]) -> Model:
     with skipping_initializers():
         model = constructor(**arguments)
-    state, own = source.layout.fitted(source.state, model), model.state_dict()
+    state = source.layout.fitted(source.state, model)
+    own = model.state_dict()
     if missing := own.keys() - state.keys():
         raise InputError(f"{source.name} has no floating-point tensor {min(missing)!r}")
     if unused := state.keys() - own.keys():

@@ -27,9 +27,12 @@ def shortcut(inputs: int, outputs: int, stride: int) -> nn.Layer:
 class BasicBlock(nn.Layer):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
-        self.conv1, self.bn1 = convolution(inputs, outputs, 3, stride), nn.BatchNorm2D(outputs)
-        self.conv2, self.bn2 = convolution(outputs, outputs, 3), nn.BatchNorm2D(outputs)
-        self.downsample, self.outputs = shortcut(inputs, outputs, stride), outputs
+        self.conv1 = convolution(inputs, outputs, 3, stride)
+        self.bn1 = nn.BatchNorm2D(outputs)
+        self.conv2 = convolution(outputs, outputs, 3)
+        self.bn2 = nn.BatchNorm2D(outputs)
+        self.downsample = shortcut(inputs, outputs, stride)
+        self.outputs = outputs
 
     def forward(self, x: VarBase) -> VarBase:
         hidden = nn.functional.relu(self.bn1(self.conv1(x)))
@@ -40,9 +43,12 @@ class Bottleneck(nn.Layer):
     def __init__(self, inputs: int, width: int, stride: int) -> None:
         super().__init__()
         self.outputs = 4 * width
-        self.conv1, self.bn1 = convolution(inputs, width, 1), nn.BatchNorm2D(width)
-        self.conv2, self.bn2 = convolution(width, width, 3, stride), nn.BatchNorm2D(width)
-        self.conv3, self.bn3 = convolution(width, self.outputs, 1), nn.BatchNorm2D(self.outputs)
+        self.conv1 = convolution(inputs, width, 1)
+        self.bn1 = nn.BatchNorm2D(width)
+        self.conv2 = convolution(width, width, 3, stride)
+        self.bn2 = nn.BatchNorm2D(width)
+        self.conv3 = convolution(width, self.outputs, 1)
+        self.bn3 = nn.BatchNorm2D(self.outputs)
         self.downsample = shortcut(inputs, self.outputs, stride)
 
     def forward(self, x: VarBase) -> VarBase:
@@ -98,7 +104,8 @@ class ResNet(nn.Layer):
             raise ValueError(f"stem must be 'small' or 'imagenet', not {stem!r}")
         if block not in BLOCKS:
             raise ValueError(f"block must be 'basic' or 'bottleneck', not {block!r}")
-        width, colours = channels[0], [1, *input_shape][-3]
+        width = channels[0]
+        colours = [1, *input_shape][-3]
         if len(mean) != len(std) or (mean and colours not in (1, len(mean))):
             raise ValueError(f"mean {list(mean)} and std {list(std)} must each have an entry for {colours} channel(s)")
         self.standardize = Standardize(mean, std) if mean else nn.Identity()

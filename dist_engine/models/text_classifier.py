@@ -26,7 +26,8 @@ class TextClassifier(nn.Layer):
         # Xavier's scale, the default, would fade as the vocabulary grows.
         initializer = nn.initializer.Uniform(-1 / width, 1 / width)
         self.embedding = nn.Embedding(vocabulary, width, sparse=True, weight_attr=initializer)
-        self.pool, self.dropout = pool, nn.Dropout(dropout)
+        self.pool = pool
+        self.dropout = nn.Dropout(dropout)
         self.classifier = MLP([width], outputs, hidden, dropout)
 
     def forward(self, ids: LoDTensor) -> VarBase:

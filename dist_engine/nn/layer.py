@@ -74,7 +74,8 @@ class Layer:
         settings = attr if isinstance(attr, ParamAttr) else ParamAttr(initializer=attr if callable(attr) else None)
         parameter = Parameter(np.zeros(integers(shape), as_dtype(dtype or self._dtype)))
         (settings.initializer or default_initializer or (Constant() if is_bias else XavierUniform()))(parameter)
-        parameter.name, parameter.trainable = settings.name or "", settings.trainable
+        parameter.name = settings.name or ""
+        parameter.trainable = settings.trainable
         parameter.learning_rate, parameter.need_clip = settings.learning_rate, settings.need_clip
         return parameter
 

@@ -56,14 +56,17 @@ class Normalize(PyLayer):
         sums = centred_sums(images, centre, images, centre)
         parts = exchange(Contribution(layer.number, True, items, centre.astype(np.float64), sums))
         ctx.count, mean, variance = layer.observe(parts)
-        ctx.layer, ctx.mean, ctx.inverse = layer.number, mean.astype(x.dtype), 1 / np.sqrt(variance + layer.epsilon)
+        ctx.layer = layer.number
+        ctx.mean = mean.astype(x.dtype)
+        ctx.inverse = 1 / np.sqrt(variance + layer.epsilon)
         ctx.save_for_backward(x, weight)
         return VarBase(channel_affine(x.array, ctx.mean, (weight.array * ctx.inverse).astype(x.dtype), bias.array))
 
     @staticmethod
     def backward(ctx: Any, grad: VarBase) -> tuple[VarBase, ...]:
         x, weight = ctx.saved_tensor()
-        zeros, scale = np.zeros_like(ctx.mean), weight.array * ctx.inverse
+        zeros = np.zeros_like(ctx.mean)
+        scale = weight.array * ctx.inverse
         own = centred_sums(channels_last(grad.array), zeros, channels_last(x.array), ctx.mean)
         parts = exchange(Contribution(ctx.layer, False, 0, zeros, own))
         grad_mean, covariance = np.add.reduce([part.sums for part in parts]) / max(ctx.count, 1)

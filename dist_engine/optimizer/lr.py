@@ -117,7 +117,8 @@ class MultiStepDecay(LRScheduler):
     def __init__(
         self, learning_rate: float, milestones: Sequence[int], gamma: float = 0.1, last_epoch: int = -1
     ) -> None:
-        self.milestones, self.gamma = increasing("milestones", milestones), gamma
+        self.milestones = increasing("milestones", milestones)
+        self.gamma = gamma
         super().__init__(learning_rate, last_epoch)
 
     def get_lr(self) -> float:
@@ -130,7 +131,8 @@ class PiecewiseDecay(LRScheduler):
     def __init__(self, boundaries: Sequence[int], values: Sequence[float], last_epoch: int = -1) -> None:
         if len(values) != len(boundaries) + 1:
             raise ValueError(f"{len(boundaries)} boundaries need {len(boundaries) + 1} values, not {len(values)}")
-        self.boundaries, self.values = increasing("boundaries", boundaries), list(values)
+        self.boundaries = increasing("boundaries", boundaries)
+        self.values = list(values)
         super().__init__(values[0], last_epoch)
 
     def get_lr(self) -> float:
@@ -219,11 +221,13 @@ class ReduceOnPlateau(LRScheduler):
         if self.cooldown_counter:
             self.cooldown_counter -= 1
         elif self._improves(metric):
-            self.best, self.num_bad_epochs = metric, 0
+            self.best = metric
+            self.num_bad_epochs = 0
         elif self.num_bad_epochs < self.patience:
             self.num_bad_epochs += 1
         else:
-            self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
+            self.cooldown_counter = self.cooldown
+            self.num_bad_epochs = 0
             reduced = max(self.last_lr * self.factor, self.min_lr)
             if self.last_lr - reduced > self.epsilon:
                 self.last_lr = reduced

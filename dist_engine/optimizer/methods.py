@@ -48,7 +48,9 @@ class Momentum(Optimizer):
     def _update(
         self, values: Array, grad: Array, state: Sequence[Array], rate: float, step: int, settings: Settings
     ) -> None:
-        l2, momentum, nesterov = settings["weight_decay"], settings["momentum"], bool(settings["use_nesterov"])
+        l2 = settings["weight_decay"]
+        momentum = settings["momentum"]
+        nesterov = bool(settings["use_nesterov"])
         updates.momentum_update(values, grad, *state, rate=rate, l2=l2, momentum=momentum, nesterov=nesterov)
 
 
@@ -135,5 +137,6 @@ class RMSProp(Optimizer):
         self, values: Array, grad: Array, state: Sequence[Array], rate: float, step: int, settings: Settings
     ) -> None:
         constants = {name: settings[name] for name in ("rho", "epsilon", "momentum")}
-        l2, centered = settings["weight_decay"], bool(settings["centered"])
+        l2 = settings["weight_decay"]
+        centered = bool(settings["centered"])
         updates.rmsprop_update(values, grad, *state, rate=rate, l2=l2, centered=centered, **constants)

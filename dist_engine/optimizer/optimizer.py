@@ -107,7 +107,8 @@ class Optimizer:
         rate = self.get_lr()
         for run in runs:
             owned = run.owned()
-            values, grad = run.bucket.values[owned], run.bucket.gradients[owned]
+            values = run.bucket.values[owned]
+            grad = run.bucket.gradients[owned]
             state = self._state.within(run.bucket, owned)
             self._update(values, grad, state, rate * run.settings["learning_rate"], run.step, run.settings)
         for bucket, shard in {run.bucket: run.bucket.shard for run in runs if run.bucket.shard}.items():

@@ -19,7 +19,8 @@ class FlatState:
 
     def slot_of(self, parameter: VarBase) -> Slot:
         """The parameter's slot. If a reducer has moved it to another bucket, its state follows."""
-        slot, known = parameter.slot, self._slots.get(id(parameter))
+        slot = parameter.slot
+        known = self._slots.get(id(parameter))
         assert slot is not None
         if slot is not known:
             self._slots[id(parameter)] = slot

@@ -22,7 +22,8 @@ def begin() -> None:
 
 
 def stop() -> timeline.Timeline:
-    own, timeline.current = timeline.current, None
+    own = timeline.current
+    timeline.current = None
     assert own is not None
     own.close()
     return own

@@ -16,18 +16,21 @@ def table(timelines: Sequence[Timeline], steps: int | None) -> str:
 
 
 def by_operator(timelines: Sequence[Timeline], steps: int) -> list[list[str]]:
-    calls, seconds = Counter[str](), defaultdict[str, defaultdict[str, float]](lambda: defaultdict(float))
+    calls = Counter[str]()
+    seconds = defaultdict[str, defaultdict[str, float]](lambda: defaultdict(float))
     for timeline in timelines:
         seconds[BETWEEN][""] += timeline.seconds - sum(total.seconds for total in timeline.totals.values())
         for (kind, name), total in timeline.totals.items():
             label = name if kind in (FORWARD, BACKWARD) else f"({name})"
             calls[label] += total.calls * (kind != BACKWARD)
             seconds[label][kind] += total.seconds
-    count, whole = steps * len(timelines), sum(timeline.seconds for timeline in timelines)
+    count = steps * len(timelines)
+    whole = sum(timeline.seconds for timeline in timelines)
 
     def row(label: str, kinds: dict[str, float]) -> list[str]:
         passes = [f"{kinds[kind] * 1e3 / count:.3f}" if kind in kinds else "" for kind in (FORWARD, BACKWARD)]
-        total, called = sum(kinds.values()), f"{round(calls[label] / count, 1):.10g}" if calls[label] else ""
+        total = sum(kinds.values())
+        called = f"{round(calls[label] / count, 1):.10g}" if calls[label] else ""
         return [label, called, *passes, f"{total * 1e3 / count:.3f}", f"{total / whole:.1%}"]
 
     slowest_first = sorted(seconds.items(), key=lambda item: -sum(item[1].values()))

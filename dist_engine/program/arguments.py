@@ -60,7 +60,8 @@ def copied(arguments: Sequence[Argument]) -> list[Argument]:
 
 def probe(examples: Sequence[Argument], batch: int) -> list[Argument]:
     """Arguments like the examples, with `batch` samples. Their values differ, so that none passes for a constant."""
-    generator, count = np.random.default_rng(batch), len(examples[0])
+    generator = np.random.default_rng(batch)
+    count = len(examples[0])
     samples = generator.integers(count, size=batch)
 
     def vary(example: Argument) -> Argument:

@@ -24,17 +24,20 @@ class Recording(NamedTuple):
 
 def assemble(inputs: tuple[Input, ...], recordings: Sequence[Recording]) -> Program:
     require_same_ops(recordings)
-    first, runs = recordings[0], [recording.sizes for recording in recordings]
+    first = recordings[0]
+    runs = [recording.sizes for recording in recordings]
     outputs = tuple(dict.fromkeys(name for name in leaves_of(first.outputs) if name is not None))
     input_names = tuple(name for each in inputs for name in each.variables())
-    needed, steps = {*outputs, *first.recorder.measured}, list[Step]()
+    needed = {*outputs, *first.recorder.measured}
+    steps = list[Step]()
     for versions in reversed(list(zip(*(recording.recorder.steps for recording in recordings), strict=True))):
         if needed.intersection(versions[0].op.outputs):
             needed.update(versions[0].op.input_names())
             steps.insert(0, general_step(versions, runs))
     names = [*input_names, *(name for step in steps for name in step.op.outputs)]
     variables = {name: general_variable(name, recordings, name in needed or name in input_names) for name in names}
-    weights, prelude = Scope(), list[Step]()
+    weights = Scope()
+    prelude = list[Step]()
     for name in filter(needed.__contains__, first.recorder.constants):
         recipe = constant_recipe(name, recordings)
         variables.update((variable.name, variable) for variable in recipe.vars)
@@ -79,7 +82,8 @@ def general_value(values: Sequence[Any], runs: Sequence[Sizes], subject: str) ->
 
 
 def general_step(versions: Sequence[Step], runs: Sequence[Sizes]) -> Step:
-    first, ops = versions[0], [step.op for step in versions]
+    first = versions[0]
+    ops = [step.op for step in versions]
     subject = f"{first.op.type} at {first.line}"
     inputs = general_value([op.inputs for op in ops], runs, subject)
     attributes = {key: general_value([op.attributes[key] for op in ops], runs, subject) for key in first.op.attributes}
@@ -132,7 +136,8 @@ def add_block(
     variables: Mapping[str, VarDesc],
 ) -> int:
     """Append the block of `steps`, then a sub-block for each `go` call in it. Returns the block's index."""
-    index, ops = len(blocks), list[OpDesc]()
+    index = len(blocks)
+    ops = list[OpDesc]()
     blocks.append(None)
     groups = [list(group) for _, group in itertools.groupby(steps, lambda step: step.tasks[:1])]
     for position, group in enumerate(groups):
@@ -141,7 +146,8 @@ def add_block(
             continue
         made = [name for step in group for name in step.op.outputs]
         wanted = {*outputs, *names_read([step for later in groups[position + 1 :] for step in later])}
-        taken, given = names_read(group, made), tuple(name for name in made if name in wanted)
+        taken = names_read(group, made)
+        given = tuple(name for name in made if name in wanted)
         inner = [step._replace(tasks=step.tasks[1:]) for step in group]
         ops.append(OpDesc(GO, taken, given, {"block": add_block(blocks, inner, taken, given, variables)}))
     own = {name: variable for name, variable in variables.items() if variable.persistable and not index}

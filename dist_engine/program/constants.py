@@ -24,7 +24,8 @@ class Recipe:
         self.weights: dict[str, Array] = {}
         self._described, self._arrays, self._runs = described, arrays, runs
         if all_same(arrays):
-            self.vars, self.weights = [described], {described.name: arrays[0]}
+            self.vars = [described]
+            self.weights = {described.name: arrays[0]}
         elif None in described.shape or not (self._repeated() or self._ramp() or self._identity()):
             raise NoFormulaError([list(array.shape) for array in arrays], runs)
 
@@ -42,7 +43,9 @@ class Recipe:
 
     def _ramp(self) -> bool:
         """Evenly spaced, or filled with a number that follows the size."""
-        name, dtype, lines = self._described.name, self._described.dtype, []
+        name = self._described.name
+        dtype = self._described.dtype
+        lines = []
         for array in self._arrays:
             start, second = np.resize(array, 2).tolist()
             lines.append((start, second - start))

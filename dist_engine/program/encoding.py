@@ -18,7 +18,8 @@ def encoded(value: Any) -> Any:
         return {"dict": {key: encoded(item) for key, item in value.items()}}
     if not isinstance(value, tuple):
         return value
-    items, kind = [encoded(item) for item in value], type(value)
+    items = [encoded(item) for item in value]
+    kind = type(value)
     if kind is not tuple and NAMED_TUPLES.get(kind.__name__) is not kind:
         raise TypeError(f"a program file cannot hold a {kind.__name__}; give the operator a plain tuple")
     return items if kind is tuple else {kind.__name__: items}

@@ -102,7 +102,8 @@ def checked_feed(program: "Program", feed: Mapping[str, Any]) -> tuple[dict[str,
     if set(feed) != set(names):
         raise ValueError(f"the program takes the inputs {names}, not {list(feed)}")
     arguments = [as_argument(feed[name]) for name in names]
-    variables, sizes = variables_of(program.inputs, arguments), sizes_of(program.inputs, arguments)
+    variables = variables_of(program.inputs, arguments)
+    sizes = sizes_of(program.inputs, arguments)
     for name, value in variables.items():
         described = program.global_block().vars[name]
         if value.dtype.name != described.dtype or not described.fits(value.array.shape, sizes):

@@ -53,11 +53,13 @@ class Program:
         weights = {name: var for name, var in self.global_block().vars.items() if var.persistable}
         counts = {name: math.prod(self.weights[name].shape) for name in weights}
         uncounted = {name: count for name, count in counts.items() if weights[name].trainable}
-        trainable, seconds = sum(uncounted.values()), self._seconds(inputs) if inputs else {}
+        trainable = sum(uncounted.values())
+        seconds = self._seconds(inputs) if inputs else {}
         rows = [["op", "output", "type", "parameters", "milliseconds"]]
         for block in self.blocks:
             for op in (op for op in block.ops if op.type != GO):
-                output, used = block.vars[op.outputs[0]], sum(uncounted.pop(name, 0) for name in op.input_names())
+                output = block.vars[op.outputs[0]]
+                used = sum(uncounted.pop(name, 0) for name in op.input_names())
                 spent = f"{1000 * seconds.get(output.name, 0):.3f}"
                 rows.append([op.type, output.name, output.type_text(), f"{used:,}" if used else "", spent])
         others = sum(counts.values()) - trainable

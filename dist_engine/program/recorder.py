@@ -96,7 +96,8 @@ class Recorder(Watcher):
 
     @contextmanager
     def task(self) -> Iterator[None]:
-        outer, self._tasks = self._tasks, (*self._tasks, next(self._numbers))
+        outer = self._tasks
+        self._tasks = (*self._tasks, next(self._numbers))
         try:
             yield
         finally:
@@ -133,7 +134,8 @@ class Recorder(Watcher):
     def note_write(self, target: VarBase, index: Any, values: Any) -> None:
         if index is not Ellipsis or np.shape(values) != target.array.shape:
             raise refusal(f"the in-place write at {user_line()} bypasses the operators")
-        name, value = self.name_of(values), self._value_of(target)
+        name = self.name_of(values)
+        value = self._value_of(target)
         if name in self._from_inputs:
             self.dependent.add(target.version)
         self.watch(target)

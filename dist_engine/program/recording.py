@@ -74,7 +74,8 @@ def record_once(function: Function, arguments: Sequence[Argument]) -> Recording:
     state = [
         entry for layer in layers_behind(function) for entry in (*layer.named_parameters(), *layer.named_buffers())
     ]
-    recorder, sizes = Recorder({id(tensor.array): name for name, tensor in state}), sizes_of(inputs, arguments)
+    recorder = Recorder({id(tensor.array): name for name, tensor in state})
+    sizes = sizes_of(inputs, arguments)
     with undisturbed(function), recorder.recording(variables_of(inputs, arguments)):
         before = random_progress()
         outputs = named_outputs(function(*arguments), recorder)

@@ -34,7 +34,8 @@ class Scope:
     @contextmanager
     def child(self) -> Iterator["Scope"]:
         """A new child, which is this thread's current scope for the block and is emptied and dropped after it."""
-        previous, scope = _current.scope, Scope(self)
+        previous = _current.scope
+        scope = Scope(self)
         self.children.append(scope)
         _current.scope = scope
         try:

@@ -57,7 +57,8 @@ def comparison(relation: str) -> Callable[[Size, Any], Any]:
     def compare(self: Size, other: Any) -> Any:
         if not isinstance(other, int | float):
             return NotImplemented
-        left, right = int(self), int(other) if isinstance(other, int) else float(other)
+        left = int(self)
+        right = int(other) if isinstance(other, int) else float(other)
         outcome = RELATIONS[relation](left, right)
         if isinstance(watcher := tracer.recorder, Watcher) and called_by_user():
             condition = Condition(left, relation if outcome else OPPOSITES[relation], right)

@@ -9,7 +9,8 @@ from dist_engine.train.task.task import Task
 
 
 def check_early_stopping(task: Task) -> None:
-    options, document = task.config.early_stopping, task.document
+    options = task.config.early_stopping
+    document = task.document
     if options.enabled and task.data.valid is None:
         raise document.error(("early_stopping",), "it needs validation data; set data.valid or data.valid_fraction")
     known = ["loss", *filter(None, [task.objective.metric]), *task.metrics.functions]

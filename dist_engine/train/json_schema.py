@@ -36,7 +36,8 @@ def as_written(schema: Schema, one_for_list: bool = False) -> Schema:
 
 
 def section_schema(section: type[BaseModel], meanings: Mapping[str, str], prefix: str = "") -> Schema:
-    generated, properties = section.model_json_schema(), {}
+    generated = section.model_json_schema()
+    properties = {}
     for name, field in section.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             schema = section_schema(field.annotation, meanings, f"{prefix}{name}.")

@@ -31,9 +31,13 @@ class Loop:
     def __init__(
         self, task: Task, group: Communicator, directory: RunDirectory, progress: Progress, callbacks: list[Callback]
     ) -> None:
-        self.task, self.config, self.group, self.directory = task, task.config, group, directory
+        self.task = task
+        self.config = task.config
+        self.group = group
+        self.directory = directory
         self.progress, self.callbacks = progress, callbacks
-        self.batches, self.history = Batches(task, group.rank, group.size), History()
+        self.batches = Batches(task, group.rank, group.size)
+        self.history = History()
         self.gradients = (ReproducibleGradients if self.config.train.reproducible else Gradients)(task, group)
         self.optimizer = build_optimizer(self.config.optimizer, task.model)
         self.schedule = build_schedule(self.config, self.batches.total)
@@ -51,12 +55,14 @@ class Loop:
         """Load the newest checkpoint and return its step. It comes before `run`."""
         step = self.checkpoints.restore()
         self.ending = Ending(self.task, self.history, self.state, self.group)
-        self.state.step, self.state.epoch = step, self._epoch()
+        self.state.step = step
+        self.state.epoch = self._epoch()
         return step
 
     def run(self, stop_after: int | None, deadline: float) -> bool:
         """Train to the end, or until a stop is asked for. Returns whether it got to the end."""
-        self._deadline, self.history.total_steps = deadline, self.batches.total
+        self._deadline = deadline
+        self.history.total_steps = self.batches.total
         for callback in self.callbacks:
             callback.on_start(self.state)
         try:
@@ -88,7 +94,9 @@ class Loop:
                 self.save_checkpoint()
 
     def _step(self, work: Work) -> Outcome:
-        interval, history, state = self.config.checkpoint.every_seconds, self.history, self.state
+        interval = self.config.checkpoint.every_seconds
+        history = self.history
+        state = self.state
         time_to_save = interval is not None and time.monotonic() - self._saved_at > interval
         outcome = self.gradients.compute(work, [self._wants_stop(), time_to_save, self.ending.asked])
         if outcome.votes[-1]:  # A callback asked to finish at the step before. This one has only carried its vote.
@@ -96,18 +104,24 @@ class Loop:
             self.optimizer.clear_grad()
             return outcome
         self.schedule.step(work.step - 1)
-        state.lr, state.loss = self.schedule(), None
+        state.lr = self.schedule()
+        state.loss = None
         if outcome.finite_gradient and not outcome.bad_ranks:
             self.optimizer.set_lr(state.lr)
             self.optimizer.step()
-            history.loss_sum, history.items = history.loss_sum + outcome.loss_sum, history.items + outcome.items
+            history.loss_sum = history.loss_sum + outcome.loss_sum
+            history.items = history.items + outcome.items
             state.loss = outcome.loss_sum / max(outcome.items, 1)
             self.progress.advance(work.step, self.batches.total, work.samples, state.loss)
         else:
             self._refuse_step(work.step, outcome)
         self.optimizer.clear_grad()
-        history.step, history.reported, history.valid = work.step, False, None
-        state.step, state.epoch, self._samples = work.step, self._epoch(), self._samples + work.samples
+        history.step = work.step
+        history.reported = False
+        history.valid = None
+        state.step = work.step
+        state.epoch = self._epoch()
+        self._samples = self._samples + work.samples
         if due(work.step, self.config.distributed.compare_every_steps):
             self._compare_replicas()
         return outcome
@@ -140,7 +154,9 @@ class Loop:
 
     def _report(self) -> None:
         """Evaluate and write metrics, if either is due at this step and has not been done."""
-        history, train, last = self.history, self.config.train, self.ending.reached
+        history = self.history
+        train = self.config.train
+        last = self.ending.reached
         if history.reported:
             return
         evaluating = last or due(history.step, train.evaluate_every_steps or self.batches.per_epoch)
@@ -150,7 +166,10 @@ class Loop:
                 record["valid"] = history.valid = self.reporter.evaluate(history.step, self._wants_stop)
                 self._after_evaluation(record)
             self.reporter.add(record)
-            history.loss_sum, history.items, self._samples, self._reported_at = 0.0, 0, 0, time.monotonic()
+            history.loss_sum = 0.0
+            history.items = 0
+            self._samples = 0
+            self._reported_at = time.monotonic()
         history.reported = True
 
     def _training_record(self) -> dict[str, Any]:

@@ -37,8 +37,13 @@ class Attempt:
 
 class Run:
     def __init__(self, loop: Loop, attempt: Attempt) -> None:
-        self.loop, self.attempt, self.group, self.directory = loop, attempt, loop.group, loop.directory
-        self.history, self.say, self.resumed_from = loop.history, loop.progress.say, 0
+        self.loop = loop
+        self.attempt = attempt
+        self.group = loop.group
+        self.directory = loop.directory
+        self.history = loop.history
+        self.say = loop.progress.say
+        self.resumed_from = 0
         self.early_stop: str | None = None
         self.weights_step: int | None = None
 
@@ -58,7 +63,8 @@ class Run:
         }
 
     def complete(self, workers: str) -> Summary:
-        loop, limit = self.loop, self.loop.config.train.time_limit
+        loop = self.loop
+        limit = self.loop.config.train.time_limit
         earlier = self.group.on_first_rank(lambda: self.directory.read_json("summary.json"))
         try:
             self.resumed_from = loop.restore()
@@ -111,7 +117,10 @@ class Run:
         return earlier
 
     def _begin(self, workers: str) -> None:
-        loop, history, config, group = self.loop, self.history, self.loop.config, self.group
+        loop = self.loop
+        history = self.history
+        config = self.loop.config
+        group = self.group
         own = {"rank": group.rank, "host": group.monitor.hosts[group.rank], "pid": os.getpid()}
         everyone = group.all_gather_object(own)
         self._write(lambda: self.directory.begin(config, everyone, history.step - (not history.reported)))
@@ -141,7 +150,8 @@ class Run:
 
     def _finish(self) -> Summary:
         loop, history = self.loop, self.history
-        self.early_stop, self.weights_step = loop.ending.early_reason, self._use_final_weights()
+        self.early_stop = loop.ending.early_reason
+        self.weights_step = self._use_final_weights()
         if loop.task.data.valid is not None and loop.reporter.evaluated_step != self.weights_step:
             history.valid = loop.reporter.evaluate(self.weights_step)
         average_buffers(loop.task.model, self.group)

@@ -22,7 +22,8 @@ class Watch:
 
 class EarlyStopping:
     def __init__(self, options: EarlyStoppingSection, watch: Watch) -> None:
-        self.options, self.sign = options, -1 if options.maximizes else 1
+        self.options = options
+        self.sign = -1 if options.maximizes else 1
         goal = f"{'max' if options.maximizes else 'min'} {options.metric}" if options.enabled else ""
         self.watch = watch if watch.goal == goal else Watch(goal)
         if not options.restore_best:
@@ -31,12 +32,14 @@ class EarlyStopping:
     def observe(self, step: int, scores: dict[str, float], model: Layer) -> None:
         if not self.options.enabled:
             return
-        watch, value = self.watch, self.sign * scores[self.options.metric]
+        watch = self.watch
+        value = self.sign * scores[self.options.metric]
         watch.misses += 1
         if not math.isfinite(value):
             return
         if watch.mark is None or value < watch.mark - self.options.min_delta:
-            watch.mark, watch.misses = value, 0
+            watch.mark = value
+            watch.misses = 0
         if watch.best is None or value < watch.best:
             watch.best, watch.best_step = value, step
             if self.options.restore_best:

@@ -93,7 +93,9 @@ class Trainer:
     def _fit(self, attempt: Attempt) -> Summary:
         if self._fitted:
             raise RuntimeError("a Trainer fits once; make a new one to continue the run")
-        self._fitted, group, directory = True, self._group, RunDirectory(self._settings.config.output)
+        self._fitted = True
+        group = self._group
+        directory = RunDirectory(self._settings.config.output)
         overwrite = attempt.token if attempt.overwrite else None
         with signals_caught(), closing(directory), closing(Progress(group.rank == 0)) as progress:
             group.on_first_rank(lambda: directory.claim(self._settings, self._fingerprint, overwrite))

@@ -31,9 +31,13 @@ def tell(message: str) -> None:
 
 class Supervisor:
     def __init__(self, backend: Backend, request: Request, policy: Policy) -> None:
-        self.backend, self.request, self.policy, self.restarts = backend, request, policy, 0
+        self.backend = backend
+        self.request = request
+        self.policy = policy
+        self.restarts = 0
         self._signals: list[int] = []
-        self._passed_on, self._joined = 0, False
+        self._passed_on = 0
+        self._joined = False
 
     def run(self) -> int:
         """The job's exit status. LOST, or a signal's, means that it was given up."""
@@ -75,14 +79,16 @@ class Supervisor:
 
     def _watch(self, job: Job) -> int:
         # Silence is counted in ticks and not by the clock, so that a job that was suspended as a whole can go on.
-        silence, self._joined = 0.0, False
+        silence = 0.0
+        self._joined = False
         while (status := job.wait(TICK_SECONDS)) is None:
             if self._signals.count(signal.SIGINT) > 1:
                 return INTERRUPTED
             self._pass_on_signals(job)
             silence += TICK_SECONDS
             if job.has_beaten():
-                silence, self._joined = 0.0, True
+                silence = 0.0
+                self._joined = True
             if silence > max(self.policy.timeout + GRACE_SECONDS, 0 if self._joined else START_SECONDS):
                 tell(f"no worker has {'shown life' if self._joined else 'joined the job'} for {silence:.0f} s")
                 return LOST

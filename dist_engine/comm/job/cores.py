@@ -44,7 +44,8 @@ def users_setting() -> Threads | None:
 
 def divide_cores(group: Communicator, wanted: Threads | None) -> Threads:
     """Set this worker's threads. It takes effect even if NumPy has already started its own."""
-    own, hosts = os.sched_getaffinity(0), group.monitor.hosts
+    own = os.sched_getaffinity(0)
+    hosts = group.monitor.hosts
     allowed = group.all_gather_object(own)
     neighbours = [cores for host, cores in zip(hosts, allowed, strict=True) if host == hosts[group.rank]]
     if wanted is None and RESERVED in os.environ:

@@ -78,7 +78,8 @@ class MpiJob:
 
         from dist_engine.comm.transports.mpi import MpiBoard, MpiTransport, library_name
 
-        self.status, self._everyone = 0, MPI.COMM_WORLD
+        self.status = 0
+        self._everyone = MPI.COMM_WORLD
         ranks = MPI.COMM_WORLD if given is None else given
         neighbours = ranks.Split_type(MPI.COMM_TYPE_SHARED).Get_size()
         self._board = MpiBoard(ranks.Dup())

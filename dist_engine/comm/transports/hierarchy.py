@@ -76,9 +76,11 @@ class HierarchicalTransport(Transport):
             self._within.carry(array, 0, None, wait)
 
     def share(self, array: Array, sizes: Sequence[int], wait: Wait) -> Sequence[Array]:
-        bounds, node = [0, *itertools.accumulate(sizes)], self._node
+        bounds = [0, *itertools.accumulate(sizes)]
+        node = self._node
         everything = np.empty(bounds[-1], array.dtype)
-        arrays, ours = np.split(everything, bounds[1:-1]), everything[bounds[node.start] : bounds[node.stop]]
+        arrays = np.split(everything, bounds[1:-1])
+        ours = everything[bounds[node.start] : bounds[node.stop]]
         arrays[self._rank][:] = array
         for place in range(1, len(node)):
             self._within.carry(arrays[node[place]], place, 0, wait)
@@ -88,7 +90,8 @@ class HierarchicalTransport(Transport):
 
     def deal(self, parts: Sequence[Array], wait: Wait) -> Sequence[Array]:
         # Tables have a row for each sender, and a run of columns for each receiver. Rows left alone take no memory.
-        bounds, node = [0, *itertools.accumulate(map(len, parts))], self._node
+        bounds = [0, *itertools.accumulate(map(len, parts))]
+        node = self._node
         outgoing = np.empty((len(node), bounds[-1]), parts[0].dtype)
         incoming = [np.empty((len(parts), len(parts[rank])), outgoing.dtype) for rank in node]
         np.concatenate(parts, out=outgoing[node.index(self._rank)])

@@ -32,8 +32,10 @@ class MailTransport(Transport):
 
     def __init__(self, post: Post, channel: str, members: Sequence[int], rank: int, connect: Connect) -> None:
         self._post, self._channel, self._members, self._connect = post, channel, members, connect
-        self._rank, self._place = rank, members.index(rank)
-        self._others, self._hops = [member for member in members if member != rank], itertools.count()
+        self._rank = rank
+        self._place = members.index(rank)
+        self._others = [member for member in members if member != rank]
+        self._hops = itertools.count()
         self._unchecked: Mapping[int, str] = {}
         self.disagreed = False  # In the latest hop.
 
@@ -46,7 +48,10 @@ class MailTransport(Transport):
 
     def hop(self, arrays: Sequence[Array | None], wait: Wait) -> list[Any]:
         """Send `arrays[k]` to member k, and return what each member has sent here."""
-        label, own, self._unchecked, self.disagreed = (self._channel, next(self._hops)), self._unchecked, {}, False
+        label = (self._channel, next(self._hops))
+        own = self._unchecked
+        self._unchecked = {}
+        self.disagreed = False
         letters = {member: (own, array) for member, array in zip(self._members, arrays, strict=True)}
         kept = letters.pop(self._rank)
         self._post.send(label, letters)

@@ -58,7 +58,9 @@ class MpiTransport(Transport):
     capacity = 2**20  # Slices that stay in the cache are reduced faster than one large message.
 
     def __init__(self, communicator: MPI.Comm) -> None:
-        self._communicator, self._rank, self._size = communicator, communicator.Get_rank(), communicator.Get_size()
+        self._communicator = communicator
+        self._rank = communicator.Get_rank()
+        self._size = communicator.Get_size()
 
     def meet(self, call: str, wait: Wait) -> None:
         # MPI would pair up unlike calls and return garbage. If all hashes are equal, so are the largest and least.
@@ -80,7 +82,8 @@ class MpiTransport(Transport):
         wait(completion(self._communicator.Ibcast(as_bytes(array), root)))
 
     def share(self, array: Array, sizes: Sequence[int], wait: Wait) -> Sequence[Array]:
-        received, sent = np.empty(sum(sizes), array.dtype), as_bytes(array)
+        received = np.empty(sum(sizes), array.dtype)
+        sent = as_bytes(array)
         counts = [size * array.itemsize for size in sizes]
         wait(completion(self._communicator.Iallgatherv(sent, (as_bytes(received), counts))))
         return np.split(received, np.cumsum(sizes[:-1], dtype=int))

@@ -17,7 +17,9 @@ class Routes:
     """`places` has each rank's node. The ranks of a node are consecutive."""
 
     def __init__(self, post: Post, rank: int, places: Sequence[Hashable]) -> None:
-        self._post, self._rank, self._size = post, rank, len(places)
+        self._post = post
+        self._rank = rank
+        self._size = len(places)
         bounds = [0, *itertools.accumulate(len(list(ranks)) for _, ranks in itertools.groupby(places))]
         self._nodes = [range(start, stop) for start, stop in itertools.pairwise(bounds)]
 
@@ -26,7 +28,8 @@ class Routes:
         if self._size == 1:
             return Alone()
         segment, nodes = self._share_memory(channel, wait)
-        rank, leaders = self._rank, [node.start for node in nodes]
+        rank = self._rank
+        leaders = [node.start for node in nodes]
         if len(nodes) == self._size:
             return MailTransport(self._post, channel, leaders, rank, self.connect)
         place = rank - max(leader for leader in leaders if leader <= rank)

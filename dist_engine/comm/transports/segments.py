@@ -24,7 +24,8 @@ class Segment:
     """A file with no name in any folder: it takes no room in /dev/shm, and ends with the last process that maps it."""
 
     def __init__(self, descriptor: int, size: int) -> None:
-        self.size, self.stages = size, (size - 1).bit_length()
+        self.size = size
+        self.stages = (size - 1).bit_length()
         self.calls_start = size * self.stages * SEMAPHORE_BYTES
         slots_start = self.calls_start + 2 * size * CALL_BYTES
         length = slots_start + 2 * size * SLOT_BYTES

@@ -15,7 +15,8 @@ _post, _take, _take_before = libc.sem_post, libc.sem_trywait, libc.sem_timedwait
 
 class Semaphore:
     def __init__(self, address: int) -> None:
-        self._address, self._spin_until = ctypes.c_void_p(address), 0.0
+        self._address = ctypes.c_void_p(address)
+        self._spin_until = 0.0
 
     def initialize(self) -> None:
         """By one process, before any uses it."""

@@ -36,8 +36,12 @@ class SharedMemoryTransport(Transport):
     capacity = SLOT_BYTES
 
     def __init__(self, segment: Segment, rank: int, connect: Connect) -> None:
-        self._segment, self._rank, self._size, self._connect = segment, rank, segment.size, connect
-        self._turn, self._unchecked = 0, b""
+        self._segment = segment
+        self._rank = rank
+        self._size = segment.size
+        self._connect = connect
+        self._turn = 0
+        self._unchecked = b""
         self._typed_slots: dict[np.dtype[Any], list[Array]] = {}
         # A dissemination barrier: at stage k, tell the rank 2^k ahead and hear from the one 2^k behind.
         size, semaphores = segment.size, segment.semaphores
@@ -54,7 +58,8 @@ class SharedMemoryTransport(Transport):
         return typed[self._turn]
 
     def _end_turn(self, wait: Wait) -> None:
-        own, self._unchecked = self._unchecked, b""
+        own = self._unchecked
+        self._unchecked = b""
         if not own:
             self._barrier(wait)
         elif (calls := self._exchange_calls(own, wait)) != own * self._size:
@@ -67,7 +72,8 @@ class SharedMemoryTransport(Transport):
         self._turn ^= 1
 
     def _exchange_calls(self, own: bytes, wait: Wait) -> bytes:
-        memory, length = self._segment.memory, self._size * CALL_BYTES
+        memory = self._segment.memory
+        length = self._size * CALL_BYTES
         start = self._segment.calls_start + self._turn * length
         memory[start + self._rank * CALL_BYTES : start + (self._rank + 1) * CALL_BYTES] = own
         self._barrier(wait)
@@ -99,8 +105,10 @@ class SharedMemoryTransport(Transport):
 
     def _sum_in_ranges(self, array: Array, factor: float, wait: Wait) -> None:
         """Here ranks write to each other's slots. They stay in one set, where barriers keep the phases apart."""
-        slots, bounds = self._slots(array.dtype), np.array(even_bounds(len(array), self._size))
-        step, start = slots.shape[1] // (self._size - 1), 0
+        slots = self._slots(array.dtype)
+        bounds = np.array(even_bounds(len(array), self._size))
+        step = slots.shape[1] // (self._size - 1)
+        start = 0
         loops.exchange.collect_and_offer(array, bounds, start, slots, self._rank)
         while start * self._size < len(array):
             self._end_turn(wait)
@@ -129,7 +137,9 @@ class SharedMemoryTransport(Transport):
         return arrays
 
     def deal(self, parts: Sequence[Array], wait: Wait) -> Sequence[Array]:
-        rank, own, slots = self._rank, parts[self._rank], self._slots(parts[0].dtype)
+        rank = self._rank
+        own = parts[self._rank]
+        slots = self._slots(parts[0].dtype)
         stride = len(slots[rank]) // self._size
         for other, part in enumerate(parts):
             if other != rank:

@@ -59,7 +59,8 @@ def projection(function: Function) -> Function:
     """A scalar that weighs every output element differently, so that errors cannot cancel."""
 
     def scalar(*values: VarBase) -> VarBase:
-        generator, total = np.random.default_rng(0), to_tensor(0, "float64")
+        generator = np.random.default_rng(0)
+        total = to_tensor(0, "float64")
         outputs = [output for output in tensors_in(function(*values)) if is_float(output)]
         if not outputs:
             raise ValueError("gradcheck needs a function that returns a floating-point tensor")
@@ -82,13 +83,16 @@ def traced_slopes(scalar: Function) -> Function:
 
 
 def finite_differences(scalar: Function, points: Sequence[Array], index: int, step: float) -> Array:
-    point, result = points[index], np.empty_like(points[index])
+    point = points[index]
+    result = np.empty_like(points[index])
     for element in np.ndindex(point.shape):
-        centre, sides = point[element], []
+        centre = point[element]
+        sides = []
         for moved in (centre + step, centre - step):
             point[element] = moved
             sides.append(scalar(*leaves(points)).item())
-        point[element], result[element] = centre, (sides[0] - sides[1]) / (2 * step)
+        point[element] = centre
+        result[element] = (sides[0] - sides[1]) / (2 * step)
     return result
 
 

@@ -81,7 +81,8 @@ def own_outputs(results: Sequence[VarBase], taken: set[Version]) -> list[VarBase
 
     A result in memory that is `taken`, or is an earlier result's, is copied: the graph would not know of that alias.
     """
-    outputs, taken = [], set(taken)
+    outputs = []
+    taken = set(taken)
     with no_grad():
         for result in results:
             outputs.append(result.clone() if result.version in taken or result.persistable else result.detach())
@@ -93,7 +94,9 @@ class PyOp(OpBase):
     opaque = True
 
     def __init__(self, layer: type[PyLayer], context: PyLayerContext) -> None:
-        self.name, self.layer, self.context = layer.__name__, layer, context
+        self.name = layer.__name__
+        self.layer = layer
+        self.context = context
 
     def backward(
         self,

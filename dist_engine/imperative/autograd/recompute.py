@@ -79,7 +79,8 @@ class Recomputation(OpBase):
 
     def __init__(self, call: Callable[[], Any], arguments: Sequence[VarBase]) -> None:
         edges_of(arguments)  # A view catches up with its base now, so that those nodes do not count as the function's.
-        self.call, self.random_state = call, randomness.snapshot()
+        self.call = call
+        self.random_state = randomness.snapshot()
         self.called_at = user_line()
         self.versions = {argument.version: argument.version.count for argument in arguments}
         self._read: set[Version] = set()

@@ -16,7 +16,9 @@ from dist_engine_ops.core.arrays import Array
 
 def layers_behind(function: Any) -> list[Any]:
     """The layers that a callable is, belongs to, or refers to by name. Layer is defined above this package."""
-    layers, seen, pending = [], {}, [function]
+    layers = []
+    seen = {}
+    pending = [function]
     while pending:
         if id(value := pending.pop()) in seen:
             continue

@@ -23,7 +23,8 @@ Target: TypeAlias = GradOpNode | Accumulator
 def count_dependencies(roots: Sequence[Edge]) -> tuple[dict[Target, int], set[GradOpNode]]:
     """For everything reachable, the number of edges that will bring it a gradient. Also the nodes among that."""
     counts: dict[Target, int] = {}
-    nodes, edges = set(), list[Edge | None](roots)
+    nodes = set()
+    edges = list[Edge | None](roots)
     for edge in edges:  # It grows as nodes are found.
         if edge is None:
             continue
@@ -81,7 +82,8 @@ class BackwardPass:
 
     def run(self, seeds: Sequence[Any]) -> None:
         tracer = tracing.tracer  # Not through tracer_mode, whose generator shows in a small model's step.
-        was_enabled, tracer.grad_enabled = tracer.grad_enabled, self.traced
+        was_enabled = tracer.grad_enabled
+        tracer.grad_enabled = self.traced
         try:
             with np.errstate(all="ignore"):
                 self._deliver(self.roots, seeds)
@@ -92,13 +94,16 @@ class BackwardPass:
             tracer.grad_enabled = was_enabled
 
     def _run_node(self, node: GradOpNode) -> None:
-        grads, arrived, all_dense = [], False, True
+        grads = []
+        arrived = False
+        all_dense = True
         for position in range(len(node.outputs)):
             grad = self._sums.pop((node, position), None)
             if node.hooks or self.captured is not None:
                 grad = self._final(node, position, grad, node.hooks.get(position))
             grads.append(grad)
-            arrived, all_dense = arrived or grad is not None, all_dense and type(grad) is np.ndarray
+            arrived = arrived or grad is not None
+            all_dense = all_dense and type(grad) is np.ndarray
         if node not in self._nodes:
             return
         if (op := node.op) is None:
@@ -145,7 +150,8 @@ class BackwardPass:
         for index, edge in enumerate(edges):
             if edge is None or (target := edge.target) not in self.dependencies:
                 continue
-            grad, key = grads[index], (target, edge.position)
+            grad = grads[index]
+            key = (target, edge.position)
             if type(grad) is not np.ndarray or grad.shape != edge.shape or grad.dtype is not edge.dtype:
                 grad = self._fitted(grad, edge)
             if key in self._sums:

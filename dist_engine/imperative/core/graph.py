@@ -120,7 +120,9 @@ class GradOpNode:
 
     def __init__(self, op: OpBase, edges: Sequence[Edge | None], needs: tuple[bool, ...]) -> None:
         self.op: OpBase | None = op  # None once backward has freed it.
-        self.name, self.edges, self.needs = op.name, edges, needs
+        self.name = op.name
+        self.edges = edges
+        self.needs = needs
         self.outputs: list[tuple[Shape, DType]] = []
         self.sequence = next(_sequence)
         self.hooks: dict[int, Hooks] = {}

@@ -46,7 +46,8 @@ def overwrite(target: "varbase.VarBase", name: str, compute: Callable[..., "varb
     if recorded and root is target:
         take_place_in_graph(target, result)
     elif recorded:
-        flat, positions = shapes.reshape(root, shape=(-1,)), positions_in_base(target, root)
+        flat = shapes.reshape(root, shape=(-1,))
+        positions = positions_in_base(target, root)
         take_place_in_graph(
             root, indexing.set_item(flat, result, positions, pattern=EVERY_POSITION).reshape(root.shape)
         )
@@ -71,7 +72,9 @@ def take_place_in_graph(variable: "varbase.VarBase", result: "varbase.VarBase") 
     if variable.node is not None:
         variable.node.retained.pop(variable.position, None)
     if result.node is None:
-        variable.node, variable.position, variable.stop_gradient = None, 0, True
+        variable.node = None
+        variable.position = 0
+        variable.stop_gradient = True
         return
     variable.attach(result.node, result.position)
     if variable.accumulator is not None:

@@ -33,7 +33,9 @@ class KernelOp(OpBase):
         attributes: Mapping[str, Any],
         needs: tuple[bool, ...],
     ) -> None:
-        self.op, self.name, self.shapes = op, op.name, shapes
+        self.op = op
+        self.name = op.name
+        self.shapes = shapes
         self.saved = saved = {**op.signature.attributes, **attributes}
         self.versions: dict[int | str, tuple[Version, int]] = {}  # Of inputs by position, and of outputs by name.
         self.plan = plan = op.plan(needs)
@@ -46,7 +48,8 @@ class KernelOp(OpBase):
                 self.versions[position] = value.version, value.version.count
         for name, position in plan.outputs:
             output = outputs[position]
-            saved[name], self.versions[name] = output.array, (output.version, output.version.count)
+            saved[name] = output.array
+            self.versions[name] = (output.version, output.version.count)
 
     def backward(
         self,
@@ -89,7 +92,9 @@ class KernelOp(OpBase):
 
     def _traced_values(self, node: GradOpNode) -> dict[str, Any]:
         """The saved values as variables, attached to the graph where the originals were."""
-        saved, plan, positions = self.saved.copy(), self.plan, range(len(node.edges))
+        saved = self.saved.copy()
+        plan = self.plan
+        positions = range(len(node.edges))
         for name, place in plan.inputs:
             if isinstance(place, slice):
                 saved[name] = [
@@ -106,9 +111,11 @@ class KernelOp(OpBase):
     def _traced_input(self, node: GradOpNode, position: int, value: Any) -> Any:
         if position not in self.versions:
             return value
-        variable, edge = varbase.VarBase(value, self.versions[position][0]), node.edges[position]
+        variable = varbase.VarBase(value, self.versions[position][0])
+        edge = node.edges[position]
         if edge is not None and isinstance(edge.target, Accumulator):
-            variable.accumulator, variable.stop_gradient = edge.target, False
+            variable.accumulator = edge.target
+            variable.stop_gradient = False
         elif edge is not None and isinstance(edge.target, GradOpNode):
             variable.attach(edge.target, edge.position)
         return variable

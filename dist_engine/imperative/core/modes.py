@@ -28,7 +28,8 @@ class Mode:
         @functools.wraps(function)
         def stepwise(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
             # The mode holds while the generator runs, and not while its consumer does.
-            resume, sent = in_mode(function(*args, **kwargs).send), None
+            resume = in_mode(function(*args, **kwargs).send)
+            sent = None
             while True:
                 try:
                     item = resume(sent)

@@ -31,7 +31,8 @@ class Tracer(threading.local):
     ) -> tuple["varbase.VarBase", ...]:
         """Small models spend most of their time here and in the engine, so both use plain loops and few calls."""
         inputs += op.signature.input_defaults[len(inputs) :]
-        variable, arrays = varbase.VarBase, []
+        variable = varbase.VarBase
+        arrays = []
         for value in inputs:
             arrays.append(value.array if isinstance(value, variable) else value)
         outputs = tuple(map(variable, map(np.asarray, self._run(op, arrays, attributes))))

@@ -73,7 +73,9 @@ class Variable:
         return self.node is None
 
     def attach(self, node: GradOpNode, position: int) -> None:
-        self.node, self.position, self._stop_gradient = node, position, False
+        self.node = node
+        self.position = position
+        self._stop_gradient = False
 
     def edge(self) -> Edge | None:
         """Where this variable's gradient goes, if it needs one."""

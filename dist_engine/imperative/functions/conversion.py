@@ -61,7 +61,8 @@ def promoted(x: Any, y: Any) -> tuple[Any, Any]:
     """Two operands of one dtype. A number stays a Python number, which takes on the tensor's dtype."""
     if isinstance(x, varbase.VarBase) and isinstance(y, varbase.VarBase) and x.array.dtype == y.array.dtype:
         return x, y
-    x, y = x.item() if isinstance(x, np.generic) else x, y.item() if isinstance(y, np.generic) else y
+    x = x.item() if isinstance(x, np.generic) else x
+    y = y.item() if isinstance(y, np.generic) else y
     if isinstance(y, int | float):
         return as_float(x) if isinstance(y, float) else as_tensor(x), y
     if isinstance(x, int | float):

@@ -30,7 +30,8 @@ def einsum(equation: str, *operands: Any) -> VarBase:
         needed = output + "".join(terms[position + 1 :])
         other, term = keeping(tensors[position].astype(dtype), terms[position], needed + labels)
         kept = "".join(label for label in dict.fromkeys(needed) if label in labels + term)
-        result, labels = products.contract(result, other, labels=(labels, term, kept)), kept
+        result = products.contract(result, other, labels=(labels, term, kept))
+        labels = kept
     return result if len(terms) > 1 else result.transpose([labels.index(label) for label in output]).clone()
 
 

@@ -85,7 +85,8 @@ def cumsum(x: VarBase, axis: int | None = None, dtype: DTypeLike = None) -> VarB
     """With no axis, of the flattened tensor."""
     x = conversion.as_tensor(x) if dtype is None else conversion.as_tensor(x).astype(dtype)
     if axis is None:
-        x, axis = x.flatten(), 0
+        x = x.flatten()
+        axis = 0
     result = reductions.cumsum(x, axis=conversion.axis_of("cumsum", axis, x.ndim)) if x.ndim else x.clone()
     return result if dtype is None else result.astype(dtype)
 

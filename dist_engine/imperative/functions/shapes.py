@@ -102,7 +102,8 @@ def tile(x: VarBase, repeat_times: Any) -> VarBase:
 
 def repeat_interleave(x: VarBase, repeats: int | VarBase, axis: int | None = None) -> VarBase:
     if axis is None:
-        x, axis = flatten(x), 0
+        x = flatten(x)
+        axis = 0
     counts = repeats if isinstance(repeats, int) else conversion.as_tensor(repeats)
     return repetition.repeat_interleave(x, counts, axis=conversion.axis_of("repeat_interleave", axis, x.ndim))
 

@@ -28,7 +28,8 @@ def scaled_dot_product_attention(
         return scaled_dot_product_attention(*batched, attn_mask, dropout_p, is_causal, training, scale=scale)[0]
     if query.ndim == key.ndim == value.ndim == 4 and 0 < key.shape[2] == value.shape[2] < query.shape[2]:
         shared = np.arange(key.shape[2]).repeat(query.shape[2] // key.shape[2])
-        key, value = key[:, :, shared], value[:, :, shared]
+        key = key[:, :, shared]
+        value = value[:, :, shared]
     scale = float(max(query.shape[-1], 1) ** -0.5 if scale is None else scale)
     if attn_mask is None and not (training and dropout_p):
         return attention.attention(query, key, value, scale=scale, causal=bool(is_causal))

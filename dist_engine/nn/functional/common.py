@@ -57,7 +57,8 @@ def pad(
     """`pad` holds a before and an after for every axis, or for the spatial axes from the last one backwards."""
     if mode not in NUMPY_PAD_MODES:
         raise ValueError(f"pad's mode must be one of {', '.join(NUMPY_PAD_MODES)}, not {mode!r}")
-    x, sides = as_tensor(x), integers(pad)
+    x = as_tensor(x)
+    sides = integers(pad)
     pairs: list[Pair] = list(zip(sides[::2], sides[1::2], strict=False))
     kept_last = int(data_format is not None and is_channels_last(data_format) and len(pairs) == x.ndim - 2)
     if len(sides) % 2 or len(pairs) > x.ndim:

@@ -41,7 +41,8 @@ def conv1d(
     images, filters = (split_axis(each, axis=2, parts=1) for each in (from_format(x, data_format, 3), weight))
     if not isinstance(padding, str):
         padding = (0, 0, *padding_sides(padding, 1, data_format))
-    stride, dilation = (1, *sizes("stride", stride, 1)), (1, *sizes("dilation", dilation, 1))
+    stride = (1, *sizes("stride", stride, 1))
+    dilation = (1, *sizes("dilation", dilation, 1))
     return to_format(conv2d(images, filters, bias, stride, padding, dilation, groups).flatten(2), data_format)
 
 
@@ -60,7 +61,8 @@ def conv2d_transpose(
     """`weight` is [inputs, outputs / groups, height, width]."""
     x = from_format(x, data_format, 4)
     window = window_over(x, weight.shape[-2:], stride, padding, dilation, data_format)
-    least, extra = window.least_input((x.shape[2], x.shape[3])), pair("output_padding", output_padding)
+    least = window.least_input((x.shape[2], x.shape[3]))
+    extra = pair("output_padding", output_padding)
     if output_size is not None and any(extra):
         raise ValueError("give output_padding or output_size, not both")
     size = (least[0] + extra[0], least[1] + extra[1]) if output_size is None else pair("output_size", output_size)

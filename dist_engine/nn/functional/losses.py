@@ -60,10 +60,13 @@ def cross_entropy(
     usual = (reduction, soft_label, axis, use_softmax, label_smoothing) == ("mean", False, -1, True, 0)
     if usual and weight is None and ignore_index < 0 and input.ndim and label.array.shape == input.array.shape[:-1]:
         return losses.mean_cross_entropy(input, label, ignore_index=ignore_index)
-    axis, last, has_axis = axis_of("cross_entropy", axis, input.ndim), input.ndim - 1, label.ndim == input.ndim
+    axis = axis_of("cross_entropy", axis, input.ndim)
+    last = input.ndim - 1
+    has_axis = label.ndim == input.ndim
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
-    scores, targets = moved(input, axis, last), moved(label, axis, last) if has_axis else label
+    scores = moved(input, axis, last)
+    targets = moved(label, axis, last) if has_axis else label
     soft = soft_label or (label_smoothing > 0 and label.dtype.kind == "f")
     if targets.shape not in ([scores.shape] if soft else [scores.shape[:-1], [*scores.shape[:-1], 1]]):
         raise ValueError(f"cross_entropy at {user_line()}: labels {label.shape} do not fit logits {input.shape}")
@@ -96,7 +99,8 @@ def soft_items(
     scores: VarBase, label: VarBase, weight: Any, ignore_index: int, use_softmax: bool, smoothing: float
 ) -> tuple[VarBase, VarBase | None]:
     """As `hard_items`, for probabilities or for class numbers that are to be smoothed."""
-    classes, hard = scores.shape[-1], label.ndim < scores.ndim
+    classes = scores.shape[-1]
+    hard = label.ndim < scores.ndim
     targets = losses.label_indicators(scores, label, ignore_index=ignore_index) if hard else label
     if smoothing:
         targets = targets * (1 - smoothing) + smoothing / classes

@@ -50,7 +50,8 @@ def track(running: VarBase, observed: Array, momentum: float) -> None:
 def over_last_axes(
     x: VarBase, normalized_shape: Size, weight: VarBase | None, bias: VarBase | None, epsilon: float, centred: bool
 ) -> VarBase:
-    x, shape = as_tensor(x), integers(normalized_shape)
+    x = as_tensor(x)
+    shape = integers(normalized_shape)
     if x.array.shape[-len(shape) :] != shape:
         raise ValueError(f"at {user_line()}: the input {x.shape} does not end in normalized_shape {list(shape)}")
     # PaddlePaddle keeps these flat whatever the shape.
@@ -86,5 +87,6 @@ def group_norm(
     groups = split_axis(x, axis=1, parts=int(num_groups))
     normal = layer_normalization.layer_norm(groups, None, None, rank=x.ndim - 1, epsilon=float(epsilon), centred=True)
     zeros = VarBase(np.zeros(x.shape[1], x.dtype))
-    weight, bias = zeros + 1 if weight is None else weight, zeros if bias is None else bias
+    weight = zeros + 1 if weight is None else weight
+    bias = zeros if bias is None else bias
     return to_format(batch_normalization.channel_affine(normal.flatten(1, 2), zeros, weight, bias), data_format)

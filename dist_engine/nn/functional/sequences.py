@@ -20,7 +20,8 @@ def padding_row(padding_idx: int | None, rows: int) -> int | None:
 
 def embedding(x: Ids, weight: VarBase, padding_idx: int | None = None, *, sparse: bool = False) -> Ids:
     """The rows of `weight` at the ids in `x`. If `sparse`, the gradient of `weight` is SelectedRows."""
-    ids, padding_index = x.values if isinstance(x, LoDTensor) else as_tensor(x), padding_row(padding_idx, len(weight))
+    ids = x.values if isinstance(x, LoDTensor) else as_tensor(x)
+    padding_index = padding_row(padding_idx, len(weight))
     rows = embedding_ops.embedding(weight, ids, padding_index=padding_index, sparse=bool(sparse))
     return cast(Ids, LoDTensor(rows, x.offsets) if isinstance(x, LoDTensor) else rows)
 

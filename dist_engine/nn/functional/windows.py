@@ -53,7 +53,8 @@ def same_padding(window: Window, image: Sequence[int]) -> Padding:
     """What makes the output's size the input's divided by the stride, rounded up."""
 
     def along(axis: int) -> Pair:
-        span, stride = window.dilation[axis] * (window.size[axis] - 1) + 1, window.stride[axis]
+        span = window.dilation[axis] * (window.size[axis] - 1) + 1
+        stride = window.stride[axis]
         total = max((-(-image[axis] // stride) - 1) * stride + span - image[axis], 0)
         return total // 2, total - total // 2
 

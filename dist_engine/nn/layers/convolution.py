@@ -40,7 +40,8 @@ class Convolution(Layer):
         if padding_mode != "zeros" and not isinstance(padding, int):
             raise TypeError(f"padding_mode {padding_mode!r} needs one integer as padding, not {padding!r}")
         self.stride, self.padding, self.dilation, self.groups = stride, padding, dilation, groups
-        self.padding_mode, self.data_format = padding_mode, data_format or ("NCL" if self.rank == 1 else "NCHW")
+        self.padding_mode = padding_mode
+        self.data_format = data_format or ("NCL" if self.rank == 1 else "NCHW")
         size = sizes("kernel_size", kernel_size, self.rank)
         initializer = Normal(std=math.sqrt(2 / (in_channels * math.prod(size))))
         shape = [out_channels, in_channels // groups, *size]
@@ -48,9 +49,11 @@ class Convolution(Layer):
         self.bias = None if bias_attr is False else self.create_parameter([out_channels], bias_attr, is_bias=True)
 
     def forward(self, x: VarBase) -> VarBase:
-        padding, convolve = self.padding, functional.conv1d if self.rank == 1 else functional.conv2d
+        padding = self.padding
+        convolve = functional.conv1d if self.rank == 1 else functional.conv2d
         if self.padding_mode != "zeros":
-            x, padding = functional.pad(x, [padding] * 2 * self.rank, self.padding_mode, 0, self.data_format), 0
+            x = functional.pad(x, [padding] * 2 * self.rank, self.padding_mode, 0, self.data_format)
+            padding = 0
         return convolve(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups, self.data_format)
 
 

@@ -21,7 +21,8 @@ class Embedding(Layer):
         super().__init__()
         if min(num_embeddings, embedding_dim) < 1:
             raise ValueError(f"an Embedding needs positive sizes, not {num_embeddings} and {embedding_dim}")
-        self.padding_idx, self.sparse = padding_row(padding_idx, num_embeddings), sparse
+        self.padding_idx = padding_row(padding_idx, num_embeddings)
+        self.sparse = sparse
         self.weight = self.create_parameter([num_embeddings, embedding_dim], weight_attr)
         self.weight.sparse = sparse
         if self.padding_idx is not None:

@@ -46,8 +46,11 @@ class Recurrent(Layer):
         if min(input_size, hidden_size, num_layers) < 1:
             raise ValueError("input_size, hidden_size and num_layers must be positive")
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
-        self.num_directions, self.time_major, self.dropout = 1 if direction == "forward" else 2, time_major, dropout
-        rows, initializer = self.gates * hidden_size, Uniform(-(hidden_size**-0.5), hidden_size**-0.5)
+        self.num_directions = 1 if direction == "forward" else 2
+        self.time_major = time_major
+        self.dropout = dropout
+        rows = self.gates * hidden_size
+        initializer = Uniform(-(hidden_size**-0.5), hidden_size**-0.5)
         for layer, suffix in product(range(num_layers), SUFFIXES[: self.num_directions]):
             for name, shape, attr in (
                 ("weight_ih", [rows, hidden_size * self.num_directions if layer else input_size], weight_ih_attr),
@@ -75,7 +78,8 @@ class Recurrent(Layer):
         mask = None if sequence_length is None else length_mask(x, as_tensor(sequence_length))
         x = x if mask is None else where(mask, x, 0)  # Or NaN in the padding would reach the weights' gradients.
         for layer in range(self.num_layers):
-            x, outputs = dropout(x, self.dropout, training=self.training) if layer else x, []
+            x = dropout(x, self.dropout, training=self.training) if layer else x
+            outputs = []
             for backwards in range(self.num_directions):
                 number = layer * self.num_directions + backwards
                 output, states[number] = self._sweep(x, states[number], mask, layer, backwards)
@@ -103,10 +107,12 @@ class Recurrent(Layer):
             getattr(self, f"{name}_l{layer}{SUFFIXES[backwards]}")
             for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
         )
-        length, weight_hh = x.shape[1], weight_hh.transpose([1, 0])
+        length = x.shape[1]
+        weight_hh = weight_hh.transpose([1, 0])
         # The inputs' share of all steps is one large product.
         steps = linear(x, weight_ih.transpose([1, 0]), bias_ih).split(length, 1)
-        masks, outputs = mask.split(length, 1) if mask is not None else [], {}
+        masks = mask.split(length, 1) if mask is not None else []
+        outputs = {}
         for time in range(length)[:: -1 if backwards else 1]:
             new = self._step(steps[time], linear(state[0], weight_hh, bias_hh), state)
             state = [where(masks[time], *choices) for choices in zip(new, state, strict=True)] if masks else new

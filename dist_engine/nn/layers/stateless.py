@@ -13,7 +13,8 @@ class Stateless(Layer):
     def __init__(self, function: Callable[..., VarBase], **settings: Any) -> None:
         super().__init__()
         vars(self).update(settings)
-        self._function, self._names = function, tuple(settings)
+        self._function = function
+        self._names = tuple(settings)
 
     def _settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._names}

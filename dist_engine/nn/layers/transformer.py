@@ -93,7 +93,8 @@ class TransformerEncoderLayer(Layer):
             attr if isinstance(attr, list | tuple) else (attr, attr) for attr in (weight_attr, bias_attr)
         )
         rates = [dropout if rate is None else rate for rate in (attn_dropout, act_dropout)]
-        self.activation, self.normalize_before = getattr(functional, activation), normalize_before
+        self.activation = getattr(functional, activation)
+        self.normalize_before = normalize_before
         self.self_attn = MultiHeadAttention(d_model, nhead, rates[0], weight_attr=weights[0], bias_attr=biases[0])
         self.linear1 = Linear(d_model, dim_feedforward, weights[1], biases[1])
         self.dropout = Dropout(rates[1])
@@ -118,7 +119,8 @@ class TransformerEncoder(Layer):
         super().__init__()
         if num_layers < 1:
             raise ValueError(f"num_layers must be positive, not {num_layers}")
-        kind, (args, kwargs) = type(encoder_layer), encoder_layer._arguments
+        kind = type(encoder_layer)
+        (args, kwargs) = encoder_layer._arguments
         self.layers = LayerList([encoder_layer, *(kind(*args, **kwargs) for _ in range(num_layers - 1))])
         self.norm = norm
 

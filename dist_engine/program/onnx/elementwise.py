@@ -103,7 +103,8 @@ def cast(graph: Graph, x: Value, *, dtype: str) -> Value:
 
 @translation
 def round_to_even(graph: Graph, x: Value, *, decimals: int) -> Value:
-    x, scale = x if x.dtype.kind == "f" else x.to("float64"), 10.0 ** abs(decimals)
+    x = x if x.dtype.kind == "f" else x.to("float64")
+    scale = 10.0 ** abs(decimals)
     return graph("Round", x * scale) / scale if decimals >= 0 else graph("Round", x / scale) * scale
 
 

@@ -31,7 +31,8 @@ def spelled_out(graph: Graph, pattern: Pattern, arrays: Sequence[Value], rank: i
             raise UntranslatableError("an index is a single truth value")
         else:
             items.append(item)
-    at, given = items.index("..."), sum(item is not None for item in items) - 1
+    at = items.index("...")
+    given = sum(item is not None for item in items) - 1
     return tuple(items), [*items[:at], *[WHOLE] * (rank - given), *items[at + 1 :]]
 
 
@@ -71,7 +72,8 @@ def get_item(graph: Graph, x: Value, *arrays: Value, pattern: Pattern) -> Value:
 
 def gathered_together(graph: Graph, x: Value, indices: dict[int, Value], rank: int, adjacent: bool) -> Value:
     """The indices broadcast. Their axes replace the indexed ones if those are adjacent, and else come first."""
-    others, count = [axis for axis in range(rank) if axis not in indices], max(each.ndim for each in indices.values())
+    others = [axis for axis in range(rank) if axis not in indices]
+    count = max(each.ndim for each in indices.values())
     shape = graph("Shape", sum(indices.values(), graph.value(0, INT)))
     stacked = graph("Concat", *(index.expand(shape).unsqueeze(-1) for index in indices.values()), axis=-1)
     found = graph("GatherND", x.transpose([*indices, *others]), stacked)

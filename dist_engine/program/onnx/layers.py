@@ -84,7 +84,8 @@ def length_mask(graph: Graph, x: Value, lengths: Value) -> Value:
 @translation
 def sequence_pool(graph: Graph, x: Value, offsets: Value, *, pool_type: str, pad_value: float) -> Value:
     starts, ends = graph("Slice", offsets, [0], [-1]), graph("Slice", offsets, [1], [offsets.size(0)])
-    column, shape = range(1, x.ndim), [offsets.size(0) - 1, *x.sizes()[1:]]
+    column = range(1, x.ndim)
+    shape = [offsets.size(0) - 1, *x.sizes()[1:]]
     lengths = (ends - starts).unsqueeze(*column)
     if pool_type in ("first", "last"):
         spare = graph("Concat", x, graph.full([1, *shape[1:]], 0, x.dtype), axis=0)  # For empty sequences to read.

@@ -33,7 +33,8 @@ def onnx_model(program: Program, metadata: Mapping[str, str]) -> Any:
     weights = {name: program.weights[name].array for name in program.weights.local_names()}
     if (size := sum(array.nbytes for array in weights.values())) > LARGEST_WEIGHTS:
         raise ValueError(f"the weights take {size / 2**30:.1f} GiB, and an ONNX file holds less than 2")
-    graph, root = Graph(), program.global_block()
+    graph = Graph()
+    root = program.global_block()
     helper = graph.onnx.helper
     values = {name: placeholder(graph, root.vars[name]) for name in root.inputs}
     measure_inputs(graph, program, values)
@@ -119,7 +120,8 @@ def guarded(graph: Graph, conditions: Sequence[Condition], results: list[Value])
 
 def nodes_in_use(graph: Graph, outputs: Sequence[VarDesc]) -> list[Any]:
     """Also drops the initializers that those do not read, about which runtimes warn."""
-    needed, kept = {output.name for output in outputs}, []
+    needed = {output.name for output in outputs}
+    kept = []
     for node in reversed(graph.nodes):
         if needed.intersection(node.output):
             needed.update(node.input)

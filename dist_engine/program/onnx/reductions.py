@@ -70,7 +70,8 @@ def equal_all(graph: Graph, x: Any, y: Any) -> Value:
 @translation
 def variance(graph: Graph, x: Value, *, axes: Shape, correction: float, keepdim: bool) -> Value:
     (x,) = graph.numbers(x)
-    centred, freedom = x - graph.reduce("Mean", x, axes, True), graph.value(count(x, axes), x.dtype) - correction
+    centred = x - graph.reduce("Mean", x, axes, True)
+    freedom = graph.value(count(x, axes), x.dtype) - correction
     return graph.reduce("Sum", centred * centred, axes, keepdim) / graph("Max", freedom, 0)
 
 

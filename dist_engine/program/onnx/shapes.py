@@ -8,7 +8,8 @@ import numpy as np
 from dist_engine.program.onnx.graph import INT, TRANSLATIONS, Graph, Size, Value, numeric, translation
 from dist_engine_ops.core.arrays import Pair, Shape
 
-FIRST, LAST = -(2**63), 2**63 - 1
+FIRST = -(2**63)
+LAST = 2**63 - 1
 
 
 @translation

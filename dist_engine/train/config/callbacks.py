@@ -7,7 +7,9 @@ from dist_engine.train.config.validation import keyword_parameters
 
 
 def configured_callbacks(settings: Settings) -> list[Callback]:
-    config, document, callbacks = settings.config, settings.document, []
+    config = settings.config
+    document = settings.document
+    callbacks = []
     for index, reference in enumerate(config.callbacks):
         key = ("callbacks", index)
         make = resolve(reference, document, key)

@@ -15,7 +15,9 @@ from dist_engine.base.tree import tree_map
 Key: TypeAlias = tuple[str | int, ...]
 
 # Far above real use. Aliases count each time that they are used, so a small file cannot expand without bound.
-MAX_BYTES, MAX_VALUES, MAX_DEPTH = 256 * 2**10, 20_000, 32
+MAX_BYTES = 256 * 2**10
+MAX_VALUES = 20_000
+MAX_DEPTH = 32
 
 
 class Origin(NamedTuple):
@@ -50,7 +52,8 @@ def lines_of(node: Any, name: str) -> dict[Key, int]:
         elif isinstance(node, SequenceNode):
             children = [(index, item, item) for index, item in enumerate(node.value)]
         for part, start, child in children:
-            path, line = (*key, part), start.start_mark.line + 1
+            path = (*key, part)
+            line = start.start_mark.line + 1
             if path in lines:
                 raise InputError(f"{name}:{line}: {dotted(path)} is given twice, first on line {lines[path]}")
             lines[path] = line
@@ -112,16 +115,19 @@ class Document:
     def override(self, assignment: str) -> None:
         """Apply `key.path=value`, where the value is YAML."""
         path, equals, text = assignment.partition("=")
-        place, key = f"override {assignment!r}", tuple(path.strip().split("."))
+        place = f"override {assignment!r}"
+        key = tuple(path.strip().split("."))
         if not equals or not all(key):
             raise InputError(f"{place}: write it as key.path=value, such as optimizer.lr=0.01")
         self.set(key, parse(text, place)[0], place)
 
     def set(self, key: tuple[str, ...], value: Any, place: str) -> None:
-        section, origin = self.values, Origin(place, Path.cwd())
+        section = self.values
+        origin = Origin(place, Path.cwd())
         for depth, part in enumerate(key[:-1], 1):
             if section.get(part) is None:
-                section[part], self.origins[key[:depth]] = {}, origin
+                section[part] = {}
+                self.origins[key[:depth]] = origin
             if not isinstance(section := section[part], dict):
                 raise InputError(f"{place}: {dotted(key[:depth])} is a value, and has no keys")
         section[key[-1]] = value

@@ -40,15 +40,18 @@ def shipped_configs() -> dict[str, Path]:
 
 def read_document(source: Source, overrides: Iterable[str] = ()) -> Document:
     if isinstance(source, Mapping):
-        document, name = Document.of(source), "run"
+        document = Document.of(source)
+        name = "run"
     else:
-        path, shipped = Path(source).expanduser(), shipped_configs()
+        path = Path(source).expanduser()
+        shipped = shipped_configs()
         if str(source) in shipped and not path.is_file():
             path = shipped[str(source)]
         elif not path.exists():
             known = [*shipped, *map(str, path.parent.glob("*.y*ml"))]
             raise InputError(f"{source}: there is no such file or shipped config. {nearest(str(source), known)}")
-        document, name = Document.read(path, str(source)), path.stem
+        document = Document.read(path, str(source))
+        name = path.stem
     for assignment in overrides:
         document.override(assignment)
     if document.values.get("output") is None:
@@ -81,12 +84,14 @@ class Settings:
 def with_defaults_for_data(config: Config) -> ModelSection:
     if config.data.type not in SOURCES:
         return config.model
-    source, model = SOURCES[config.data.type].model_validate(config.data.arguments), dict(config.model)
+    source = SOURCES[config.data.type].model_validate(config.data.arguments)
+    model = dict(config.model)
     return ModelSection(**source.model_defaults(model) | model)
 
 
 def checked_model(section: ModelSection, document: Document) -> ModelSection:
-    kind, arguments = anchored(section.type, MODELS, document, ("model", "type")), section.arguments
+    kind = anchored(section.type, MODELS, document, ("model", "type"))
+    arguments = section.arguments
     if kind in MODELS:
         arguments = typed_arguments(MODELS[kind], arguments, document, ("model",))
     pretrained = section.pretrained and checked_pretrained(section, kind in MODELS, document)
@@ -111,7 +116,8 @@ def checked_data(section: TypedSection, document: Document) -> TypedSection:
 
 
 def as_yaml(config: Config) -> str:
-    yaml, text = ruamel.yaml.YAML(typ="safe", pure=True), io.StringIO()
+    yaml = ruamel.yaml.YAML(typ="safe", pure=True)
+    text = io.StringIO()
     yaml.default_flow_style, yaml.sort_base_mapping_type_on_output = False, False  # type: ignore[assignment]
     values = config.model_dump(mode="json")
     values["train"]["time_limit"] = config.train.time_limit and config.train.time_limit.total_seconds()

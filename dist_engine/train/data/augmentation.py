@@ -17,7 +17,8 @@ class AugmentedSource(Source):
     def augment(self, images: Array, chances: Array) -> Array:
         """The last two axes are height and width. What moves in from outside is zero."""
         height, width = images.shape[-2:]
-        result, moves = np.zeros_like(images), (chances[:, 1:3] * (2 * self.shift + 1)).astype(int) - self.shift
+        result = np.zeros_like(images)
+        moves = (chances[:, 1:3] * (2 * self.shift + 1)).astype(int) - self.shift
         for source, target, chance, (down, right) in zip(images, result, chances[:, 0], moves.tolist(), strict=True):
             source = source[..., ::-1] if self.flip and chance < 0.5 else source
             target[..., kept(down, height), kept(right, width)] = source[..., kept(-down, height), kept(-right, width)]

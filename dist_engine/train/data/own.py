@@ -34,7 +34,8 @@ class Samples:
     def pair(self, index: int, seed: int = 0, epoch: int = 0) -> tuple[Array, Array]:
         sample = keyed_sample(self.dataset, index, seed, epoch)
         if isinstance(sample, tuple | list) and len(sample) == 2:
-            x, y = np.atleast_1d(np.asarray(sample[0])), np.asarray(sample[1])
+            x = np.atleast_1d(np.asarray(sample[0]))
+            y = np.asarray(sample[1])
             if x.dtype.kind in "biuf" and y.dtype.kind in "biuf":
                 return x, y
         raise InputError(f"sample {index} of {type(self.dataset).__name__} is not a pair (x, y) of numbers or arrays")
@@ -47,7 +48,8 @@ class Samples:
         """Reads every sample once, and keeps no input."""
         if not len(self):
             raise InputError(f"{type(self.dataset).__name__} holds no samples")
-        expected, targets = [list(part.shape) for part in self.pair(0)], []
+        expected = [list(part.shape) for part in self.pair(0)]
+        targets = []
         for index in range(len(self)):
             x, y = self.pair(index)
             if (shapes := [list(x.shape), list(y.shape)]) != expected:

@@ -54,13 +54,15 @@ class Sentences(HeldOut):
             classes = class_names(Counter(sample.label for sample in samples).items())
             if len(classes) > max(len(samples) / 2, 10):
                 raise InputError(f"{self.train} has {len(classes)} labels in {len(samples)} lines. Is the label first?")
-            train, valid = self.encoded(samples, classes, self.train), None
+            train = self.encoded(samples, classes, self.train)
+            valid = None
         if self.valid is None:
             train, valid = train.divided(self.valid_fraction or 0)
         else:
             with reading(document, "valid"):
                 valid = self.encoded(self.labelled(self.valid), classes, self.valid)
-        sizes, notes = {"vocabulary": self.vocabulary, "outputs": max(len(classes), 2)}, [f"classes: {listed(classes)}"]
+        sizes = {"vocabulary": self.vocabulary, "outputs": max(len(classes), 2)}
+        notes = [f"classes: {listed(classes)}"]
         return Data(train, valid, sizes, encoding=Encoding(classes=classes), notes=notes)
 
     def read(self, path: Path, run: Description, labelled: bool) -> Split:

@@ -138,7 +138,8 @@ class Source(Section):
     def read(self, path: Path, run: Description, labelled: bool) -> Split:
         """New data for a saved run. By default it is arrays as the model takes them."""
         x, y = read_arrays(path, labelled)
-        shape, expected = list(x.shape[1:]), run.input.shape
+        shape = list(x.shape[1:])
+        expected = run.input.shape
         if run.input.dtype == "int64":  # Ids, of which a model may take any number.
             if x.dtype.kind == "f":
                 raise InputError(f"{path}: the model takes integer ids, and x holds {x.dtype}")

@@ -21,7 +21,8 @@ class Axis:
         self.start, self.stop, self.logarithmic = start, stop, logarithmic
         low, high = (float(self._scaled(value)) for value in (values.min(), values.max()))
         margin = 0.04 * (high - low) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 1.0
-        self.low, self.high = low - margin, high + margin
+        self.low = low - margin
+        self.high = high + margin
 
     def _scaled(self, values: Array) -> Array:
         return np.log10(values) if self.logarithmic else values
@@ -88,7 +89,8 @@ def curves(title: str, series: Mapping[str, Array], may_be_logarithmic: bool = F
         return ""
     everything = np.concatenate(list(series.values()))
     logarithmic = may_be_logarithmic and 0 < everything[:, 1].min() * 100 < everything[:, 1].max()
-    (x, y), marks = axes_for(everything, logarithmic), ""
+    (x, y) = axes_for(everything, logarithmic)
+    marks = ""
     for index, points in enumerate(series.values()):
         places = zip(x.place(points[:, 0]), y.place(points[:, 1]), strict=True)
         marks += f'<polyline class="c{index}" points="{" ".join(f"{a:.1f},{b:.1f}" for a, b in places)}"/>'
@@ -104,7 +106,8 @@ def scatter(title: str, points: Array, x_title: str) -> str:
 
 
 def stacked_bars(title: str, bars: Mapping[str, Mapping[str, float]]) -> str:
-    longest, rows = max(sum(parts.values()) for parts in bars.values()) or 1.0, ""
+    longest = max(sum(parts.values()) for parts in bars.values()) or 1.0
+    rows = ""
     for name, parts in bars.items():
         pieces = "".join(
             f'<i class="c{index}" style="width:{100 * seconds / longest:.2f}%"></i>'

@@ -13,7 +13,8 @@ Item = TypeVar("Item")
 
 class Clock:
     def __init__(self, monitor: Monitor) -> None:
-        self._monitor, self._began = monitor, time.monotonic()
+        self._monitor = monitor
+        self._began = time.monotonic()
         self._data = self._compute = self._waiting = 0.0
 
     def loading(self, batches: Iterable[Item]) -> Iterator[Item]:
@@ -27,11 +28,13 @@ class Clock:
 
     @contextmanager
     def stepping(self) -> Iterator[None]:
-        began, waited_before = time.monotonic(), self._monitor.waited_seconds
+        began = time.monotonic()
+        waited_before = self._monitor.waited_seconds
         yield
         seconds = time.monotonic() - began
         waited = min(self._monitor.waited_seconds - waited_before, seconds)  # With overlap, two threads may wait.
-        self._compute, self._waiting = self._compute + seconds - waited, self._waiting + waited
+        self._compute = self._compute + seconds - waited
+        self._waiting = self._waiting + waited
 
     def seconds(self) -> dict[str, float]:
         counted = {"data": self._data, "compute": self._compute, "waiting": self._waiting}

@@ -30,10 +30,12 @@ class Findings:
     seen: int = 0
 
     def count(self, classes: Array, true: Array, predicted: Array) -> None:
-        size, kept = len(classes) + 1, true != IGNORED
+        size = len(classes) + 1
+        kept = true != IGNORED
         row, column = (places_in(classes, values[kept]) for values in (true, predicted))
         counts = np.bincount(row * size + column, minlength=size**2).reshape(size, size)
-        self.classes, self.counts = classes, counts if self.counts is None else self.counts + counts
+        self.classes = classes
+        self.counts = counts if self.counts is None else self.counts + counts
 
     @classmethod
     def merged(cls, parts: list["Findings"]) -> "Findings":
@@ -59,10 +61,13 @@ class Observer(Objective):
     """Stands in for the task's objective during evaluation, and so sees each output with its targets."""
 
     def __init__(self, task: Task, split: Split) -> None:
-        self._task, self._objective, self._split = task, task.objective, split
+        self._task = task
+        self._objective = task.objective
+        self._split = split
         self._kind = task.objective.usual if isinstance(task.objective, OwnLoss) else task.objective
         self._commonest: Array | None = None
-        self.metric, self.findings = task.objective.metric, Findings()
+        self.metric = task.objective.metric
+        self.findings = Findings()
 
     def loss(self, output: VarBase, y: Array) -> tuple[VarBase, int]:
         return self._objective.loss(output, y)
@@ -89,7 +94,8 @@ class Observer(Objective):
         return self._commonest
 
     def _keep_points(self, output: Array, y: Array) -> None:
-        findings, stride = self.findings, -(-len(self._split) // MAX_POINTS)
+        findings = self.findings
+        stride = -(-len(self._split) // MAX_POINTS)
         chosen = slice(-findings.seen % stride, None, stride)
         pair = [self._task.data.encoding.in_units(each.reshape(len(y), -1)[chosen]) for each in (y, output)]
         if len(pair[0]):

@@ -59,7 +59,9 @@ def labels_of(task: Task, classes: Array) -> list[str]:
 
 
 def findings(contents: Contents) -> list[str]:
-    task, found, when = contents.task, contents.findings, f"at step {contents.findings_step or 0:,}"
+    task = contents.task
+    found = contents.findings
+    when = f"at step {contents.findings_step or 0:,}"
     if found.classes is not None and found.counts is not None:
         others = bool(found.counts[-1].any() or found.counts[:, -1].any())
         labels = labels_of(task, found.classes) + ["(all others)"] * others
@@ -75,7 +77,8 @@ def findings(contents: Contents) -> list[str]:
 
 
 def headline(contents: Contents) -> str:
-    summary, scores = contents.summary, contents.summary["valid"] or {}
+    summary = contents.summary
+    scores = contents.summary["valid"] or {}
     facts = {f"validation {name}": charts.number(value) for name, value in scores.items() if name != "count"}
     facts |= {"steps": f"{summary['steps']:,}", "parameters": f"{contents.layers[0].parameters:,}"}
     facts |= {"training samples": f"{len(contents.task.data.train):,}", "workers": f"{summary['workers']}"}
@@ -93,8 +96,10 @@ def outcome(summary: Mapping[str, Any]) -> str:
 
 
 def page(contents: Contents) -> str:
-    config, resumed = contents.task.config, contents.summary["resumed_from"]
-    name, bars = escape(config.name or config.output.name), {f"rank {n}": t for n, t in enumerate(contents.times)}
+    config = contents.task.config
+    resumed = contents.summary["resumed_from"]
+    name = escape(config.name or config.output.name)
+    bars = {f"rank {n}": t for n, t in enumerate(contents.times)}
     times = charts.stacked_bars(f"Seconds since step {resumed:,}" if resumed else "Seconds", bars)
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">

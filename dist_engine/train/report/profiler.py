@@ -13,7 +13,8 @@ class Profiler(Callback):
     def on_start(self, run: RunState) -> None:
         last = min(run.total_steps, self._stop_after or run.total_steps)
         self._first = run.step + WARM_UP_STEPS if run.step + WARM_UP_STEPS < last else run.step
-        self._last, self._running = min(self._first + PROFILED_STEPS, last), False
+        self._last = min(self._first + PROFILED_STEPS, last)
+        self._running = False
         self.after_step(run)
 
     def after_step(self, run: RunState) -> None:

@@ -27,7 +27,8 @@ class Progress:
     """Rank 0's is `shown`. Every rank's writes to its log."""
 
     def __init__(self, shown: bool) -> None:
-        self._shown, self._bar = shown, None
+        self._shown = shown
+        self._bar = None
         if shown and (width := terminal_width()):
             from rich import console, progress
 
@@ -36,7 +37,9 @@ class Progress:
             self._bar = progress.Progress(*columns, console=terminal, auto_refresh=False, transient=True, expand=True)
             self._task = self._bar.add_task("")
         self._first: tuple[float, int] | None = None  # The time and number of the first step, which compiles.
-        self._last_shown, self._samples, self._loss = time.monotonic(), 0, 0.0
+        self._last_shown = time.monotonic()
+        self._samples = 0
+        self._loss = 0.0
 
     def say(self, line: str) -> None:
         log.info("%s", line)
@@ -48,12 +51,15 @@ class Progress:
     def advance(self, step: int, total: int, samples: int, loss: float) -> None:
         now = time.monotonic()
         if self._first is None:
-            self._first, self._loss = (now, step), loss
+            self._first = (now, step)
+            self._loss = loss
             return
-        self._samples, self._loss = self._samples + samples, 0.9 * self._loss + 0.1 * loss
+        self._samples = self._samples + samples
+        self._loss = 0.9 * self._loss + 0.1 * loss
         if now - self._last_shown < (LINE_SECONDS if self._bar is None else BAR_SECONDS):
             return
-        self._last_shown, (began, first_step) = now, self._first
+        self._last_shown = now
+        (began, first_step) = self._first
         left = datetime.timedelta(seconds=round((now - began) / (step - first_step) * (total - step)))
         line = (
             f"step {step}/{total}  loss {self._loss:.4f}  {self._samples / (now - began):,.0f} samples/s  {left} left"

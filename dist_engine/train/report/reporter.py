@@ -20,7 +20,8 @@ from dist_engine.train.task.task import Task
 class Reporter:
     def __init__(self, task: Task, group: Communicator, directory: RunDirectory, progress: Progress) -> None:
         self.task, self.group, self.directory = task, group, directory
-        self.clock, self.layers = Clock(group.monitor), LayerSummary(task.model, progress.say)
+        self.clock = Clock(group.monitor)
+        self.layers = LayerSummary(task.model, progress.say)
         self.evaluated_step: int | None = None  # Of the latest whole evaluation since the job began.
         self._findings = Findings()
         self._observer = None if task.data.valid is None else Observer(task, task.data.valid)
@@ -36,7 +37,8 @@ class Reporter:
         observer.findings = Findings()
         observed = ObservedTask(task.config, task.model, observer, task.metrics, task.as_input)
         scores = evaluate(observed if task.config.report.html else task, task.data.valid, self.group, stop)
-        self.evaluated_step, self._findings = step, observer.findings
+        self.evaluated_step = step
+        self._findings = observer.findings
         return scores
 
     def add(self, record: Mapping[str, Any]) -> None:
@@ -52,9 +54,11 @@ class Reporter:
         times, findings = zip(*self.group.all_gather_object((self.clock.seconds(), self._findings)), strict=True)
         if self.group.rank > 0:
             return
-        path, task = self.directory.path / "report.html", self.task
+        path = self.directory.path / "report.html"
+        task = self.task
         try:
-            found, rows = Findings.merged(list(findings)), self.layers.rows()
+            found = Findings.merged(list(findings))
+            rows = self.layers.rows()
             contents = Contents(task, summary, self.directory.metrics, list(times), found, self.evaluated_step, rows)
             write_atomically(path, page(contents).encode(errors="backslashreplace"))
         except Exception as error:  # The run's results are worth more than their picture.

@@ -35,7 +35,9 @@ class EventFile:
 
     def __init__(self, folder: Path, earlier: Iterable[str]) -> None:
         self._events = optional("tensorboardX.proto.event_pb2", "tensorboard")
-        self._folder, self._flushed_at, self._latest = folder, time.monotonic(), dict[str, int]()
+        self._folder = folder
+        self._flushed_at = time.monotonic()
+        self._latest = dict[str, int]()
         self._file: Any = None
         try:
             folder.mkdir(exist_ok=True)
@@ -69,7 +71,8 @@ class EventFile:
 
     def _give_up(self, error: OSError) -> None:
         warn(f"could not write to {self._folder}: {error.strerror}; no more events go there")
-        file, self._file = self._file, None
+        file = self._file
+        self._file = None
         if file is not None:
             with contextlib.suppress(OSError):
                 file.close()

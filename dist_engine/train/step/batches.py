@@ -30,7 +30,10 @@ class Batches:
     """Everything here is a function of the seed and the step, so a resumed run needs only the step."""
 
     def __init__(self, task: Task, rank: int, workers: int) -> None:
-        self.task, self.rank, self.workers, train = task, rank, workers, task.config.train
+        self.task = task
+        self.rank = rank
+        self.workers = workers
+        train = task.config.train
         self.per_epoch = -(-len(task.data.train) // train.batch_size)
         limits = (train.max_steps, train.epochs and train.epochs * self.per_epoch)
         self.total = min(limit for limit in limits if limit)

@@ -20,7 +20,8 @@ def build_optimizer(section: OptimizerSection, model: nn.Layer) -> optimizer.Opt
 
 def build_schedule(config: Config, total_steps: int) -> lr.LRScheduler:
     """Its rate is a function of the step alone, so it has no state to save."""
-    section, peak = config.schedule, config.optimizer.lr
+    section = config.schedule
+    peak = config.optimizer.lr
     schedule: lr.LRScheduler
     if section.type == "cosine":
         schedule = lr.CosineAnnealingDecay(peak, max(total_steps - section.warmup_steps, 1), section.min_lr)

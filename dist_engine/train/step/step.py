@@ -55,13 +55,16 @@ class Buffers:
 
 class Gradients:
     def __init__(self, task: Task, group: Communicator) -> None:
-        self.task, self.group, options = task, group, task.config.distributed
+        self.task = task
+        self.group = group
+        options = task.config.distributed
         hook = bfloat16_hook if options.wire == "bfloat16" else None
         self.parallel = DataParallel(
             task.model, shard_optimizer=options.shard_optimizer, overlap=options.overlap, bucket_hook=hook
         )
         (self.reducer,) = self.parallel._reducers
-        self.reducer.average, self.reducer.awaits_turn = False, uses_sync_batch_norm(task.model)
+        self.reducer.average = False
+        self.reducer.awaits_turn = uses_sync_batch_norm(task.model)
         self.buffers = Buffers(task)
 
     def compute(self, work: Work, flags: list[bool]) -> Outcome:
@@ -71,10 +74,12 @@ class Gradients:
         for micro_batch in work.micro_batches[:-1]:
             with self.parallel.no_sync():
                 loss, count = self._backward(work, micro_batch, 1 / work.samples)
-            loss_sum, items = loss_sum + loss, items + count
+            loss_sum = loss_sum + loss
+            items = items + count
         if work.micro_batches:
             loss, count = self._backward(work, work.micro_batches[-1], 1 / work.samples)
-            loss_sum, items = loss_sum + loss, items + count
+            loss_sum = loss_sum + loss
+            items = items + count
         else:
             self.parallel.synchronize()
         outcome = self._agree(loss_sum, items, math.isfinite(loss_sum) and self.buffers.are_finite(), flags)
@@ -118,7 +123,8 @@ class ReproducibleGradients(Gradients):
     def compute(self, work: Work, flags: list[bool]) -> Outcome:
         self.buffers.remember()
         size = self.task.config.train.micro_batch_size or work.samples
-        total, own = OrderedSum(self.reducer), []
+        total = OrderedSum(self.reducer)
+        own = []
         for turn in range(-(-work.samples // (size * self.group.size))):
             if turn < len(work.micro_batches):
                 micro_batch = work.micro_batches[turn]

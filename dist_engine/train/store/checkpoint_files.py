@@ -85,7 +85,8 @@ class CheckpointFiles:
 
     def read_newest(self) -> tuple[int, dict[str, bytes]] | None:
         """The newest whole checkpoint. Damaged ones are renamed, not deleted."""
-        problems, found = self.recover(), None
+        problems = self.recover()
+        found = None
         for step in reversed(self.steps()):
             try:
                 found = step, self.read(step)

@@ -50,7 +50,8 @@ class Checkpoints:
         for name, part in parts.items():
             if not hasattr(part, "state_dict") or not hasattr(part, "set_state_dict"):
                 raise TypeError(f"{name} needs state_dict and set_state_dict to be in a checkpoint")
-        self._files, self._group = CheckpointFiles(Path(folder).absolute(), keep), world()
+        self._files = CheckpointFiles(Path(folder).absolute(), keep)
+        self._group = world()
         self._parts = {**parts, "random": RandomState()} if random else parts
         self._latest: Future[None] | None = None
         self._catching = False
@@ -102,7 +103,8 @@ class Checkpoints:
         found = self._group.on_first_rank(self._files.read_newest)
         if found is None:
             return 0
-        step, states = found[0], decode(found[1])
+        step = found[0]
+        states = decode(found[1])
         if missing := self._parts.keys() - states.keys():
             raise ValueError(f"{self._files.path(step)} holds {sorted(states)}, and not {sorted(missing)}")
         for name, part in self._parts.items():

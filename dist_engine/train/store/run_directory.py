@@ -91,7 +91,8 @@ class RunDirectory:
         self.write_json(MARKER, {"format": FORMAT, "data": fingerprint, "launch": overwrite})
 
     def _take_lock(self) -> None:
-        self._lock, deadline = (self.path / ".lock").open("ab"), time.monotonic() + LOCK_SECONDS
+        self._lock = (self.path / ".lock").open("ab")
+        deadline = time.monotonic() + LOCK_SECONDS
         while True:
             try:
                 return fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

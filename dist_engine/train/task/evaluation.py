@@ -61,7 +61,9 @@ def outputs_of(
 
 
 def evaluate(task: Scored, split: Split, group: Communicator, stop: Callable[[], bool] = lambda: False) -> Scores:
-    objective, own, kept = task.objective, [], {}
+    objective = task.objective
+    own = []
+    kept = {}
     for first, output, y in outputs_of(task, split, group, stop):
         loss, count = objective.loss(output, y)
         own.append((first, loss.item(), count, objective.score(output.array, y)))

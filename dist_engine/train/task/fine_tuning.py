@@ -20,7 +20,8 @@ from dist_engine.train.task.families import KEY, LAYOUTS
 
 def download_on_each_host(settings: Settings, group: Communicator) -> Path | None:
     """The folder of the pretrained weights. The first rank of each host fetches them for the others."""
-    section, hosts = settings.config.model, group.monitor.hosts
+    section = settings.config.model
+    hosts = group.monitor.hosts
     if not (name := section.pretrained) or section.type not in LAYOUTS:
         return None
     first = hosts.index(hosts[group.rank])
@@ -42,7 +43,8 @@ def pretrained_model(
     encoding: Encoding,
 ) -> tuple[nn.Layer, dict[str, Any]]:
     """The model, and the constructor's arguments that make another of its shape with no download."""
-    section, document = settings.config.model, settings.document
+    section = settings.config.model
+    document = settings.document
     try:
         source = Published(downloaded or section.pretrained or "", LAYOUTS[section.type])
         arguments = source.arguments | section.arguments
@@ -63,7 +65,8 @@ def remaining_standardization(wanted: Mapping[str, Any], done: Mapping[str, Any]
     """The model's mean and std are for pixels from 0 to 1, and `images` has already shifted and scaled those."""
     if not wanted["mean"]:
         return {}
-    mean, std = np.subtract(wanted["mean"], done["mean"]), np.array(wanted["std"])
+    mean = np.subtract(wanted["mean"], done["mean"])
+    std = np.array(wanted["std"])
     return {"mean": (mean / done["deviation"]).tolist(), "std": (std / done["deviation"]).tolist()}
 
 

@@ -19,9 +19,11 @@ class OwnMetrics:
     """`function(outputs, targets)` takes two arrays, in the user's units, and returns a number."""
 
     def __init__(self, config: Config, document: Document, encoding: Encoding) -> None:
-        self.encoding, self.functions = encoding, dict[str, Callable[[Array, Array], Any]]()
+        self.encoding = encoding
+        self.functions = dict[str, Callable[[Array, Array], Any]]()
         for index, reference in enumerate(config.metrics):
-            key, name = ("metrics", index), reference.rpartition(":")[2]
+            key = ("metrics", index)
+            name = reference.rpartition(":")[2]
             if name in TAKEN_NAMES or name in self.functions:
                 raise document.error(key, f"there is already a score named {name}; rename the function")
             self.functions[name] = resolve(anchored(reference, (), document, key), document, key)

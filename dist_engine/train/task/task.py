@@ -44,7 +44,8 @@ def blaming(document: Document, key: Key, lead: str = "") -> Iterator[None]:
 
 
 def load_data(settings: Settings, group: Communicator) -> Data:
-    section, document = settings.config.data, settings.document
+    section = settings.config.data
+    document = settings.document
     randomness.seed(settings.config.seed)
     if section.type in SOURCES:
         return SOURCES[section.type].model_validate(section.arguments).load(document, group)
@@ -60,7 +61,9 @@ def build_objective(config: Config, document: Document, usual: str, encoding: En
 
 class Task:
     def __init__(self, settings: Settings, data: Data, downloaded: Path | None = None) -> None:
-        self.config, self.document, self.data = settings.config, settings.document, data
+        self.config = settings.config
+        self.document = settings.document
+        self.data = data
         usual = usual_loss([split.y for split in data.splits().values()])
         self.config.loss = self.config.loss or usual
         self.objective = build_objective(self.config, self.document, usual, data.encoding)
@@ -76,7 +79,8 @@ class Task:
 
     def _sizes(self) -> dict[str, Callable[[], Any]]:
         """What the data offers a constructor, each worked out only if it is asked for."""
-        splits, outputs = self.data.splits(), []
+        splits = self.data.splits()
+        outputs = []
         for name, split in splits.items():
             with blaming(self.document, self._key_of(name)):
                 outputs.append(self.objective.outputs(split.y))
@@ -96,10 +100,12 @@ class Task:
         return ("data", split) if self.config.data.arguments.get(split) else ("data", "train")
 
     def _new_model(self, constructor: Callable[..., Any]) -> Any:
-        section, document = self.config.model, self.document
+        section = self.config.model
+        document = self.document
         given = section.arguments | ({"pretrained": section.pretrained} if section.pretrained else {})
         check_names(constructor, given, document, ("model",))
-        parameters, sizes = keyword_parameters(constructor)[0], self._sizes()
+        parameters = keyword_parameters(constructor)[0]
+        sizes = self._sizes()
         wanted = [name for name in sizes if name in parameters and name not in given]
         arguments = {name: sizes[name]() for name in wanted} | given
         for name, parameter in parameters.items():
@@ -111,10 +117,12 @@ class Task:
             return constructor(**arguments)
 
     def _model(self, downloaded: Path | None) -> nn.Layer:
-        section, document = self.config.model, self.document
+        section = self.config.model
+        document = self.document
         constructor = MODELS.get(section.type) or resolve(section.type, document, ("model", "type"))
         if section.pretrained and section.type in MODELS:
-            settings, sizes = Settings(self.config, document), self._sizes()
+            settings = Settings(self.config, document)
+            sizes = self._sizes()
             randomness.seed(self.config.seed)
             model, self.arguments = pretrained_model(constructor, settings, downloaded, sizes, self.data.encoding)
         else:

@@ -19,12 +19,14 @@ class Address(NamedTuple):
 
 class Pulse:
     def __init__(self) -> None:
-        self._descriptor, self._latest = os.memfd_create("dist-engine heartbeat"), b""
+        self._descriptor = os.memfd_create("dist-engine heartbeat")
+        self._latest = b""
         self.address = Address(socket.gethostname(), f"/proc/{os.getpid()}/fd/{self._descriptor}")
 
     def has_beaten(self) -> bool:
         """Since the last call."""
-        previous, self._latest = self._latest, os.pread(self._descriptor, 8, 0)
+        previous = self._latest
+        self._latest = os.pread(self._descriptor, 8, 0)
         return self._latest != previous
 
 

@@ -49,7 +49,8 @@ def worker_environment() -> dict[str, str]:
 
 class MpiJob:
     def __init__(self, request: Request, workers: int, pulse: Pulse) -> None:
-        self.workers, self.has_beaten = workers, pulse.has_beaten
+        self.workers = workers
+        self.has_beaten = pulse.has_beaten
         launcher = [*mpirun(), "-n", str(workers)] if workers > 1 else []
         # In a session of its own, so that Ctrl-C reaches the supervisor alone and mpirun does not answer it by killing.
         self._process = subprocess.Popen(

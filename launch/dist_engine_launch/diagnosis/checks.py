@@ -63,7 +63,8 @@ def check_blas() -> Finding:
     if not found:
         return Finding(Verdict.WARN, "BLAS", "NumPy has none whose threads can be set. Install NumPy's own wheel.")
     own = os.sched_getaffinity(0)
-    kernel, allowed = found[0].get("architecture"), cores.fair_share(own, [own], cores.quota())
+    kernel = found[0].get("architecture")
+    allowed = cores.fair_share(own, [own], cores.quota())
     threads = cores.users_setting() or cores.Threads(allowed, "the cores allowed")
     text = f"{found[0]['internal_api']} {found[0]['version']}, {kernel or 'its own choice of'} kernel, "
     text += f"{counted(threads.number, 'thread')} for a lone worker ({threads.reason})"
@@ -81,7 +82,8 @@ def natural_kernel() -> str:
 
 
 def check_numba_cache() -> Finding:
-    subject, wanted = "Numba cache", os.environ.get("NUMBA_CACHE_DIR")
+    subject = "Numba cache"
+    wanted = os.environ.get("NUMBA_CACHE_DIR")
     if numba.config.DISABLE_JIT:
         return Finding(
             Verdict.FAIL, subject, "NUMBA_DISABLE_JIT is set, and the engine's loops need compiling: unset it"
@@ -107,10 +109,12 @@ def lack_of_room(folder: Path, size: int) -> str | None:
 
 
 def check_shared_memory() -> Finding:
-    subject, mend = str(SHARED_MEMORY), "Make room; in Docker, pass --shm-size=1g."
+    subject = str(SHARED_MEMORY)
+    mend = "Make room; in Docker, pass --shm-size=1g."
     if problem := lack_of_room(SHARED_MEMORY, probe.RANKS * BYTES_A_RANK):
         return Finding(Verdict.FAIL, subject, f"{problem}, which MPI needs for two workers. {mend}")
-    free, workers = shutil.disk_usage(SHARED_MEMORY).free, len(os.sched_getaffinity(0))
+    free = shutil.disk_usage(SHARED_MEMORY).free
+    workers = len(os.sched_getaffinity(0))
     if free < workers * BYTES_A_RANK:
         return Finding(Verdict.WARN, subject, f"{free >> 20} MB free, too little for {workers} MPI workers. {mend}")
     return Finding(Verdict.OK, subject, f"{free >> 20:,} MB free")
@@ -138,7 +142,8 @@ def check_mpi(timeout: float) -> Iterator[Finding]:
     try:
         own = mpirun()
     except InputError as error:
-        own, trial = [], Trial(None, str(error))
+        own = []
+        trial = Trial(None, str(error))
     else:
         trial = try_launcher(own, timeout)
     name = shlex.join(own) or "there is none"

@@ -9,7 +9,8 @@ from dist_engine.base.libc import die_with_parent
 from dist_engine.comm.job.world import world
 from dist_engine_launch.worker import as_rank
 
-RANKS, ELEMENTS = 2, 2**18
+RANKS = 2
+ELEMENTS = 2**18
 JOINED, SUMMED = "joined with ", "the sum is right"
 
 

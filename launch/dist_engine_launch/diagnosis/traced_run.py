@@ -30,7 +30,8 @@ class Trace:
     """What such a run leaves in its output folder."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.checkpoints = folder, CheckpointFiles(folder / "checkpoints", 1)
+        self.folder = folder
+        self.checkpoints = CheckpointFiles(folder / "checkpoints", 1)
 
     def begin(self, model: Layer) -> None:
         save(model.state_dict(), self.folder / "initial.safetensors")
@@ -79,7 +80,9 @@ class Tracer:
     """Hooks that act as each step begins."""
 
     def __init__(self, request: TracedRequest, model: Layer) -> None:
-        self._request, self._trace, self._step = request, Trace(request.settings.config.output), 0
+        self._request = request
+        self._trace = Trace(request.settings.config.output)
+        self._step = 0
         if not request.attempt.restarts:
             self._trace.begin(model)
         model.register_forward_pre_hook(self._before_forward)
@@ -98,10 +101,12 @@ class Tracer:
             self._watched = {}
 
     def _before_forward(self, model: Layer, inputs: Any) -> None:
-        request, samples = self._request, randomness.snapshot().samples
+        request = self._request
+        samples = randomness.snapshot().samples
         if not model.training or samples is None or samples.step is None or samples.step <= self._step:
             return
-        self._step, done = samples.step, samples.step - 1
+        self._step = samples.step
+        done = samples.step - 1
         if request.follows is not None:
             model.set_state_dict(Trace(request.follows).weights(done))
         if done == request.kill_after and not request.attempt.restarts:

@@ -41,7 +41,8 @@ BATCH_NORM = (
 class RunFailedError(Exception):
     def __init__(self, name: str, status: int, printed: str, summary: dict[str, Any]) -> None:
         super().__init__(f"{printed}error: the run {name} did not finish")
-        self.status, self.summary = status if status in DELIBERATE else FAILED, summary
+        self.status = status if status in DELIBERATE else FAILED
+        self.summary = summary
 
 
 def verify(settings: Settings, steps: int) -> int:
@@ -79,12 +80,19 @@ def output_into(file: IO[str]) -> Iterator[None]:
 
 class Verification:
     def __init__(self, settings: Settings, steps: int, backend: Backend, folder: Path) -> None:
-        self.settings, self.steps, self.backend, self.folder = copy.deepcopy(settings), steps, backend, folder
+        self.settings = copy.deepcopy(settings)
+        self.steps = steps
+        self.backend = backend
+        self.folder = folder
         self.config = config = self.settings.config
-        self.workers, self._runs = max(config.distributed.workers, 2), 0
-        config.train.epochs, config.train.max_steps, config.train.time_limit = None, steps, None
+        self.workers = max(config.distributed.workers, 2)
+        self._runs = 0
+        config.train.epochs = None
+        config.train.max_steps = steps
+        config.train.time_limit = None
         config.train.evaluate_every_steps = steps
-        config.early_stopping, config.report = EarlyStoppingSection(), ReportSection(html=False)
+        config.early_stopping = EarlyStoppingSection()
+        config.report = ReportSection(html=False)
         config.checkpoint = CheckpointSection(every_steps=1, every_seconds=None, keep=steps, best=None)
 
     def run(self) -> bool:
@@ -98,7 +106,8 @@ class Verification:
         return all([self._compare_workers(several), self._compare_resumed(several)])
 
     def _compare_workers(self, several: Trace) -> bool:
-        pair, difference = f"1 and {self.workers} workers", self._difference_from_one(several)
+        pair = f"1 and {self.workers} workers"
+        difference = self._difference_from_one(several)
         if difference is None:
             return report("ok", f"{pair} agree {'bit for bit' if self.config.train.reproducible else 'up to rounding'}")
         if self.config.train.reproducible or (layer := several.batch_norm()) is None:

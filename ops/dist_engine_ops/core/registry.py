@@ -31,7 +31,9 @@ class Operator:
         view: bool = False,
         many_outputs: bool = False,
     ) -> None:
-        self.name, self.kernel, self.__doc__ = kernel.__name__, kernel, kernel.__doc__
+        self.name = kernel.__name__
+        self.kernel = kernel
+        self.__doc__ = kernel.__doc__
         self.signature = Signature(kernel, extras)
         if unknown := [name for name in constants if name not in self.signature.inputs]:
             raise ValueError(f"{self.name}: {unknown[0]!r} is none of the inputs {list(self.signature.inputs)}")

@@ -92,7 +92,8 @@ def summed(loop: Callable[..., Array], divided: Sequence[Array], *shared: Any, w
 def in_parts(parts: int, loop: Callable[..., Any], divided: Sequence[Array], shared: Sequence[Any]) -> list[Any]:
     if (parts := min(parts, len(divided[0]))) < 2:
         return [loop(*divided, *shared)]
-    bounds, cores = [len(divided[0]) * part // parts for part in range(parts + 1)], other_cores()
+    bounds = [len(divided[0]) * part // parts for part in range(parts + 1)]
+    cores = other_cores()
     own, *others = ([*(array[start:stop] for array in divided), *shared] for start, stop in pairwise(bounds))
     answers = [helper(number).start(loop, arguments, cores) for number, arguments in enumerate(others)]
     try:

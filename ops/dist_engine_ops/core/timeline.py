@@ -34,19 +34,22 @@ class Timeline:
         self.room = room  # For spans. Totals go on when it is used up.
         self.spans: list[Span] = []
         self.totals: dict[tuple[str, str], Total] = {}
-        self.began, self.seconds = time.perf_counter(), 0.0
+        self.began = time.perf_counter()
+        self.seconds = 0.0
         self._thread = threading.current_thread().name
         self._uncovered: list[tuple[float, float]] = []  # Starts and lengths of spans that no other contains yet.
 
     def note(self, kind: str, name: str, start: float) -> None:
         """A span that ends now."""
-        seconds, thread = time.perf_counter() - start, threading.current_thread().name
+        seconds = time.perf_counter() - start
+        thread = threading.current_thread().name
         if len(self.spans) < self.room:
             self.spans.append(Span(kind, name, thread, start - self.began, seconds))
         if thread != self._thread:
             return
         total = self.totals.setdefault((kind, name), Total())
-        total.calls, total.seconds = total.calls + 1, total.seconds + seconds
+        total.calls = total.calls + 1
+        total.seconds = total.seconds + seconds
         while self._uncovered and self._uncovered[-1][0] >= start:
             total.seconds -= self._uncovered.pop()[1]
         self._uncovered.append((start, seconds))
@@ -54,7 +57,8 @@ class Timeline:
             del self._uncovered[:MOST_SPANS]
 
     def close(self) -> None:
-        self.seconds, self._uncovered = time.perf_counter() - self.began, []
+        self.seconds = time.perf_counter() - self.began
+        self._uncovered = []
 
 
 current: Timeline | None = None

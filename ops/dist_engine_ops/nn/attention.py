@@ -79,7 +79,8 @@ def operand(x: Array) -> tuple[Array, int, int, int]:
 def over_heads(
     loop: Callable[..., None], query: Array, value: Array, *operands: Any, scale: float, causal: bool
 ) -> None:
-    (batch, queries, heads, size), (_, keys, _, value_size) = query.shape, value.shape
+    (batch, queries, heads, size) = query.shape
+    (_, keys, _, value_size) = value.shape
     settings = (heads, queries, keys, size, value_size), query.dtype.type(scale), causal
     work = query.size * keys // threads.PRODUCTS_PER_ELEMENT
     threads.by_rows(loop, [np.arange(batch * heads)], *operands, *settings, work=work)
@@ -89,7 +90,8 @@ def over_heads(
 def attention_fast(query: Array, key: Array, value: Array, *, scale: float, causal: bool) -> Array:
     if not value.size:
         return NotImplemented
-    output, inputs = np.empty((*query.shape[:3], value.shape[3]), query.dtype), tuple(map(operand, (query, key, value)))
+    output = np.empty((*query.shape[:3], value.shape[3]), query.dtype)
+    inputs = tuple(map(operand, (query, key, value)))
     over_heads(loops.attention.attend, query, value, inputs, operand(output), scale=scale, causal=causal)
     return output
 

@@ -29,10 +29,12 @@ def window_spans(image: Pair, window: Window, ceil_mode: bool, exclusive: bool) 
     counts = (window.rounded_up(image) if ceil_mode else window).output_size(image)
 
     def span(axis: int, position: int) -> tuple[int, int, int]:
-        (before, after), length = window.padding[axis], image[axis]
+        (before, after) = window.padding[axis]
+        length = image[axis]
         origin = position * window.stride[axis] - before
         end = min(origin + window.size[axis], length + after)
-        start, stop = max(origin, 0), min(end, length)
+        start = max(origin, 0)
+        stop = min(end, length)
         return start, stop, stop - start if exclusive else end - origin
 
     return tuple(tuple(span(axis, position) for position in range(counts[axis])) for axis in (0, 1))
@@ -40,7 +42,8 @@ def window_spans(image: Pair, window: Window, ceil_mode: bool, exclusive: bool) 
 
 def adaptive_spans(image: Pair, size: Pair) -> Spans:
     def span(position: int, length: int, count: int) -> tuple[int, int, int]:
-        start, stop = position * length // count, -(-(position + 1) * length // count)
+        start = position * length // count
+        stop = -(-(position + 1) * length // count)
         return start, stop, stop - start
 
     return tuple(tuple(span(position, image[axis], size[axis]) for position in range(size[axis])) for axis in (0, 1))

@@ -109,7 +109,8 @@ batch_norm.check(check_channels)
 
 @batch_norm.fast
 def batch_norm_fast(x: Array, weight: Array, bias: Array, *, epsilon: float) -> tuple[Array, Array, Array]:
-    images, count = channels_last(x), x.size // x.shape[1]
+    images = channels_last(x)
+    count = x.size // x.shape[1]
     centre = rough_mean(images)
     offset, square = centred_sums(images, centre, images, centre) / count
     mean, variance = (centre + offset).astype(x.dtype), np.maximum(square - offset * offset, 0).astype(x.dtype)
@@ -138,7 +139,8 @@ def batch_norm_gradient_fast(
     grad: Array, x: Array, weight: Array, mean: Array, variance: Array, epsilon: float
 ) -> tuple[Array, Array, Array]:
     images, grads = channels_last(x), channels_last(grad)
-    count, inverse = x.size // x.shape[1], 1 / np.sqrt(variance + epsilon)
+    count = x.size // x.shape[1]
+    inverse = 1 / np.sqrt(variance + epsilon)
     total, product = centred_sums(grads, np.zeros(len(mean), x.dtype), images, mean)
     vectors = mean, total / count, product * inverse * inverse / count, weight * inverse
     result = over_pixels(loops.normalization.batch_norm_gradient, [grads, images], *vectors)

@@ -48,7 +48,8 @@ def check_dropout(x: Array, key: Array, *, rate: float, scale: float) -> None:
 def dropout_fast(x: Array, key: Array, *, rate: float, scale: float) -> Array:
     values = numbering_order(x)
     output = np.empty(values.shape, x.dtype)
-    flat, settings = values.reshape(-1), (dense(key), threshold(rate), x.dtype.type(scale))
+    flat = values.reshape(-1)
+    settings = (dense(key), threshold(rate), x.dtype.type(scale))
     threads.by_rows(loops.dropout.dropout, (flat, output.reshape(-1)), flat, *settings, work=2 * x.size)
     return user_order(output)
 

@@ -80,7 +80,8 @@ def layer_norm_gradient_fast(
     grad: Array, x: Array, weight: Array | None, rank: int, epsilon: float, centred: bool
 ) -> tuple[Array, Array, Array]:
     rows = as_matrix(x, rank)
-    result, shared = np.empty(rows.shape, x.dtype), (vector_or(weight, 1, rows), x.dtype.type(epsilon), centred)
+    result = np.empty(rows.shape, x.dtype)
+    shared = (vector_or(weight, 1, rows), x.dtype.type(epsilon), centred)
     divided = as_matrix(grad, rank), rows, result
     sums = threads.summed(loops.layer_normalization.normalize_gradient, divided, *shared, work=3 * x.size)
     return result.reshape(x.shape), sums[0].reshape(x.shape[-rank:]), sums[1].reshape(x.shape[-rank:])

@@ -81,7 +81,8 @@ def softmax_cross_entropy_gradient(grad: Array, logits: Array, labels: Array, ig
 @softmax_cross_entropy.gradient_of("logits", fast=True)
 def softmax_cross_entropy_gradient_fast(grad: Array, probabilities: Array, labels: Array, ignore_index: int) -> Array:
     rows = dense(probabilities).reshape(labels.size, -1)
-    result, labels = np.empty(rows.shape, rows.dtype), labels.astype(np.int64).ravel()
+    result = np.empty(rows.shape, rows.dtype)
+    labels = labels.astype(np.int64).ravel()
     threads.by_rows(loops.losses.cross_entropy_gradient, (rows, dense(grad).ravel(), labels, result), ignore_index)
     return result.reshape(probabilities.shape)
 

@@ -22,6 +22,7 @@ def pad_gradient(grad: Array, x_shape: Shape, widths: tuple[Pair, ...], mode: st
     for axis, sides in enumerate(widths):
         if any(sides):
             sources = pad(np.arange(x_shape[axis]), widths=(sides,), mode=mode, value=0)
-            pattern, shape = (*[(None, None, None)] * axis, "array"), (*x_shape[: axis + 1], *grad.shape[axis + 1 :])
+            pattern = (*[(None, None, None)] * axis, "array")
+            shape = (*x_shape[: axis + 1], *grad.shape[axis + 1 :])
             grad = scatter_items(grad, sources, pattern=pattern, shape=shape)
     return grad

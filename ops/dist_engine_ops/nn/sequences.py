@@ -21,9 +21,12 @@ def require_offsets(offsets: Array, rows: int) -> None:
 def sequence_pool(x: Array, offsets: Array, *, pool_type: str, pad_value: float) -> tuple[Array, Array, Array]:
     """Reduce rows `offsets[i]` to `offsets[i + 1]` to one. A row's share is its weight in its owner's result."""
     offsets = offsets.astype(np.int64, copy=False)
-    lengths, column = np.diff(offsets), (-1, *(1,) * (x.ndim - 1))
-    filled, owners = lengths > 0, np.arange(len(lengths)).repeat(lengths)
-    starts, numbers = offsets[:-1][filled], np.arange(len(x)).reshape(column)
+    lengths = np.diff(offsets)
+    column = (-1, *(1,) * (x.ndim - 1))
+    filled = lengths > 0
+    owners = np.arange(len(lengths)).repeat(lengths)
+    starts = offsets[:-1][filled]
+    numbers = np.arange(len(x)).reshape(column)
     output = np.full((len(lengths), *x.shape[1:]), pad_value, x.dtype)
     if pool_type in LENGTH_POWERS:
         shares = (1 / lengths[owners] ** LENGTH_POWERS[pool_type]).astype(x.dtype).reshape(column)

@@ -41,7 +41,9 @@ class Window(NamedTuple):
         """With the padding that admits a last, overhanging position, if that one begins inside the image."""
 
         def along(axis: int) -> Pair:
-            (before, after), stride, size = self.padding[axis], self.stride[axis], self.size[axis]
+            (before, after) = self.padding[axis]
+            stride = self.stride[axis]
+            size = self.size[axis]
             origin = -(-(before + image[axis] + after - size) // stride) * stride - before
             return before, origin + size - image[axis] if origin < image[axis] else after
 

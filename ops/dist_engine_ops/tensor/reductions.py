@@ -58,7 +58,8 @@ def reduce_min(x: Array, *, axes: Shape, keepdim: bool = False) -> Array:
 @reduce_max.gradient
 @reduce_min.gradient
 def extreme_gradient(grad: Array, x: Array, output: Array, axes: Shape) -> Array:
-    chosen, grad = equal(x, with_kept_axes(output, x.shape, axes)), with_kept_axes(grad, x.shape, axes)
+    chosen = equal(x, with_kept_axes(output, x.shape, axes))
+    grad = with_kept_axes(grad, x.shape, axes)
     ties = reduce_sum(chosen, axes=axes, keepdim=True)
     return where(chosen, grad / cast(ties, dtype=grad.dtype.name), 0)
 
@@ -82,7 +83,8 @@ def products_before(x: Array, axis: int) -> Array:
         return get_item(whole, pattern=(*[(None, None, None)] * axis, (start, stop, None)))
 
     ones: Array = where(False, part(x, None, 1), 1)
-    result, span = concat(ones, part(x, None, -1), axis=axis), 1
+    result = concat(ones, part(x, None, -1), axis=axis)
+    span = 1
     while span < x.shape[axis]:
         result = concat(part(result, None, span), part(result, span, None) * part(result, None, -span), axis=axis)
         span *= 2

@@ -21,7 +21,8 @@ from dist_engine.train.data.splits import Data, Draw, Split, reading
 from dist_engine.train.store.description import Description
 from dist_engine_ops.core.arrays import Array
 
-IMAGENET_MEAN, IMAGENET_DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+IMAGENET_MEAN = [0.485, 0.456, 0.406]
+IMAGENET_DEVIATION = [0.229, 0.224, 0.225]
 DECODED_AT_START = 20_000  # For each worker. Of a larger share, only the headers are read before step 1.
 
 
@@ -44,7 +45,8 @@ class Pictures:
 
     def varied(self, indices: Array, chances: Array) -> Array:
         """A sample's first chance decides its flip, and the next two its crop. At 0.5 it is central and not flipped."""
-        (height, width), channels = self.crop, len(self.mean)
+        (height, width) = self.crop
+        channels = len(self.mean)
         corners = (chances[:, 1:3] * (np.subtract(self.resize, self.crop) + 1)).astype(int)
         batch = np.empty((len(indices), channels, height, width), np.float32)
         for target, index, chance, (top, left) in zip(batch, indices, chances[:, 0], corners, strict=True):
@@ -88,7 +90,8 @@ class Images(HeldOut):
     channels: Literal[1, 3] = 3
 
     def load(self, document: Document, group: Communicator) -> Data:
-        options, notes = self.options(document), list[str]()
+        options = self.options(document)
+        notes = list[str]()
         with reading(document, "train"):
             files, labels = by_class(self.train, notes)
             classes = class_names(Counter(labels).items())

@@ -35,13 +35,16 @@ def as_iso(text: str, order: Order) -> str:
     match = next(filter(None, (form.fullmatch(text) for form in (EITHER_ORDER, *ONE_ORDER))), None)
     if match is None:
         raise ValueError(text)
-    year, day, month = int(match["year"]), match["day"], match["month"]
+    year = int(match["year"])
+    day = match["day"]
+    month = match["month"]
     if match.re is EITHER_ORDER and order == "month_first":
         day, month = month, day
     if len(match["year"]) == 2:
         year += 1900 if year >= 69 else 2000  # As POSIX has it.
     number = int(month) if month.isdigit() else [name.startswith(month.lower()) for name in MONTHS].index(True) + 1
-    hour, half = int(match["hour"] or 0), (match["half"] or "").upper()
+    hour = int(match["hour"] or 0)
+    half = (match["half"] or "").upper()
     if half in ("AM", "PM"):
         hour = hour % 12 + 12 * (half == "PM")
     return f"{year:04}-{number:02}-{int(day):02}T{hour:02}{(match['rest'] or ':00').replace(' ', '')}"

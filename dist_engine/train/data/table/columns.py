@@ -31,7 +31,8 @@ class Column:
 
     def dense(self, values: Array) -> list[Array]:
         """The inputs for numbers or dates. A missing one counts as the mean."""
-        missing, angles = np.isnan(values), [2 * np.pi * values / period for period in self.periods]
+        missing = np.isnan(values)
+        angles = [2 * np.pi * values / period for period in self.periods]
         parts = [(values - self.mean) / self.scale, *map(np.sin, angles), *map(np.cos, angles)]
         return [np.where(missing, 0, part).astype(np.float32) for part in parts] + [missing] * self.has_missing
 
@@ -40,7 +41,8 @@ class Features:
     """Numbers, then a one-hot vector for each category. Those are made a batch at a time, as they can be wide."""
 
     def __init__(self, rows: int) -> None:
-        self.rows, self.notes = rows, list[str]()
+        self.rows = rows
+        self.notes = list[str]()
         self._dense: list[Array] = []
         self._hot: list[Array] = []  # For each row, which of the one-hot inputs is 1; -1 if none.
         self._hot_width = 0
@@ -57,7 +59,8 @@ class Features:
         self.dense, self.hot = (
             np.stack(parts, 1) if parts else np.zeros((self.rows, 0), np.int32) for parts in (self._dense, self._hot)
         )
-        self._dense, self._hot = [], []
+        self._dense = []
+        self._hot = []
         return self
 
     def __len__(self) -> int:
@@ -96,7 +99,8 @@ def fit(table: TableValues, cells: Cells, rows: Array, asked: str | None) -> tup
         return "is an identifier"
     column = Column(cells.name, "number", unit, float(seen.mean()), deviation(seen), has_missing)
     if kind == "date":
-        column.kind, column.periods = "date", [365.2425, 7.0] + [1.0] * bool(np.ptp(seen % 1) > 1e-6)
+        column.kind = "date"
+        column.periods = [365.2425, 7.0] + [1.0] * bool(np.ptp(seen % 1) > 1e-6)
     return column, values
 
 
@@ -105,11 +109,13 @@ def deviation(values: Array) -> float:
 
 
 def fit_category(table: TableValues, cells: Cells, rows: Array, asked: bool) -> tuple[Column, Array] | str:
-    keys, counts = category_keys(table, cells), Counter[str]()
+    keys = category_keys(table, cells)
+    counts = Counter[str]()
     for key, count in zip(keys, np.bincount(cells.codes[rows], minlength=len(keys)).tolist(), strict=True):
         counts[key] += count
     counts = +counts
-    distinct, filled = len(counts.keys() - {""}), counts.total() - counts[""]
+    distinct = len(counts.keys() - {""})
+    filled = counts.total() - counts[""]
     if len(counts) < 2:
         return "never changes"
     if not asked and distinct > max(filled / 2, 10):
@@ -121,7 +127,8 @@ def fit_category(table: TableValues, cells: Cells, rows: Array, asked: bool) -> 
 
 def encode(table: TableValues, columns: list[Column]) -> Features:
     """Another file, as the training file's columns were fitted."""
-    features, advice = Features(len(table.table.rows)), "Mend the cell, or list its text in data.missing."
+    features = Features(len(table.table.rows))
+    advice = "Mend the cell, or list its text in data.missing."
     for column in columns:
         cells = table.cells(column.name)
         if column.kind == "category":

@@ -98,7 +98,8 @@ class TableFile:
         self.notes: list[str] = []
 
     def load_parquet(self) -> None:
-        source, path = "read_parquet(?, hive_partitioning=false)", [glob.escape(str(self.path.absolute()))]
+        source = "read_parquet(?, hive_partitioning=false)"
+        path = [glob.escape(str(self.path.absolute()))]
         self.header = [row[0] for row in self._database.execute(f"describe from {source}", path).fetchall()]
         casts = ", ".join(f"#{index + 1}::varchar as c{index}" for index in range(len(self.header)))
         self._database.execute("set TimeZone = 'UTC'")
@@ -134,7 +135,8 @@ class TableFile:
             top = [[(cell or "").strip() for cell in record] for record in records if record[0] != END]
             filled = [sum(map(bool, names)) for names in top]
             for at in np.flatnonzero(filled).tolist():
-                matches, is_full = len(wanted & set(map(column_key, top[at]))), 2 * filled[at] > max(filled)
+                matches = len(wanted & set(map(column_key, top[at])))
+                is_full = 2 * filled[at] > max(filled)
                 found.append(((matches, is_full and filled[at] > 1, -at, filled[at]), separator, at, top[at]))
         if not found:
             raise InputError(f"{self.path} is empty, or its first row opens a quotation mark that is never closed")
@@ -160,7 +162,8 @@ class TableFile:
         """Below the data: remarks, and rows of totals. Their first cell is text that no other row starts with."""
         for _ in range(min(MARGIN, len(self.rows) - 1) * (len(self.header) > 1)):
             row = self._database.execute(f"from cells where rowid = {self.rows[-1]}").fetchone()
-            first, written = row[0].strip(), sum(cell is not None for cell in row)
+            first = row[0].strip()
+            written = sum(cell is not None for cell in row)
             alone = len(self.header) > 2 and not any(cell.strip() for cell in row[1:written])
             remark = (alone or written <= len(self.header) / 2) and re.search(r"[^\W\d_]{2}", first)
             repeats = self._database.execute("select count(*) from cells where c0 = ?", row[:1]).fetchone()[0]

@@ -79,9 +79,11 @@ class Table(HeldOut):
         return asked
 
     def fitted(self, table: TableValues, loss: str | None) -> Data:
-        targets, asked = [table.cells(name) for name in self.target], self.asked(table)
+        targets = [table.cells(name) for name in self.target]
+        asked = self.asked(table)
         encoding, decision = table_targets.decide(table, targets, loss, asked.get(column_key(self.target[0])))
-        y, notes = table_targets.values_of(table, targets, encoding), table.table.notes
+        y = table_targets.values_of(table, targets, encoding)
+        notes = table.table.notes
         labelled = labelled_rows(y, table, notes)
         train, valid = Split(labelled, labelled).divided(self.valid_fraction or 0)
         rows = train.batch(np.arange(len(train)))[1]
@@ -101,7 +103,9 @@ class Table(HeldOut):
         self, table: TableValues, rows: Array, asked: dict[str, str], notes: list[str]
     ) -> tuple[list[Column], Features]:
         """In order of their names, so that their order in the file makes no difference."""
-        columns, features, left_out = [], Features(len(table.table.rows)), dict[str, list[str]]()
+        columns = []
+        features = Features(len(table.table.rows))
+        left_out = dict[str, list[str]]()
         for key in sorted(table.columns.keys() - set(map(column_key, self.target))):
             if not key:
                 left_out["has no name"] = [f"column {index + 1}" for index in table.columns[key]]
@@ -122,7 +126,8 @@ class Table(HeldOut):
         return self.encoded(path, run.encoding, labelled)
 
     def encoded(self, path: Path, encoding: Encoding, labelled: bool) -> Split:
-        columns, names = [Column(**fields) for fields in encoding.inputs["columns"]], encoding.targets or []
+        columns = [Column(**fields) for fields in encoding.inputs["columns"]]
+        names = encoding.targets or []
         with self.opened(path, [*(column.name for column in columns), *names]) as table:
             table.usual_order = encoding.inputs["date_order"]
             if table.table.separator == encoding.inputs["separator"]:

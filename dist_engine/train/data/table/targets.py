@@ -16,7 +16,9 @@ MEND = "Mend the cell, or list its text in data.missing."
 
 def decide(table: TableValues, targets: list[Cells], loss: str | None, asked: str | None) -> tuple[Encoding, str]:
     """What the targets are, though not yet their scale, and a line that says so."""
-    names, first, kinds = [cells.name for cells in targets], targets[0], [table.kind(cells) for cells in targets]
+    names = [cells.name for cells in targets]
+    first = targets[0]
+    kinds = [table.kind(cells) for cells in targets]
     encoding = Encoding(targets=names, inputs={"target_units": [unit for _, unit in kinds]})
     if len(targets) > 1:
         if loss == "cross_entropy" or asked == "categorical":
@@ -24,16 +26,19 @@ def decide(table: TableValues, targets: list[Cells], loss: str | None, asked: st
         return encoding, f"targets {listed(names)}"
     if loss == "mse" or asked == "numeric":
         return encoding, f"target {first.name!r} is a quantity"
-    (kind, unit), remark = kinds[0], ""
+    (kind, unit) = kinds[0]
+    remark = ""
     if loss not in ("cross_entropy", "binary_cross_entropy") and asked is None and kind != "text":
         values = table.numbers(first, unit, f"{MEND} If these are classes, set loss: cross_entropy.")
         values = values[~np.isnan(values)]
-        whole, distinct = not (values % 1).any(), len(np.unique(values))
+        whole = not (values % 1).any()
+        distinct = len(np.unique(values))
         few = distinct <= 2 or distinct <= min(MAX_NUMBERED_CLASSES, len(values) / 3)
         if not (whole and few):
             return encoding, f"target {first.name!r} is a quantity" + ". For classes, set loss: cross_entropy" * whole
         remark = ". For a quantity, set loss: mse" * (loss is None)
-    present, counts = table.present(first, labels=True), np.bincount(first.codes)
+    present = table.present(first, labels=True)
+    counts = np.bincount(first.codes)
     classes = encoding.classes = class_names((first.texts[code], counts[code]) for code in np.flatnonzero(present))
     subject = f"{table.table.path}: the target {first.name!r} has {len(classes):,} different label(s)"
     if len(classes) < 2 or (loss == "binary_cross_entropy" and len(classes) > 2):

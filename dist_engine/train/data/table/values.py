@@ -63,7 +63,8 @@ class TableValues:
     def kind(self, cells: Cells) -> tuple[Kind, str]:
         """With its unit. Half of the cells decide, so that a few bad ones are refused and do not change the kind."""
         codes, texts = self._present_texts(cells)
-        texts, counts = sample(texts), np.bincount(cells.codes)[codes[:: len(codes) // SAMPLE + 1]]
+        texts = sample(texts)
+        counts = np.bincount(cells.codes)[codes[:: len(codes) // SAMPLE + 1]]
 
         def prevails(fits: Iterable[object]) -> bool:
             mask = np.array([bool(each) for each in fits], bool)

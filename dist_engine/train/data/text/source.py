@@ -42,7 +42,8 @@ class Text(HeldOut):
         tokenizer = self.chosen_tokenizer(document)
         context = int(self.context or document.values["model"].get("context") or DEFAULT_CONTEXT)
         with reading(document, "train"):
-            train, valid = windows(self.tokens(self.train, tokenizer), context), None
+            train = windows(self.tokens(self.train, tokenizer), context)
+            valid = None
         if self.valid is None:
             train, valid = train.divided(self.valid_fraction or 0, shuffled=False)
         else:
@@ -68,7 +69,8 @@ class Text(HeldOut):
     def read(self, path: Path, run: Description, labelled: bool) -> Split:
         if path.suffix.lower() in (".npy", ".npz"):
             return super().read(path, run, labelled)
-        tokenizer, (context,) = Tokenizer(run.encoding.tokenizer), run.input.shape
+        tokenizer = Tokenizer(run.encoding.tokenizer)
+        (context,) = run.input.shape
         if labelled:
             return windows(self.tokens(path, tokenizer), context)
         lines = read_lines(path, self.encoding)

@@ -14,7 +14,9 @@ class Tokenizer:
     """`definition` is the text of a tokenizer.json, as in a run's `encoding.tokenizer`. With None, tokens are bytes."""
 
     def __init__(self, definition: str | None) -> None:
-        self.definition, self.vocabulary, self._compiled = definition, 256, None
+        self.definition = definition
+        self.vocabulary = 256
+        self._compiled = None
         if definition is not None:
             library = optional("tokenizers", "pretrained")
             try:

@@ -51,7 +51,8 @@ class NoJob:
 class RayBackend:
     def __init__(self, options: DistributedSection) -> None:
         address = options.address or os.environ.get("RAY_ADDRESS") or "local"
-        self._options, self._address = options, None if address == "local" else address
+        self._options = options
+        self._address = None if address == "local" else address
         self._private: PrivateRay | None = None
         self._ray: Any = None
         ray_environment.forget_rays_thread_count()
@@ -65,7 +66,8 @@ class RayBackend:
             from dist_engine_launch.backends.ray.job import RayJob
             from dist_engine_launch.backends.ray.placement import AbandonedError, Placer
 
-            cpus, patience = self._cpus_each(request), max(self._options.timeout, START_SECONDS)
+            cpus = self._cpus_each(request)
+            patience = max(self._options.timeout, START_SECONDS)
             seconds = START_SECONDS if self._private else self._options.wait_for_workers
             if not self._private and seconds > UNANNOUNCED_SECONDS:
                 tell(f"waiting up to {seconds:g} s for {workers * cpus} CPUs")

@@ -61,7 +61,8 @@ def relocated(request: Request, locate: Callable[[Input], Path]) -> Request:
         source, _, name = value.rpartition(":")
         if source.endswith(".py"):
             return f"{program(Path(source))}:{name}"
-        origin, top = settings.document.origin(key), source.partition(".")[0]
+        origin = settings.document.origin(key)
+        top = source.partition(".")[0]
         if source and any((origin.folder / each).exists() for each in (top, f"{top}.py")):
             settings.document.origins[key] = origin._replace(folder=locate(Input(origin.folder, is_code=True)))
         return value
@@ -118,13 +119,15 @@ def bring_inputs(request: Request, host: str, ask: Ask) -> tuple[Request, Path]:
 
 def copy_files(sources: dict[Path, Path], host: str, ask: Ask) -> None:
     """Small files travel together, and large ones in pieces."""
-    pieces, room = list[tuple[Path, bytes]](), PIECE_BYTES
+    pieces = list[tuple[Path, bytes]]()
+    room = PIECE_BYTES
     try:
         for target, source in sources.items():
             with source.open("rb") as file:
                 while len(content := file.read(room)) == room:
                     ask("append", [*pieces, (target, content)])
-                    pieces, room = [], PIECE_BYTES
+                    pieces = []
+                    room = PIECE_BYTES
             pieces.append((target, content))
             room -= len(content)
         ask("append", pieces)
@@ -151,7 +154,8 @@ def check_output(request: Request, host: str, ask: Ask) -> None:
     """For when rank 0, which writes the output, is on another node than the launcher."""
     if not isinstance(request, TrainRequest):
         return
-    output, document = request.settings.config.output, request.settings.document
+    output = request.settings.config.output
+    document = request.settings.document
     if is_shared([output, *output.parents], ask):
         return
     if not Path(document.values["output"]).is_absolute():

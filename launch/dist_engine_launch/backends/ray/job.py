@@ -35,7 +35,9 @@ class RayJob:
     """`runtime_env` is Ray's, for every actor. Starting may take `patience` seconds for each call."""
 
     def __init__(self, placement: Placement, cpus_each: int, runtime_env: Mapping[str, Any], patience: float) -> None:
-        self.workers, self._placement, self._patience = len(placement.seats), placement, patience
+        self.workers = len(placement.seats)
+        self._placement = placement
+        self._patience = patience
         self._offices = {
             node: OfficeActor.options(
                 scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False), runtime_env=runtime_env
@@ -57,7 +59,9 @@ class RayJob:
         self._reports: dict[Any, str] = {}  # With each one's node.
         self._statuses: list[int] = []
         self._ended: int | None = None
-        self._beaten, self._survives_signals, self._death = False, True, LOST
+        self._beaten = False
+        self._survives_signals = True
+        self._death = LOST
 
     def _ask(self, node: str, method: str, *arguments: Any) -> Any:
         return ray.get(getattr(self._offices[node], method).remote(*arguments), timeout=self._patience)
@@ -74,7 +78,8 @@ class RayJob:
             self._lose(f"the workers did not start: {first_line(error)}")
 
     def _begin(self, request: Request, variables: Mapping[str, str]) -> None:
-        here, seats = ray.get_runtime_context().get_node_id(), self._placement.seats
+        here = ray.get_runtime_context().get_node_id()
+        seats = self._placement.seats
         opened = {node: self._ask(node, "open", len(self._streams)) for node in self._offices}
         namesakes = Counter(host for host, _ in opened.values())
         self._hosts = {
@@ -140,7 +145,8 @@ class RayJob:
         self._ended = self._death
 
     def has_beaten(self) -> bool:
-        beaten, self._beaten = self._beaten, False
+        beaten = self._beaten
+        self._beaten = False
         return beaten
 
     def send_signal(self, number: int) -> None:
@@ -160,4 +166,5 @@ class RayJob:
         for actor in (*self._actors, *self._offices.values()):
             ray.kill(actor)
         ray.util.remove_placement_group(self._placement.group)
-        self._offices, self._reports = {}, {}
+        self._offices = {}
+        self._reports = {}

@@ -72,7 +72,8 @@ class RayBoard:
             self._asked = self._offices[self._rank].next_note.remote(self._rank)
         if not ray.wait([self._asked], timeout=seconds)[0]:
             return None
-        answered, self._asked = self._asked, None
+        answered = self._asked
+        self._asked = None
         try:
             received: tuple[int, Any] | None = ray.get(answered)
         except ray.exceptions.RayError:  # The launcher sees that too, and ends the job.

@@ -55,7 +55,8 @@ class Office:
     async def take_charge(self, pids: Sequence[int]) -> None:
         """Of workers that have opened the streams."""
         self._workers = [os.pidfd_open(pid) for pid in pids]
-        opened, self._streams = self._streams, [os.fdopen(os.dup(each.fileno()), "rb", 0) for each in self._streams]
+        opened = self._streams
+        self._streams = [os.fdopen(os.dup(each.fileno()), "rb", 0) for each in self._streams]
         for stream in opened:
             stream.close()  # That removes its name.
 
@@ -88,7 +89,8 @@ class Office:
             await asyncio.sleep(OUTPUT_SECONDS)
             if any(output := self._unread()) or not self._streams:
                 break
-        beaten, self._beaten = self._beaten, False
+        beaten = self._beaten
+        self._beaten = False
         return Report(output, beaten)
 
     async def send_signal(self, number: int) -> None:
@@ -105,7 +107,9 @@ class Office:
             exited.poll(EXIT_SECONDS * 1000)
         if self._copies is not None:
             self._copies.cleanup()
-        output, streams, self._streams = self._unread(), self._streams, []
+        output = self._unread()
+        streams = self._streams
+        self._streams = []
         for stream in streams:
             stream.close()
         return Report(output, False)

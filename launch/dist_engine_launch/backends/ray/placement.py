@@ -53,7 +53,8 @@ class Placer:
     def _try(self, workers: int, here: int, seconds: float) -> Placement | None:
         pins = [{"ray.io/node-id": self._here} if bundle < here else {} for bundle in range(workers)]
         bundles = [{"CPU": float(self._cpus_each)}] * workers
-        group, deadline = placement_group(bundles, "PACK", bundle_label_selector=pins), time.monotonic() + seconds
+        group = placement_group(bundles, "PACK", bundle_label_selector=pins)
+        deadline = time.monotonic() + seconds
         while (table := placement_group_table(group))["state"] != "CREATED":
             if self._interrupted():
                 raise AbandonedError

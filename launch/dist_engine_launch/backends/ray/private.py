@@ -83,7 +83,8 @@ def exit_when_input_closes() -> None:
 
 def keep(cpus: int) -> None:
     processes.adopt_orphans()
-    folder, answer = short_folder(), os.fdopen(os.dup(1), "w")
+    folder = short_folder()
+    answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     try:
         exit_when_input_closes()

@@ -76,7 +76,8 @@ class Worker:
 
 
 def join(monitor: Monitor, post: RayPost) -> Communicator:
-    deadline, monitor.begun[""] = time.monotonic() + monitor.timeout, 0
+    deadline = time.monotonic() + monitor.timeout
+    monitor.begun[""] = 0
     routes = Routes(post, monitor.rank, monitor.hosts)
     transport = routes.connect("", lambda poll: monitor.wait(poll, "", "the start of the job", deadline))
     return Communicator(transport, monitor, f"Ray {ray.__version__}")

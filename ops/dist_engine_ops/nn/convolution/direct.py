@@ -60,14 +60,16 @@ def multiply(
 
 def im2col_offsets(images: Array, window: Window, output_size: Pair) -> tuple[Array, Array]:
     image, row, pixel = steps(images)
-    (height, width), (down, across) = output_size, window.stride
+    (height, width) = output_size
+    (down, across) = window.stride
     pixels = offsets(0, (len(images), image), (height, down * row), (width, across * pixel))
     (height, width), (down, across) = window.size, window.dilation
     return pixels, offsets(0, (height, down * row), (width, across * pixel), (pixel, 1))
 
 
 def forward(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
-    images, size = padded(x, window.padding), window.output_size(x.shape[2:])
+    images = padded(x, window.padding)
+    size = window.output_size(x.shape[2:])
     pixels, taps = im2col_offsets(images, window, size)
     by_channel = transposed(weight.reshape(len(weight), -1)).reshape(weight.shape[1], -1, len(weight))
     matrix = by_channel.swapaxes(0, 1).reshape(len(taps), len(weight))
@@ -80,8 +82,10 @@ def forward(x: Array, weight: Array, bias: Array | None, window: Window) -> Arra
 def correlation(x: Array, y: Array, window: Window) -> Array:
     images = padded(x, window.padding)
     pixels, taps = im2col_offsets(images, window, y.shape[2:])
-    outputs, area = y.shape[1], window.size[0] * window.size[1]
-    places, zeros = offsets(0, (area, outputs), (x.shape[1], area * outputs)), np.zeros(outputs, x.dtype)
+    outputs = y.shape[1]
+    area = window.size[0] * window.size[1]
+    places = offsets(0, (area, outputs), (x.shape[1], area * outputs))
+    zeros = np.zeros(outputs, x.dtype)
 
     def sum_over(pixels: Array, matrix: Array) -> Array:
         result = np.empty(len(taps) * outputs, x.dtype)
@@ -97,8 +101,11 @@ class Phase:
     """Along one axis, the input positions `first`, `first + stride`, ... and the taps that reach them."""
 
     def __init__(self, window: Window, axis: int, first: int, length: int) -> None:
-        stride, dilation, before = window.stride[axis], window.dilation[axis], window.padding[axis][0]
-        self.first, self.count = first, len(range(first, length, stride))
+        stride = window.stride[axis]
+        dilation = window.dilation[axis]
+        before = window.padding[axis][0]
+        self.first = first
+        self.count = len(range(first, length, stride))
         self.taps = [tap for tap in range(window.size[axis]) if (first + before - tap * dilation) % stride == 0]
         # Through each tap, the phase's i-th position was read by output position i + shift.
         self.shifts = np.array([(first + before - tap * dilation) // stride for tap in self.taps], np.int64)
@@ -117,7 +124,8 @@ def transpose(y: Array, weight: Array, size: Pair, window: Window) -> Array:
         for axis in (0, 1)
     )
     (top, _), (left, _) = padding = margin(downs, y.shape[2]), margin(acrosses, y.shape[3])
-    images, channels = padded(y, padding), weight.shape[1]
+    images = padded(y, padding)
+    channels = weight.shape[1]
     result = np.empty((len(y), *size, channels), y.dtype)
     (image, row, pixel), (result_image, result_row, result_pixel) = steps(images), steps(result)
     by_tap = transposed(weight.reshape(len(weight) * channels, -1))
