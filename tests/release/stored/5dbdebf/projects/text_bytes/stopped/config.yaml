@@ -1,0 +1,80 @@
+name: null
+seed: 3
+output: /PROJECT/stopped
+model:
+  type: gpt
+  pretrained: null
+  freeze: []
+  context: 8
+  width: 4
+  heads: 2
+  depth: 1
+  dropout: 0.1
+data:
+  type: text
+  valid: null
+  valid_fraction: 0.1
+  train: /PROJECT/train.txt
+  context: null
+  tokenizer: null
+  encoding: utf-8
+loss: cross_entropy
+metrics: []
+callbacks: []
+optimizer:
+  type: adamw
+  lr: 0.02
+  weight_decay: 0.01
+  clip_norm: 1.0
+  momentum: null
+  nesterov: null
+  betas:
+  - 0.8
+  - 0.95
+  eps: 0.001
+schedule:
+  type: cosine
+  warmup_steps: 2
+  min_lr: 0.0
+  every_steps: null
+  factor: 0.1
+train:
+  epochs: null
+  max_steps: 10
+  batch_size: 8
+  micro_batch_size: null
+  dtype: float32
+  reproducible: false
+  sync_batch_norm: false
+  on_non_finite: stop
+  time_limit: null
+  log_every_steps: 2
+  evaluate_every_steps: 4
+early_stopping:
+  metric: loss
+  mode: null
+  patience: null
+  min_delta: 0.0
+  target: null
+  restore_best: false
+report:
+  html: true
+  tensorboard: false
+checkpoint:
+  every_steps: null
+  every_seconds: 300.0
+  keep: 1
+  best: loss
+distributed:
+  backend: mpi
+  workers: 1
+  min_workers: null
+  threads: null
+  timeout: 600.0
+  max_restarts: 3
+  address: null
+  wait_for_workers: 5.0
+  shard_optimizer: false
+  overlap: null
+  wire: exact
+  compare_every_steps: 100
