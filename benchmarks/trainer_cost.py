@@ -20,7 +20,9 @@ from dist_engine.comm.job.world import world
 from dist_engine.distributed.replicas import require_same_parameters
 from dist_engine.train.config.schema import CheckpointSection, DistributedSection
 from dist_engine.train.step.batches import Batches
-from dist_engine.train.step.step import Gradients, ReproducibleGradients
+from dist_engine.train.step.outcome import Votes, agree
+from dist_engine.train.step.reproducible import ReproducibleStep
+from dist_engine.train.step.step import Step
 
 WORKERS = world().size
 MODELS = {
@@ -78,14 +80,15 @@ def trainer_and_guards(folder: Path) -> None:
     step = statistics.median(bare.bare)
     show(f"cnn: a trainer's step takes {statistics.median(bare.ratios):.3f} of a bare one ({step * 1e3:.1f} ms)")
 
-    gradients = Gradients(de.Trainer(config_for("cnn", folder))._task, world())
+    twin = Step(de.Trainer(config_for("cnn", folder))._task, world(), 200)
     checkpoints = de.Checkpoints(folder / "more", model=bare.model, optimizer=bare.optimizer)
 
     def guard() -> None:
-        for buffer in gradients.buffers.tensors:
+        for buffer in twin.buffers.tensors:
             buffer.version.count += 1  # As a forward pass would.
-        gradients._agree(0.0, 0, gradients.buffers.are_finite(), [False] * 3)
-        gradients.buffers.remember()
+        finite = {"finite_loss": twin.buffers.are_finite(), "finite_gradient": twin.gradient_is_finite()}
+        agree(world(), 0.0, 0, Votes(), **finite)
+        twin.buffers.remember()
 
     costs = {  # Each with the seconds between two of them.
         "per-step guards": (guard, step),
@@ -102,19 +105,16 @@ def trainer_and_guards(folder: Path) -> None:
 
 def reproducible_mode(name: str, folder: Path, steps: int) -> None:
     sides, times = {}, defaultdict(list)
-    for kind in (Gradients, ReproducibleGradients):
-        options = {"micro_batch_size": MODELS[name][3], "reproducible": kind is ReproducibleGradients}
+    for kind in (Step, ReproducibleStep):
+        options = {"micro_batch_size": MODELS[name][3], "reproducible": kind is ReproducibleStep}
         task = de.Trainer(config_for(name, folder, **options))._task
-        optimizer = de.optimizer.AdamW(parameters=task.model.parameters())
-        sides[kind] = kind(task, world()), optimizer, Batches(task, world().rank, WORKERS)
+        sides[kind] = kind(task, world(), steps), Batches(task, world().rank, WORKERS)
     for number in range(1, steps + 1):
-        for kind, (gradients, optimizer, batches) in sides.items():
+        for kind, (step, batches) in sides.items():
             started = time.perf_counter()
-            gradients.compute(batches.work(number), [])
-            optimizer.step()
-            optimizer.clear_grad()
+            step.run(batches.work(number), Votes())
             times[kind].append(time.perf_counter() - started)
-    ratio = np.median(np.divide(times[ReproducibleGradients], times[Gradients]))
+    ratio = np.median(np.divide(times[ReproducibleStep], times[Step]))
     show(f"{name}: a reproducible step takes {ratio:.3f} of an ordinary one, in micro-batches of {MODELS[name][3]}")
 
 

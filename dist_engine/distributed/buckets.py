@@ -40,6 +40,11 @@ class SharedBucket:
         self.awaited: set[Accumulator] = set()
         self._scattered = False
 
+    def release(self) -> None:
+        """From now on an optimizer updates all of it on every rank."""
+        self.bucket.shard = None
+        self.bucket.owned = slice(0, len(self.bucket.values))
+
     def pack(self) -> None:
         """Flag the members that hold a gradient, and zero the space of those that do not."""
         for index, accumulator in enumerate(self.accumulators):

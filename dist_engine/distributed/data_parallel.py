@@ -45,12 +45,12 @@ class DataParallel(Layer):
         number_layers(layers)
         # A parameter has one reducer. One that an earlier wrapper holds is still reduced by that wrapper's.
         parameters = [parameter for parameter in layers.parameters() if parameter.dtype.kind == "f"]
-        owners = [(owner := Reducer.owners.get(each.gradient_accumulator())) and owner() for each in parameters]
+        owners = [Reducer.of(parameter) for parameter in parameters]
         free = [parameter for parameter, owner in zip(parameters, owners, strict=True) if owner is None]
         overlap = overlap_pays(group) if overlap is None else overlap
-        self._reducers = sorted({owner for owner in owners if owner}, key=lambda owner: owner.number)
+        self.reducers = sorted({owner for owner in owners if owner}, key=lambda owner: owner.number)
         if free:
-            self._reducers.append(Reducer(free, group, sharded=shard_optimizer, overlap=overlap, hook=bucket_hook))
+            self.reducers.append(Reducer(free, group, sharded=shard_optimizer, overlap=overlap, hook=bucket_hook))
 
     def _child_path(self, prefix: str, name: str) -> str:
         return prefix  # Names stay those of the wrapped layer.
@@ -63,29 +63,29 @@ class DataParallel(Layer):
         """Note the outputs, so that a backward through them synchronises even if this rank has used no parameter."""
         if not isinstance(output, VarBase) or output.dtype.kind != "f":
             return output
-        if output.stop_gradient and any(reducer.buckets or reducer.sparse for reducer in self._reducers):
+        if output.stop_gradient and any(reducer.buckets or reducer.sparse for reducer in self.reducers):
             output = output.detach()
             output.stop_gradient = False
         if edge := output.edge():
-            for reducer in self._reducers:
+            for reducer in self.reducers:
                 reducer.outputs.add(edge.target)
         return output
 
     @contextmanager
     def no_sync(self) -> Iterator[None]:
         """A backward inside keeps its gradients local. The next one outside, or `synchronize`, averages the total."""
-        previous = [reducer.enabled for reducer in self._reducers]
+        previous = [reducer.enabled for reducer in self.reducers]
         try:
-            for reducer in self._reducers:
+            for reducer in self.reducers:
                 reducer.enabled = False
             yield
         finally:
-            for reducer, enabled in zip(self._reducers, previous, strict=True):
+            for reducer, enabled in zip(self.reducers, previous, strict=True):
                 reducer.enabled = enabled
 
     def synchronize(self) -> None:
         """Average the gradients held now. A rank with no samples calls this in place of forward and backward."""
-        for reducer in self._reducers:
+        for reducer in self.reducers:
             reducer.prepare()
             reducer.finish()
 

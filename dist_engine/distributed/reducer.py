@@ -2,8 +2,9 @@
 
 import itertools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, ClassVar
 
@@ -14,13 +15,14 @@ from dist_engine.distributed.buckets import SharedBucket, compact, store_sum
 from dist_engine.imperative.core.backward import observe_backward
 from dist_engine.imperative.core.engine import BackwardPass
 from dist_engine.imperative.core.graph import Accumulator
+from dist_engine.imperative.core.hooks import HookHandle
 from dist_engine.imperative.storage import plan_buckets
 from dist_engine.nn.parameter import Parameter
 from dist_engine_ops.core import timeline
 
 
 class Reducer:
-    owners: ClassVar["weakref.WeakKeyDictionary[Accumulator, weakref.ref[Reducer]]"] = weakref.WeakKeyDictionary()
+    _owners: ClassVar["weakref.WeakKeyDictionary[Accumulator, weakref.ref[Reducer]]"] = weakref.WeakKeyDictionary()
     _numbers: ClassVar = itertools.count()
     _in_a_pass: ClassVar[set["Reducer"]] = set()
 
@@ -37,21 +39,52 @@ class Reducer:
         self.channel = group.new_channel("gradient channel")
         self.number = next(self._numbers)
         self.enabled = True
-        self.average = True  # The trainer sums instead, having weighted its losses.
-        self.awaits_turn = True  # False if the caller knows that no rank needs another round (see comm/rounds.py).
+        self.average = self.awaits_turn = True
         self.outputs: weakref.WeakSet[Any] = weakref.WeakSet()  # Where the graph ends at the wrapped model's outputs.
         self.buckets: list[SharedBucket] = []
         self.sparse: list[Accumulator] = []
         self._sharded, self._hook = sharded, hook
         self._accumulators = [parameter.gradient_accumulator() for parameter in parameters]
         self._unplanned = list(parameters)
+        self._void_hooks: list[HookHandle] = []
         self._thread = ThreadPoolExecutor(1, "dist-engine overlap") if overlap else None
         self._pass: BackwardPass | None = None
         self._launched = 0
         self._running = list[Future[None]]()
-        self.owners.update(dict.fromkeys(self._accumulators, weakref.ref(self)))
+        self._owners.update(dict.fromkeys(self._accumulators, weakref.ref(self)))
         self.prepare()
         observe_backward(self)
+
+    @classmethod
+    def of(cls, parameter: Parameter) -> "Reducer | None":
+        owner = cls._owners.get(parameter.gradient_accumulator())
+        return None if owner is None else owner()
+
+    def close(self) -> None:
+        """Leave the parameters as if they had never had a reducer. It does not communicate."""
+        for hook in self._void_hooks:
+            hook.remove()
+        for accumulator in self._accumulators:
+            del self._owners[accumulator]
+        for bucket in self.buckets:
+            bucket.release()
+        if self._thread is not None:
+            self._thread.shutdown(wait=False)
+        self._accumulators.clear()  # With `outputs`, so that no later pass concerns it.
+        self.outputs.clear()
+
+    @contextmanager
+    def summing(self, awaits_turn: bool) -> Iterator[None]:
+        """Sum in place of averaging, for a caller that has weighted its losses.
+
+        awaits_turn: False if the caller knows that no rank needs another round (see comm/rounds.py).
+        """
+        self.average = False
+        self.awaits_turn = awaits_turn
+        try:
+            yield
+        finally:
+            self.average = self.awaits_turn = True
 
     def prepare(self) -> None:
         """Give buckets to parameters that have become trainable. Frozen ones cost no memory and no traffic."""
@@ -61,7 +94,8 @@ class Reducer:
             for members in plan_buckets([parameter for parameter in thawed if not parameter.sparse]):
                 self.buckets.append(bucket := SharedBucket(members, self.channel, self._sharded))
                 for member in members:
-                    member.register_void_hook(partial(self._gradient_stored, bucket, member.gradient_accumulator()))
+                    hook = partial(self._gradient_stored, bucket, member.gradient_accumulator())
+                    self._void_hooks.append(member.register_void_hook(hook))
         for bucket in self.buckets:
             bucket.reopen(self.average)
 

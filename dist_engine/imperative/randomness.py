@@ -65,6 +65,17 @@ def begin_samples(samples: Samples, step: int) -> None:
     _state.generator = np.random.default_rng([_state.seed, step, samples.first])
 
 
+@contextmanager
+def sample_scope() -> Iterator[None]:
+    """After the block, randomness goes on from where `begin_samples` interrupted it."""
+    state = _state  # The block may seed another.
+    samples, generator = state.samples, state.generator
+    try:
+        yield
+    finally:
+        state.samples, state.generator = samples, generator
+
+
 def export_state() -> dict[str, Any]:
     counters = {"seed": _state.seed, "batches": _state.batches, "draws": _state.draws}
     return {**counters, "generator": dict(_state.generator.bit_generator.state)}
@@ -72,11 +83,8 @@ def export_state() -> dict[str, Any]:
 
 def import_state(state: Mapping[str, Any]) -> None:
     seed(state["seed"])
-    _state.batches, _state.draws, _state.generator.bit_generator.state = (
-        state["batches"],
-        state["draws"],
-        state["generator"],
-    )
+    _state.batches, _state.draws = state["batches"], state["draws"]
+    _state.generator.bit_generator.state = state["generator"]
 
 
 def snapshot() -> RandomState:

@@ -8,10 +8,10 @@ import numpy as np
 
 from dist_engine.base.errors import InputError
 from dist_engine.inference.saved_run import SavedRun
+from dist_engine.models.families import FAMILIES
 from dist_engine.models.generation import Predictor, Sampler, Uncached, continuation
-from dist_engine.models.gpt import GPT, CachedGPT
+from dist_engine.train.config.validation import blaming
 from dist_engine.train.data.text.tokenizer import Tokenizer
-from dist_engine.train.task.task import blaming
 
 END_OF_TEXT = {"<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]"}
 
@@ -23,16 +23,16 @@ def ending_tokens(tokenizer: Tokenizer) -> set[int]:
 
 
 def predictor(run: SavedRun) -> Predictor:
-    model = run.model
     trained = run.input.shape[0]
-    if type(model) is not GPT:
-        return Uncached(model, trained)
-    # Positions beyond the training samples' length hold nothing learnt, unless they came with the weights.
-    return CachedGPT(model, model.context if run.config.model.pretrained else trained)
+    for family in FAMILIES.values():
+        if type(run.model) is family.constructor and family.predictor:
+            # Positions beyond the training samples' length hold nothing learnt, unless they came with the weights.
+            return family.predictor(run.model, None if run.config.model.pretrained else trained)
+    return Uncached(run.model, trained)
 
 
 def continued(run: SavedRun, prompt: str, length: int, temperature: float, top_k: int | None, seed: int) -> str:
-    if run.config.data.type != "text":
+    if not run.source.predicts_tokens:
         raise InputError(f"{run.path} was trained on {run.config.data.type} data, and generate needs data.type: text")
     tokenizer = Tokenizer(run.encoding.tokenizer)
     if not (ids := tokenizer.encode(os.fsencode(prompt).decode(errors="replace")).tolist()):

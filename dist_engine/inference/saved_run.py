@@ -11,20 +11,21 @@ from dist_engine import nn
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import warn
 from dist_engine.imperative.serialization import load
+from dist_engine.models.families import FAMILIES
 from dist_engine.nn.initializer import skipping_initializers
 from dist_engine.train.config.document import Document
-from dist_engine.train.config.loading import MODELS
-from dist_engine.train.config.references import anchored, resolve
 from dist_engine.train.config.schema import Config
-from dist_engine.train.config.validation import validated
-from dist_engine.train.store.checkpoint_files import CheckpointFiles
-from dist_engine.train.store.checkpoints import decode
+from dist_engine.train.config.validation import blaming, validated
+from dist_engine.train.data.kinds import source_of
+from dist_engine.train.data.source import Source
+from dist_engine.train.store.checkpointer import decode
 from dist_engine.train.store.description import Description
 from dist_engine.train.store.own_files import follow_project, warn_of_edits
 from dist_engine.train.store.run_directory import MARKER, RunDirectory
 from dist_engine.train.task.metrics import OwnMetrics
+from dist_engine.train.task.model import constructor_of
 from dist_engine.train.task.objectives import Objective
-from dist_engine.train.task.task import blaming, build_objective
+from dist_engine.train.task.task import build_objective
 
 
 class SavedRun:
@@ -49,19 +50,21 @@ class SavedRun:
     @cached_property
     def model(self) -> nn.Layer:
         """In eval mode. A model of the user's own is imported from its file."""
-        key = ("model", "type")
         weights = self.weights()
-        kind = anchored(self.config.model.type, MODELS, self.document, key)
-        constructor = MODELS.get(kind) or resolve(kind, self.document, key)
+        constructor = constructor_of(self.config.model.type, self.document)
         with blaming(self.document, ("model",), "it no longer fits the run's weights: "):
             # A model of the user's may derive state that is not saved from its starting weights.
-            with skipping_initializers() if kind in MODELS else nullcontext():
+            with skipping_initializers() if self.config.model.type in FAMILIES else nullcontext():
                 model: nn.Layer = constructor(**self.description.arguments).astype(self.config.train.dtype)
             if odd := weights.keys() ^ model.state_dict().keys():
                 raise ValueError(f"only one of them has {min(odd)}")
             model.set_state_dict(weights)
         model.eval()
         return model
+
+    @cached_property
+    def source(self) -> Source:
+        return source_of(self.config.data, self.document)
 
     @cached_property
     def objective(self) -> Objective:
@@ -91,7 +94,7 @@ class SavedRun:
         return weights
 
     def _newest_checkpoint(self) -> Mapping[str, Any] | None:
-        files = CheckpointFiles(self.path / "checkpoints", 1)
+        files = RunDirectory(self.path).checkpoints()
         for step in reversed(files.steps()):
             try:
                 weights = decode(files.read(step))["model"]

@@ -1,6 +1,7 @@
 """Which samples a worker gets. The order depends on the seed and the epoch alone; nothing is padded."""
 
 from collections.abc import Iterator, Sized
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,16 +16,33 @@ def epoch_order(length: int, seed: int, epoch: int) -> Array:
     return np.random.RandomState([seed % 2**32, seed >> 32, epoch]).permutation(length)
 
 
+class BatchPlan:
+    """The samples of each global batch, for a DataLoader and the trainer alike. With no seed they come in order."""
+
+    def __init__(self, samples: int, batch_size: int, seed: int | None, drop_last: bool = False) -> None:
+        self.batch_size = batch_size
+        self.per_epoch = samples // batch_size if drop_last else -(-samples // batch_size)
+        self._order = lru_cache(1)(
+            lambda epoch: np.arange(samples) if seed is None else epoch_order(samples, seed, epoch)
+        )
+
+    def batch(self, epoch: int, number: int) -> "Share":
+        return Share(self._order(epoch)[number * self.batch_size :][: self.batch_size], 0)
+
+
 class Share(NamedTuple):
-    """A worker's part of a global batch, and the position in that batch at which it starts."""
+    """Part of a global batch, and the position in that batch at which it starts."""
 
     indices: Array
     first: int
 
+    def of_rank(self, rank: int, workers: int) -> "Share":
+        start, stop = even_bounds(len(self.indices), workers)[rank : rank + 2]
+        return Share(self.indices[start:stop], self.first + start)
 
-def share_of(batch: Array, rank: int, workers: int) -> Share:
-    start, stop = even_bounds(len(batch), workers)[rank : rank + 2]
-    return Share(batch[start:stop], start)
+    def split(self, size: int) -> list["Share"]:
+        starts = range(0, len(self.indices), size)
+        return [Share(self.indices[start : start + size], self.first + start) for start in starts]
 
 
 class DistributedBatchSampler:
@@ -63,16 +81,14 @@ class DistributedBatchSampler:
         self.epoch = epoch
 
     def __len__(self) -> int:
-        whole, rest = divmod(len(self.dataset), self.global_batch_size)
-        return whole + (rest > 0 and not self.drop_last)
+        return self._plan().per_epoch
+
+    def _plan(self) -> BatchPlan:
+        return BatchPlan(len(self.dataset), self.global_batch_size, self.seed if self.shuffle else None, self.drop_last)
 
     def shares(self, epoch: int) -> Iterator[Share]:
-        length = len(self.dataset)
-        size = self.global_batch_size
-        order = epoch_order(length, self.seed, epoch) if self.shuffle else np.arange(length)
-        return (
-            share_of(order[start : start + size], self.rank, self.workers) for start in range(0, len(self) * size, size)
-        )
+        plan = self._plan()
+        return (plan.batch(epoch, number).of_rank(self.rank, self.workers) for number in range(plan.per_epoch))
 
     def __iter__(self) -> Iterator[list[int]]:
         self.epoch += 1

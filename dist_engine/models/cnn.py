@@ -1,12 +1,11 @@
 """A plain convolutional network."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 from dist_engine import nn
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.models.mlp import MLP
-from dist_engine.models.settings import Count, Rate
+from dist_engine.models.settings import Channels, DropoutRate, Hidden, InputShape, Outputs
 
 
 def stage(inputs: int, outputs: int) -> nn.Layer:
@@ -23,11 +22,11 @@ class CNN(nn.Layer):
 
     def __init__(
         self,
-        input_shape: Sequence[Count],
-        outputs: Count,
-        channels: Sequence[Count] = (32, 64),
-        hidden: Sequence[Count] = (128,),
-        dropout: Rate = 0.0,
+        input_shape: InputShape,
+        outputs: Outputs,
+        channels: Channels = (32, 64),
+        hidden: Hidden = (128,),
+        dropout: DropoutRate = 0.0,
     ) -> None:
         super().__init__()
         if len(input_shape) not in (2, 3):

@@ -3,9 +3,10 @@
 import math
 import os
 from itertools import islice
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
+from annotated_types import doc
 
 from dist_engine import nn
 from dist_engine.imperative.core.errors import user_line
@@ -14,7 +15,12 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine.models.generation import KeyValueCache, Sampler, continuation
 from dist_engine.models.gpt_layout import GPTLayout
 from dist_engine.models.published import Published, loaded
-from dist_engine.models.settings import Count, Rate
+from dist_engine.models.settings import (
+    Count,
+    DropoutRate,
+    Vocabulary,
+    Width,
+)
 from dist_engine.nn.initializer import Normal
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.nn.sequences import positions
@@ -62,12 +68,12 @@ class GPT(nn.Layer):
 
     def __init__(
         self,
-        vocabulary: Count,
-        context: Count = 128,
-        width: Count = 128,
-        heads: Count = 4,
-        depth: Count = 2,
-        dropout: Rate = 0.0,
+        vocabulary: Vocabulary,
+        context: Annotated[Count, doc("The most tokens that the model sees at once.")] = 128,
+        width: Width = 128,
+        heads: Annotated[Count, doc("Attention heads. They must divide the width.")] = 4,
+        depth: Annotated[Count, doc("The number of transformer blocks.")] = 2,
+        dropout: DropoutRate = 0.0,
     ) -> None:
         super().__init__()
         if width % heads:
@@ -108,15 +114,16 @@ class GPT(nn.Layer):
             )
         if length < 0:
             raise ValueError(f"length must be 0 or more, not {length}")
-        steps = continuation(CachedGPT(self, self.context), prompt, Sampler(temperature, top_k, seed))
+        steps = continuation(CachedGPT(self), prompt, Sampler(temperature, top_k, seed))
         return VarBase(np.column_stack([prompt.astype(np.int64), *islice(steps, length)]))
 
 
 class CachedGPT:
     """The logits of the token after a text that grows by one token from call to call."""
 
-    def __init__(self, model: GPT, context: int) -> None:
-        self.model, self.context = model, context
+    def __init__(self, model: GPT, context: int | None = None) -> None:
+        self.model = model
+        self.context = context or model.context
         self.caches: list[KeyValueCache] = []
 
     def __call__(self, text: Array) -> Array:

@@ -1,11 +1,11 @@
 """GPT-2 as Transformers saves it. Its Conv1D layers already keep their weights as [inputs, outputs]."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from dist_engine.models.published import architecture, require_settings
+from dist_engine.models.published import PixelScaling, Sizes, architecture, require_settings
 from dist_engine_ops.core.arrays import Array
 
 SUPPORTED: dict[str, tuple[Any, ...]] = {
@@ -19,6 +19,8 @@ MASKS = (".attn.bias", ".attn.masked_bias")  # Older files store the causal mask
 
 
 class GPTLayout:
+    changeable: ClassVar[tuple[str, ...]] = ("context", "dropout")
+
     def __init__(self, config: Mapping[str, Any]) -> None:
         if config.get("model_type") != "gpt2":
             raise ValueError(f"its architecture is {architecture(config)}, and GPT loads only Transformers' 'gpt2'")
@@ -40,6 +42,16 @@ class GPTLayout:
         context = len(state["wpe.weight"])
         depth = max(len({name.split(".")[1] for name in state if name.startswith("h.")}), 1)
         return {"vocabulary": vocabulary, "context": context, "width": width, "heads": self.heads, "depth": depth}
+
+    def for_data(
+        self, published: Mapping[str, Any], given: Mapping[str, Any], sizes: Sizes, scaling: PixelScaling | None
+    ) -> dict[str, Any]:
+        arguments = {**published, **given}
+        if (needed := sizes["vocabulary"]()) > arguments["vocabulary"]:
+            raise ValueError(f"it knows {arguments['vocabulary']} tokens and the data has {needed}. Use its tokenizer.")
+        if arguments["context"] > published["context"]:
+            raise ValueError(f"it has {published['context']} positions, so model.context can be no more")
+        return arguments
 
     def fitted(self, state: Mapping[str, Array], model: Any) -> dict[str, Any]:
         return {**state, "wpe.weight": state["wpe.weight"][: model.context]}

@@ -1,19 +1,23 @@
 """A multilayer perceptron."""
 
 import math
-from collections.abc import Sequence
 from itertools import pairwise
 
 from dist_engine import nn
 from dist_engine.imperative.varbase import VarBase
-from dist_engine.models.settings import Count, Rate
+from dist_engine.models.settings import (
+    DropoutRate,
+    Hidden,
+    InputShape,
+    Outputs,
+)
 
 
 class MLP(nn.Layer):
     """Flattens each sample, then applies Linear, ReLU and dropout for each width in `hidden`, then a Linear head."""
 
     def __init__(
-        self, input_shape: Sequence[Count], outputs: Count, hidden: Sequence[Count] = (256, 128), dropout: Rate = 0.0
+        self, input_shape: InputShape, outputs: Outputs, hidden: Hidden = (256, 128), dropout: DropoutRate = 0.0
     ) -> None:
         super().__init__()
         widths = [math.prod(input_shape), *hidden]

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import safetensors
@@ -22,8 +22,20 @@ CONFIG, WEIGHTS, INDEX = "config.json", "model.safetensors", "model.safetensors.
 FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
 
 
+class PixelScaling(NamedTuple):
+    """What the data has already done to each channel of pixels from 0 to 1."""
+
+    mean: list[float]
+    deviation: list[float]
+
+
+Sizes = Mapping[str, Callable[[], Any]]  # What the data offers a constructor, each worked out only if it is asked for.
+
+
 class Layout(Protocol):
     """How one family of models is published. Making one checks the config, before any weights are fetched."""
+
+    changeable: ClassVar[tuple[str, ...]]  # The constructor's arguments that the weights do not decide.
 
     def __init__(self, config: Mapping[str, Any]) -> None: ...
 
@@ -32,6 +44,11 @@ class Layout(Protocol):
 
     def arguments(self, state: Mapping[str, Array]) -> dict[str, Any]:
         """For our model's constructor."""
+
+    def for_data(
+        self, published: Mapping[str, Any], given: Mapping[str, Any], sizes: Sizes, scaling: PixelScaling | None
+    ) -> dict[str, Any]:
+        """The arguments for fine-tuning. Raises ValueError if the data or the `given` ones do not suit the weights."""
 
     def fitted(self, state: Mapping[str, Array], model: Any) -> dict[str, Any]:
         """The state for a model that was made with changed arguments."""

@@ -2,15 +2,22 @@
 
 import os
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
+from annotated_types import doc
 
 from dist_engine import nn
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.models.published import Published, loaded
 from dist_engine.models.resnet_layout import ResNetLayout
-from dist_engine.models.settings import Count, Positive
+from dist_engine.models.settings import (
+    Channels,
+    Count,
+    InputShape,
+    Outputs,
+    Positive,
+)
 
 
 def convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Layer:
@@ -85,14 +92,18 @@ class ResNet(nn.Layer):
 
     def __init__(
         self,
-        input_shape: Sequence[Count],
-        outputs: Count,
-        channels: Sequence[Count] = (16, 32, 64),
-        blocks: Count | Sequence[Count] = 2,
-        stem: Literal["small", "imagenet"] = "small",
-        block: Literal["basic", "bottleneck"] = "basic",
-        mean: Sequence[float] = (),
-        std: Sequence[Positive] = (),
+        input_shape: InputShape,
+        outputs: Outputs,
+        channels: Channels = (16, 32, 64),
+        blocks: Annotated[
+            Count | Sequence[Count], doc("The blocks in each stage: one count, or a count for each.")
+        ] = 2,
+        stem: Annotated[
+            Literal["small", "imagenet"], doc("`small` is one 3x3 convolution; `imagenet` quarters each side.")
+        ] = "small",
+        block: Annotated[Literal["basic", "bottleneck"], doc("The kind of residual block.")] = "basic",
+        mean: Annotated[Sequence[float], doc("For each channel, what the model subtracts from its input.")] = (),
+        std: Annotated[Sequence[Positive], doc("For each channel, what the model divides its input by.")] = (),
     ) -> None:
         super().__init__()
         depths = list(blocks) if isinstance(blocks, Sequence) else [blocks] * len(channels)

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
+
+import numpy as np
 
 from dist_engine import nn
-from dist_engine.models.published import architecture, require_settings
+from dist_engine.models.published import PixelScaling, Sizes, architecture, require_settings
 from dist_engine_ops.core.arrays import Array
 
 # Variants such as resnetblur50 have the same tensors and compute something else, so the name decides.
@@ -20,6 +22,8 @@ IMAGENET = {"input_size": [3, 224, 224], "mean": [0.485, 0.456, 0.406], "std": [
 
 
 class ResNetLayout:
+    changeable: ClassVar[tuple[str, ...]] = ("outputs", "mean", "std")
+
     def __init__(self, config: Mapping[str, Any]) -> None:
         if not PLAIN.fullmatch(str(config.get("architecture"))):
             raise ValueError(
@@ -47,6 +51,15 @@ class ResNetLayout:
             "mean": self.inputs["mean"],
             "std": self.inputs["std"],
         }
+
+    def for_data(
+        self, published: Mapping[str, Any], given: Mapping[str, Any], sizes: Sizes, scaling: PixelScaling | None
+    ) -> dict[str, Any]:
+        arguments = {**published, **{name: sizes[name]() for name in ("input_shape", "outputs")}, **given}
+        if scaling is not None and arguments["mean"]:  # The model does only what is left to do.
+            arguments["mean"] = (np.subtract(arguments["mean"], scaling.mean) / scaling.deviation).tolist()
+            arguments["std"] = np.divide(arguments["std"], scaling.deviation).tolist()
+        return arguments
 
     def fitted(self, state: Mapping[str, Array], model: Any) -> dict[str, Any]:
         if "fc.bias" in state and len(state["fc.bias"]) == model.fc.bias.size:

@@ -1,13 +1,14 @@
 """A bag-of-tokens classifier."""
 
-from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
+
+from annotated_types import doc
 
 from dist_engine import nn
 from dist_engine.imperative.lod_tensor import LoDTensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.models.mlp import MLP
-from dist_engine.models.settings import Count, Rate
+from dist_engine.models.settings import DropoutRate, Hidden, Outputs, Vocabulary, Width
 
 
 class TextClassifier(nn.Layer):
@@ -15,12 +16,14 @@ class TextClassifier(nn.Layer):
 
     def __init__(
         self,
-        vocabulary: Count,
-        outputs: Count,
-        width: Count = 64,
-        pool: Literal["sum", "average", "sqrt", "max", "first", "last"] = "average",
-        hidden: Sequence[Count] = (),
-        dropout: Rate = 0.0,
+        vocabulary: Vocabulary,
+        outputs: Outputs,
+        width: Width = 64,
+        pool: Annotated[
+            Literal["sum", "average", "sqrt", "max", "first", "last"], doc("How a text's token vectors become one.")
+        ] = "average",
+        hidden: Hidden = (),
+        dropout: DropoutRate = 0.0,
     ) -> None:
         super().__init__()
         # Xavier's scale, the default, would fade as the vocabulary grows.

@@ -1,4 +1,4 @@
-"""The user's code at four points of a run. These signatures are public."""
+"""The user's code at four points of a run. `Callback` and `RunState` are public."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -21,11 +21,11 @@ class RunState:
     epoch: int = 0
     lr: float | None = None
     loss: float | None = None  # The mean over the latest global batch. None before any, and for a skipped step.
-    _request: str | None = field(default=None, init=False, repr=False)
+    stop_request: str | None = field(default=None, init=False, repr=False)
 
     def stop(self, reason: str = "a callback asked for it") -> None:
         """Finish the run at this step, on every worker. It is enough that one worker asks."""
-        self._request = self._request or str(reason) or "a callback asked for it"
+        self.stop_request = self.stop_request or str(reason) or "a callback asked for it"
 
 
 class Callback:
@@ -42,6 +42,13 @@ class Callback:
 
     def on_end(self, run: RunState, summary: Mapping[str, Any]) -> None:
         """Once a finished or stopped run's files are written. `summary` is what summary.json holds."""
+
+
+class StepCallback(Callback):
+    """For the engine's own tools, which are also told when a step is about to begin."""
+
+    def before_step(self, run: RunState) -> None:
+        """The step before has been evaluated and saved, if either was due."""
 
 
 def checked_callbacks(given: Iterable[Callback]) -> list[Callback]:

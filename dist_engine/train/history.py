@@ -1,17 +1,44 @@
 """How far a run has come. This is the trainer's part of a checkpoint."""
 
-import dataclasses
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from dist_engine.train.stopping import Watch
+from dist_engine.train.best import Best, Goal
+from dist_engine_ops.core.arrays import Array
 
-BEST = "best."  # Leads the names of the weights that early stopping keeps.
+WEIGHTS = "best."  # Leads the names of the weights that early stopping keeps.
 
 
-@dataclasses.dataclass
+@dataclass
+class Watch:
+    """What early stopping has seen. Under another goal it means nothing."""
+
+    goal: Goal | None = None
+    best: Best = field(default_factory=Best)
+    mark: float | None = None  # The cost to beat by min_delta. Smaller gains do not move it, so they can add up.
+    misses: int = 0
+    weights: dict[str, Array] = field(default_factory=dict)  # Those of the best step, with restore_best.
+
+    def stored(self) -> dict[str, Any]:
+        """Of the best scores, only the goal's cost is kept."""
+        cost = self.goal.cost(self.best.scores) if self.goal and self.best.scores else None
+        best = {"best": cost, "best_step": self.best.step}
+        return {"goal": " ".join(self.goal or ()), **best, "mark": self.mark, "misses": self.misses}
+
+    @classmethod
+    def restored(cls, stored: Mapping[str, Any], weights: dict[str, Array]) -> "Watch":
+        if not stored.get("goal"):
+            return cls()
+        goal = Goal(*stored["goal"].split(" ", 1))
+        # Taking the cost of a cost gives the score back.
+        scores = None if stored["best"] is None else {goal.metric: goal.cost({goal.metric: stored["best"]})}
+        return cls(goal, Best(stored["best_step"], scores), stored["mark"], stored["misses"], weights)
+
+
+@dataclass
 class History:
     step: int = 0
     reported: bool = True  # False while this step's evaluation and line of metrics are still to come.
@@ -20,22 +47,36 @@ class History:
     loss_sum: float = 0.0  # With `items`, since the last line of metrics.
     items: int = 0
     valid: dict[str, float] | None = None  # Of the weights at this step, if they have been evaluated.
-    best: dict[str, float] | None = None  # The step and scores of best.safetensors.
+    best: Best = field(default_factory=Best)  # That of best.safetensors.
     stop_request: str | None = None  # The reason that a callback gave for finishing at this step.
-    watch: Watch = dataclasses.field(default_factory=Watch)
+    watch: Watch = field(default_factory=Watch)
+
+    def advance(self, step: int) -> None:
+        self.step = step
+        self.reported = False
+        self.valid = None
+
+    def add_loss(self, loss_sum: float, items: int) -> None:
+        self.loss_sum += loss_sum
+        self.items += items
+
+    def mean_loss(self) -> float | None:
+        return self.loss_sum / self.items if self.items else None
+
+    def clear_loss(self) -> None:
+        self.loss_sum = 0.0
+        self.items = 0
+
+    def best_evaluation(self) -> dict[str, float] | None:
+        return None if self.best.scores is None else {"step": self.best.step, **self.best.scores}
 
     def state_dict(self) -> dict[str, Any]:
-        watch = dict(vars(self.watch))
-        weights = {f"{BEST}{name}": array for name, array in watch.pop("weights").items()}
-        return {**vars(self), "watch": watch, **weights}
+        weights = {f"{WEIGHTS}{name}": array for name, array in self.watch.weights.items()}
+        return {**vars(self), "best": self.best_evaluation(), "watch": self.watch.stored(), **weights}
 
     def set_state_dict(self, state: Mapping[str, Any]) -> None:
-        vars(self).update({key: value for key, value in state.items() if not key.startswith(BEST)})
-        weights = {key.removeprefix(BEST): np.array(value) for key, value in state.items() if key.startswith(BEST)}
-        self.watch = Watch(**state.get("watch", {}), weights=weights)
-
-    def is_best(self, metric: str | None) -> bool:
-        if metric is None or self.valid is None or self.valid[metric] != self.valid[metric]:
-            return False
-        sign = -1 if metric == "accuracy" else 1
-        return self.best is None or sign * self.valid[metric] < sign * self.best[metric]
+        vars(self).update({key: value for key, value in state.items() if not key.startswith(WEIGHTS)})
+        scores = dict(state["best"] or {})
+        self.best = Best(scores.pop("step"), scores) if scores else Best()
+        weights = {key.removeprefix(WEIGHTS): np.array(state[key]) for key in state if key.startswith(WEIGHTS)}
+        self.watch = Watch.restored(state.get("watch", {}), weights)

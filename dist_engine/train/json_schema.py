@@ -4,13 +4,14 @@ import typing
 from collections.abc import Mapping
 from typing import Any
 
+from annotated_types import DocInfo
 from pydantic import BaseModel, create_model
 
-from dist_engine.train.config.loading import MODELS
-from dist_engine.train.config.meanings import DATA_MEANINGS, MEANINGS, MODEL_MEANINGS
+from dist_engine.models.families import FAMILIES
 from dist_engine.train.config.schema import Config
 from dist_engine.train.config.validation import keyword_parameters
 from dist_engine.train.data.kinds import SOURCES
+from dist_engine.train.data.source import Source
 
 Schema = dict[str, Any]
 
@@ -35,15 +36,16 @@ def as_written(schema: Schema, one_for_list: bool = False) -> Schema:
     return result
 
 
-def section_schema(section: type[BaseModel], meanings: Mapping[str, str], prefix: str = "") -> Schema:
+def section_schema(section: type[BaseModel]) -> Schema:
     generated = section.model_json_schema()
     properties = {}
     for name, field in section.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            schema = section_schema(field.annotation, meanings, f"{prefix}{name}.")
+            schema = section_schema(field.annotation)
         else:
-            schema = as_written(generated["properties"][name], one_for_list=section in SOURCES.values())
-        properties[name] = {**schema, "description": meanings.get(f"{prefix}{name}", "")}
+            schema = as_written(generated["properties"][name], one_for_list=issubclass(section, Source))
+        docs = [each.documentation for each in field.metadata if isinstance(each, DocInfo)]  # A constructor's.
+        properties[name] = {**schema, "description": field.description or "".join(docs)}
     return {
         "type": "object" if generated.get("required") else ["object", "null"],
         "properties": properties,
@@ -76,13 +78,12 @@ def add_types(section: Schema, built_in: Mapping[str, Schema]) -> None:
 
 
 def json_schema() -> Schema:
-    schema = section_schema(Config, MEANINGS)
+    schema = section_schema(Config)
     sections = schema["properties"]
     schema["required"].remove("output")
     sections["output"]["type"].append("null")
     sections["train"] |= {"type": "object", "anyOf": [{"required": ["epochs"]}, {"required": ["max_steps"]}]}
-    add_types(
-        sections["model"], {name: section_schema(arguments_of(each), MODEL_MEANINGS) for name, each in MODELS.items()}
-    )
-    add_types(sections["data"], {name: section_schema(each, DATA_MEANINGS) for name, each in SOURCES.items()})
+    models = {name: section_schema(arguments_of(family.constructor)) for name, family in FAMILIES.items()}
+    add_types(sections["model"], models)
+    add_types(sections["data"], {name: section_schema(each) for name, each in SOURCES.items()})
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "dist-engine config", **schema}

@@ -4,21 +4,30 @@ import copy
 import math
 import os
 import time
+import traceback
 import uuid
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from dist_engine.base.errors import InputError, RunError
-from dist_engine.base.stop_signals import stop_reason
+from dist_engine.base.messages import log
+from dist_engine.base.stop_signals import signals_caught, stop_reason
 from dist_engine.distributed.replicas import average_buffers
 from dist_engine.imperative.serialization import encode, load
 from dist_engine.train.loop import Loop
+from dist_engine.train.report.profiler import Profiler
 from dist_engine.train.report.progress import describe_scores
+from dist_engine.train.report.reporter import Reporter
+from dist_engine.train.setup import Setup
+from dist_engine.train.step.batches import Batches
+from dist_engine.train.step.reproducible import ReproducibleStep
+from dist_engine.train.step.step import Step
 from dist_engine.train.store.description import DESCRIPTION
 from dist_engine.train.store.own_files import warn_of_edits
-from dist_engine.train.store.run_directory import CHOICES
+from dist_engine.train.store.run_directory import CHOICES, RunDirectory
 
 Summary = dict[str, Any]
 
@@ -35,14 +44,41 @@ class Attempt:
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
-class Run:
+def run_attempt(setup: Setup, attempt: Attempt) -> Summary:
+    """Take the run's directory and the model, train, and give both back however it ends."""
+    task, group = setup.task, setup.group
+    overwrite = attempt.token if attempt.overwrite else None
+    with signals_caught(), ExitStack() as held:
+        directory = held.enter_context(closing(RunDirectory(task.config.output)))
+        reporter = held.enter_context(closing(Reporter(task, group, directory)))
+        group.on_first_rank(lambda: directory.claim(task.config, task.document, setup.fingerprint, overwrite))
+        directory.open_log(group.rank)
+        batches = Batches(task, group.rank, group.size)
+        kind = ReproducibleStep if task.config.train.reproducible else Step
+        step = held.enter_context(closing(kind(task, group, batches.total)))
+        callbacks = list(setup.callbacks)
+        if attempt.profile:
+            callbacks.append(held.enter_context(closing(Profiler(attempt.stop_after))))
+        training = Training(Loop(step, batches, directory, reporter, callbacks), attempt)
+        try:
+            return training.complete(setup.workers_description)
+        except Exception as error:
+            log.error("%s", traceback.format_exc())
+            if not isinstance(error, InputError):
+                directory.mark_failed({**training.summary("failed"), "error": f"{type(error).__name__}: {error}"})
+            raise
+
+
+class Training:
+    """What comes before and after the loop."""
+
     def __init__(self, loop: Loop, attempt: Attempt) -> None:
         self.loop = loop
         self.attempt = attempt
         self.group = loop.group
         self.directory = loop.directory
         self.history = loop.history
-        self.say = loop.progress.say
+        self.say = loop.reporter.progress.say
         self.resumed_from = 0
         self.early_stop: str | None = None
         self.weights_step: int | None = None
@@ -57,7 +93,7 @@ class Run:
             "resumed_from": self.resumed_from or None,
             "skipped_steps": self.history.skipped_steps,
             "valid": self.history.valid,
-            "best": self.history.best,
+            "best": self.history.best_evaluation(),
             "early_stop": self.early_stop,
             "weights_step": self.weights_step,
         }
@@ -76,7 +112,7 @@ class Run:
         seconds_left = math.inf if limit is None else self.attempt.started + limit.total_seconds() - time.time()
         finished = loop.run(self.attempt.stop_after, time.monotonic() + seconds_left)
         loop.save_checkpoint()
-        if (cause := loop.checkpoints._failure()) and not finished:
+        if (cause := loop.checkpointer.failure()) and not finished:
             raise RunError(f"stopped at step {self.history.step}, but its checkpoint could not be written: {cause}")
         return self._finish() if finished else self._stop()
 
@@ -103,12 +139,12 @@ class Run:
             self.loop.task.model.set_state_dict(self.group.on_first_rank(lambda: load(final)))
             return True
         step, watch = self.history.step, self.history.watch
-        same_weights = earlier.get("weights_step", step) == (watch.best_step if watch.weights else step)
-        return earlier["steps"] == step and same_weights and self.loop.ending.reached
+        same_weights = earlier.get("weights_step", step) == (watch.best.step if watch.weights else step)
+        return earlier["steps"] == step and same_weights and self.loop.stopping.reached
 
     def _leave_finished(self, earlier: Summary) -> Summary:
         self._use_final_weights()
-        reason = self.loop.ending.early_stopping.verdict()
+        reason = self.loop.stopping.early.verdict()
         self.say(
             f"{self.directory.path} has already finished, at step {earlier['steps']}. {describe(earlier['valid'])}"
         )
@@ -123,7 +159,8 @@ class Run:
         group = self.group
         own = {"rank": group.rank, "host": group.monitor.hosts[group.rank], "pid": os.getpid()}
         everyone = group.all_gather_object(own)
-        self._write(lambda: self.directory.begin(config, everyone, history.step - (not history.reported)))
+        reported_step = history.step if history.reported else history.step - 1
+        self._write(lambda: self.directory.begin(config, everyone, reported_step))
         if self.resumed_from:
             warn_of_edits(config, self.directory.read_json(DESCRIPTION).get("code", {}))
         self._write(lambda: loop.task.description.write(self.directory.path))
@@ -146,11 +183,11 @@ class Run:
         if not (watch := self.history.watch).weights:
             return self.history.step
         self.loop.task.model.set_state_dict(watch.weights)
-        return watch.best_step
+        return watch.best.step
 
     def _finish(self) -> Summary:
         loop, history = self.loop, self.history
-        self.early_stop = loop.ending.early_reason
+        self.early_stop = loop.stopping.early_reason
         self.weights_step = self._use_final_weights()
         if loop.task.data.valid is not None and loop.reporter.evaluated_step != self.weights_step:
             history.valid = loop.reporter.evaluate(self.weights_step)
@@ -168,10 +205,10 @@ class Run:
         step = self.history.step
         return self._end("stopped", f"stopped by {reason} at step {step}. Run it again to resume from this checkpoint.")
 
-    def _end(self, status: str, last_words: str) -> Summary:
+    def _end(self, status: str, last_line: str) -> Summary:
         self.loop.reporter.write(self.summary(status))
         self._write(lambda: self.directory.end(self.summary(status)))
-        self.say(last_words)
+        self.say(last_line)
         for callback in self.loop.callbacks:
             callback.on_end(self.loop.state, copy.deepcopy(self.summary(status)))
         return self.summary(status)

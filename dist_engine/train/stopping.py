@@ -1,55 +1,86 @@
-"""Ending a run by its validation scores. The verdict follows from the saved state and the present config."""
+"""Whether a run is over: at its last step, by early stopping, or because a callback has asked."""
 
 import math
-from dataclasses import dataclass, field
 
+from dist_engine.base.messages import counted, nearest
+from dist_engine.comm.communicator import Communicator
 from dist_engine.nn.layer import Layer
+from dist_engine.train.best import Goal
+from dist_engine.train.callbacks import RunState
 from dist_engine.train.config.schema import EarlyStoppingSection
-from dist_engine_ops.core.arrays import Array
+from dist_engine.train.history import History, Watch
+from dist_engine.train.task.task import Task
 
 
-@dataclass
-class Watch:
-    """Values are signed so that lower is better."""
-
-    goal: str = ""  # What was watched. Under another metric or mode, the rest means nothing.
-    best: float | None = None
-    best_step: int = 0
-    mark: float | None = None  # The value to beat by min_delta. Smaller gains do not move it, so they can add up.
-    misses: int = 0
-    weights: dict[str, Array] = field(default_factory=dict)  # Those of `best_step`, with restore_best.
+def check_early_stopping(task: Task) -> None:
+    options = task.config.early_stopping
+    document = task.document
+    if options.enabled and task.data.valid is None:
+        raise document.error(("early_stopping",), "it needs validation data; set data.valid or data.valid_fraction")
+    known = ["loss", *filter(None, [task.objective.metric]), *task.metrics.functions]
+    if options.metric not in known:
+        cause = f"this run has no score {options.metric!r}. {nearest(options.metric, known)}"
+        raise document.error(("early_stopping", "metric"), cause)
+    if options.metric in task.metrics.functions and options.mode is None:
+        raise document.error(("early_stopping", "mode"), f"say whether {options.metric} is best at its min or its max")
 
 
 class EarlyStopping:
+    """The verdict follows from the saved state and the present config."""
+
     def __init__(self, options: EarlyStoppingSection, watch: Watch) -> None:
         self.options = options
-        self.sign = -1 if options.maximizes else 1
-        goal = f"{'max' if options.maximizes else 'min'} {options.metric}" if options.enabled else ""
+        goal = Goal.of(options.metric, options.mode) if options.enabled else None
         self.watch = watch if watch.goal == goal else Watch(goal)
         if not options.restore_best:
             self.watch.weights = {}
 
     def observe(self, step: int, scores: dict[str, float], model: Layer) -> None:
-        if not self.options.enabled:
-            return
         watch = self.watch
-        value = self.sign * scores[self.options.metric]
-        watch.misses += 1
-        if not math.isfinite(value):
+        if watch.goal is None:
             return
-        if watch.mark is None or value < watch.mark - self.options.min_delta:
-            watch.mark = value
+        watch.misses += 1
+        if not math.isfinite(cost := watch.goal.cost(scores)):
+            return
+        if watch.mark is None or cost < watch.mark - self.options.min_delta:
+            watch.mark = cost
             watch.misses = 0
-        if watch.best is None or value < watch.best:
-            watch.best, watch.best_step = value, step
-            if self.options.restore_best:
-                watch.weights = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
+        if watch.best.update(watch.goal, step, scores) and self.options.restore_best:
+            watch.weights = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
 
     def verdict(self) -> str | None:
         """Why the run should end, if it should."""
         options, watch = self.options, self.watch
-        if options.target is not None and watch.best is not None and watch.best <= self.sign * options.target:
+        goal, best, target = watch.goal, watch.best.scores, options.target
+        if goal and best and target is not None and goal.cost(best) <= goal.cost({goal.metric: target}):
             return f"{options.metric} reached {options.target:g}"
         if options.patience is not None and watch.misses >= options.patience:
-            return f"{options.metric} has not improved in {watch.misses} evaluation{'s' * (watch.misses > 1)}"
+            return f"{options.metric} has not improved in {counted(watch.misses, 'evaluation')}"
         return None
+
+
+class Stopping:
+    """Made once the checkpoint has been restored. Every rank gets the same answers."""
+
+    def __init__(self, options: EarlyStoppingSection, history: History, state: RunState, group: Communicator) -> None:
+        self.history, self.state, self.group = history, state, group
+        self.early = EarlyStopping(options, history.watch)
+        history.watch = self.early.watch
+        if history.total_steps != state.total_steps:
+            history.stop_request = None  # A new length of training overrules it.
+
+    def gather_requests(self) -> None:
+        """A collective, so it is for steps that have others anyway, or whose vote has shown that a rank asked."""
+        requests = self.group.all_gather_object(self.state.stop_request)
+        if self.history.step < self.state.total_steps:
+            self.history.stop_request = self.history.stop_request or next(filter(None, requests), None)
+
+    @property
+    def early_reason(self) -> str | None:
+        if self.history.step >= self.state.total_steps:
+            return None
+        return self.history.stop_request or self.early.verdict()
+
+    @property
+    def reached(self) -> bool:
+        return self.history.step >= self.state.total_steps or self.early_reason is not None

@@ -9,10 +9,10 @@ from dist_engine.base.stop_signals import catch_signals
 from dist_engine.comm.job.launchers import outside_launcher
 from dist_engine.comm.job.world import world
 from dist_engine.comm.monitor import DEFAULT_TIMEOUT
-from dist_engine.train.config.loading import Settings
 from dist_engine.train.config.schema import DistributedSection
+from dist_engine.train.run import Attempt
 from dist_engine.train.store.run_directory import RunDirectory
-from dist_engine.train.trainer import Attempt
+from dist_engine.train.task.settings import Settings
 from dist_engine_launch.backends.choice import open_backend
 from dist_engine_launch.requests import Request, ScriptRequest, TrainRequest
 from dist_engine_launch.supervisor import DELIBERATE, Policy, Supervisor, describe, tell

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from dist_engine.train.config.loading import Settings, read_document
+from dist_engine.train.config.loading import read_document
+from dist_engine.train.task.settings import Settings
 
 
 class BackendName(enum.StrEnum):

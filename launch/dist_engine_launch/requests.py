@@ -10,8 +10,10 @@ from dist_engine.base.errors import FAILED, STOPPED
 from dist_engine.comm.job.world import world
 from dist_engine.distributed.environment import init_parallel_env
 from dist_engine.profiling import profile
-from dist_engine.train.config.loading import Settings
-from dist_engine.train.trainer import Attempt, Trainer
+from dist_engine.train.callbacks import Callback
+from dist_engine.train.run import Attempt, run_attempt
+from dist_engine.train.setup import Setup
+from dist_engine.train.task.settings import Settings
 
 
 class Request(Protocol):
@@ -28,8 +30,12 @@ class TrainRequest:
     settings: Settings
     attempt: Attempt
 
+    def callbacks(self) -> list[Callback]:
+        """Beside those of the config."""
+        return []
+
     def execute(self) -> int:
-        summary = Trainer(self.settings)._fit(self.attempt)
+        summary = run_attempt(Setup(self.settings, world(), self.callbacks()), self.attempt)
         return STOPPED if summary["status"] == "stopped" else 0
 
     def restarted(self, restarts: int) -> Self:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import dist_engine as de
 from dist_engine.comm.job.world import world
-from dist_engine.inference import prediction as using
+from dist_engine.inference import prediction, scoring
 from dist_engine.inference.saved_run import SavedRun
-from dist_engine.train.config.loading import Settings, read_document
+from dist_engine.train.config.loading import read_document
+from dist_engine.train.task.settings import Settings
 from dist_engine.train.task.task import load_data
 
 
@@ -24,11 +25,11 @@ def trained(data, **others):
 
 
 def evaluated(path=None):
-    return using.evaluate(SavedRun("run"), path and Path(path), (), world())
+    return scoring.evaluate(SavedRun("run"), path and Path(path), (), world())
 
 
 def predicted(path, *overrides, output="out.csv"):
-    using.predict(SavedRun("run"), Path(path), Path(output), overrides, world())
+    prediction.predict(SavedRun("run"), Path(path), Path(output), overrides, world())
     if output.endswith(".csv"):
         with Path(output).open(encoding="utf-8", newline="") as file:
             return list(csv.DictReader(file))

@@ -7,8 +7,9 @@ import dist_engine as de
 import jobs
 from dist_engine.base.errors import InputError
 from dist_engine.comm.job.world import world
-from dist_engine.inference import prediction as using
+from dist_engine.inference import prediction
 from dist_engine.inference.export import export_run
+from dist_engine.inference.new_data import read_split
 from dist_engine.inference.saved_run import SavedRun
 from dist_engine_ops.core.registry import REGISTRY
 from export.running import run, session_of
@@ -64,8 +65,8 @@ def trained(model, data, **train):
 def test_both_formats_agree_with_predict(name, dtype, tmp_path):
     model, data, file = RUNS[name]
     saved = trained(model, data, dtype=dtype)
-    using.predict(saved, tmp_path / file, tmp_path / "expected.npy", [], world())
-    x = saved.as_input(using.read_split(saved, tmp_path / file, [], False, world()).batch(np.arange(19))[0])
+    prediction.predict(saved, tmp_path / file, tmp_path / "expected.npy", [], world())
+    x = saved.as_input(read_split(saved, saved.source, tmp_path / file, False, world()).batch(np.arange(19))[0])
     export_run(saved, tmp_path / "model.onnx")
     export_run(saved, tmp_path / "model.json")
     (found,), expected = run(session_of("model.onnx"), x), np.load("expected.npy")

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from dist_engine.base.errors import InputError
-from dist_engine.train.config.loading import Settings, read_document
-from dist_engine.train.trainer import Attempt
+from dist_engine.train.config.loading import read_document
+from dist_engine.train.run import Attempt
+from dist_engine.train.task.settings import Settings
 from dist_engine_launch.backends.ray import files as ray_files
 from dist_engine_launch.backends.ray.environment import JOB_CONFIG, worker_variables
 from dist_engine_launch.backends.ray.node_agent import Office

@@ -6,7 +6,8 @@ import pytest
 
 import dist_engine as de
 from dist_engine.train.config.schema import EarlyStoppingSection
-from dist_engine.train.stopping import EarlyStopping, Watch
+from dist_engine.train.history import Watch
+from dist_engine.train.stopping import EarlyStopping
 from jobs import metrics_of
 from runs import results_of, write_config
 

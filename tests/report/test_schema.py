@@ -8,8 +8,9 @@ import pytest
 
 from dist_engine.train.config.comparison import FREE_KEYS
 from dist_engine.train.config.document import MAX_BYTES, MAX_DEPTH, MAX_VALUES, parse
-from dist_engine.train.config.loading import Settings, as_yaml, read_document, shipped_configs
+from dist_engine.train.config.loading import as_yaml, read_document, shipped_configs
 from dist_engine.train.json_schema import json_schema
+from dist_engine.train.task.settings import Settings
 from dist_engine_launch.commands.schema import schema as command
 from jobs import ROOT
 
@@ -66,12 +67,12 @@ def test_every_key_of_a_built_in_type_is_described():
     for section in ("model", "data"):
         for case in SCHEMA["properties"][section]["allOf"]:
             for name, key in case["then"]["properties"].items():
-                assert key is True or key["description"], f"add {section}.{name} to config/meanings.py"
+                assert key is True or key["description"], f"{section}.{name} needs a description"
 
 
 def reference_rows(section=SCHEMA, prefix="", free=FREE_KEYS):
     for name, key in section["properties"].items():
-        assert key["description"], f"add {prefix}{name} to config/meanings.py"
+        assert key["description"], f"{prefix}{name} needs a description"
         is_free = (free is True or name in free) and f"{prefix}{name}" != "distributed.wire"
         if "properties" in key:
             yield from reference_rows(key, f"{name}.", free.get(name, ()))

@@ -5,7 +5,8 @@ import pytest
 
 import dist_engine as de
 from dist_engine.base.errors import InputError
-from dist_engine.train.config.loading import Settings, read_document, shipped_configs
+from dist_engine.train.config.loading import read_document, shipped_configs
+from dist_engine.train.task.settings import Settings
 from runs import write_arrays
 
 GOOD = """\

@@ -7,7 +7,7 @@ import pytest
 import dist_engine as de
 from dist_engine.base.errors import InputError
 from dist_engine.comm.job.world import world
-from dist_engine.inference import prediction as using
+from dist_engine.inference import prediction, scoring
 from dist_engine.inference.saved_run import SavedRun
 from runs import write_config
 
@@ -20,9 +20,9 @@ def project(tmp_path):
 
 
 def test_a_renamed_project_keeps_working(project, capsys):
-    scores = using.evaluate(SavedRun(project / "run"), None, [], world())
+    scores = scoring.evaluate(SavedRun(project / "run"), None, [], world())
     renamed = project.rename(project.with_name("renamed"))
-    assert using.evaluate(SavedRun(renamed / "run"), None, [], world()) == scores
+    assert scoring.evaluate(SavedRun(renamed / "run"), None, [], world()) == scores
     assert "warning" not in capsys.readouterr().err
 
 
@@ -49,7 +49,7 @@ def test_predictions_never_replace_the_training_data(tmp_path):
     data = {"type": "table", "train": tmp_path / "train.csv", "target": "kind"}
     de.Trainer({"output": tmp_path / "run", "model": {"type": "mlp"}, "data": data, "train": {"epochs": 1}}).fit()
     with pytest.raises(InputError, match="the run's own data"):
-        using.predict(SavedRun(tmp_path / "run"), tmp_path / "new.csv", tmp_path / "train.csv", [], world())
+        prediction.predict(SavedRun(tmp_path / "run"), tmp_path / "new.csv", tmp_path / "train.csv", [], world())
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ FREE_KEYS: dict[str, Any] = {
     **dict.fromkeys(["checkpoint", "distributed"], True),
     "train": {"epochs", "max_steps", "time_limit", "on_non_finite", "log_every_steps", "evaluate_every_steps"},
 }
-# Files may move. What they hold is compared by its fingerprint.
+# Files may move, under these keys and any other that holds a path. What they hold is compared by its fingerprint.
 DATA_LOCATIONS = {"data.train", "data.valid", "data.root", "data.url", "data.tokenizer"}
 REFERENCES = {"model.type", "data.type", "loss"}
 
@@ -21,9 +21,11 @@ def deciding_values(config: Config) -> dict[str, Any]:
         values |= {f"{name}.{key}": item for key, item in value.items()} if isinstance(value, dict) else {name: value}
     for key in REFERENCES:
         values[key] = values[key] and Path(values[key]).name
-    return {key: value for key, value in values.items() if key not in DATA_LOCATIONS}
+    return values
 
 
 def differences(stored: Config, given: Config) -> list[str]:
     old, new = deciding_values(stored), deciding_values(given)
-    return [f"{key} was {old.get(key)!r}, is {new.get(key)!r}" for key in old | new if old.get(key) != new.get(key)]
+    locations = DATA_LOCATIONS | {f"data.{key}" for key, value in given.data if isinstance(value, Path)}
+    changed = [key for key in old | new if key not in locations and old.get(key) != new.get(key)]
+    return [f"{key} was {old.get(key)!r}, is {new.get(key)!r}" for key in changed]

@@ -6,7 +6,19 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from dist_engine.comm.monitor import DEFAULT_TIMEOUT
-from dist_engine.train.config.values import Count, FilePath, Fraction, Natural, NotNegative, Number, Positive, Section
+from dist_engine.train.config.optimizers import OPTIMIZERS
+from dist_engine.train.config.values import (
+    Count,
+    FilePath,
+    Fraction,
+    Natural,
+    NotNegative,
+    Number,
+    Positive,
+    Section,
+    one_of,
+    setting,
+)
 
 REPRODUCIBLE_MICRO_BATCH = 16
 
@@ -15,7 +27,7 @@ class TypedSection(Section):
     """`type` decides which other keys there are."""
 
     model_config = ConfigDict(extra="allow")
-    type: str
+    type: str = setting(..., "A built-in kind of data, or `file.py:function`. It decides the other keys.")
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -23,29 +35,31 @@ class TypedSection(Section):
 
 
 class ModelSection(TypedSection):
-    pretrained: str | None = None
-    freeze: list[str] = Field(default_factory=list)
+    type: str = setting(
+        ..., "A built-in model, or `file.py:Name` or `package.module:Name`. Other keys go to its constructor."
+    )
+    pretrained: str | None = setting(None, "A Hugging Face name or a folder, with weights to start from.")
+    freeze: list[str] = setting(list, "Names or patterns of layers and parameters that are not trained.")
 
 
 class OptimizerSection(Section):
-    type: Literal["adamw", "adam", "sgd", "momentum"] = "adamw"
-    lr: Positive = 1e-3
-    weight_decay: NotNegative | None = None
-    clip_norm: Positive | None = None
-    momentum: Fraction | None = None
-    nesterov: bool | None = None
-    betas: tuple[Fraction, Fraction] | None = None
-    eps: Positive | None = None
+    type: Annotated[str, one_of(OPTIMIZERS)] = setting("adamw", "`adamw`, `adam`, `sgd` or `momentum`.")
+    lr: Positive = setting(1e-3, "The learning rate, at the schedule's peak.")
+    weight_decay: NotNegative | None = setting(
+        None, "By default 0.01 for `adamw`, where it is decoupled; else 0, and an L2 penalty."
+    )
+    clip_norm: Positive | None = setting(None, "Scale the gradient down to this global norm.")
+    momentum: Fraction | None = setting(None, "By default 0.9 for `momentum` and 0 for `sgd`.")
+    nesterov: bool | None = setting(None, "Use Nesterov's momentum, with `momentum` or `sgd`.")
+    betas: tuple[Fraction, Fraction] | None = setting(
+        None, "For `adam` and `adamw`: the decay of the two moments, by default 0.9 and 0.999."
+    )
+    eps: Positive | None = setting(None, "For `adam` and `adamw`: added to the denominator, by default 1e-8.")
 
     @model_validator(mode="after")
     def fill_in_for_type(self) -> Self:
-        adaptive = self.type in ("adam", "adamw")
-        defaults: dict[str, Any] = {"weight_decay": 0.01 if self.type == "adamw" else 0.0}
-        if adaptive:
-            defaults |= {"betas": (0.9, 0.999), "eps": 1e-8}
-        else:
-            defaults |= {"momentum": 0.9 if self.type == "momentum" else 0.0, "nesterov": False}
-        for key in ("weight_decay", "momentum", "nesterov", "betas", "eps"):
+        defaults = OPTIMIZERS[self.type].defaults
+        for key in dict.fromkeys(key for kind in OPTIMIZERS.values() for key in kind.defaults):
             if getattr(self, key) is None:
                 setattr(self, key, defaults.get(key))
             elif key not in defaults:
@@ -54,11 +68,13 @@ class OptimizerSection(Section):
 
 
 class ScheduleSection(Section):
-    type: Literal["constant", "cosine", "step"] = "constant"
-    warmup_steps: Natural = 0
-    min_lr: NotNegative = 0.0
-    every_steps: Count | None = None
-    factor: Annotated[float, Number, Field(gt=0, le=1)] = 0.1
+    type: Literal["constant", "cosine", "step"] = setting("constant", "`constant`, `cosine` or `step`.")
+    warmup_steps: Natural = setting(0, "Steps over which the rate first rises linearly.")
+    min_lr: NotNegative = setting(0.0, "For `cosine`: the rate at the end.")
+    every_steps: Count | None = setting(None, "For `step`, which needs it: the steps between drops.")
+    factor: Annotated[float, Number, Field(gt=0, le=1)] = setting(
+        0.1, "For `step`: what each drop multiplies the rate by."
+    )
 
     @model_validator(mode="after")
     def check_keys_of_type(self) -> Self:
@@ -70,17 +86,27 @@ class ScheduleSection(Section):
 
 
 class TrainSection(Section):
-    epochs: Count | None = None
-    max_steps: Count | None = None
-    batch_size: Count = 128
-    micro_batch_size: Count | None = None
-    dtype: Literal["float32", "float64"] = "float32"
-    reproducible: bool = False
-    sync_batch_norm: bool = False
-    on_non_finite: Literal["stop", "skip"] = "stop"
-    time_limit: Annotated[timedelta, Number, Field(gt=timedelta(0))] | None = None
-    log_every_steps: Count = 10
-    evaluate_every_steps: Count | None = None
+    epochs: Count | None = setting(
+        None, "Passes over the data. Give this or `max_steps`; with both, the shorter holds."
+    )
+    max_steps: Count | None = setting(None, "The number of steps.")
+    batch_size: Count = setting(128, "Samples in a step, over all workers together.")
+    micro_batch_size: Count | None = setting(
+        None, "The most samples in one forward pass. By default a worker's share; 16 if reproducible."
+    )
+    dtype: Literal["float32", "float64"] = setting("float32", "`float32` or `float64`.")
+    reproducible: bool = setting(False, "Get the same bits on any number of workers and either backend.")
+    sync_batch_norm: bool = setting(False, "Take BatchNorm's statistics over all workers. It cannot be reproducible.")
+    on_non_finite: Literal["stop", "skip"] = setting(
+        "stop", "At a NaN or infinite loss or gradient: `stop` with a sound checkpoint, or `skip` the step."
+    )
+    time_limit: Annotated[timedelta, Number, Field(gt=timedelta(0))] | None = setting(
+        None, "Save and stop after this long: seconds, or `HH:MM:SS`."
+    )
+    log_every_steps: Count = setting(10, "Steps between lines of `metrics.jsonl`.")
+    evaluate_every_steps: Count | None = setting(
+        None, "Steps between evaluations. By default an epoch. The last step is always evaluated."
+    )
 
     @model_validator(mode="after")
     def check_combination(self) -> Self:
@@ -94,27 +120,27 @@ class TrainSection(Section):
 
 
 class CheckpointSection(Section):
-    every_steps: Count | None = None
-    every_seconds: Positive | None = 300.0
-    keep: Count = 3
-    best: Literal["loss", "accuracy", "rmse"] | None = "loss"
+    every_steps: Count | None = setting(None, "Steps between checkpoints.")
+    every_seconds: Positive | None = setting(300.0, "Seconds between checkpoints; `null` for none by the clock.")
+    keep: Count = setting(3, "How many of the newest checkpoints stay.")
+    best: Literal["loss", "accuracy", "rmse"] | None = setting(
+        "loss", "The score that picks `best.safetensors`: `loss`, `accuracy`, `rmse`, or `null` for no file."
+    )
 
 
 class EarlyStoppingSection(Section):
-    metric: str = "loss"
-    mode: Literal["min", "max"] | None = None
-    patience: Count | None = None
-    min_delta: NotNegative = 0.0
-    target: Annotated[float, Number] | None = None
-    restore_best: bool = False
+    metric: str = setting("loss", "The score to watch: `loss`, `accuracy`, `rmse` or the name of one of `metrics`.")
+    mode: Literal["min", "max"] | None = setting(
+        None, "Whether the score is best at its `min` or its `max`. Required for one of `metrics`."
+    )
+    patience: Count | None = setting(None, "Finish after this many evaluations in a row without an improvement.")
+    min_delta: NotNegative = setting(0.0, "An improvement must beat the last one by more than this.")
+    target: Annotated[float, Number] | None = setting(None, "Finish once the score is this good.")
+    restore_best: bool = setting(False, "End with the weights that scored best, in place of the last ones.")
 
     @property
     def enabled(self) -> bool:
         return self.patience is not None or self.target is not None or self.restore_best
-
-    @property
-    def maximizes(self) -> bool:
-        return self.metric == "accuracy" if self.mode is None else self.mode == "max"
 
     @model_validator(mode="after")
     def check_that_it_acts(self) -> Self:
@@ -124,41 +150,55 @@ class EarlyStoppingSection(Section):
 
 
 class ReportSection(Section):
-    html: bool = True
-    tensorboard: bool = False
+    html: bool = setting(True, "Write `report.html` when the run finishes or stops.")
+    tensorboard: bool = setting(False, "Write event files to `tensorboard/`. It needs the extra `tensorboard`.")
 
 
 class DistributedSection(Section):
-    backend: Literal["mpi", "ray"] = "mpi"
-    workers: Count = 1
-    min_workers: Count | None = None
-    threads: Count | None = None
-    timeout: Positive = DEFAULT_TIMEOUT
-    max_restarts: Natural = 3
-    address: str | None = None
-    wait_for_workers: NotNegative = 5.0
-    shard_optimizer: bool = False
-    overlap: bool | None = None
-    wire: Literal["exact", "bfloat16"] = "exact"
-    compare_every_steps: Count | None = 100
+    backend: Literal["mpi", "ray"] = setting("mpi", "`mpi` or `ray`. `--backend` sets it too.")
+    workers: Count = setting(1, "How many workers to start, unless `mpirun` or `srun` has. `--workers` sets it too.")
+    min_workers: Count | None = setting(
+        None, "The fewest workers to go on with, if not all can be had. By default all."
+    )
+    threads: Count | None = setting(
+        None, "Threads for each worker. By default its share of the cores; 1 if reproducible."
+    )
+    timeout: Positive = setting(
+        DEFAULT_TIMEOUT, "Seconds that a worker waits for the others before it gives up on them."
+    )
+    max_restarts: Natural = setting(3, "How often the launcher restarts from a checkpoint after losing a worker.")
+    address: str | None = setting(None, "The Ray cluster to join. `--address` sets it too.")
+    wait_for_workers: NotNegative = setting(5.0, "Seconds to wait for a Ray cluster to have room for the workers.")
+    shard_optimizer: bool = setting(False, "Let each worker hold and update only its slice of the optimizer's state.")
+    overlap: bool | None = setting(None, "Exchange gradients while backward goes on. By default only across hosts.")
+    wire: Literal["exact", "bfloat16"] = setting(
+        "exact", "`exact`, or `bfloat16` to halve the size of gradients between workers."
+    )
+    compare_every_steps: Count | None = setting(
+        100, "Steps between checks that all workers hold the same weights; `null` for none."
+    )
 
 
 class Config(Section):
-    name: str | None = None
-    seed: Annotated[int, Number, Field(ge=0, lt=2**63)] = 0
-    output: FilePath
-    model: ModelSection
-    data: TypedSection
-    loss: str | None = None
-    metrics: list[str] = Field(default_factory=list)
-    callbacks: list[str] = Field(default_factory=list)
-    optimizer: OptimizerSection = Field(default_factory=OptimizerSection)
-    schedule: ScheduleSection = Field(default_factory=ScheduleSection)
-    train: TrainSection
-    early_stopping: EarlyStoppingSection = Field(default_factory=EarlyStoppingSection)
-    report: ReportSection = Field(default_factory=ReportSection)
-    checkpoint: CheckpointSection = Field(default_factory=CheckpointSection)
-    distributed: DistributedSection = Field(default_factory=DistributedSection)
+    name: str | None = setting(None, "The report's title, and the folder under `runs/` if there is no `output`.")
+    seed: Annotated[int, Number, Field(ge=0, lt=2**63)] = setting(
+        0, "Decides the starting weights, the order of samples, augmentation and dropout."
+    )
+    output: FilePath = setting(..., "The run directory. By default `runs/` and the `name`, or the config file's name.")
+    model: ModelSection = setting(..., "What to train.")
+    data: TypedSection = setting(..., "What to train on.")
+    loss: str | None = setting(
+        None, "`cross_entropy`, `mse`, `binary_cross_entropy` or `file.py:function`. By default it suits the targets."
+    )
+    metrics: list[str] = setting(list, "Validation scores of your own, each as `file.py:function`.")
+    callbacks: list[str] = setting(list, "Subclasses of `de.Callback` that take no arguments, each as `file.py:Name`.")
+    optimizer: OptimizerSection = setting(OptimizerSection, "How gradients change the weights.")
+    schedule: ScheduleSection = setting(ScheduleSection, "How the learning rate changes from step to step.")
+    train: TrainSection = setting(..., "The length of training, and its batches.")
+    early_stopping: EarlyStoppingSection = setting(EarlyStoppingSection, "Finishing by a validation score.")
+    report: ReportSection = setting(ReportSection, "What is written for people to look at.")
+    checkpoint: CheckpointSection = setting(CheckpointSection, "Saving, to resume from.")
+    distributed: DistributedSection = setting(DistributedSection, "The workers, and how they communicate.")
 
     def listed_references(self) -> dict[str, list[str]]:
         """The keys that hold lists of the user's own code."""

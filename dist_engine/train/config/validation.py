@@ -2,14 +2,17 @@
 
 import inspect
 import reprlib
+import traceback
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import nearest
+from dist_engine.imperative.core.errors import ENGINE_FOLDERS
 from dist_engine.train.config.document import Document, Key
 
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -85,3 +88,14 @@ def typed_arguments(built_in: type, arguments: Mapping[str, Any], document: Docu
                 cause = cause_of(problem).replace("be an instance of Sequence", "be a list, such as [64, 32]")
                 raise document.error((*section, name, *problem["loc"]), cause) from None
     return checked
+
+
+@contextmanager
+def blaming(document: Document, key: Key, lead: str = "") -> Iterator[None]:
+    """What the engine refuses is a fault of the config at `key`. What the user's code raises keeps its traceback."""
+    try:
+        yield
+    except (ValueError, TypeError, IndexError) as error:
+        if not traceback.extract_tb(error.__traceback__)[-1].filename.startswith(ENGINE_FOLDERS):
+            raise
+        raise document.error(key, f"{lead}{error}") from None

@@ -1,10 +1,24 @@
 """The kinds of value that config keys take."""
 
 import codecs
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, GetPydanticSchema, model_validator
+from pydantic_core import core_schema
+
+
+def setting(default: Any, description: str) -> Any:
+    """A key's field. The default is `...` if the key is required, and a class if each config needs its own instance."""
+    if isinstance(default, type):
+        return Field(default_factory=default, description=description)
+    return Field(default, description=description)
+
+
+def one_of(names: Iterable[str]) -> GetPydanticSchema:
+    """A Literal whose values come from a table."""
+    return GetPydanticSchema(lambda *_: core_schema.literal_schema(list(names)))
 
 
 def refuse_boolean(value: Any) -> Any:

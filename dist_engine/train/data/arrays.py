@@ -1,35 +1,17 @@
 """`arrays`: an .npz file that holds `x` and `y`, or a pair of .npy files, which are memory-mapped."""
 
-from typing import Self
-
-from pydantic import model_validator
-
 from dist_engine.base.errors import InputError
 from dist_engine.comm.communicator import Communicator
 from dist_engine.train.config.document import Document
-from dist_engine.train.config.values import FilePath, Fraction
+from dist_engine.train.config.values import FilePath, setting
 from dist_engine.train.data.array_files import read_arrays
 from dist_engine.train.data.augmentation import AugmentedSource
-from dist_engine.train.data.splits import Data, Source, Split, reading
-
-
-class HeldOut(Source):
-    """Validation data is a file of its own, or a fraction of the training file."""
-
-    valid: FilePath | None = None
-    valid_fraction: Fraction | None = None
-
-    @model_validator(mode="after")
-    def one_kind_of_validation(self) -> Self:
-        if self.valid is not None and self.valid_fraction is not None:
-            raise ValueError("give valid or valid_fraction, not both")
-        if self.valid is None and self.valid_fraction is None:
-            self.valid_fraction = 0.1
-        return self
+from dist_engine.train.data.source import TRAIN, HeldOut, reading
+from dist_engine.train.data.splits import Data, Split
 
 
 class Arrays(HeldOut, AugmentedSource):
-    train: FilePath
+    train: FilePath = setting(..., TRAIN)
 
     def load(self, document: Document, group: Communicator) -> Data:
         with reading(document, "train"):

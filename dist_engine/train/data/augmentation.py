@@ -1,15 +1,21 @@
 """Random flips and shifts of images."""
 
-import numpy as np
+from typing import Annotated
 
-from dist_engine.train.config.values import Natural
-from dist_engine.train.data.splits import Augmentation, Source
+import numpy as np
+from pydantic import Field
+
+from dist_engine.train.config.values import Natural, setting
+from dist_engine.train.data.source import Source
+from dist_engine.train.data.splits import Augmentation
 from dist_engine_ops.core.arrays import Array
+
+Flip = Annotated[bool, Field(description="Mirror half of the images in training.")]
 
 
 class AugmentedSource(Source):
-    flip: bool = False
-    shift: Natural = 0
+    flip: Flip = False
+    shift: Natural = setting(0, "Move images by up to this many pixels in training.")
 
     def augmentation(self) -> Augmentation | None:
         return self.augment if self.flip or self.shift else None
@@ -20,9 +26,14 @@ class AugmentedSource(Source):
         result = np.zeros_like(images)
         moves = (chances[:, 1:3] * (2 * self.shift + 1)).astype(int) - self.shift
         for source, target, chance, (down, right) in zip(images, result, chances[:, 0], moves.tolist(), strict=True):
-            source = source[..., ::-1] if self.flip and chance < 0.5 else source
+            source = flipped(source, chance) if self.flip else source
             target[..., kept(down, height), kept(right, width)] = source[..., kept(-down, height), kept(-right, width)]
         return result
+
+
+def flipped(image: Array, chance: float) -> Array:
+    """Mirrored for half of all chances. The last axis is the width."""
+    return image[..., ::-1] if chance < 0.5 else image
 
 
 def kept(move: int, length: int) -> slice:

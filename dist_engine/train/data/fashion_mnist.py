@@ -15,8 +15,9 @@ from dist_engine.base.errors import InputError
 from dist_engine.base.files import write_atomically
 from dist_engine.comm.communicator import Communicator
 from dist_engine.train.config.document import Document
-from dist_engine.train.config.values import FilePath
+from dist_engine.train.config.values import FilePath, setting
 from dist_engine.train.data.augmentation import AugmentedSource
+from dist_engine.train.data.source import UnitPixels
 from dist_engine.train.data.splits import Data, Split
 from dist_engine_ops.core.arrays import Array
 
@@ -44,9 +45,12 @@ class Pixels:
         return self.images[indices] * np.float32(1 / 255)
 
 
-class FashionMnist(AugmentedSource):
-    root: FilePath | None = None
-    url: str = "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion"
+class FashionMnist(AugmentedSource, UnitPixels):
+    root: FilePath | None = setting(None, "A folder with the four IDX files.")
+    url: str = setting(
+        "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion",
+        "Where to download the files from.",
+    )
 
     def load(self, document: Document, group: Communicator) -> Data:
         folder = group.agreeing(lambda: self.folder(group))

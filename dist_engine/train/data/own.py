@@ -1,26 +1,29 @@
 """Data from the user's own function."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from dist_engine.base.errors import InputError
+from dist_engine.comm.communicator import Communicator
 from dist_engine.io.datasets import Dataset, IterableDataset
 from dist_engine.io.loader import keyed_sample
 from dist_engine.train.config.document import Document
+from dist_engine.train.config.references import resolve
 from dist_engine.train.config.validation import check_names
 from dist_engine.train.data.array_files import checked
 from dist_engine.train.data.arrays import require_alike
-from dist_engine.train.data.splits import Data, Draw, Split, reading
+from dist_engine.train.data.source import Source, reading
+from dist_engine.train.data.splits import Data, Draw, Split
 from dist_engine_ops.core.arrays import Array
 
 EXPECTED = "{'train': (x, y)} with arrays x and y or a de.io.Dataset in their place, and perhaps 'valid' likewise"
 
 
 @dataclass
-class Samples:
+class DatasetInputs:
     """The inputs of a Dataset whose samples are pairs of an input and a target."""
 
     dataset: Dataset
@@ -59,31 +62,39 @@ class Samples:
 
 
 class DatasetSplit(Split):
-    x: Samples
+    x: DatasetInputs
     slow = True
 
     def drawn(self, indices: Array, draw: Draw) -> tuple[Any, Array]:
         return self.x.pairs(self.rows_of(indices), draw.seed, draw.epoch)
 
 
-def own_data(function: Callable[..., Any], arguments: Mapping[str, Any], document: Document) -> Data:
-    check_names(function, arguments, document, ("data",))
-    returned = function(**arguments)
-    with reading(document, "type"):
-        if isinstance(returned, Dataset | IterableDataset):
-            return Data(*own_split("train", returned).divided(0.1))
-        if not isinstance(returned, Mapping) or set(returned) - {"valid"} != {"train"}:
-            raise InputError(f"the function must return {EXPECTED}")
-        splits = {name: own_split(name, given) for name, given in returned.items()}
-        require_alike(splits["train"], splits.get("valid", splits["train"]))
-    return Data(splits["train"], splits.get("valid"))
+class OwnData(Source):
+    function: str
+    given: dict[str, Any]
+
+    def arguments(self, document: Document) -> dict[str, Any]:
+        return self.given
+
+    def load(self, document: Document, group: Communicator) -> Data:
+        function = resolve(self.function, document, ("data", "type"))
+        check_names(function, self.given, document, ("data",))
+        returned = function(**self.given)
+        with reading(document, "type"):
+            if isinstance(returned, Dataset | IterableDataset):
+                return Data(*own_split("train", returned).divided(0.1))
+            if not isinstance(returned, Mapping) or set(returned) - {"valid"} != {"train"}:
+                raise InputError(f"the function must return {EXPECTED}")
+            splits = {name: own_split(name, given) for name, given in returned.items()}
+            require_alike(splits["train"], splits.get("valid", splits["train"]))
+        return Data(splits["train"], splits.get("valid"))
 
 
 def own_split(name: str, given: Any) -> Split:
     if isinstance(given, IterableDataset):
         raise InputError("the trainer draws samples by number; use a de.io.Dataset, or a loop of your own for a stream")
     if isinstance(given, Dataset):
-        return DatasetSplit(Samples(given), Samples(given).targets())
+        return DatasetSplit(DatasetInputs(given), DatasetInputs(given).targets())
     try:
         return Split(*checked(*map(np.asanyarray, given)))
     except (TypeError, ValueError) as error:

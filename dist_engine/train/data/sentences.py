@@ -17,14 +17,13 @@ from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
 from dist_engine.imperative.lod_tensor import LoDTensor
 from dist_engine.train.config.document import Document
-from dist_engine.train.config.values import Count, FilePath, TextEncoding
-from dist_engine.train.data.arrays import HeldOut
-from dist_engine.train.data.encoding import Encoding
+from dist_engine.train.config.values import Count, FilePath, TextEncoding, setting
+from dist_engine.train.data.encoding import Encoding, InputDescription
 from dist_engine.train.data.labels import class_names, class_numbers
-from dist_engine.train.data.splits import Data, Split, reading
+from dist_engine.train.data.source import ENCODING, TRAIN, HeldOut, reading
+from dist_engine.train.data.splits import Data, Split
 from dist_engine.train.data.text.source import python_reference
 from dist_engine.train.data.text_files import folded, read_lines
-from dist_engine.train.store.description import Description
 
 CHAPTERS = ("compound", "debugger", "formatstrings", "specialnames", "string-methods")
 HEADER_WORDS = ("label", "class", "category", "target", "sentiment"), ("text", "sentence", "message", "review")
@@ -44,9 +43,9 @@ class Sentence(NamedTuple):
 
 
 class Sentences(HeldOut):
-    train: FilePath | None = None
-    vocabulary: Count = 2**16
-    encoding: TextEncoding = "utf-8"
+    train: FilePath | None = setting(None, TRAIN)
+    vocabulary: Count = setting(2**16, "The number of ids that words are hashed to.")
+    encoding: TextEncoding = setting("utf-8", ENCODING)
 
     def load(self, document: Document, group: Communicator) -> Data:
         with reading(document, "train"):
@@ -65,8 +64,8 @@ class Sentences(HeldOut):
         notes = [f"classes: {listed(classes)}"]
         return Data(train, valid, sizes, encoding=Encoding(classes=classes), notes=notes)
 
-    def read(self, path: Path, run: Description, labelled: bool) -> Split:
-        classes = run.encoding.classes or []
+    def read(self, path: Path, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
+        classes = encoding.classes or []
         if labelled:
             return self.encoded(self.labelled(path), classes, path)
         lines, columns = self.lines(path)

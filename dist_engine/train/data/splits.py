@@ -1,22 +1,15 @@
 """What the trainer asks of data."""
 
 import zlib
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from dist_engine.base.errors import InputError
-from dist_engine.comm.communicator import Communicator
 from dist_engine.io.samplers import epoch_order
-from dist_engine.train.config.document import Document
-from dist_engine.train.config.values import Section
-from dist_engine.train.data.array_files import read_arrays
+from dist_engine.models.published import PixelScaling
 from dist_engine.train.data.encoding import Encoding
-from dist_engine.train.store.description import Description
 from dist_engine_ops.core.arrays import Array
 
 FINGERPRINT_BYTES = 64 * 2**20  # Of larger inputs, evenly spaced samples of about this size are read.
@@ -117,43 +110,10 @@ class Data:
     augment: Augmentation | None = None
     encoding: Encoding = field(default_factory=Encoding)
     notes: list[str] = field(default_factory=list)  # What was decided about the data, to print at the start.
+    pixel_scaling: PixelScaling | None = None
 
     def splits(self) -> dict[str, Split]:
         return {"train": self.train} if self.valid is None else {"train": self.train, "valid": self.valid}
 
     def fingerprint(self) -> str:
         return "-".join(f"{split.fingerprint():08x}" for split in self.splits().values())
-
-
-class Source(Section):
-    """The keys of one kind of data, and how to load it. Every rank calls `load`."""
-
-    def model_defaults(self, model: Mapping[str, Any]) -> dict[str, Any]:
-        """Defaults that suit this kind of data better than the model's own, given the config's `model` section."""
-        return {}
-
-    def load(self, document: Document, group: Communicator) -> Data:
-        raise NotImplementedError
-
-    def read(self, path: Path, run: Description, labelled: bool) -> Split:
-        """New data for a saved run. By default it is arrays as the model takes them."""
-        x, y = read_arrays(path, labelled)
-        shape = list(x.shape[1:])
-        expected = run.input.shape
-        if run.input.dtype == "int64":  # Ids, of which a model may take any number.
-            if x.dtype.kind == "f":
-                raise InputError(f"{path}: the model takes integer ids, and x holds {x.dtype}")
-        elif [size for size in shape if size != 1] == [size for size in expected if size != 1]:
-            x = x.reshape(len(x), *expected)
-        else:
-            raise InputError(f"{path}: a sample of x has shape {shape}, and the model was trained on {expected}")
-        return Split(x, y)
-
-
-@contextmanager
-def reading(document: Document, key: str) -> Iterator[None]:
-    """Leads what is wrong with a file with the line of the config that names it."""
-    try:
-        yield
-    except InputError as error:
-        raise document.error(("data", key), str(error)) from None

@@ -1,18 +1,12 @@
 """What an evaluation shows beyond its scores, gathered as it runs and bounded in size: confusions or residuals."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from dist_engine.imperative.varbase import VarBase
-from dist_engine.nn.layer import Layer
-from dist_engine.train.config.schema import Config
 from dist_engine.train.data.splits import Split
-from dist_engine.train.task.metrics import OwnMetrics
-from dist_engine.train.task.objectives import IGNORED, BinaryCrossEntropy, CrossEntropy, Objective, OwnLoss
+from dist_engine.train.task.objectives import IGNORED, BinaryCrossEntropy, CrossEntropy, OwnLoss
 from dist_engine.train.task.task import Task
 from dist_engine_ops.core.arrays import Array
 
@@ -57,25 +51,14 @@ def commonest_classes(split: Split) -> Array:
     return np.sort(ranked[ranked != IGNORED][:MAX_CLASSES]).astype(np.int64)
 
 
-class Observer(Objective):
-    """Stands in for the task's objective during evaluation, and so sees each output with its targets."""
-
+class FindingsCollector:
     def __init__(self, task: Task, split: Split) -> None:
-        self._task = task
-        self._objective = task.objective
-        self._split = split
+        self._task, self._split = task, split
         self._kind = task.objective.usual if isinstance(task.objective, OwnLoss) else task.objective
         self._commonest: Array | None = None
-        self.metric = task.objective.metric
         self.findings = Findings()
 
-    def loss(self, output: VarBase, y: Array) -> tuple[VarBase, int]:
-        return self._objective.loss(output, y)
-
-    def finish(self, mean_score: float) -> float:
-        return self._objective.finish(mean_score)
-
-    def score(self, output: Array, y: Array) -> float:
+    def add(self, output: Array, y: Array) -> None:
         """With a loss of the user's, outputs may mean anything. Those that do not line up with targets show nothing."""
         if isinstance(self._kind, CrossEntropy):
             if output.ndim > 1 and output.shape[-1] > 1 and math.prod(output.shape[:-1]) == y.size:
@@ -84,7 +67,6 @@ class Observer(Objective):
             self.findings.count(np.arange(2), y.reshape(-1) > 0.5, output.reshape(-1) > 0)
         elif output.size == y.size:
             self._keep_points(output, y)
-        return self._objective.score(output, y)
 
     def _classes(self, outputs: int) -> Array:
         if outputs <= MAX_CLASSES:
@@ -101,15 +83,3 @@ class Observer(Objective):
         if len(pair[0]):
             findings.points.append(np.array([each[:, :MAX_TARGETS] for each in pair], np.float64))
         findings.seen += len(y)
-
-
-@dataclass
-class ObservedTask:
-    config: Config
-    model: Layer
-    objective: Observer
-    metrics: OwnMetrics
-    convert: Callable[[Any], Any]
-
-    def as_input(self, x: Any) -> Any:
-        return self.convert(x)

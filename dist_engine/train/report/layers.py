@@ -1,4 +1,4 @@
-"""The summary of a model. Its shapes are overheard in the first forward pass that the run makes anyway."""
+"""The summary of a model. Hooks take its shapes from the first forward pass that the run makes anyway."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

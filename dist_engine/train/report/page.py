@@ -52,7 +52,7 @@ def curves(lines: Sequence[str]) -> list[str]:
 
 
 def labels_of(task: Task, classes: Array) -> list[str]:
-    if task.config.data.type != "text":
+    if not task.source.predicts_tokens:
         return task.data.encoding.labels(classes)
     tokenizer = Tokenizer(task.data.encoding.tokenizer)
     return [repr(tokenizer.decode([number])) for number in classes.tolist()]  # Quoted, so that spaces can be seen.

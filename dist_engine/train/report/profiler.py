@@ -2,6 +2,7 @@
 
 from dist_engine.profiling import profile
 from dist_engine.train.callbacks import Callback, RunState
+from dist_engine_ops.core import timeline
 
 WARM_UP_STEPS, PROFILED_STEPS = 3, 50
 
@@ -26,6 +27,10 @@ class Profiler(Callback):
 
     def on_end(self, run: RunState, summary: object) -> None:
         self._report(run)  # The run was cut short.
+
+    def close(self) -> None:
+        """A run that has failed leaves no profile running."""
+        timeline.current = None
 
     def _report(self, run: RunState) -> None:
         if self._running:

@@ -10,7 +10,7 @@ from typing import Any
 from dist_engine.base.errors import InputError
 from dist_engine.base.extras import optional
 from dist_engine.base.messages import warn
-from dist_engine.train.config.loading import Settings
+from dist_engine.train.task.settings import Settings
 
 FLUSH_SECONDS = 5.0  # Each flush waits for the disk.
 PREFIX = "events.out.tfevents."

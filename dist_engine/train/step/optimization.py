@@ -1,21 +1,16 @@
 """The optimizer and the schedule that a config describes."""
 
-from typing import Any
-
 from dist_engine import nn, optimizer
 from dist_engine.optimizer import lr
+from dist_engine.train.config.optimizers import OPTIMIZERS
 from dist_engine.train.config.schema import Config, OptimizerSection
 
 
 def build_optimizer(section: OptimizerSection, model: nn.Layer) -> optimizer.Optimizer:
     clip = None if section.clip_norm is None else nn.ClipGradByGlobalNorm(section.clip_norm)
-    common: dict[str, Any] = {"parameters": model.parameters(), "weight_decay": section.weight_decay, "grad_clip": clip}
-    if section.betas and section.eps:
-        method = optimizer.AdamW if section.type == "adamw" else optimizer.Adam
-        return method(section.lr, *section.betas, section.eps, lazy_mode=True, **common)
-    if section.momentum:
-        return optimizer.Momentum(section.lr, section.momentum, use_nesterov=bool(section.nesterov), **common)
-    return optimizer.SGD(section.lr, **common)
+    kind = OPTIMIZERS[section.type]
+    settings = {key: getattr(section, key) for key in kind.defaults}
+    return kind.build(section.lr, parameters=model.parameters(), grad_clip=clip, **settings)
 
 
 def build_schedule(config: Config, total_steps: int) -> lr.LRScheduler:

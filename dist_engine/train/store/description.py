@@ -8,42 +8,15 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.files import write_atomically
-from dist_engine.imperative.lod_tensor import LoDTensor
-from dist_engine.imperative.varbase import VarBase
-from dist_engine.train.data.encoding import Encoding
+from dist_engine.train.data.encoding import Encoding, InputDescription
 
 FORMAT = 1
 DESCRIPTION, TOKENIZER = "model.json", "tokenizer.json"
-
-
-@dataclass
-class InputDescription:
-    """What the model's `forward` takes."""
-
-    shape: list[int]  # Of one sample or, if ragged, of one item of a sequence.
-    dtype: str
-    ragged: bool = False
-
-    @classmethod
-    def of(cls, batch: VarBase | LoDTensor) -> "InputDescription":
-        values = batch.values if isinstance(batch, LoDTensor) else batch
-        return cls(list(values.shape[1:]), str(values.dtype), isinstance(batch, LoDTensor))
-
-    def example(self, samples: int = 2) -> VarBase | LoDTensor:
-        """A batch of zeros, which are valid as ids too."""
-        if self.ragged:
-            offsets = np.cumsum([0, *range(2, samples + 2)])
-            return LoDTensor(VarBase(np.zeros((offsets[-1], *self.shape), self.dtype)), offsets)
-        return VarBase(np.zeros((samples, *self.shape), self.dtype))
-
-    def as_input(self, x: Any) -> Any:
-        return VarBase(np.asarray(x, self.dtype)) if isinstance(x, np.ndarray) else x
 
 
 @dataclass

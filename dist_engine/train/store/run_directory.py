@@ -17,8 +17,8 @@ from dist_engine.base.files import write_atomically
 from dist_engine.base.messages import log, warn
 from dist_engine.base.tree import tree_map
 from dist_engine.train.config.comparison import differences
-from dist_engine.train.config.document import parse
-from dist_engine.train.config.loading import Settings, as_yaml
+from dist_engine.train.config.document import Document, parse
+from dist_engine.train.config.loading import as_yaml
 from dist_engine.train.config.schema import Config, DistributedSection
 from dist_engine.train.store.checkpoint_files import CheckpointFiles
 
@@ -55,6 +55,9 @@ class RunDirectory:
         self._metrics_intact = False
         self._unwritten_best: bytes | None = None
 
+    def checkpoints(self, keep: int = 1) -> CheckpointFiles:
+        return CheckpointFiles(self.path / "checkpoints", keep)
+
     def read_json(self, name: str) -> dict[str, Any]:
         """Empty if the file is missing or damaged."""
         with contextlib.suppress(FileNotFoundError, NotADirectoryError, ValueError):
@@ -64,15 +67,15 @@ class RunDirectory:
     def write_json(self, name: str, value: Any) -> None:
         write_atomically(self.path / name, json.dumps(strict_json(value), indent=2).encode() + b"\n")
 
-    def claim(self, settings: Settings, fingerprint: str, overwrite: str | None) -> None:
+    def claim(self, config: Config, document: Document, fingerprint: str, overwrite: str | None) -> None:
         """Take the directory for this job: a new run, or one with the same result to continue.
 
         `overwrite` identifies the launch, so that a restart within it does not replace its own work.
         """
         try:
-            self._claim(settings.config, fingerprint, overwrite)
+            self._claim(config, fingerprint, overwrite)
         except OSError as error:
-            raise settings.document.error(("output",), f"cannot write to {self.path}: {error.strerror}") from None
+            raise document.error(("output",), f"cannot write to {self.path}: {error.strerror}") from None
 
     def _claim(self, config: Config, fingerprint: str, overwrite: str | None) -> None:
         is_run = (self.path / MARKER).exists()
@@ -119,9 +122,9 @@ class RunDirectory:
             stored = Config.model_validate(parse((self.path / "config.yaml").read_bytes(), "config.yaml")[0])
         except ValueError:
             raise InputError(f"{self.path} holds a run whose config.yaml cannot be read. {CHOICES}") from None
-        changes = differences(stored, config) or ["the data has changed"] * (
-            marker.get("data", fingerprint) != fingerprint
-        )
+        changes = differences(stored, config)
+        if not changes and marker.get("data", fingerprint) != fingerprint:
+            changes = ["the data has changed"]
         if changes:
             raise InputError(f"{self.path} holds a run that this config would change: {'; '.join(changes)}. {CHOICES}")
 
@@ -134,7 +137,8 @@ class RunDirectory:
         path = self.path / "metrics.jsonl"
         for line in path.read_text(errors="replace").splitlines() if path.exists() else ():
             with contextlib.suppress(ValueError, KeyError, TypeError):  # A crash can leave half a line.
-                self.metrics += [f"{line}\n"] * (json.loads(line)["step"] <= reported_step)
+                if json.loads(line)["step"] <= reported_step:
+                    self.metrics.append(f"{line}\n")
         self._rewrite_metrics()
 
     def _rewrite_metrics(self) -> None:
@@ -159,7 +163,7 @@ class RunDirectory:
             self._metrics_intact = False
 
     def keep_best(self, weights: bytes) -> None:
-        """Nor does it here."""
+        """A full disk does not end the run here either."""
         self._unwritten_best = weights
         try:
             self.catch_up()
@@ -190,7 +194,7 @@ class RunDirectory:
 
     def mark_given_up(self, options: DistributedSection, restarts: int, cause: str) -> None:
         """For the supervisor, whose workers have died without a word."""
-        steps = max(CheckpointFiles(self.path / "checkpoints", 1).steps(), default=0)
+        steps = max(self.checkpoints().steps(), default=0)
         job = {"workers": options.workers, "backend": options.backend, "restarts": restarts}
         self.mark_failed({"steps": steps, **job, "resumed_from": None, "valid": None, "error": cause})
 

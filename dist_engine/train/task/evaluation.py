@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,13 +10,13 @@ import numpy as np
 from dist_engine.comm.communicator import Communicator
 from dist_engine.distributed.replicas import average_buffers
 from dist_engine.imperative import randomness
+from dist_engine.imperative.core.modes import no_grad
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
 from dist_engine.train.config.schema import Config
 from dist_engine.train.data.splits import Split
 from dist_engine.train.task.metrics import OwnMetrics
 from dist_engine.train.task.objectives import Objective
-from dist_engine.train.task.task import evaluating
 from dist_engine_ops.core.arrays import Array
 
 Scores = dict[str, float]
@@ -42,6 +43,19 @@ class InterruptedEvaluationError(Exception):
     """A stop was asked for. Every rank raises it at the same point."""
 
 
+@contextmanager
+def evaluating(model: Layer) -> Iterator[None]:
+    """Afterwards each layer is back in its own mode, also one that its model keeps in eval."""
+    modes = [(layer, layer.training) for layer in model.sublayers(include_self=True)]
+    model.eval()
+    try:
+        with no_grad():
+            yield
+    finally:
+        for layer, training in modes:
+            layer.training = training
+
+
 def outputs_of(
     task: Scored, split: Split, group: Communicator, stop: Callable[[], bool]
 ) -> Iterator[tuple[int, VarBase, Array]]:
@@ -60,12 +74,21 @@ def outputs_of(
                 raise InterruptedEvaluationError
 
 
-def evaluate(task: Scored, split: Split, group: Communicator, stop: Callable[[], bool] = lambda: False) -> Scores:
+def evaluate(
+    task: Scored,
+    split: Split,
+    group: Communicator,
+    stop: Callable[[], bool] = lambda: False,
+    on_batch: Callable[[Array, Array], None] | None = None,
+) -> Scores:
+    """`on_batch` is told of the outputs and targets of each of this rank's batches."""
     objective = task.objective
     own = []
     kept = {}
     for first, output, y in outputs_of(task, split, group, stop):
         loss, count = objective.loss(output, y)
+        if on_batch is not None:
+            on_batch(output.array, y)
         own.append((first, loss.item(), count, objective.score(output.array, y)))
         if task.metrics.functions:
             kept[first] = output.array, y

@@ -1,73 +1,35 @@
 """`model.pretrained` and `model.freeze`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from dist_engine import nn
 from dist_engine.base.messages import nearest
 from dist_engine.comm.communicator import Communicator
-from dist_engine.models.published import Published, download, loaded
+from dist_engine.models.families import FAMILIES
+from dist_engine.models.published import download
 from dist_engine.nn.layers.batch_normalization import BatchNormBase
 from dist_engine.train.config.document import Document
-from dist_engine.train.config.loading import Settings
-from dist_engine.train.data.encoding import Encoding
-from dist_engine.train.task.families import KEY, LAYOUTS
+from dist_engine.train.task.settings import PRETRAINED, Settings
 
 
 def download_on_each_host(settings: Settings, group: Communicator) -> Path | None:
     """The folder of the pretrained weights. The first rank of each host fetches them for the others."""
     section = settings.config.model
-    hosts = group.monitor.hosts
-    if not (name := section.pretrained) or section.type not in LAYOUTS:
+    family = FAMILIES.get(section.type)
+    if not (name := section.pretrained) or family is None or (layout := family.layout) is None:
         return None
+    hosts = group.monitor.hosts
     first = hosts.index(hosts[group.rank])
 
     def fetch() -> str:
         try:
-            return str(download(name, LAYOUTS[section.type])) if group.rank == first else ""
+            return str(download(name, layout)) if group.rank == first else ""
         except ValueError as error:
-            raise settings.document.error(KEY, str(error)) from None
+            raise settings.document.error(PRETRAINED, str(error)) from None
 
     return Path(group.all_gather_object(group.agreeing(fetch))[first])
-
-
-def pretrained_model(
-    constructor: Callable[..., nn.Layer],
-    settings: Settings,
-    downloaded: Path | None,
-    sizes: Mapping[str, Callable[[], Any]],
-    encoding: Encoding,
-) -> tuple[nn.Layer, dict[str, Any]]:
-    """The model, and the constructor's arguments that make another of its shape with no download."""
-    section = settings.config.model
-    document = settings.document
-    try:
-        source = Published(downloaded or section.pretrained or "", LAYOUTS[section.type])
-        arguments = source.arguments | section.arguments
-        if section.type == "resnet":
-            arguments |= {name: sizes[name]() for name in ("input_shape", "outputs")} | section.arguments
-            if settings.config.data.type == "images":
-                arguments |= remaining_standardization(arguments, encoding.inputs)
-        elif (needed := sizes["vocabulary"]()) > arguments["vocabulary"]:
-            raise ValueError(f"it knows {arguments['vocabulary']} tokens and the data has {needed}. Use its tokenizer.")
-        elif arguments["context"] > source.arguments["context"]:
-            raise ValueError(f"it has {source.arguments['context']} positions, so model.context can be no more")
-        return loaded(constructor, source, arguments).train(), arguments
-    except ValueError as error:
-        raise document.error(KEY, str(error)) from None
-
-
-def remaining_standardization(wanted: Mapping[str, Any], done: Mapping[str, Any]) -> dict[str, Any]:
-    """The model's mean and std are for pixels from 0 to 1, and `images` has already shifted and scaled those."""
-    if not wanted["mean"]:
-        return {}
-    mean = np.subtract(wanted["mean"], done["mean"])
-    std = np.array(wanted["std"])
-    return {"mean": (mean / done["deviation"]).tolist(), "std": (std / done["deviation"]).tolist()}
 
 
 def matches(name: str, pattern: str) -> bool:

@@ -80,7 +80,8 @@ class Elementwise(Objective):
     metric = "rmse"
 
     def __init__(self, function: Callable[..., VarBase], scale: Sequence[float] = (1.0,)) -> None:
-        self.function, self.scale = function, np.array(scale)  # It takes errors back to the user's units.
+        self.function = function
+        self.scale = np.array(scale)  # It takes errors back to the user's units.
 
     def check(self, output: VarBase, y: Array) -> None:
         if math.prod(output.shape[1:]) != math.prod(y.shape[1:]):

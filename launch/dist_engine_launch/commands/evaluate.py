@@ -8,7 +8,7 @@ import typer
 
 from dist_engine.comm.job.world import world
 from dist_engine.distributed.environment import prepared_world
-from dist_engine.inference import prediction as using
+from dist_engine.inference import scoring
 from dist_engine.inference.saved_run import SavedRun
 from dist_engine.train.store.run_directory import strict_json
 from dist_engine_launch.options import ReadingOverrides
@@ -25,7 +25,7 @@ def evaluate(
 
     def work() -> int:
         saved = prepared_world().agreeing(lambda: SavedRun(run, best))
-        scores = using.evaluate(saved, data, overrides or [], world())
+        scores = scoring.evaluate(saved, data, overrides or [], world())
         if world().rank == 0:
             print(json.dumps(strict_json(scores)))
         return 0

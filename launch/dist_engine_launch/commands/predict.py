@@ -9,7 +9,7 @@ import typer
 from dist_engine.base.messages import counted
 from dist_engine.comm.job.world import world
 from dist_engine.distributed.environment import prepared_world
-from dist_engine.inference import prediction as using
+from dist_engine.inference import prediction
 from dist_engine.inference.saved_run import SavedRun
 from dist_engine_launch.options import ReadingOverrides
 from dist_engine_launch.worker import as_rank
@@ -26,7 +26,7 @@ def predict(
 
     def work() -> int:
         saved = prepared_world().agreeing(lambda: SavedRun(run, best))
-        count = using.predict(saved, data, output, overrides or [], world())
+        count = prediction.predict(saved, data, output, overrides or [], world())
         if world().rank == 0:
             print(f"{counted(count, 'prediction')} -> {output}", file=sys.stderr)
         return 0

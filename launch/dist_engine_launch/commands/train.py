@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dist_engine.train.trainer import Attempt
+from dist_engine.train.run import Attempt
 from dist_engine_launch import launching
 from dist_engine_launch.options import (
     Address,

@@ -5,21 +5,20 @@ import os
 import signal
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dist_engine.base.errors import STOPPED
 from dist_engine.comm.job.world import world
-from dist_engine.imperative import randomness
 from dist_engine.imperative.serialization import load, save
 from dist_engine.nn.layer import Layer
 from dist_engine.nn.layers.batch_normalization import BatchNormBase
 from dist_engine.nn.sync_batch_norm import SyncBatchNorm
+from dist_engine.train.callbacks import Callback, RunState, StepCallback
 from dist_engine.train.store.checkpoint_files import CheckpointFiles
-from dist_engine.train.store.checkpoints import decode
-from dist_engine.train.trainer import Trainer
+from dist_engine.train.store.checkpointer import decode
 from dist_engine_launch.requests import TrainRequest
 from dist_engine_ops.core.arrays import Array
 
@@ -69,48 +68,32 @@ class TracedRequest(TrainRequest):
     kill_after: int | None = None  # The step after whose checkpoint rank 0 is killed, once.
     follows: Path | None = None  # Each step starts from the weights that this other run had then.
 
-    def execute(self) -> int:
-        trainer = Trainer(self.settings)
-        if world().rank == 0:
-            Tracer(self, trainer.model)
-        return STOPPED if trainer._fit(self.attempt)["status"] == "stopped" else 0
+    def callbacks(self) -> list[Callback]:
+        return [TraceWriter(self)] if world().rank == 0 else []
 
 
-class Tracer:
-    """Hooks that act as each step begins."""
-
-    def __init__(self, request: TracedRequest, model: Layer) -> None:
+class TraceWriter(StepCallback):
+    def __init__(self, request: TracedRequest) -> None:
         self._request = request
         self._trace = Trace(request.settings.config.output)
-        self._step = 0
-        if not request.attempt.restarts:
-            self._trace.begin(model)
-        model.register_forward_pre_hook(self._before_forward)
-        self._watched = {
-            id(layer): name
-            for name, layer in model.named_sublayers()
-            if isinstance(layer, BatchNormBase) and not isinstance(layer, SyncBatchNorm)
-        }
-        for layer in model.sublayers():
-            if id(layer) in self._watched:
-                layer.register_forward_pre_hook(self._before_batch_norm)
 
-    def _before_batch_norm(self, layer: Layer, inputs: Any) -> None:
-        if layer.training and self._watched:
-            self._trace.note_batch_norm(self._watched[id(layer)])
-            self._watched = {}
+    def on_start(self, run: RunState) -> None:
+        if not self._request.attempt.restarts:
+            self._trace.begin(run.model)
+        for name, layer in run.model.named_sublayers():
+            if isinstance(layer, BatchNormBase) and not isinstance(layer, SyncBatchNorm):
+                layer.register_forward_pre_hook(partial(self._before_batch_norm, name))
 
-    def _before_forward(self, model: Layer, inputs: Any) -> None:
+    def _before_batch_norm(self, name: str, layer: Layer, inputs: Any) -> None:
+        if layer.training and self._trace.batch_norm() is None:
+            self._trace.note_batch_norm(name)
+
+    def before_step(self, run: RunState) -> None:
         request = self._request
-        samples = randomness.snapshot().samples
-        if not model.training or samples is None or samples.step is None or samples.step <= self._step:
-            return
-        self._step = samples.step
-        done = samples.step - 1
         if request.follows is not None:
-            model.set_state_dict(Trace(request.follows).weights(done))
-        if done == request.kill_after and not request.attempt.restarts:
+            run.model.set_state_dict(Trace(request.follows).weights(run.step))
+        if run.step == request.kill_after and not request.attempt.restarts:
             deadline = time.monotonic() + request.settings.config.distributed.timeout
-            while not self._trace.checkpoints.path(done).exists() and time.monotonic() < deadline:
+            while not self._trace.checkpoints.path(run.step).exists() and time.monotonic() < deadline:
                 time.sleep(0.01)
             os.kill(os.getpid(), signal.SIGKILL)

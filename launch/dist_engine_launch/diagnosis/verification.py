@@ -13,10 +13,10 @@ from typing import IO, Any
 from dist_engine.base.errors import FAILED, InputError
 from dist_engine.base.stop_signals import SIGNALS
 from dist_engine.comm.job.launchers import outside_launcher
-from dist_engine.train.config.loading import Settings
 from dist_engine.train.config.schema import CheckpointSection, EarlyStoppingSection, ReportSection
+from dist_engine.train.run import Attempt
 from dist_engine.train.store.run_directory import RunDirectory
-from dist_engine.train.trainer import Attempt
+from dist_engine.train.task.settings import Settings
 from dist_engine_launch.backends.base import Backend
 from dist_engine_launch.backends.choice import open_backend
 from dist_engine_launch.diagnosis.agreement import TOLERANCES, Difference, first_beyond_rounding, first_unequal

@@ -6,15 +6,16 @@ import numpy as np
 
 from dist_engine.comm.communicator import Communicator
 from dist_engine.train.config.document import Document
-from dist_engine.train.config.values import Fraction
-from dist_engine.train.data.splits import Data, Source, Split
+from dist_engine.train.config.values import Fraction, setting
+from dist_engine.train.data.source import VALID_FRACTION, UnitPixels
+from dist_engine.train.data.splits import Data, Split
 
 DARKEST = 16
 
 
-class Digits(Source):
-    valid_fraction: Fraction = 0.2
-    images: bool = False
+class Digits(UnitPixels):
+    valid_fraction: Fraction = setting(0.2, VALID_FRACTION)
+    images: bool = setting(False, "Give samples of [1, 8, 8], in place of [64].")
 
     def load(self, document: Document, group: Communicator) -> Data:
         with np.load(Path(__file__).with_name("digits.npz")) as archive:

@@ -11,14 +11,15 @@ import numpy as np
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
+from dist_engine.models.published import PixelScaling
 from dist_engine.train.config.document import Document
-from dist_engine.train.config.values import Count, FilePath
-from dist_engine.train.data.arrays import HeldOut
-from dist_engine.train.data.encoding import Encoding
+from dist_engine.train.config.values import Count, FilePath, setting
+from dist_engine.train.data.augmentation import Flip, flipped
+from dist_engine.train.data.encoding import Encoding, InputDescription
 from dist_engine.train.data.images.files import SUFFIXES, decode, is_hidden, visible_files
 from dist_engine.train.data.labels import class_names, class_numbers
-from dist_engine.train.data.splits import Data, Draw, Split, reading
-from dist_engine.train.store.description import Description
+from dist_engine.train.data.source import TRAIN, HeldOut, reading
+from dist_engine.train.data.splits import Data, Draw, Split
 from dist_engine_ops.core.arrays import Array
 
 IMAGENET_MEAN = [0.485, 0.456, 0.406]
@@ -51,7 +52,7 @@ class Pictures:
         batch = np.empty((len(indices), channels, height, width), np.float32)
         for target, index, chance, (top, left) in zip(batch, indices, chances[:, 0], corners, strict=True):
             pixels = self.decoded(self.files[index])[:, top : top + height, left : left + width]
-            target[...] = pixels[..., ::-1] if self.flip and chance < 0.5 else pixels
+            target[...] = flipped(pixels, chance) if self.flip else pixels
         batch -= 255 * np.array(self.mean, np.float32)[:, None, None]
         batch /= 255 * np.array(self.deviation, np.float32)[:, None, None]
         return batch
@@ -83,11 +84,15 @@ class PictureSplit(Split):
 
 
 class Images(HeldOut):
-    train: FilePath
-    resize: Count | tuple[Count, Count] | None = None
-    crop: Count | tuple[Count, Count] | None = None
-    flip: bool = False
-    channels: Literal[1, 3] = 3
+    train: FilePath = setting(..., TRAIN)
+    resize: Count | tuple[Count, Count] | None = setting(
+        None, "A side, or [height, width], that each image is scaled to cover."
+    )
+    crop: Count | tuple[Count, Count] | None = setting(
+        None, "The part of an image that the model sees: a side, or [height, width]."
+    )
+    flip: Flip = False
+    channels: Literal[1, 3] = setting(3, "3 for colour, 1 for greyscale.")
 
     def load(self, document: Document, group: Communicator) -> Data:
         options = self.options(document)
@@ -107,7 +112,8 @@ class Images(HeldOut):
         train, valid = splits["train"].divided(self.valid_fraction or 0)
         notes.append(f"{len(files):,} images of {options['crop'][0]}x{options['crop'][1]} in classes {listed(classes)}")
         encoding = Encoding(classes=classes, inputs=options)
-        return Data(train, splits.get("valid", valid), encoding=encoding, notes=notes)
+        scaling = PixelScaling(options["mean"], options["deviation"])
+        return Data(train, splits.get("valid", valid), encoding=encoding, notes=notes, pixel_scaling=scaling)
 
     def options(self, document: Document) -> dict[str, Any]:
         """A pretrained model gets its pixels as it did on ImageNet."""
@@ -121,13 +127,13 @@ class Images(HeldOut):
         scaling = {"mean": mean[: self.channels], "deviation": deviation[: self.channels]}
         return {"resize": resize, "crop": crop, "flip": self.flip, **scaling}
 
-    def read(self, path: Path, run: Description, labelled: bool) -> Split:
+    def read(self, path: Path, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
         if path.suffix.lower() in (".npy", ".npz"):
-            return super().read(path, run, labelled)
+            return super().read(path, encoding, expected, labelled)
         if labelled:
-            return labelled_split(*by_class(path, []), run.encoding.classes or [], run.encoding.inputs)
+            return labelled_split(*by_class(path, []), encoding.classes or [], encoding.inputs)
         files = images_in(path, []) if path.is_dir() else [path]
-        return PictureSplit(Pictures(files, **run.encoding.inputs), np.zeros(len(files)))
+        return PictureSplit(Pictures(files, **encoding.inputs), np.zeros(len(files)))
 
 
 def images_in(folder: Path, notes: list[str]) -> list[Path]:

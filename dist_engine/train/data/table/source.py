@@ -14,10 +14,10 @@ from dist_engine.base.errors import InputError
 from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
 from dist_engine.train.config.document import Document
-from dist_engine.train.config.values import FilePath, TextEncoding
-from dist_engine.train.data.arrays import HeldOut
-from dist_engine.train.data.encoding import Encoding
-from dist_engine.train.data.splits import Data, Split, reading
+from dist_engine.train.config.values import FilePath, TextEncoding, setting
+from dist_engine.train.data.encoding import Encoding, InputDescription
+from dist_engine.train.data.source import ENCODING, TRAIN, HeldOut, reading
+from dist_engine.train.data.splits import Data, Split
 from dist_engine.train.data.table import columns as table_columns
 from dist_engine.train.data.table import targets as table_targets
 from dist_engine.train.data.table.cell_dates import Order
@@ -25,7 +25,6 @@ from dist_engine.train.data.table.cell_numbers import Mark
 from dist_engine.train.data.table.columns import Column, Features
 from dist_engine.train.data.table.files import column_key, open_table
 from dist_engine.train.data.table.values import TableValues
-from dist_engine.train.store.description import Description
 from dist_engine_ops.core.arrays import Array
 
 
@@ -38,16 +37,18 @@ SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": 
 
 
 class Table(HeldOut):
-    train: FilePath
-    target: Annotated[Names, Field(min_length=1)]
-    ignore: Names = Field(default_factory=list)
-    categorical: Names = Field(default_factory=list)
-    numeric: Names = Field(default_factory=list)
-    missing: Names | None = None
-    decimal: Mark | None = None
-    date_order: Order | None = None
-    separator: Literal["comma", "semicolon", "tab", "bar", "space"] | None = None
-    encoding: TextEncoding = "utf-8"
+    train: FilePath = setting(..., TRAIN)
+    target: Annotated[Names, Field(min_length=1)] = setting(..., "The column to predict, or a list of them.")
+    ignore: Names = setting(list, "Columns to leave out.")
+    categorical: Names = setting(list, "Columns to take as categories, whatever they look like.")
+    numeric: Names = setting(list, "Columns to take as numbers, whatever they look like.")
+    missing: Names | None = setting(None, "The spellings of a missing value, in place of the usual ones.")
+    decimal: Mark | None = setting(None, "The decimal mark, where the file does not show it.")
+    date_order: Order | None = setting(None, "The order of day and month, where the file does not show it.")
+    separator: Literal["comma", "semicolon", "tab", "bar", "space"] | None = setting(
+        None, "What stands between cells, where the file does not show it."
+    )
+    encoding: TextEncoding = setting("utf-8", ENCODING)
 
     def model_defaults(self, model: Mapping[str, Any]) -> dict[str, Any]:
         """Tables are often small and noisy, and the MLP's own two layers soon learn one by heart."""
@@ -122,8 +123,8 @@ class Table(HeldOut):
         notes += reasons
         return columns, features.finish()
 
-    def read(self, path: Path, run: Description, labelled: bool) -> Split:
-        return self.encoded(path, run.encoding, labelled)
+    def read(self, path: Path, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
+        return self.encoded(path, encoding, labelled)
 
     def encoded(self, path: Path, encoding: Encoding, labelled: bool) -> Split:
         columns = [Column(**fields) for fields in encoding.inputs["columns"]]

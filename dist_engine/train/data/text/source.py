@@ -2,19 +2,19 @@
 
 import importlib
 from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 
 from dist_engine.base.errors import InputError
 from dist_engine.comm.communicator import Communicator
 from dist_engine.train.config.document import Document
-from dist_engine.train.config.values import Count, FilePath, TextEncoding
-from dist_engine.train.data.arrays import HeldOut
-from dist_engine.train.data.encoding import Encoding
-from dist_engine.train.data.splits import Data, Split, reading
+from dist_engine.train.config.values import Count, FilePath, TextEncoding, setting
+from dist_engine.train.data.encoding import Encoding, InputDescription
+from dist_engine.train.data.source import ENCODING, TRAIN, HeldOut, reading
+from dist_engine.train.data.splits import Data, Split
 from dist_engine.train.data.text.tokenizer import Tokenizer, find_definition
 from dist_engine.train.data.text_files import read_bytes, read_lines, read_text
-from dist_engine.train.store.description import Description
 from dist_engine_ops.core.arrays import Array
 
 DEFAULT_CONTEXT = 128
@@ -33,10 +33,18 @@ class Prompts(Split):
 
 
 class Text(HeldOut):
-    train: FilePath | None = None
-    context: Count | None = None
-    tokenizer: str | None = None
-    encoding: TextEncoding = "utf-8"
+    train: FilePath | None = setting(None, TRAIN)
+    context: Count | None = setting(None, "The tokens in a window.")
+    tokenizer: str | None = setting(None, "`bytes`, a Hugging Face model's name, a tokenizer.json or its folder.")
+    encoding: TextEncoding = setting("utf-8", ENCODING)
+
+    predicts_tokens: ClassVar[bool] = True
+
+    def arguments(self, document: Document) -> dict[str, Any]:
+        arguments = super().arguments(document)
+        if self.tokenizer and (path := document.path(("data", "tokenizer"), self.tokenizer)).exists():
+            arguments["tokenizer"] = str(path)
+        return arguments
 
     def load(self, document: Document, group: Communicator) -> Data:
         tokenizer = self.chosen_tokenizer(document)
@@ -66,18 +74,19 @@ class Text(HeldOut):
             return np.frombuffer(read_bytes(path), np.uint8)
         return tokenizer.encode(read_text(path, self.encoding))
 
-    def read(self, path: Path, run: Description, labelled: bool) -> Split:
+    def read(self, path: Path, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
         if path.suffix.lower() in (".npy", ".npz"):
-            return super().read(path, run, labelled)
-        tokenizer = Tokenizer(run.encoding.tokenizer)
-        (context,) = run.input.shape
+            return super().read(path, encoding, expected, labelled)
+        tokenizer = Tokenizer(encoding.tokenizer)
+        (context,) = expected.shape
         if labelled:
             return windows(self.tokens(path, tokenizer), context)
         lines = read_lines(path, self.encoding)
         x, last = np.zeros((len(lines), context), np.int32), np.zeros(len(lines), np.int64)
         for row, line in enumerate(lines):
             ids = tokenizer.encode(line or "\n")[-context:]
-            x[row, : len(ids)], last[row] = ids, max(len(ids) - 1, 0)
+            x[row, : len(ids)] = ids
+            last[row] = max(len(ids) - 1, 0)
         return Prompts(x, last)
 
 

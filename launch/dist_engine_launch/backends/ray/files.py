@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dist_engine.base.errors import InputError
-from dist_engine.train.config.loading import Settings
+from dist_engine.train.task.settings import Settings
 from dist_engine_launch.backends.ray.environment import submitted_runtime_env
 from dist_engine_launch.backends.ray.node_agent import stamp
 from dist_engine_launch.requests import Request, ScriptRequest, TrainRequest

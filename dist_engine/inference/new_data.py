@@ -1,0 +1,35 @@
+"""Reading new data as a saved run's training data was read."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from dist_engine.base.errors import InputError
+from dist_engine.comm.communicator import Communicator
+from dist_engine.inference.saved_run import SavedRun
+from dist_engine.train.config.schema import TypedSection
+from dist_engine.train.data.kinds import source_of
+from dist_engine.train.data.source import Source
+from dist_engine.train.data.splits import Split
+
+# They say how a file was saved, and nothing about what was fitted.
+READING_KEYS = ("data.encoding", "data.separator", "data.decimal", "data.date_order", "data.missing")
+
+
+def source_with(run: SavedRun, overrides: Iterable[str]) -> Source:
+    for assignment in overrides:
+        if assignment.partition("=")[0].strip() not in READING_KEYS:
+            raise InputError(f"override {assignment!r}: only these keys can be set here: {', '.join(READING_KEYS)}")
+        run.document.override(assignment)
+    return source_of(TypedSection(**run.document.values["data"]), run.document)
+
+
+def read_split(run: SavedRun, source: Source, path: Path, labelled: bool, group: Communicator) -> Split:
+    if not path.exists():
+        raise InputError(f"there is no file or folder {path}")
+    split = source.read(path, run.encoding, run.input, labelled)
+    if not len(split):
+        raise InputError(f"{path} holds no samples")
+    for note in split.notes if group.rank == 0 else ():
+        print(f"note: {note}", file=sys.stderr)
+    return split

@@ -1,0 +1,45 @@
+"""Scoring a saved run on labelled data. Every rank makes every call."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from dist_engine.base.errors import InputError
+from dist_engine.comm.communicator import Communicator
+from dist_engine.inference.new_data import read_split, source_with
+from dist_engine.inference.saved_run import SavedRun
+from dist_engine.train.data.splits import Split
+from dist_engine.train.store.run_directory import MARKER, RunDirectory
+from dist_engine.train.task import evaluation
+from dist_engine.train.task.settings import Settings
+from dist_engine.train.task.task import load_data
+
+
+def held_out(run: SavedRun, group: Communicator) -> Split:
+    """The part of the training data that the run was validated on."""
+    advice = "Name the data to score: dist-engine evaluate RUN DATA"
+    try:
+        data = load_data(Settings(run.config, run.document), group)
+    except InputError as error:
+        raise InputError(f"{error}\n{advice}") from None
+    if data.valid is None:
+        raise InputError(f"{run.path} has no validation data. {advice}")
+    if data.fingerprint() != RunDirectory(run.path).read_json(MARKER).get("data"):
+        raise InputError(f"the data of {run.path} has changed since it was trained. {advice}")
+    return data.valid
+
+
+def evaluate(run: SavedRun, path: Path | None, overrides: Sequence[str], group: Communicator) -> evaluation.Scores:
+    def prepared() -> Split:
+        source = source_with(run, overrides)
+        file = path or getattr(source, "valid", None)
+        split = read_split(run, source, file, True, group) if file else held_out(run, group)
+        output = run.model(run.as_input(split.first_sample()[0]))
+        objective, _ = run.objective, run.metrics  # Loaded here, where a fault in either reaches every rank.
+        try:
+            objective.outputs(split.y)
+            objective.check(output, split.y)
+        except ValueError as error:
+            raise InputError(f"{file}: the targets do not fit the model: {error}") from None
+        return split
+
+    return evaluation.evaluate(run, group.agreeing(prepared), group)

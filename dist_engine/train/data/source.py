@@ -1,0 +1,93 @@
+"""The record of a kind of data: its config keys, and all that the trainer and a saved run ask of it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from dist_engine.base.errors import InputError
+from dist_engine.comm.communicator import Communicator
+from dist_engine.train.config.document import Document
+from dist_engine.train.config.values import FilePath, Fraction, Section, setting
+from dist_engine.train.data.array_files import read_arrays
+from dist_engine.train.data.encoding import Encoding, InputDescription
+from dist_engine.train.data.splits import Data, Split
+
+# The descriptions of keys that several kinds have.
+TRAIN = "The training data, relative to this file."
+VALID_FRACTION = "The part of the training data that is held out for validation."
+ENCODING = "The text encoding of the files."
+
+
+class Source(Section):
+    """A subclass declares the keys as fields, and defines `load`."""
+
+    predicts_tokens: ClassVar[bool] = False  # Its classes are a tokenizer's ids, and a model of it can generate text.
+
+    def arguments(self, document: Document) -> dict[str, Any]:
+        """The keys as the run stores them, with every path absolute."""
+        arguments = dict(self)
+        for key, value in arguments.items():
+            if isinstance(value, Path):
+                arguments[key] = path = document.path(("data", key), value)
+                if not path.exists():
+                    raise document.error(("data", key), f"there is no file or folder {path}")
+        return arguments
+
+    def model_defaults(self, model: Mapping[str, Any]) -> dict[str, Any]:
+        """Defaults that suit this kind of data better than the model's own, given the config's `model` section."""
+        return {}
+
+    def load(self, document: Document, group: Communicator) -> Data:
+        """Every rank calls it."""
+        raise NotImplementedError
+
+    def read(self, path: Path, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
+        """New data for a saved run. By default it is arrays as the model takes them."""
+        x, y = read_arrays(path, labelled)
+        shape = list(x.shape[1:])
+        if expected.dtype == "int64":  # Ids, of which a model may take any number.
+            if x.dtype.kind == "f":
+                raise InputError(f"{path}: the model takes integer ids, and x holds {x.dtype}")
+        elif [size for size in shape if size != 1] == [size for size in expected.shape if size != 1]:
+            x = x.reshape(len(x), *expected.shape)
+        else:
+            raise InputError(f"{path}: a sample of x has shape {shape}, and the model was trained on {expected.shape}")
+        return Split(x, y)
+
+
+class UnitPixels(Source):
+    """Images that are loaded as pixels from 0 to 1."""
+
+    def read(self, path: Path, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
+        split = super().read(path, encoding, expected, labelled)
+        if (brightest := np.asarray(split.x).max()) > 1:
+            raise InputError(f"{path}: the model was trained on pixels from 0 to 1, and these go up to {brightest}")
+        return split
+
+
+class HeldOut(Source):
+    """Validation data is a file of its own, or a fraction of the training file."""
+
+    valid: FilePath | None = setting(None, "Validation data of the same kind, in place of `valid_fraction`.")
+    valid_fraction: Fraction | None = setting(None, VALID_FRACTION)
+
+    @model_validator(mode="after")
+    def one_kind_of_validation(self) -> Self:
+        if self.valid is not None and self.valid_fraction is not None:
+            raise ValueError("give valid or valid_fraction, not both")
+        if self.valid is None and self.valid_fraction is None:
+            self.valid_fraction = 0.1
+        return self
+
+
+@contextmanager
+def reading(document: Document, key: str) -> Iterator[None]:
+    """Leads what is wrong with a file with the line of the config that names it."""
+    try:
+        yield
+    except InputError as error:
+        raise document.error(("data", key), str(error)) from None

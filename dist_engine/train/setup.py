@@ -1,0 +1,54 @@
+"""All that the ranks load and check together before anything is written."""
+
+from collections.abc import Sequence
+
+from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.job import cores
+from dist_engine.distributed.environment import prepare
+from dist_engine.train.callbacks import Callback
+from dist_engine.train.config.references import resolve
+from dist_engine.train.config.schema import Config
+from dist_engine.train.config.validation import keyword_parameters
+from dist_engine.train.report.tensorboard import check_tensorboard
+from dist_engine.train.stopping import check_early_stopping
+from dist_engine.train.task.fine_tuning import download_on_each_host
+from dist_engine.train.task.settings import Settings
+from dist_engine.train.task.task import Task, load_data
+
+
+class Setup:
+    """Bad input on any rank raises InputError on all."""
+
+    def __init__(self, settings: Settings, group: Communicator, callbacks: Sequence[Callback] = ()) -> None:
+        self.group = group
+        group.on_first_rank(lambda: check_tensorboard(settings))
+        group.monitor.timeout = settings.config.distributed.timeout
+        self.workers_description = prepare(group, wanted_threads(settings.config))
+        downloaded = download_on_each_host(settings, group)
+        data = group.agreeing(lambda: load_data(settings, group))
+        self.fingerprint, *others = group.all_gather_object(data.fingerprint())
+        if odd := [rank for rank, fingerprint in enumerate(others, 1) if fingerprint != self.fingerprint]:
+            raise settings.document.error(("data",), f"{group.monitor.name(odd[0])} has loaded other data than rank 0")
+        self.task = group.agreeing(lambda: Task(settings, data, downloaded))
+        group.agreeing(lambda: check_early_stopping(self.task))
+        self.callbacks = [*group.agreeing(lambda: configured_callbacks(settings)), *callbacks]
+
+
+def wanted_threads(config: Config) -> cores.Threads | None:
+    if config.distributed.threads is not None:
+        return cores.Threads(config.distributed.threads, "from distributed.threads")
+    # BLAS divides a product by its threads, and rounds accordingly.
+    return cores.Threads(1, "to be reproducible") if config.train.reproducible else cores.users_setting()
+
+
+def configured_callbacks(settings: Settings) -> list[Callback]:
+    callbacks = []
+    for index, reference in enumerate(settings.config.callbacks):
+        key = ("callbacks", index)
+        make = resolve(reference, settings.document, key)
+        needed = [name for name, each in keyword_parameters(make)[0].items() if each.default is each.empty]
+        if needed or not isinstance(callback := make(), Callback):
+            cause = "this must take no arguments and give a de.Callback, as a subclass of it does"
+            raise settings.document.error(key, cause)
+        callbacks.append(callback)
+    return callbacks

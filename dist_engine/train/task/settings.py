@@ -1,0 +1,69 @@
+"""Checking a config against the built-in models, kinds of data and losses. It imports none of the user's code."""
+
+from dataclasses import dataclass
+
+from dist_engine.models.families import FAMILIES
+from dist_engine.train.config.document import Document
+from dist_engine.train.config.references import anchored
+from dist_engine.train.config.schema import Config, ModelSection, TypedSection
+from dist_engine.train.config.validation import typed_arguments, validated
+from dist_engine.train.data.kinds import SOURCES, source_of
+from dist_engine.train.task.objectives import OBJECTIVES
+
+PRETRAINED = ("model", "pretrained")
+
+
+@dataclass
+class Settings:
+    """A checked config, with every path absolute, and the document through which errors can name a line."""
+
+    config: Config
+    document: Document
+
+    @classmethod
+    def check(cls, document: Document) -> "Settings":
+        config = validated(Config, document.values, document)
+        config.output = config.output.expanduser().absolute()
+        config.data.type = anchored(config.data.type, SOURCES, document, ("data", "type"))
+        source = source_of(config.data, document)
+        config.data = TypedSection(type=config.data.type, **source.arguments(document))
+        model = dict(config.model)
+        config.model = checked_model(ModelSection(**source.model_defaults(model) | model), document)
+        if config.loss is not None:
+            config.loss = anchored(config.loss, OBJECTIVES, document, ("loss",))
+        for name, references in config.listed_references().items():
+            references[:] = [anchored(each, (), document, (name, at)) for at, each in enumerate(references)]
+        if config.train.reproducible and config.distributed.wire != "exact":
+            raise document.error(("distributed", "wire"), "a reproducible run needs the exact gradients on the wire")
+        return cls(config, document)
+
+
+def checked_model(section: ModelSection, document: Document) -> ModelSection:
+    kind = anchored(section.type, FAMILIES, document, ("model", "type"))
+    arguments = section.arguments
+    if kind in FAMILIES:
+        arguments = typed_arguments(FAMILIES[kind].constructor, arguments, document, ("model",))
+    if not section.pretrained:
+        return ModelSection(type=kind, freeze=section.freeze, **arguments)
+    if kind in FAMILIES:
+        require_changeable(section, document)
+    given = {name: arguments[name] for name in section.arguments}  # The published sizes take the place of defaults.
+    return ModelSection(type=kind, pretrained=located(section.pretrained, document), freeze=section.freeze, **given)
+
+
+def require_changeable(section: ModelSection, document: Document) -> None:
+    if (layout := FAMILIES[section.type].layout) is None:
+        published = " and ".join(sorted(name for name, family in FAMILIES.items() if family.layout))
+        raise document.error(PRETRAINED, f"there are pretrained weights for {published}, not for {section.type}")
+    for key in section.arguments:
+        if key not in layout.changeable:
+            allowed = ", ".join(layout.changeable)
+            raise document.error(("model", key), f"the pretrained weights decide this. You may set {allowed}.")
+
+
+def located(pretrained: str, document: Document) -> str:
+    """A folder's absolute path, or a name on Hugging Face."""
+    path = document.path(PRETRAINED, pretrained)
+    if not path.exists() and pretrained.startswith((".", "/", "~")):
+        raise document.error(PRETRAINED, f"there is no folder {path}")
+    return str(path) if path.exists() else pretrained
