@@ -1,137 +1,13 @@
-"""The tensor class and the functions on it, which the top-level package exports."""
+"""The tensor class, its dtypes and every function that is marked `@public`. The top-level package exports them."""
+
+# ruff: noqa: F403
+from typing import TYPE_CHECKING, Any
 
 from dist_engine.imperative.core.dtypes import as_dtype
-from dist_engine.imperative.functions.arithmetic import (
-    add,
-    clip,
-    divide,
-    exp,
-    floor_divide,
-    log,
-    masked_fill,
-    maximum,
-    minimum,
-    multiply,
-    neg,
-    pow,
-    remainder,
-    scale,
-    sqrt,
-    subtract,
-    tanh,
-    where,
-)
-from dist_engine.imperative.functions.conversion import to_tensor
-from dist_engine.imperative.functions.creation import (
-    arange,
-    eye,
-    full,
-    full_like,
-    linspace,
-    ones,
-    ones_like,
-    zeros,
-    zeros_like,
-)
-from dist_engine.imperative.functions.einsum import einsum
-from dist_engine.imperative.functions.indexing import gather, index_select, masked_select, take_along_axis
-from dist_engine.imperative.functions.logic import (
-    allclose,
-    bitwise_and,
-    bitwise_not,
-    bitwise_or,
-    bitwise_xor,
-    equal,
-    equal_all,
-    greater_equal,
-    greater_than,
-    isclose,
-    less_equal,
-    less_than,
-    logical_and,
-    logical_not,
-    logical_or,
-    logical_xor,
-    not_equal,
-)
-from dist_engine.imperative.functions.ordering import argmax, argmin, argsort, nonzero, sort, topk
-from dist_engine.imperative.functions.products import bmm, dot, matmul, outer
-from dist_engine.imperative.functions.reductions import (
-    all,
-    any,
-    cumsum,
-    logsumexp,
-    max,
-    mean,
-    min,
-    norm,
-    prod,
-    std,
-    sum,
-    var,
-)
-from dist_engine.imperative.functions.sampling import (
-    bernoulli,
-    multinomial,
-    normal,
-    rand,
-    rand_like,
-    randint,
-    randint_like,
-    randn,
-    randn_like,
-    randperm,
-    uniform,
-)
-from dist_engine.imperative.functions.shapes import (
-    chunk,
-    clone,
-    concat,
-    expand,
-    expand_as,
-    flatten,
-    flip,
-    numel,
-    repeat_interleave,
-    reshape,
-    roll,
-    split,
-    squeeze,
-    stack,
-    t,
-    tile,
-    transpose,
-    tril,
-    triu,
-    unbind,
-    unsqueeze,
-)
-from dist_engine.imperative.functions.unary import (
-    abs,
-    cast,
-    ceil,
-    cos,
-    erf,
-    expm1,
-    floor,
-    isfinite,
-    isinf,
-    isnan,
-    log1p,
-    reciprocal,
-    round,
-    rsqrt,
-    sign,
-    sin,
-    square,
-)
-from dist_engine.imperative.varbase import VarBase
+from dist_engine.imperative.varbase import FUNCTIONS
+from dist_engine.imperative.varbase import VarBase as VarBase
 
 Tensor = VarBase
-amax = max
-amin = min
-mod = remainder
-broadcast_to = expand
 
 bool = as_dtype("bool")
 uint8 = as_dtype("uint8")
@@ -143,141 +19,23 @@ float16 = as_dtype("float16")
 float32 = as_dtype("float32")
 float64 = as_dtype("float64")
 
-__all__ = [
-    "Tensor",
-    "VarBase",
-    "abs",
-    "add",
-    "all",
-    "allclose",
-    "amax",
-    "amin",
-    "any",
-    "arange",
-    "argmax",
-    "argmin",
-    "argsort",
-    "bernoulli",
-    "bitwise_and",
-    "bitwise_not",
-    "bitwise_or",
-    "bitwise_xor",
-    "bmm",
-    "bool",
-    "broadcast_to",
-    "cast",
-    "ceil",
-    "chunk",
-    "clip",
-    "clone",
-    "concat",
-    "cos",
-    "cumsum",
-    "divide",
-    "dot",
-    "einsum",
-    "equal",
-    "equal_all",
-    "erf",
-    "exp",
-    "expand",
-    "expand_as",
-    "expm1",
-    "eye",
-    "flatten",
-    "flip",
-    "float16",
-    "float32",
-    "float64",
-    "floor",
-    "floor_divide",
-    "full",
-    "full_like",
-    "gather",
-    "greater_equal",
-    "greater_than",
-    "index_select",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "isclose",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "less_equal",
-    "less_than",
-    "linspace",
-    "log",
-    "log1p",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "logsumexp",
-    "masked_fill",
-    "masked_select",
-    "matmul",
-    "max",
-    "maximum",
-    "mean",
-    "min",
-    "minimum",
-    "mod",
-    "multinomial",
-    "multiply",
-    "neg",
-    "nonzero",
-    "norm",
-    "normal",
-    "not_equal",
-    "numel",
-    "ones",
-    "ones_like",
-    "outer",
-    "pow",
-    "prod",
-    "rand",
-    "rand_like",
-    "randint",
-    "randint_like",
-    "randn",
-    "randn_like",
-    "randperm",
-    "reciprocal",
-    "remainder",
-    "repeat_interleave",
-    "reshape",
-    "roll",
-    "round",
-    "rsqrt",
-    "scale",
-    "sign",
-    "sin",
-    "sort",
-    "split",
-    "sqrt",
-    "square",
-    "squeeze",
-    "stack",
-    "std",
-    "subtract",
-    "sum",
-    "t",
-    "take_along_axis",
-    "tanh",
-    "tile",
-    "to_tensor",
-    "topk",
-    "transpose",
-    "tril",
-    "triu",
-    "uint8",
-    "unbind",
-    "uniform",
-    "unsqueeze",
-    "var",
-    "where",
-    "zeros",
-    "zeros_like",
-]
+if TYPE_CHECKING:  # Editors and type checkers cannot read the registry.
+    from dist_engine.imperative.functions.arithmetic import *
+    from dist_engine.imperative.functions.conversion import to_tensor as to_tensor
+    from dist_engine.imperative.functions.creation import *
+    from dist_engine.imperative.functions.einsum import *
+    from dist_engine.imperative.functions.indexing import *
+    from dist_engine.imperative.functions.logic import *
+    from dist_engine.imperative.functions.ordering import *
+    from dist_engine.imperative.functions.products import *
+    from dist_engine.imperative.functions.reductions import *
+    from dist_engine.imperative.functions.sampling import *
+    from dist_engine.imperative.functions.shapes import *
+    from dist_engine.imperative.functions.unary import *
+
+    def __getattr__(name: str) -> Any: ...  # For aliases and `__all__`.
+
+else:
+    globals().update(FUNCTIONS)
+    __all__ = ["Tensor", "VarBase", "bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8"]
+    __all__ += sorted(FUNCTIONS)

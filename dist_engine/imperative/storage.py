@@ -5,49 +5,16 @@ plan, so whichever comes second normally finds it in place.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
-
-import numpy as np
 
 from dist_engine.base.libc import keep_freed_memory
+from dist_engine.imperative.core.buckets import Bucket, Shard, Slot
 from dist_engine.imperative.core.dtypes import DType
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops.core.arrays import Array
+
+__all__ = ["BLOCK", "Bucket", "Slot", "bucket_for", "ensure_flat", "plan_buckets"]
 
 BUCKET_BYTES = 4 * 2**20
 BLOCK = 1024  # Shards begin at multiples of this many elements, and norms are summed in such blocks.
-
-
-class Shard(Protocol):
-    """The range of a bucket that this worker updates when the optimizer is sharded."""
-
-    start: int
-    stop: int
-
-    def complete(self, array: Array) -> None:
-        """Fill the other workers' ranges of an array of the bucket's size with their values."""
-
-    def gather(self, value: Any) -> list[Any]:
-        """Every worker's value."""
-
-
-class Bucket:
-    """It does not refer to its parameters, so a dropped model is freed without the cycle collector."""
-
-    def __init__(self, size: int, members: int, dtype: DType, shard: Shard | None) -> None:
-        self.shard = shard
-        self.owned = slice(0, size) if shard is None else slice(shard.start, shard.stop)
-        self.values = np.empty(size, dtype)
-        # One flag per member follows the gradients, so the collective that sums them also tells who used what.
-        self.message = np.zeros(size + members, dtype)
-        self.gradients, self.used = self.message[:size], self.message[size:]
-
-
-class Slot(NamedTuple):
-    bucket: Bucket
-    member: int
-    start: int
-    stop: int
 
 
 def plan_buckets(parameters: Sequence[VarBase]) -> list[list[VarBase]]:

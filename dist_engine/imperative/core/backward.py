@@ -9,18 +9,18 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from dist_engine.imperative import varbase
 from dist_engine.imperative.core import engine
-from dist_engine.imperative.core import tracer as tracing
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.core.graph import Edge
+from dist_engine.imperative.core.tracer import tracer_mode
+from dist_engine.imperative.core.variable import VarBase
 from dist_engine_ops.core.selected_rows import SelectedRows
 
 
-class Observer(Protocol):
+class BackwardObserver(Protocol):
     """Is told of each outermost `backward`, whether or not any hook fires in it."""
 
-    def begin(self, backward_pass: "engine.BackwardPass") -> bool:
+    def begin(self, backward_pass: engine.BackwardPass) -> bool:
         """Whether the pass concerns this observer."""
 
     def finish(self) -> None: ...
@@ -34,24 +34,24 @@ class Nesting(threading.local):
 
 
 _nesting = Nesting()
-_observers: "weakref.WeakValueDictionary[int, Observer]" = weakref.WeakValueDictionary()
+_observers: "weakref.WeakValueDictionary[int, BackwardObserver]" = weakref.WeakValueDictionary()
 _observer_numbers = itertools.count()
 
 
-def observe_backward(observer: Observer) -> None:
+def observe_backward(observer: BackwardObserver) -> None:
     """Observers are held weakly and called in the order of registration."""
     _observers[next(_observer_numbers)] = observer
 
 
-def seed_for(output: "varbase.VarBase", given: "varbase.VarBase | None") -> "varbase.VarBase":
+def seed_for(output: VarBase, given: VarBase | None) -> VarBase:
     if given is None:
-        return varbase.VarBase(np.ones_like(output.array) if output.ndim else np.array(1, output.dtype))
-    if not isinstance(given, varbase.VarBase) or given.shape != output.shape:
+        return VarBase(np.ones_like(output.array) if output.ndim else np.array(1, output.dtype))
+    if not isinstance(given, VarBase) or given.shape != output.shape:
         raise ValueError(f"the starting gradient must be a tensor of the output's shape {output.shape}, not {given!r}")
     return given
 
 
-def starts_of(outputs: Any, gradients: Any) -> list[tuple[Edge, "varbase.VarBase"]]:
+def starts_of(outputs: Any, gradients: Any) -> list[tuple[Edge, VarBase]]:
     """The edge and the starting gradient of each output that is in a graph."""
     outputs = tensors_of(outputs, "outputs")
     gradients = as_list(gradients) or [None] * len(outputs)
@@ -61,14 +61,14 @@ def starts_of(outputs: Any, gradients: Any) -> list[tuple[Edge, "varbase.VarBase
     return [(edge, seed_for(output, given)) for output, given in pairs if (edge := output.edge())]
 
 
-def tensors_of(values: Any, role: str) -> list["varbase.VarBase"]:
+def tensors_of(values: Any, role: str) -> list[VarBase]:
     tensors = as_list(values)
-    if not tensors or not all(isinstance(tensor, varbase.VarBase) for tensor in tensors):
+    if not tensors or not all(isinstance(tensor, VarBase) for tensor in tensors):
         raise TypeError(f"the {role} at {user_line()} must be a tensor or a list of one or more tensors")
     return tensors
 
 
-def run(backward_pass: "engine.BackwardPass", seeds: Sequence[Any]) -> None:
+def run(backward_pass: engine.BackwardPass, seeds: Sequence[Any]) -> None:
     _nesting.depth += 1
     try:
         backward_pass.run(seeds)
@@ -77,19 +77,19 @@ def run(backward_pass: "engine.BackwardPass", seeds: Sequence[Any]) -> None:
 
 
 def backward(
-    tensors: Sequence["varbase.VarBase"],
-    grad_tensors: Sequence["varbase.VarBase | None"] | None = None,
+    tensors: Sequence[VarBase],
+    grad_tensors: Sequence[VarBase | None] | None = None,
     retain_graph: bool = False,
 ) -> None:
     """Add the gradients of `tensors` to the leaves that they were computed from."""
     store_gradients(starts_of(tensors, grad_tensors), retain_graph)
 
 
-def backward_from(tensor: "varbase.VarBase", given: "varbase.VarBase | None", retain_graph: bool) -> None:
+def backward_from(tensor: VarBase, given: VarBase | None, retain_graph: bool) -> None:
     store_gradients([(edge, seed_for(tensor, given))] if (edge := tensor.edge()) else [], retain_graph)
 
 
-def store_gradients(starts: Sequence[tuple[Edge, "varbase.VarBase"]], retain_graph: bool) -> None:
+def store_gradients(starts: Sequence[tuple[Edge, VarBase]], retain_graph: bool) -> None:
     if not starts:
         warnings.warn("backward does nothing here: the tensor has stop_gradient=True", stacklevel=4)
         return
@@ -139,12 +139,12 @@ def grad(
     return [None if result is None else own_variable(result) for result in results]
 
 
-def own_variable(gradient: Any) -> "varbase.VarBase":
+def own_variable(gradient: Any) -> VarBase:
     """A gradient as a variable that shares no memory with another."""
-    if isinstance(gradient, varbase.VarBase):
-        with tracing.tracer_mode("grad_enabled", True):
+    if isinstance(gradient, VarBase):
+        with tracer_mode("grad_enabled", True):
             return gradient.clone()
-    return varbase.VarBase(gradient.to_dense() if isinstance(gradient, SelectedRows) else np.array(gradient))
+    return VarBase(gradient.to_dense() if isinstance(gradient, SelectedRows) else np.array(gradient))
 
 
 def as_list(values: Any) -> list[Any]:

@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from dist_engine.imperative import varbase
 from dist_engine.imperative.core import errors
-from dist_engine.imperative.core import tracer as tracing
 from dist_engine.imperative.core.graph import Accumulator, Edge, GradOpNode, OpBase, add_sparse
 from dist_engine.imperative.core.hooks import Hooks
+from dist_engine.imperative.core.tracer import tracer
+from dist_engine.imperative.core.variable import VarBase
 from dist_engine_ops.core import timeline
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.selected_rows import SelectedRows
@@ -81,8 +81,7 @@ class BackwardPass:
         self._ready: list[tuple[int, GradOpNode]] = []
 
     def run(self, seeds: Sequence[Any]) -> None:
-        tracer = tracing.tracer  # Not through tracer_mode, whose generator shows in a small model's step.
-        was_enabled = tracer.grad_enabled
+        was_enabled = tracer.grad_enabled  # Not through tracer_mode, whose generator shows in a small model's step.
         tracer.grad_enabled = self.traced
         try:
             with np.errstate(all="ignore"):
@@ -129,14 +128,14 @@ class BackwardPass:
         else:
             arguments = node, grads, self._buffer, needs, self.traced
             results = timeline.timed(timeline.BACKWARD, op.name, op.backward, *arguments)
-        if (op.line or tracing.tracer.detect_anomaly) and errors.has_nan(results) and not errors.has_nan(grads):
+        if (op.line or tracer.detect_anomaly) and errors.has_nan(results) and not errors.has_nan(grads):
             raise RuntimeError(f"the gradient of {op.describe()} made a NaN in backward at {errors.user_line()}")
         return results
 
     def _dense(self, grad: Any, shape: tuple[int, ...], dtype: Any) -> Any:
         if grad is None or isinstance(grad, SelectedRows):
             array = np.zeros(shape, dtype) if grad is None else grad.to_dense()
-            return varbase.VarBase(array) if self.traced else array
+            return VarBase(array) if self.traced else array
         return grad
 
     def _buffer(self, edge: Edge | None) -> Array | None:
@@ -208,11 +207,11 @@ class BackwardPass:
 
     def _through_hooks(self, grad: Any, hooks: Hooks) -> Any:
         # Hooks get a copy, as they may change it in place.
-        variable = grad.clone() if self.traced else varbase.VarBase(np.array(grad))
+        variable = grad.clone() if self.traced else VarBase(np.array(grad))
         for hook in hooks.in_order():
             if (result := hook(variable)) is None:
                 continue
-            if not isinstance(result, varbase.VarBase) or result.shape != variable.shape:
+            if not isinstance(result, VarBase) or result.shape != variable.shape:
                 raise ValueError(f"a hook must return None or a tensor of shape {variable.shape}, not {result!r}")
             variable = result.astype(variable.dtype)
         return variable if self.traced else variable.array

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine.imperative import varbase
-from dist_engine.imperative.core import tracer as tracing
 from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.tracer import edges_of, tracer, tracer_mode
+from dist_engine.imperative.core.variable import VarBase
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.tensor import indexing, shapes
 
@@ -17,11 +17,11 @@ EVERY_POSITION = ("array",)
 
 def is_recorded(*values: Any) -> bool:
     """Whether an op on `values` would join the graph."""
-    return tracing.tracer.grad_enabled and any(tracing.edges_of(values))
+    return tracer.grad_enabled and any(edges_of(values))
 
 
-def overwrite(target: "varbase.VarBase", name: str, compute: Callable[..., "varbase.VarBase"], *others: Any) -> None:
-    """Put `compute(target, *others)` into the target's memory, and into its place in the graph."""
+def overwrite(target: VarBase, name: str, compute: Callable[..., VarBase], *others: Any) -> VarBase:
+    """Put `compute(target, *others)` into the target's memory and into its place in the graph. Returns the target."""
     require_writable(target, name)
     root = target if target.base is None else target.base
     recorded = is_recorded(target, *others)
@@ -33,7 +33,7 @@ def overwrite(target: "varbase.VarBase", name: str, compute: Callable[..., "varb
 
     def operand(value: Any) -> Any:
         # A gradient rule may keep its operands, so it gets copies of whatever is about to change.
-        aliased = recorded and isinstance(value, varbase.VarBase) and value.version is target.version
+        aliased = recorded and isinstance(value, VarBase) and value.version is target.version
         return value.clone() if aliased else value
 
     result = compute(*map(operand, (target, *others)))
@@ -48,27 +48,27 @@ def overwrite(target: "varbase.VarBase", name: str, compute: Callable[..., "varb
     elif recorded:
         flat = shapes.reshape(root, shape=(-1,))
         positions = positions_in_base(target, root)
-        take_place_in_graph(
-            root, indexing.set_item(flat, result, positions, pattern=EVERY_POSITION).reshape(root.shape)
-        )
+        changed = indexing.set_item(flat, result, positions, pattern=EVERY_POSITION)
+        take_place_in_graph(root, changed.reshape(root.shape))
     write(target, name, ..., result.array)
+    return target
 
 
-def write(target: "varbase.VarBase", name: str, index: Any, value: Any) -> None:
+def write(target: VarBase, name: str, index: Any, value: Any) -> None:
     """Change memory with no record in the graph, except that values saved from it become stale."""
     require_writable(target, name)
-    for listener in tracing.tracer.write_listeners:
+    for listener in tracer.write_listeners:
         listener(target, index, value)
     target.array[index] = value
     target.version.bump(f"{name} at {user_line()}")
 
 
-def require_writable(target: "varbase.VarBase", name: str) -> None:
+def require_writable(target: VarBase, name: str) -> None:
     if not target.array.flags.writeable:
         raise ValueError(f"{name} at {user_line()}: the tensor is read-only, as an expanded one is. Change a clone().")
 
 
-def take_place_in_graph(variable: "varbase.VarBase", result: "varbase.VarBase") -> None:
+def take_place_in_graph(variable: VarBase, result: VarBase) -> None:
     if variable.node is not None:
         variable.node.retained.pop(variable.position, None)
     if result.node is None:
@@ -81,15 +81,15 @@ def take_place_in_graph(variable: "varbase.VarBase", result: "varbase.VarBase") 
         result.node.retained[result.position] = weakref.ref(variable.accumulator)
 
 
-def follow_base(view: "varbase.VarBase", base: "varbase.VarBase") -> None:
+def follow_base(view: VarBase, base: VarBase) -> None:
     """Derive a view again from its base, whose history a recorded write has changed."""
     view.base_node = base.node
-    with tracing.tracer_mode("grad_enabled", True), tracing.tracer_mode("recorder", None):
+    with tracer_mode("grad_enabled", True), tracer_mode("recorder", None):
         flat = shapes.reshape(base, shape=(-1,))
         take_place_in_graph(view, indexing.get_item(flat, positions_in_base(view, base), pattern=EVERY_POSITION))
 
 
-def positions_in_base(view: "varbase.VarBase", base: "varbase.VarBase") -> Array:
+def positions_in_base(view: VarBase, base: VarBase) -> Array:
     """For each element of the view, its C-order position in the base. Addresses settle it for any chain of views."""
     base_addresses = addresses(base.array).reshape(-1)
     order = np.argsort(base_addresses)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dist_engine.imperative import varbase
 from dist_engine.imperative.core.errors import MISUSE, reworded, user_line
 from dist_engine.imperative.core.graph import Accumulator, BufferFor, GradOpNode, OpBase, Version
+from dist_engine.imperative.core.variable import VarBase
 from dist_engine_ops.core.arrays import Shape
 from dist_engine_ops.core.registry import Operator, suits_fast_path
 from dist_engine_ops.core.rules import GRAD
@@ -29,7 +29,7 @@ class KernelOp(OpBase):
         inputs: Sequence[Any],
         arrays: list[Any],
         shapes: list[Shape | None],
-        outputs: Sequence["varbase.VarBase"],
+        outputs: Sequence[VarBase],
         attributes: Mapping[str, Any],
         needs: tuple[bool, ...],
     ) -> None:
@@ -103,7 +103,7 @@ class KernelOp(OpBase):
             else:
                 saved[name] = self._traced_input(node, place, saved[name])
         for name, position in plan.outputs:
-            saved[name] = varbase.VarBase(saved[name], self.versions[name][0])
+            saved[name] = VarBase(saved[name], self.versions[name][0])
             if position < len(node.outputs):
                 saved[name].attach(node, position)
         return saved
@@ -111,7 +111,7 @@ class KernelOp(OpBase):
     def _traced_input(self, node: GradOpNode, position: int, value: Any) -> Any:
         if position not in self.versions:
             return value
-        variable = varbase.VarBase(value, self.versions[position][0])
+        variable = VarBase(value, self.versions[position][0])
         edge = node.edges[position]
         if edge is not None and isinstance(edge.target, Accumulator):
             variable.accumulator = edge.target

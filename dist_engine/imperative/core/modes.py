@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Generator
 from typing import Any
 
-from dist_engine.imperative.core import tracer as tracing
+from dist_engine.imperative.core.tracer import tracer, tracer_mode
 
 
 class Mode:
@@ -14,14 +14,14 @@ class Mode:
         self._previous: list[bool] = []
 
     def __enter__(self) -> None:
-        self._previous.append(getattr(tracing.tracer, self._name))
-        setattr(tracing.tracer, self._name, self._value)
+        self._previous.append(getattr(tracer, self._name))
+        setattr(tracer, self._name, self._value)
 
     def __exit__(self, *error: object) -> None:
-        setattr(tracing.tracer, self._name, self._previous.pop())
+        setattr(tracer, self._name, self._previous.pop())
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        in_mode = tracing.tracer_mode(self._name, self._value)
+        in_mode = tracer_mode(self._name, self._value)
         if not inspect.isgeneratorfunction(function):
             return in_mode(function)
 
@@ -51,7 +51,7 @@ def enable_grad() -> Any:
 
 
 def is_grad_enabled() -> bool:
-    return tracing.tracer.grad_enabled
+    return tracer.grad_enabled
 
 
 def detect_anomaly() -> Any:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine.imperative import varbase
 from dist_engine.imperative.core import errors, kernel_op
 from dist_engine.imperative.core.graph import Edge, GradOpNode, OpBase
+from dist_engine.imperative.core.variable import VarBase
 from dist_engine_ops.core import timeline
 from dist_engine_ops.core.registry import Operator
 
-Recorder = Callable[[Operator, Sequence[Any], Sequence["varbase.VarBase"], Mapping[str, Any]], None]
+Recorder = Callable[[Operator, Sequence[Any], Sequence[VarBase], Mapping[str, Any]], None]
 run_quietly = np.errstate(all="ignore")(Operator.run)
 
 
@@ -24,25 +24,22 @@ class Tracer(threading.local):
     detect_anomaly = False
     recorder: Recorder | None = None
     # Each is told of a write before it happens: the tensor, the index and the value.
-    write_listeners: tuple[Callable[["varbase.VarBase", Any, Any], None], ...] = ()
+    write_listeners: tuple[Callable[[VarBase, Any, Any], None], ...] = ()
 
-    def trace(
-        self, op: Operator, inputs: tuple[Any, ...], attributes: Mapping[str, Any]
-    ) -> tuple["varbase.VarBase", ...]:
+    def trace(self, op: Operator, inputs: tuple[Any, ...], attributes: Mapping[str, Any]) -> tuple[VarBase, ...]:
         """Small models spend most of their time here and in the engine, so both use plain loops and few calls."""
         inputs += op.signature.input_defaults[len(inputs) :]
-        variable = varbase.VarBase
         arrays = []
         for value in inputs:
-            arrays.append(value.array if isinstance(value, variable) else value)
-        outputs = tuple(map(variable, map(np.asarray, self._run(op, arrays, attributes))))
+            arrays.append(value.array if isinstance(value, VarBase) else value)
+        outputs = tuple(map(VarBase, map(np.asarray, self._run(op, arrays, attributes))))
         if op.view:
             self._mark_views(inputs[0], outputs)
         if self.grad_enabled and op.differentiable and outputs[0].array.dtype.kind == "f":
             shapes: list[Any] = []
             edges, needs = [], []
             for value in inputs:
-                edge = value.edge() if isinstance(value, variable) else None
+                edge = value.edge() if isinstance(value, VarBase) else None
                 edges.append(edge)
                 needs.append(edge is not None)
                 shapes.append(getattr(arrays[len(shapes)], "shape", None) if edge is None else edge.shape)
@@ -53,7 +50,7 @@ class Tracer(threading.local):
             self.recorder(op, inputs, outputs, attributes)
         return outputs
 
-    def py_trace(self, op: OpBase, inputs: Sequence[Any], outputs: Sequence["varbase.VarBase"]) -> None:
+    def py_trace(self, op: OpBase, inputs: Sequence[Any], outputs: Sequence[VarBase]) -> None:
         """Link outputs that user code has computed to `op`, which holds that code's backward.
 
         An input is a variable, or the edge that a variable had when the code used it.
@@ -75,7 +72,7 @@ class Tracer(threading.local):
         return results
 
     def _link(
-        self, op: OpBase, edges: Sequence[Edge | None], needs: tuple[bool, ...], outputs: Sequence["varbase.VarBase"]
+        self, op: OpBase, edges: Sequence[Edge | None], needs: tuple[bool, ...], outputs: Sequence[VarBase]
     ) -> None:
         if self.detect_anomaly:
             op.line = errors.user_line()
@@ -85,9 +82,9 @@ class Tracer(threading.local):
                 output.attach(node, len(node.outputs))
             node.outputs.append((output.array.shape, dtype))
 
-    def _mark_views(self, source: Any, outputs: Sequence["varbase.VarBase"]) -> None:
+    def _mark_views(self, source: Any, outputs: Sequence[VarBase]) -> None:
         for output in outputs:
-            if isinstance(source, varbase.VarBase) and np.may_share_memory(output.array, source.array):
+            if isinstance(source, VarBase) and np.may_share_memory(output.array, source.array):
                 output.version = source.version
                 if self.grad_enabled:
                     output.base = source if source.base is None else source.base
@@ -98,7 +95,7 @@ tracer = Tracer()
 
 
 def edges_of(inputs: Sequence[Any]) -> list[Edge | None]:
-    return [value.edge() if isinstance(value, varbase.VarBase) else None for value in inputs]
+    return [value.edge() if isinstance(value, VarBase) else None for value in inputs]
 
 
 @contextmanager

@@ -1,35 +1,45 @@
-"""A variable's state: its value, its place in the graph, and its gradient. `VarBase` adds the mathematics."""
+"""VarBase, known to users as Tensor: a value, its place in the graph, and its gradient.
+
+The tracer, the backward engine and the tensor functions all build on this class. So the methods that call them are
+only declared here, and `varbase` binds them.
+"""
 
 import itertools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dist_engine.imperative.core import debugging
-from dist_engine.imperative.core.dtypes import DType
+from dist_engine.imperative.core.buckets import Slot
+from dist_engine.imperative.core.dtypes import DType, DTypeLike, as_dtype
 from dist_engine.imperative.core.graph import Accumulator, Edge, GradOpNode, Version
 from dist_engine.imperative.core.hooks import HookHandle, Hooks
-from dist_engine.imperative.core.place import CPU, Place
+from dist_engine.imperative.core.place import CPU, Place, as_place
 from dist_engine_ops.core.arrays import Array
-
-if TYPE_CHECKING:
-    from dist_engine.imperative.storage import Slot
+from dist_engine_ops.core.selected_rows import SelectedRows
+from dist_engine_ops.tensor.elementwise import cast
+from dist_engine_ops.tensor.shapes import transpose
 
 _numbers = itertools.count()
 
 
-class Variable:
+class VarBase:
     # Defaults live on the class, as most variables are short-lived and never change them.
     node: GradOpNode | None = None  # The producer, and which of its outputs this is.
     position = 0
     accumulator: Accumulator | None = None
-    slot: "Slot | None" = None
+    base: "VarBase | None" = None  # For a view: the owner of the memory, and its producer when the view was taken.
+    base_node: GradOpNode | None = None
+    slot: Slot | None = None
     place: Place = CPU
     persistable = False
     _stop_gradient = True
     _name = ""
+
+    __array_ufunc__ = None  # Makes `ndarray * tensor` reach __rmul__.
+    __hash__ = object.__hash__  # By identity, though == compares elements.
 
     def __init__(self, array: Array, version: Version | None = None) -> None:
         """Wraps `array` without copying or checking it. `to_tensor` does both."""
@@ -72,6 +82,37 @@ class Variable:
     def is_leaf(self) -> bool:
         return self.node is None
 
+    @property
+    def stop_gradient(self) -> bool:
+        if self.base is not None:
+            self.edge()
+        return self._stop_gradient
+
+    @stop_gradient.setter
+    def stop_gradient(self, stop: bool) -> None:
+        if bool(stop) != self.stop_gradient:
+            self._stop_gradient = bool(stop)
+            self.base = None  # The user's setting wins over the base's history.
+
+    @property
+    def grad(self) -> Any:
+        """None, a tensor that shares the stored gradient's memory, or SelectedRows for a sparse one."""
+        if self.accumulator is None or (stored := self.accumulator.gradient) is None:
+            return None
+        if isinstance(stored, SelectedRows):
+            return stored
+        gradient = VarBase(stored, self.accumulator.version)
+        gradient.name = f"{self.name}@GRAD"
+        return gradient
+
+    @grad.setter
+    def grad(self, gradient: Any) -> None:
+        if gradient is not None and not isinstance(gradient, SelectedRows):
+            gradient = np.asarray(gradient, self.dtype)
+        if gradient is not None and list(gradient.shape) != self.shape:
+            raise ValueError(f"a gradient of shape {list(gradient.shape)} does not fit a tensor of shape {self.shape}")
+        self.gradient_accumulator().assign(gradient)
+
     def attach(self, node: GradOpNode, position: int) -> None:
         self.node = node
         self.position = position
@@ -79,6 +120,8 @@ class Variable:
 
     def edge(self) -> Edge | None:
         """Where this variable's gradient goes, if it needs one."""
+        if self.base is not None and self.base.node is not self.base_node:
+            self.__follow_base__(self.base)
         if self._stop_gradient or (dtype := self.array.dtype).kind != "f":
             return None
         target = self.node or self.accumulator or self.gradient_accumulator()
@@ -121,6 +164,29 @@ class Variable:
             raise RuntimeError(f"{action}: {self.name} gets no gradient, as it has stop_gradient=True or is no float")
         return edge
 
+    def detach(self) -> "VarBase":
+        """The same memory, outside the graph."""
+        return VarBase(self.array, self.version)
+
+    @property
+    def T(self) -> "VarBase":
+        return transpose(self, order=tuple(reversed(range(self.ndim))))
+
+    def astype(self, dtype: DTypeLike) -> "VarBase":
+        return self if (wanted := as_dtype(dtype)) == self.dtype else cast(self, dtype=wanted.name)
+
+    def to(self, device: Any = None, dtype: DTypeLike = None, blocking: bool = True) -> "VarBase":
+        """Move to a place, convert to a dtype, or both. A copy on the CPU is done on return, `blocking` or not."""
+        if isinstance(device, VarBase):
+            return self.astype(device.dtype)
+        if isinstance(device, Place) or device is None or str(device).partition(":")[0] in ("cpu", "gpu", "cuda"):
+            as_place(device)
+            return self if dtype is None or isinstance(dtype, bool) else self.astype(dtype)
+        return self.astype(device)
+
+    def cpu(self) -> "VarBase":
+        return self
+
     def numpy(self) -> Array:
         """A copy of the values."""
         return np.array(self.array, order="C")
@@ -143,6 +209,9 @@ class Variable:
 
     def __len__(self) -> int:
         return len(self.array)
+
+    def __iter__(self) -> Iterator["VarBase"]:
+        return (self[row] for row in range(len(self)))
 
     def __bool__(self) -> bool:
         return bool(self.array)
@@ -170,3 +239,23 @@ class Variable:
         """Copies and pickles are leaves of their own, outside any graph and any flat storage."""
         links = ("node", "position", "accumulator", "slot", "base", "base_node", "_name")
         return {key: value for key, value in vars(self).items() if key not in links}
+
+    if TYPE_CHECKING:
+        # Any other method is a tensor function that returns one tensor.
+        def __getattr__(self, name: str) -> Callable[..., "VarBase"]: ...
+        def __follow_base__(self, base: "VarBase") -> None: ...
+        def __setitem__(self, index: Any, value: Any) -> None: ...
+        def __eq__(self, other: Any) -> Any: ...
+        def __ne__(self, other: Any) -> Any: ...
+        def _unary(self) -> "VarBase": ...
+        def _binary(self, other: Any, /) -> "VarBase": ...
+        def _several(self, *args: Any, **kwargs: Any) -> list["VarBase"]: ...
+        def _other(self, *args: Any, **kwargs: Any) -> Any: ...
+
+        __neg__ = __abs__ = __invert__ = _unary
+        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __matmul__ = _binary
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = __rmatmul__ = _binary
+        __and__ = __or__ = __xor__ = __rand__ = __ror__ = __rxor__ = _binary
+        __lt__ = __le__ = __gt__ = __ge__ = __getitem__ = _binary
+        chunk = split = unbind = _several
+        backward = nonzero = set_value = topk = _other

@@ -1,25 +1,23 @@
 """Turning what users pass into tensors, dtypes and axes that operators take."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from dist_engine.imperative import varbase
 from dist_engine.imperative.core.dtypes import DEFAULT_FLOAT, DType, DTypeLike, as_dtype, common_dtype
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.core.place import Place, as_place
+from dist_engine.imperative.core.variable import VarBase
+from dist_engine.imperative.functions.registry import public
 from dist_engine_ops.core.arrays import Shape
-
-if TYPE_CHECKING:
-    from dist_engine.imperative.varbase import VarBase
+from dist_engine_ops.core.registry import Operator
 
 Axes: TypeAlias = int | Sequence[int] | None
 
 
+@public(method=False)
 def to_tensor(
     data: Any, dtype: DTypeLike = None, place: Place | str | None = None, stop_gradient: bool = True
 ) -> VarBase:
@@ -29,7 +27,7 @@ def to_tensor(
     if dtype is None and array.dtype == np.float64 and takes_default_float(data):
         dtype = DEFAULT_FLOAT
     wanted = as_dtype(array.dtype if dtype is None else dtype).newbyteorder("=")
-    tensor = varbase.VarBase(array.astype(wanted, copy=False))
+    tensor = VarBase(array.astype(wanted, copy=False))
     tensor.stop_gradient = stop_gradient
     return tensor
 
@@ -38,11 +36,11 @@ def takes_default_float(data: Any) -> bool:
     first = data
     while isinstance(first, list | tuple) and first:
         first = first[0]
-    return not hasattr(data, "dtype") and not isinstance(first, varbase.VarBase)
+    return not hasattr(data, "dtype") and not isinstance(first, VarBase)
 
 
 def as_tensor(value: Any) -> VarBase:
-    return value if isinstance(value, varbase.VarBase) else to_tensor(value)
+    return value if isinstance(value, VarBase) else to_tensor(value)
 
 
 def as_float(value: Any) -> VarBase:
@@ -59,7 +57,7 @@ def operand(value: Any, dtype: DType) -> Any:
 
 def promoted(x: Any, y: Any) -> tuple[Any, Any]:
     """Two operands of one dtype. A number stays a Python number, which takes on the tensor's dtype."""
-    if isinstance(x, varbase.VarBase) and isinstance(y, varbase.VarBase) and x.array.dtype == y.array.dtype:
+    if isinstance(x, VarBase) and isinstance(y, VarBase) and x.array.dtype == y.array.dtype:
         return x, y
     x = x.item() if isinstance(x, np.generic) else x
     y = y.item() if isinstance(y, np.generic) else y
@@ -72,6 +70,11 @@ def promoted(x: Any, y: Any) -> tuple[Any, Any]:
     if x.dtype.kind == y.dtype.kind and bool(x.ndim) != bool(y.ndim):
         dtype = x.dtype if x.ndim else y.dtype  # A 0-d tensor counts as a number.
     return x.astype(dtype), y.astype(dtype)
+
+
+def binary(op: Operator, x: Any, y: Any) -> VarBase:
+    result: VarBase = op(*promoted(x, y))
+    return result
 
 
 def integers(values: Any) -> Shape:

@@ -6,11 +6,13 @@ import numpy as np
 
 from dist_engine.imperative.core.dtypes import DEFAULT_FLOAT, DTypeLike, dtype_or
 from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions.conversion import as_tensor, integers, operand
-from dist_engine.imperative.varbase import VarBase
+from dist_engine.imperative.functions.registry import public
 from dist_engine_ops.tensor import shapes, sources
 
 
+@public(method=False)
 def full(shape: Any, fill_value: Any, dtype: DTypeLike = None) -> VarBase:
     dtype = dtype_or(dtype, bool if isinstance(fill_value, bool) else DEFAULT_FLOAT)
     if isinstance(fill_value, VarBase):
@@ -19,28 +21,34 @@ def full(shape: Any, fill_value: Any, dtype: DTypeLike = None) -> VarBase:
     return VarBase(np.full(integers(shape), fill_value, dtype))
 
 
+@public(method=False)
 def zeros(shape: Any, dtype: DTypeLike = None) -> VarBase:
     return full(shape, 0.0, dtype)
 
 
+@public(method=False)
 def ones(shape: Any, dtype: DTypeLike = None) -> VarBase:
     return full(shape, 1.0, dtype)
 
 
+@public(method=False)
 def full_like(x: VarBase, fill_value: Any, dtype: DTypeLike = None) -> VarBase:
     x = as_tensor(x)
     wanted = dtype_or(dtype, x.dtype)
     return sources.full_like(x, operand(fill_value, wanted), dtype=wanted.name)
 
 
+@public(method=False)
 def zeros_like(x: VarBase, dtype: DTypeLike = None) -> VarBase:
     return full_like(x, 0, dtype)
 
 
+@public(method=False)
 def ones_like(x: VarBase, dtype: DTypeLike = None) -> VarBase:
     return full_like(x, 1, dtype)
 
 
+@public(method=False)
 def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: DTypeLike = None) -> VarBase:
     """int64 if all the bounds are integers, otherwise float32."""
     bounds = [np.asarray(bound).item() for bound in ((0, start, step) if end is None else (start, end, step))]
@@ -50,9 +58,11 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: DTypeLike = No
     return VarBase(values.astype(dtype_or(dtype, DEFAULT_FLOAT if values.dtype.kind == "f" else "int64")))
 
 
+@public(method=False)
 def linspace(start: Any, stop: Any, num: int, dtype: DTypeLike = None) -> VarBase:
     return VarBase(np.linspace(float(start), float(stop), num).astype(dtype_or(dtype, DEFAULT_FLOAT)))
 
 
+@public(method=False)
 def eye(num_rows: int, num_columns: int | None = None, dtype: DTypeLike = None) -> VarBase:
     return VarBase(np.eye(num_rows, num_columns, dtype=dtype_or(dtype, DEFAULT_FLOAT)))

@@ -1,23 +1,19 @@
 """Reading and assigning by index."""
 
-from __future__ import annotations
-
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from dist_engine.imperative import varbase
 from dist_engine.imperative.core import errors, inplace
-from dist_engine.imperative.core import tracer as tracing
+from dist_engine.imperative.core.tracer import tracer
+from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions import conversion
+from dist_engine.imperative.functions.registry import method_only, public
 from dist_engine_ops.tensor import indexing
 
-if TYPE_CHECKING:
-    from dist_engine.imperative.varbase import VarBase
 
-
-def encoded(index: Any) -> tuple[indexing.Pattern, list[VarBase]]:
+def _encoded(index: Any) -> tuple[indexing.Pattern, list[VarBase]]:
     pattern: list[Any] = []
     arrays: list[VarBase] = []
     for item in index if isinstance(index, tuple) else (index,):
@@ -35,62 +31,100 @@ def encoded(index: Any) -> tuple[indexing.Pattern, list[VarBase]]:
     return tuple(pattern), arrays
 
 
-def get_item(x: VarBase, index: Any) -> VarBase:
-    pattern, arrays = encoded(index)
+@method_only
+def __getitem__(x: VarBase, index: Any) -> VarBase:
+    pattern, arrays = _encoded(index)
     return indexing.get_item(x, *arrays, pattern=pattern)
 
 
-def set_item(x: VarBase, index: Any, value: Any, name: str = "indexed assignment") -> None:
-    pattern, arrays = encoded(index)
+def _assign(x: VarBase, index: Any, value: Any, name: str) -> None:
+    pattern, arrays = _encoded(index)
     if not isinstance(value, int | float):
-        value = value if isinstance(value, varbase.VarBase) else conversion.to_tensor(value, x.dtype)
-    if inplace.is_recorded(x, value) or tracing.tracer.recorder is not None:
+        value = value if isinstance(value, VarBase) else conversion.to_tensor(value, x.dtype)
+    if inplace.is_recorded(x, value) or tracer.recorder is not None:
         inplace.overwrite(x, name, lambda *inputs: indexing.set_item(*inputs, pattern=pattern), value, *arrays)
         return
     # With nothing to record, the cost follows the elements assigned and not the whole tensor.
     assigned = getattr(value, "array", value)
     try:
         part, place = indexing.located(x.array, pattern, [array.array for array in arrays])
-        inplace.write(x if part is x.array else varbase.VarBase(part, x.version), name, place, assigned)
+        inplace.write(x if part is x.array else VarBase(part, x.version), name, place, assigned)
     except errors.MISUSE as error:
         raise errors.explained(error, name, [x.array, assigned]) from error
 
 
-def integer_index(name: str, index: Any) -> VarBase:
+@method_only
+def __setitem__(x: VarBase, index: Any, value: Any) -> None:
+    _assign(x, index, value, "indexed assignment")
+
+
+@method_only
+def copy_(x: VarBase, source: Any, blocking: bool = True) -> VarBase:
+    _assign(x, ..., source, "copy_")
+    return x
+
+
+@method_only
+def fill_(x: VarBase, value: float) -> VarBase:
+    _assign(x, ..., value, "fill_")
+    return x
+
+
+@method_only
+def zero_(x: VarBase) -> VarBase:
+    return x.fill_(0)
+
+
+@method_only
+def set_value(x: VarBase, value: Any) -> None:
+    """Overwrite the values, with no record in the graph."""
+    array = np.asarray(value.array if isinstance(value, VarBase) else value)
+    if array.shape != x.array.shape:
+        raise ValueError(f"set_value: a value of shape {list(array.shape)} does not fit {x.name}{x.shape}")
+    if not np.can_cast(array.dtype, x.dtype, "same_kind"):
+        raise TypeError(f"set_value: {array.dtype} values do not fit {x.name}, which is {x.dtype}")
+    inplace.write(x, "set_value", ..., array)
+
+
+def _integer_index(name: str, index: Any) -> VarBase:
     tensor = conversion.as_tensor(index)
     if tensor.dtype.kind not in "iu":
         raise TypeError(f"{name} at {errors.user_line()}: the index must hold integers, not {tensor.dtype}")
     return tensor
 
 
-def select(name: str, x: VarBase, index: Any, axis: int) -> VarBase:
-    index = integer_index(name, index)
+def _select(name: str, x: VarBase, index: Any, axis: int) -> VarBase:
+    index = _integer_index(name, index)
     index = index.flatten() if index.shape[1:] == [1] else index
     if index.ndim > 1:
         raise ValueError(
             f"{name} at {errors.user_line()}: the index must have at most one dimension, not shape {index.shape}. "
             "For an index per element, use take_along_axis."
         )
-    return get_item(x, (*[slice(None)] * conversion.axis_of(name, axis, x.ndim), index))
+    return x[(*[slice(None)] * conversion.axis_of(name, axis, x.ndim), index)]
 
 
+@public()
 def gather(x: VarBase, index: Any, axis: int | None = None) -> VarBase:
     """Whole slices of `axis`. The index is 0-d, a vector or one column."""
-    return select("gather", x, index, 0 if axis is None else axis)
+    return _select("gather", x, index, 0 if axis is None else axis)
 
 
+@public()
 def index_select(x: VarBase, index: Any, axis: int = 0) -> VarBase:
-    return select("index_select", x, index, axis)
+    return _select("index_select", x, index, axis)
 
 
+@public()
 def take_along_axis(arr: VarBase, indices: Any, axis: int, broadcast: bool = True) -> VarBase:
     axis = conversion.axis_of("take_along_axis", axis, arr.ndim)
-    return indexing.take_along_axis(arr, integer_index("take_along_axis", indices), axis=axis, broadcast=broadcast)
+    return indexing.take_along_axis(arr, _integer_index("take_along_axis", indices), axis=axis, broadcast=broadcast)
 
 
+@public()
 def masked_select(x: VarBase, mask: Any) -> VarBase:
     mask = conversion.as_tensor(mask)
     if mask.dtype.kind != "b":
         raise TypeError(f"masked_select at {errors.user_line()}: the mask must hold booleans, not {mask.dtype}")
-    values = mask.where(x, x)  # Both broadcast.
-    return get_item(values, mask.expand_as(values))
+    values: VarBase = mask.where(x, x)  # Both broadcast.
+    return values[mask.expand_as(values)]

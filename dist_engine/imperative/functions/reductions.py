@@ -1,19 +1,16 @@
 """Reductions."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 from dist_engine.imperative.core.dtypes import DTypeLike
 from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions import conversion
+from dist_engine.imperative.functions.registry import public
 from dist_engine_ops.tensor import reductions
 
-if TYPE_CHECKING:
-    from dist_engine.imperative.varbase import VarBase
 
-
+@public()
 def sum(x: VarBase, axis: conversion.Axes = None, dtype: DTypeLike = None, keepdim: bool = False) -> VarBase:
     x = conversion.as_tensor(x)
     axes = conversion.axes_of("sum", axis, x.ndim)
@@ -22,32 +19,38 @@ def sum(x: VarBase, axis: conversion.Axes = None, dtype: DTypeLike = None, keepd
     return reductions.reduce_sum(x.astype(dtype), axes=axes, keepdim=keepdim).astype(dtype)
 
 
+@public()
 def mean(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
     x = conversion.as_float(x)
     return reductions.reduce_mean(x, axes=conversion.axes_of("mean", axis, x.ndim), keepdim=keepdim)
 
 
+@public(aliases=["amax"])
 def max(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
     """Equal maxima share the gradient."""
     x = conversion.as_tensor(x)
     return reductions.reduce_max(x, axes=conversion.axes_of("max", axis, x.ndim), keepdim=keepdim)
 
 
+@public(aliases=["amin"])
 def min(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
     x = conversion.as_tensor(x)
     return reductions.reduce_min(x, axes=conversion.axes_of("min", axis, x.ndim), keepdim=keepdim)
 
 
+@public()
 def all(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
     x = conversion.as_tensor(x)
     return reductions.reduce_all(x, axes=conversion.axes_of("all", axis, x.ndim), keepdim=keepdim)
 
 
+@public()
 def any(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
     x = conversion.as_tensor(x)
     return reductions.reduce_any(x, axes=conversion.axes_of("any", axis, x.ndim), keepdim=keepdim)
 
 
+@public()
 def prod(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False, dtype: DTypeLike = None) -> VarBase:
     x = conversion.as_tensor(x) if dtype is None else conversion.as_tensor(x).astype(dtype)
     axes = conversion.axes_of("prod", axis, x.ndim)
@@ -56,6 +59,7 @@ def prod(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False, dtype:
     return x if axes else x.clone()
 
 
+@public()
 def var(
     x: VarBase,
     axis: conversion.Axes = None,
@@ -72,15 +76,18 @@ def var(
     return reductions.variance(x, axes=conversion.axes_of("var", axis, x.ndim), correction=correction, keepdim=keepdim)
 
 
+@public()
 def std(x: VarBase, axis: conversion.Axes = None, unbiased: bool = True, keepdim: bool = False) -> VarBase:
     return var(x, axis, unbiased, keepdim).sqrt()
 
 
+@public()
 def logsumexp(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
     x = conversion.as_float(x)
     return reductions.logsumexp(x, axes=conversion.axes_of("logsumexp", axis, x.ndim), keepdim=keepdim)
 
 
+@public()
 def cumsum(x: VarBase, axis: int | None = None, dtype: DTypeLike = None) -> VarBase:
     """With no axis, of the flattened tensor."""
     x = conversion.as_tensor(x) if dtype is None else conversion.as_tensor(x).astype(dtype)
@@ -91,6 +98,7 @@ def cumsum(x: VarBase, axis: int | None = None, dtype: DTypeLike = None) -> VarB
     return result if dtype is None else result.astype(dtype)
 
 
+@public()
 def norm(x: VarBase, p: float | str | None = None, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
     """A matrix norm over two listed axes, otherwise a vector norm. `p` defaults to 2."""
     x = conversion.as_float(x)
@@ -98,16 +106,16 @@ def norm(x: VarBase, p: float | str | None = None, axis: conversion.Axes = None,
     of_matrix = axis is not None and len(conversion.integers(axis)) == 2
     p = 2 if p is None else p
     if p == "fro":
-        return vector_norm(x, 2, axes, keepdim)
+        return _vector_norm(x, 2, axes, keepdim)
     if isinstance(p, str) or (of_matrix and abs(p) not in (1, math.inf)):
         raise ValueError(f"norm at {user_line()}: p={p!r} is not supported; matrices take 'fro', 1, -1, inf and -inf")
     if of_matrix:
         sums = sum(x.abs(), axes[0 if abs(p) == 1 else 1], keepdim=True)
-        return vector_norm(sums, math.copysign(math.inf, p), axes, keepdim)
-    return vector_norm(x, p, axes, keepdim)
+        return _vector_norm(sums, math.copysign(math.inf, p), axes, keepdim)
+    return _vector_norm(x, p, axes, keepdim)
 
 
-def vector_norm(x: VarBase, order: float, axes: conversion.Axes, keepdim: bool) -> VarBase:
+def _vector_norm(x: VarBase, order: float, axes: conversion.Axes, keepdim: bool) -> VarBase:
     if math.isinf(order):
         return (max if order > 0 else min)(x.abs(), axes, keepdim)
     if order == 0:
