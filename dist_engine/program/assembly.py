@@ -11,7 +11,7 @@ from dist_engine.program.constants import Recipe
 from dist_engine.program.descriptions import GO, Block, Condition, Input, OpDesc, VarDesc
 from dist_engine.program.formulas import BATCH, Formula, NoFormulaError, Sizes, generalized
 from dist_engine.program.program import Program
-from dist_engine.program.recorder import Recorder, Step
+from dist_engine.program.recorder import RecordedOp, Recorder
 from dist_engine.program.scope import Scope
 from dist_engine.program.watching import refusal
 
@@ -29,7 +29,7 @@ def assemble(inputs: tuple[Input, ...], recordings: Sequence[Recording]) -> Prog
     outputs = tuple(dict.fromkeys(name for name in leaves_of(first.outputs) if name is not None))
     input_names = tuple(name for each in inputs for name in each.variables())
     needed = {*outputs, *first.recorder.measured}
-    steps = list[Step]()
+    steps = list[RecordedOp]()
     for versions in reversed(list(zip(*(recording.recorder.steps for recording in recordings), strict=True))):
         if needed.intersection(versions[0].op.outputs):
             needed.update(versions[0].op.input_names())
@@ -37,11 +37,11 @@ def assemble(inputs: tuple[Input, ...], recordings: Sequence[Recording]) -> Prog
     names = [*input_names, *(name for step in steps for name in step.op.outputs)]
     variables = {name: general_variable(name, recordings, name in needed or name in input_names) for name in names}
     weights = Scope()
-    prelude = list[Step]()
+    prelude = list[RecordedOp]()
     for name in filter(needed.__contains__, first.recorder.constants):
         recipe = constant_recipe(name, recordings)
         variables.update((variable.name, variable) for variable in recipe.vars)
-        prelude += [Step(op, (), "") for op in recipe.ops]
+        prelude += [RecordedOp(op, (), "") for op in recipe.ops]
         for key, array in recipe.weights.items():
             weights[key] = VarBase(array.copy())
     blocks: list[Any] = []
@@ -81,7 +81,7 @@ def general_value(values: Sequence[Any], runs: Sequence[Sizes], subject: str) ->
         ) from None
 
 
-def general_step(versions: Sequence[Step], runs: Sequence[Sizes]) -> Step:
+def general_step(versions: Sequence[RecordedOp], runs: Sequence[Sizes]) -> RecordedOp:
     first = versions[0]
     ops = [step.op for step in versions]
     subject = f"{first.op.type} at {first.line}"
@@ -130,7 +130,7 @@ def general_conditions(recordings: Sequence[Recording]) -> tuple[Condition, ...]
 
 def add_block(
     blocks: list[Any],
-    steps: Sequence[Step],
+    steps: Sequence[RecordedOp],
     inputs: tuple[str, ...],
     outputs: tuple[str, ...],
     variables: Mapping[str, VarDesc],
@@ -157,5 +157,5 @@ def add_block(
     return index
 
 
-def names_read(steps: Sequence[Step], excluded: Collection[str] = ()) -> tuple[str, ...]:
+def names_read(steps: Sequence[RecordedOp], excluded: Collection[str] = ()) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for step in steps for name in step.op.input_names() if name not in excluded))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dist_engine.program.formulas import Formula, Sizes, evaluated
+from dist_engine.program.scope import Scope
 
 GO = "go"
 
@@ -95,3 +96,17 @@ class Input(NamedTuple):
     def rows(self) -> str:
         """The name that formulas have for a ragged input's total length."""
         return f"{self.name}.rows"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ProgramDesc:
+    """All that is run or saved. `Program` adds the methods that run and save it."""
+
+    blocks: tuple[Block, ...]
+    inputs: tuple[Input, ...]
+    outputs: Any  # What a call returns, with the names of variables for tensors.
+    conditions: tuple[Condition, ...]
+    weights: Scope
+
+    def global_block(self) -> Block:
+        return self.blocks[0]

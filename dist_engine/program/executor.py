@@ -4,7 +4,7 @@ import operator
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dist_engine.imperative.core.modes import no_grad
 from dist_engine.imperative.core.place import Place, as_place
@@ -12,13 +12,10 @@ from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.program.arguments import as_argument, sizes_of, variables_of
 from dist_engine.program.concurrency import go, resolved
-from dist_engine.program.descriptions import GO, Block, OpDesc
+from dist_engine.program.descriptions import GO, Block, OpDesc, ProgramDesc
 from dist_engine.program.formulas import Sizes, evaluated
 from dist_engine.program.scope import Scope, current_scope
 from dist_engine_ops.core.registry import REGISTRY
-
-if TYPE_CHECKING:
-    from dist_engine.program.program import Program
 
 
 class Executor:
@@ -30,7 +27,7 @@ class Executor:
 
     def run(
         self,
-        program: "Program",
+        program: ProgramDesc,
         feed: Mapping[str, Any],
         fetch_list: Sequence[str] | None = None,
         *,
@@ -52,7 +49,7 @@ class Executor:
             return [x.clone() if x.version in shared or not x.array.flags.writeable else x for x in results]
 
     def _run_block(
-        self, program: "Program", block: Block, sizes: Sizes, fetched: Sequence[str], *inputs: VarBase
+        self, program: ProgramDesc, block: Block, sizes: Sizes, fetched: Sequence[str], *inputs: VarBase
     ) -> list[VarBase]:
         scope = current_scope()
         for name, value in zip(block.inputs, inputs, strict=True):
@@ -69,7 +66,7 @@ class Executor:
             release(scope, [name for name in {*op.input_names(), *op.outputs} if not readers[name]], block)
         return [resolved(scope[name]) for name in fetched]
 
-    def _start(self, program: "Program", op: OpDesc, sizes: Sizes, operands: Sequence[Any]) -> list[Any]:
+    def _start(self, program: ProgramDesc, op: OpDesc, sizes: Sizes, operands: Sequence[Any]) -> list[Any]:
         """Each output is a future until something reads it."""
         block = program.blocks[op.attributes["block"]]
         task = go(self._run_block, program, block, sizes, block.outputs, *operands)
@@ -97,7 +94,7 @@ def release(scope: Scope, names: Sequence[str], block: Block) -> None:
             del scope[name]
 
 
-def checked_feed(program: "Program", feed: Mapping[str, Any]) -> tuple[dict[str, VarBase], Sizes]:
+def checked_feed(program: ProgramDesc, feed: Mapping[str, Any]) -> tuple[dict[str, VarBase], Sizes]:
     names = [each.name for each in program.inputs]
     if set(feed) != set(names):
         raise ValueError(f"the program takes the inputs {names}, not {list(feed)}")

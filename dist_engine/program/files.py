@@ -12,10 +12,9 @@ from dist_engine.base.files import write_atomically
 from dist_engine.base.tree import leaves_of
 from dist_engine.imperative import serialization
 from dist_engine.imperative.autograd.custom_operator import PREFIX
-from dist_engine.program.descriptions import GO, RELATIONS, Block, Condition, Input, OpDesc, VarDesc
+from dist_engine.program.descriptions import GO, RELATIONS, Block, Condition, Input, OpDesc, ProgramDesc, VarDesc
 from dist_engine.program.encoding import decoded, encoded
 from dist_engine.program.formulas import BATCH, Formula
-from dist_engine.program.program import Program
 from dist_engine.program.scope import Scope
 from dist_engine_ops.core.registry import REGISTRY
 
@@ -23,16 +22,16 @@ FORMAT = "dist-engine program"
 VERSION = 1
 
 
-class Entry(pydantic.BaseModel, extra="forbid"):
+class FileEntry(pydantic.BaseModel, extra="forbid"):
     pass
 
 
-class InputEntry(Entry):
+class InputEntry(FileEntry):
     name: str
     ragged: bool = False
 
 
-class VarEntry(Entry):
+class VarEntry(FileEntry):
     name: str
     dtype: str
     shape: list[Any]
@@ -40,21 +39,21 @@ class VarEntry(Entry):
     trainable: bool = False
 
 
-class OpEntry(Entry):
+class OpEntry(FileEntry):
     type: str
     inputs: list[Any]
     outputs: list[str]
     attributes: dict[str, Any] = {}
 
 
-class BlockEntry(Entry):
+class BlockEntry(FileEntry):
     inputs: list[str]
     outputs: list[str]
     vars: list[VarEntry]
     ops: list[OpEntry]
 
 
-class Document(Entry):
+class ProgramEntry(FileEntry):
     format: str
     version: int
     weights_sha256: str
@@ -69,9 +68,9 @@ def weights_path(path: Path) -> Path:
     return path.with_name(f"{path.stem}.weights.safetensors")
 
 
-def write(program: Program, path: Path) -> None:
+def write(program: ProgramDesc, path: Path) -> None:
     weights = serialization.encode({name: program.weights[name] for name in program.weights.local_names()})
-    document = Document(
+    document = ProgramEntry(
         format=FORMAT,
         version=VERSION,
         weights_sha256=hashlib.sha256(weights).hexdigest(),
@@ -94,7 +93,7 @@ def block_entry(block: Block) -> BlockEntry:
     return BlockEntry(inputs=list(block.inputs), outputs=list(block.outputs), vars=variables, ops=ops)
 
 
-def read(path: Path) -> Program:
+def read(path: Path) -> ProgramDesc:
     try:
         content = json.loads(path.read_bytes())
     except ValueError as error:
@@ -104,7 +103,7 @@ def read(path: Path) -> Program:
     if isinstance(version := content.get("version"), int) and version > VERSION:
         raise ValueError(f"{path} has format version {version}, and this release reads {VERSION}. Upgrade dist-engine.")
     try:
-        document = Document.model_validate(content)
+        document = ProgramEntry.model_validate(content)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         raise ValueError(f"{path} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
@@ -118,7 +117,7 @@ def read(path: Path) -> Program:
     return program
 
 
-def require_known_operators(document: Document, path: Path) -> None:
+def require_known_operators(document: ProgramEntry, path: Path) -> None:
     for kind in (op.type for block in document.blocks for op in block.ops):
         if kind != GO and kind not in REGISTRY:
             advice = "Import the module that defines it first." if kind.startswith(PREFIX) else "Upgrade dist-engine."
@@ -137,7 +136,7 @@ def read_weights(path: Path, digest: str) -> Scope:
     return weights
 
 
-def program_of(document: Document, weights: Scope) -> Program:
+def program_of(document: ProgramEntry, weights: Scope) -> ProgramDesc:
     inputs = tuple(Input(entry.name, entry.ragged) for entry in document.inputs)
     sizes = frozenset({BATCH, *(each.rows() for each in inputs if each.ragged)})
 
@@ -150,7 +149,8 @@ def program_of(document: Document, weights: Scope) -> Program:
         return Block(tuple(entry.inputs), tuple(entry.outputs), variables, tuple(ops))
 
     conditions = tuple(Condition(*decoded(list(entry), sizes)) for entry in document.conditions)
-    return Program(tuple(map(block_of, document.blocks)), inputs, decoded(document.outputs, sizes), conditions, weights)
+    blocks = tuple(map(block_of, document.blocks))
+    return ProgramDesc(blocks, inputs, decoded(document.outputs, sizes), conditions, weights)
 
 
 def require(holds: bool, fault: str) -> None:
@@ -158,7 +158,7 @@ def require(holds: bool, fault: str) -> None:
         raise ValueError(fault)
 
 
-def check(program: Program) -> None:
+def check(program: ProgramDesc) -> None:
     root = program.global_block()
     require(root.inputs == tuple(name for each in program.inputs for name in each.variables()), "the inputs disagree")
     require(set(leaves_of(program.outputs)) - {None} == set(root.outputs), "the outputs disagree")
@@ -184,7 +184,7 @@ def check(program: Program) -> None:
         require(defined == set(block.vars) and defined.issuperset(block.outputs), f"block {index}'s variables disagree")
 
 
-def check_call(op: OpDesc, program: Program, index: int) -> None:
+def check_call(op: OpDesc, program: ProgramDesc, index: int) -> None:
     if op.type == GO:
         # Only later blocks, so that no file can recurse without end.
         require(op.attributes.get("block") in range(index + 1, len(program.blocks)), f"{op} names no later block")

@@ -10,24 +10,14 @@ from typing import Any
 
 from dist_engine.base.messages import aligned
 from dist_engine.base.tree import tree_map
-from dist_engine.program.descriptions import GO, Block, Condition, Input
+from dist_engine.program.descriptions import GO, ProgramDesc
 from dist_engine.program.executor import Executor
 from dist_engine.program.formulas import Sizes
-from dist_engine.program.scope import Scope
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Program:
+class Program(ProgramDesc):
     """Made by `record` or `load`. Call it as the model was called."""
-
-    blocks: tuple[Block, ...]
-    inputs: tuple[Input, ...]
-    outputs: Any  # What a call returns, with the names of variables for tensors.
-    conditions: tuple[Condition, ...]
-    weights: Scope
-
-    def global_block(self) -> Block:
-        return self.blocks[0]
 
     def accepts(self, sizes: Sizes) -> bool:
         return all(condition.holds(sizes) for condition in self.conditions)
@@ -81,4 +71,4 @@ def load(path: str | os.PathLike[str]) -> Program:
     """Read what `Program.save` wrote. The file can only name operators that are already registered."""
     from dist_engine.program import files  # It loads pydantic, which is slow to import.
 
-    return files.read(Path(path))
+    return Program(**vars(files.read(Path(path))))

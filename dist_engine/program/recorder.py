@@ -23,13 +23,13 @@ from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.registry import Operator
 
 
-class Step(NamedTuple):
+class RecordedOp(NamedTuple):
     op: OpDesc
     tasks: tuple[int, ...]  # The `go` calls that it is inside, outermost first.
     line: str
 
 
-class Constant(NamedTuple):
+class CapturedTensor(NamedTuple):
     """A tensor that no recorded op has made."""
 
     tensor: VarBase
@@ -37,11 +37,11 @@ class Constant(NamedTuple):
 
 
 @dataclass
-class Value:
+class Binding:
     """What the program knows of one array: the variable that holds its present values, and how it views another."""
 
     name: str
-    parent: "Value | None" = None
+    parent: "Binding | None" = None
     view: OpDesc | None = None
     position: int = 0
 
@@ -65,13 +65,13 @@ def plain(value: Any) -> Any:
 class Recorder(Watcher):
     def __init__(self, state_names: Mapping[int, str]) -> None:
         super().__init__()
-        self.steps: list[Step] = []
+        self.steps: list[RecordedOp] = []
         self.vars: dict[str, VarDesc] = {}
-        self.constants: dict[str, Constant] = {}
+        self.constants: dict[str, CapturedTensor] = {}
         self.measured: set[str] = set()
         self.written: dict[Version, str] = {}
         self._state_names = state_names  # By the id of the array.
-        self._values: dict[int, tuple[weakref.ref[Array], Value]] = {}
+        self._bindings: dict[int, tuple[weakref.ref[Array], Binding]] = {}
         self._watched: list[weakref.ref[VarBase]] = []
         self._from_inputs: set[str] = set()
         self._tasks: tuple[int, ...] = ()
@@ -81,7 +81,7 @@ class Recorder(Watcher):
     def recording(self, inputs: Mapping[str, VarBase]) -> Iterator[None]:
         for name, variable in inputs.items():
             self.vars[name] = VarDesc(name, variable.dtype.name, variable.array.shape)
-            self._bind(variable.array, Value(name))
+            self._bind(variable.array, Binding(name))
             self._from_inputs.add(name)
             self.dependent.add(variable.version)
             self.watch(variable)
@@ -109,7 +109,7 @@ class Recorder(Watcher):
             self._watched.append(weakref.ref(variable))
 
     def note_measured(self, variable: VarBase) -> None:
-        self.measured.add(self._value_of(variable).name)
+        self.measured.add(self._binding_of(variable).name)
 
     def __call__(
         self, op: Operator, inputs: Sequence[Any], outputs: Sequence[VarBase], attributes: Mapping[str, Any]
@@ -123,9 +123,8 @@ class Recorder(Watcher):
         described = self._emit(op.name, operands, results, **{key: plain(value) for key, value in attributes.items()})
         for position, (name, output) in enumerate(zip(described.outputs, outputs, strict=True)):
             is_view = op.view and output.version is getattr(inputs[0], "version", None)
-            self._bind(
-                output.array, Value(name, self._value_of(inputs[0]), described, position) if is_view else Value(name)
-            )
+            binding = Binding(name, self._binding_of(inputs[0]), described, position) if is_view else Binding(name)
+            self._bind(output.array, binding)
             if name in self._from_inputs:
                 self.dependent.add(output.version)
         for variable in (*inputs, *outputs):
@@ -135,7 +134,7 @@ class Recorder(Watcher):
         if index is not Ellipsis or np.shape(values) != target.array.shape:
             raise refusal(f"the in-place write at {user_line()} bypasses the operators")
         name = self.name_of(values)
-        value = self._value_of(target)
+        value = self._binding_of(target)
         if name in self._from_inputs:
             self.dependent.add(target.version)
         self.watch(target)
@@ -148,9 +147,9 @@ class Recorder(Watcher):
         owner.name = name if owner is value else self._scatter(owner, value, name)
 
     def name_of(self, tensor: Array) -> str:
-        return self._current_name(self._value_of(tensor))
+        return self._current_name(self._binding_of(tensor))
 
-    def _current_name(self, value: Value) -> str:
+    def _current_name(self, value: Binding) -> str:
         if value.parent is not None and value.view is not None:
             source = self._current_name(value.parent)
             if source != value.view.inputs[0]:
@@ -162,16 +161,15 @@ class Recorder(Watcher):
         results = [(self.vars[source].dtype, self.vars[name].shape) for name in view.outputs]
         return self._emit(view.type, [source, *view.inputs[1:]], results, **view.attributes)
 
-    def _scatter(self, owner: Value, view: Value, values: str) -> str:
+    def _scatter(self, owner: Binding, view: Binding, values: str) -> str:
         """The owner with `values` at the view's elements. The same views of their numbers tell which those are."""
         whole = self.vars[owner.name]
         shape: Any = whole.shape
 
-        def positions(value: Value) -> str:
+        def positions(value: Binding) -> str:
             if value.parent is None or value.view is None:
-                return self._emit("ramp", [], [("int64", shape)], shape=shape, start=0, step=1, dtype="int64").outputs[
-                    0
-                ]
+                ramp = self._emit("ramp", [], [("int64", shape)], shape=shape, start=0, step=1, dtype="int64")
+                return ramp.outputs[0]
             return self._view_again(value.view, positions(value.parent)).outputs[value.position]
 
         row = [(whole.dtype, (int(np.prod(shape)),))]
@@ -185,17 +183,17 @@ class Recorder(Watcher):
         op = OpDesc(kind, tuple(inputs), tuple(variable.name for variable in variables), attributes)
         if self._from_inputs.intersection(op.input_names()):
             self._from_inputs.update(op.outputs)
-        self.steps.append(Step(op, self._tasks, user_line()))
+        self.steps.append(RecordedOp(op, self._tasks, user_line()))
         return op
 
-    def _bind(self, array: Array, value: Value) -> Value:
-        self._values[id(array)] = weakref.ref(array), value
+    def _bind(self, array: Array, value: Binding) -> Binding:
+        self._bindings[id(array)] = weakref.ref(array), value
         return value
 
-    def _value_of(self, tensor: Array) -> Value:
+    def _binding_of(self, tensor: Array) -> Binding:
         """Arrays are the keys, since a detached tensor has the same one."""
         array = tensor.array if isinstance(tensor, VarBase) else tensor
-        reference, value = self._values.get(id(array), (None, None))
+        reference, value = self._bindings.get(id(array), (None, None))
         if reference is not None and value is not None and reference() is array:
             return value
         name = self._state_names.get(id(array), "")
@@ -203,6 +201,7 @@ class Recorder(Watcher):
             name = f"constant_{next(self._numbers)}"
         described = VarDesc(name, array.dtype.name, array.shape, persistable=True)
         self.vars[name] = replace(described, trainable=getattr(tensor, "trainable", False))
-        self.constants[name] = Constant(tensor if isinstance(tensor, VarBase) else VarBase(array.copy()), user_line())
+        captured = tensor if isinstance(tensor, VarBase) else VarBase(array.copy())
+        self.constants[name] = CapturedTensor(captured, user_line())
         # A bare array has no version counter, so its values at the next use may be others.
-        return self._bind(array, Value(name)) if isinstance(tensor, VarBase) else Value(name)
+        return self._bind(array, Binding(name)) if isinstance(tensor, VarBase) else Binding(name)

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from dist_engine.base.extras import optional
-from dist_engine.program.formulas import Formula, tuple_like
+from dist_engine.base.tree import tree_map
+from dist_engine.program.formulas import Formula
 from dist_engine_ops.core.arrays import Array
 
 Size: TypeAlias = "int | Value"
@@ -157,8 +158,9 @@ class Graph:
 
     def resolved(self, value: Any) -> Any:
         """`value` with a scalar in place of each formula."""
-        if isinstance(value, tuple):
-            return tuple_like(value, [self.resolved(item) for item in value])
+        return tree_map(self._resolved_leaf, value)
+
+    def _resolved_leaf(self, value: Any) -> Any:
         if not isinstance(value, Formula):
             return value
         whole = all(
