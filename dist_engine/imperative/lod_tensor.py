@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.functions.conversion import as_tensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.core.arrays import Array
@@ -27,9 +28,14 @@ class LoDTensor:
         values = np.concatenate([part for part in parts if len(part)] or [np.zeros(0, np.int64)])
         return cls(VarBase(values), np.cumsum([0, *map(len, parts)]))
 
+    def _read_offsets(self, reader: str) -> Array:
+        for listener in tracer.read_listeners:
+            listener(self.offsets, reader)
+        return self.offsets.array
+
     @property
     def lengths(self) -> Array:
-        return np.diff(self.offsets.array)
+        return np.diff(self._read_offsets("LoDTensor.lengths"))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -40,8 +46,9 @@ class LoDTensor:
             index = np.asarray(index, None if np.size(index) else int)
             if index.ndim > 1:
                 raise IndexError(f"sequences are selected along one dimension, not by shape {list(index.shape)}")
-        starts = self.offsets.array[:-1][index]
-        stops = self.offsets.array[1:][index]
+        bounds = self._read_offsets("LoDTensor.__getitem__")
+        starts = bounds[:-1][index]
+        stops = bounds[1:][index]
         if starts.ndim == 0:
             return self.values[starts:stops]
         offsets = np.concatenate([[0], np.cumsum(stops - starts)])

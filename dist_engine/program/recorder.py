@@ -18,7 +18,7 @@ from dist_engine.imperative.core.tracer import tracer, tracer_mode
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.program.descriptions import OpDesc, VarDesc
 from dist_engine.program.formulas import tuple_like
-from dist_engine.program.watching import Watched, Watcher, refusal
+from dist_engine.program.watching import Watched, Watcher, refusal, refuse_reading
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.registry import Operator
 
@@ -85,9 +85,10 @@ class Recorder(Watcher):
             self._from_inputs.add(name)
             self.dependent.add(variable.version)
             self.watch(variable)
-        listeners = (*tracer.write_listeners, self.note_write)
+        on_write = tracer_mode("write_listeners", (*tracer.write_listeners, self.note_write))
+        on_read = tracer_mode("read_listeners", (*tracer.read_listeners, refuse_reading))
         try:
-            with tracer_mode("recorder", self), tracer_mode("write_listeners", listeners):
+            with tracer_mode("recorder", self), on_write, on_read:
                 yield
         finally:
             for reference in self._watched:

@@ -11,8 +11,6 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine.program.descriptions import RELATIONS, Condition
 
 OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
-# The engine's own code that turns a tensor's values into NumPy's.
-RAGGED_READERS = ("LoDTensor.lengths", "LoDTensor.__getitem__")
 
 
 def refusal(reason: str) -> RuntimeError:
@@ -36,6 +34,14 @@ class Watcher:
 def watcher_of(variable: VarBase) -> Watcher | None:
     watcher = tracer.recorder
     return watcher if isinstance(watcher, Watcher) and variable.version in watcher.dependent else None
+
+
+def refuse_reading(variable: VarBase, how: str) -> None:
+    if watcher_of(variable):
+        raise refusal(
+            f"{how} at {user_line()} reads values that depend on the input, and a program can hold no branch or "
+            "constant that follows from them. Use tensor functions such as where(), or register an operator."
+        )
 
 
 def called_by_user() -> bool:
@@ -81,13 +87,6 @@ for name in ("add", "radd", "sub", "rsub", "mul", "rmul", "floordiv", "rfloordiv
 class Watched(VarBase):
     """A variable has this class while it is being recorded, so that no other variable pays for the checks."""
 
-    def _refuse_reading(self, how: str) -> None:
-        if watcher_of(self):
-            raise refusal(
-                f"{how} at {user_line()} reads values that depend on the input, and a program can hold no branch or "
-                "constant that follows from them. Use tensor functions such as where(), or register an operator."
-            )
-
     def _measured(self, size: int, by_user: bool) -> int:
         if (watcher := watcher_of(self)) is None:
             return size
@@ -97,9 +96,7 @@ class Watched(VarBase):
     @property
     def array(self) -> Any:
         if called_by_user():
-            self._refuse_reading(".array")
-        elif (caller := sys._getframe(1).f_code.co_qualname) in RAGGED_READERS:
-            self._refuse_reading(caller)
+            refuse_reading(self, ".array")
         return vars(self)["array"]
 
     @array.setter
@@ -127,7 +124,7 @@ class Watched(VarBase):
 
 def reader(name: str, how: str) -> Callable[..., Any]:
     def read(self: Watched, *args: Any, **kwargs: Any) -> Any:
-        self._refuse_reading(how)
+        refuse_reading(self, how)
         return getattr(VarBase, name)(self, *args, **kwargs)
 
     return read

@@ -25,6 +25,8 @@ class Tracer(threading.local):
     recorder: Recorder | None = None
     # Each is told of a write before it happens: the tensor, the index and the value.
     write_listeners: tuple[Callable[[VarBase, Any, Any], None], ...] = ()
+    # Each is told when the engine's own code acts on a tensor's values outside an operator: the tensor and the reader.
+    read_listeners: tuple[Callable[[VarBase, str], None], ...] = ()
 
     def trace(self, op: Operator, inputs: tuple[Any, ...], attributes: Mapping[str, Any]) -> tuple[VarBase, ...]:
         """Small models spend most of their time here and in the engine, so both use plain loops and few calls."""
