@@ -1,18 +1,17 @@
-"""Every registered operator either exports and agrees with ONNX Runtime on its samples, or is listed as refused."""
+"""Every registered operator either exports and agrees with ONNX Runtime on its samples, or is refused by name."""
 
 import numpy as np
 import pytest
 
 from dist_engine.program import Block, OpDesc, Program, Scope, VarDesc, export_onnx
 from dist_engine.program.descriptions import Input
+from dist_engine.program.onnx.graph import TRANSLATIONS
 from dist_engine_ops.core.registry import REGISTRY
 from export.running import assert_same, run, session_of
 from operators.sampling import all_samples
 
-RANDOM = ["dropout", "uniform_like", "normal_like", "integers_like", "multinomial"]
-BACKWARD_ONLY = ["conv2d_correlation", "max_unpool2d", "pick_winners", "spread_means", "surviving_writes"]
 OURS = sorted(name for name, op in REGISTRY.items() if op.kernel.__module__.startswith("dist_engine"))
-REFUSED = [*RANDOM, *BACKWARD_ONLY, *(name for name in OURS if REGISTRY[name].kernel.__module__.endswith(".updates"))]
+REFUSED = [name for name in OURS if name not in TRANSLATIONS]
 SAMPLES = all_samples()
 
 
@@ -65,6 +64,23 @@ def test_the_others_are_refused_by_name(name, tmp_path):
     with pytest.raises(ValueError, match=f"no ONNX form of the operator.* {name}"):
         export_onnx(program_of(name, call.inputs, call.attributes, [np.zeros(1)]), tmp_path / "op.onnx")
     assert not list(tmp_path.iterdir())
+
+
+RELEASED_TRANSLATIONS = """
+absolute adaptive_avg_pool2d add argmax argmin argsort attention avg_pool2d batch_norm bitwise_and bitwise_not
+bitwise_or bitwise_xor broadcast_to cast causal_mask ceil channel_affine clip clone concat contract conv2d
+conv2d_transpose cos count_elements cumsum divide embedding equal equal_all erf exp expand expand_as expm1
+filled_after flatten flip floor floor_divide full_like gelu get_item huber isclose isfinite isinf isnan
+label_indicators layer_norm leaky_relu length_mask less_equal less_than linear log log1p log_softmax logsumexp
+main_diagonal matmul max_pool2d maximum mean_cross_entropy mean_loss minimum multiply negative nonzero not_equal
+one_hot pad pick_labels positions power ramp reduce_all reduce_any reduce_max reduce_mean reduce_min reduce_prod
+reduce_sum relu remainder repeat_interleave reshape roll round_to_even rsqrt scatter_items sequence_pool set_item
+sigmoid sigmoid_cross_entropy sign silu sin softmax softmax_cross_entropy softplus span_means split split_axis
+split_evenly sqrt squeeze subtract take_along_axis tanh tile transpose triangle unsqueeze variance vector_norm where"""
+
+
+def test_no_released_translation_is_lost():
+    assert set(RELEASED_TRANSLATIONS.split()) <= set(TRANSLATIONS)
 
 
 def test_random_indices_pick_and_write_what_numpy_does(tmp_path):
