@@ -5,7 +5,8 @@ import threading
 import pytest
 
 import dist_engine as de
-from dist_engine.program import Scope, concurrency, current_scope, go, root_scope
+from dist_engine.base import background
+from dist_engine.program import Scope, current_scope, go, root_scope
 
 
 def test_runs_on_another_thread_without_gradient():
@@ -48,7 +49,7 @@ def test_threads_are_reused():
 
 
 def test_idle_threads_end(monkeypatch):
-    monkeypatch.setattr(concurrency, "IDLE_SECONDS", 0.001)
+    monkeypatch.setattr(background, "IDLE_SECONDS", 0.001)
     thread = go(threading.current_thread).result()
     thread.join(60)
     assert not thread.is_alive() and go(lambda: 1).result(timeout=60) == 1
