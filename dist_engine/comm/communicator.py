@@ -11,7 +11,7 @@ import numpy as np
 
 from dist_engine.base.errors import InputError
 from dist_engine.comm.monitor import Monitor
-from dist_engine.comm.transports.base import Alone, ReduceOp, Transport, Wait, slices
+from dist_engine.comm.transports.base import ReduceOp, SingleRankTransport, Transport, Wait, slices
 from dist_engine_ops.core import timeline
 from dist_engine_ops.core.arrays import Array
 
@@ -39,7 +39,7 @@ class Communicator:
 
     @classmethod
     def alone(cls) -> "Communicator":
-        return cls(Alone(), Monitor(0, 1, None), "one process")
+        return cls(SingleRankTransport(), Monitor(0, 1, None), "one process")
 
     def _begin(self, name: str, array: Array | None = None, detail: str = "") -> Wait:
         monitor, channel = self.monitor, self.channel
@@ -51,7 +51,7 @@ class Communicator:
             if not poll(0):
                 monitor.wait(poll, channel, call, deadline)
 
-        self.transport.meet(call, wait)
+        self.transport.begin(call, wait)
         return wait
 
     def _rounds(self, ranges: Sequence[Array]) -> Iterator[tuple[int, list[Array]]]:
@@ -94,7 +94,7 @@ class Communicator:
 
     def _gather_ranges(self, array: Array, bounds: Sequence[int], wait: Wait) -> None:
         for _, pieces in self._rounds([array[start:stop] for start, stop in itertools.pairwise(bounds)]):
-            received = self.transport.share(pieces[self.rank], [len(piece) for piece in pieces], wait)
+            received = self.transport.all_gather(pieces[self.rank], [len(piece) for piece in pieces], wait)
             for rank, piece in enumerate(pieces):
                 if rank != self.rank:
                     piece[:] = received[rank]
@@ -110,7 +110,7 @@ class Communicator:
         wait = self._begin("reduce_scatter", array)
         elements = flat(array)
         for start, pieces in self._rounds([elements[start:stop] for start, stop in itertools.pairwise(bounds)]):
-            visit(slice(start, start + len(pieces[self.rank])), self.transport.deal(pieces, wait))
+            visit(slice(start, start + len(pieces[self.rank])), self.transport.all_to_all(pieces, wait))
 
     def reduce_scatter(self, array: Array, bounds: Sequence[int], combine: np.ufunc = np.add) -> None:
         """In place: rank k's own range becomes the combination over all ranks. The rest stays as it was."""
@@ -125,10 +125,10 @@ class Communicator:
 
     @timeline.spanning(timeline.COMMUNICATION, "all_gather_object")
     def all_gather_object(self, value: Value) -> list[Value]:
-        """Values travel pickled, as ranks of one job trust each other."""
+        """Values are pickled, as ranks of one job trust each other."""
         wait = self._begin("all_gather_object")
         content = np.frombuffer(pickle.dumps(value), np.uint8)
-        lengths = self.transport.share(np.array([len(content)]), [1] * self.size, wait)
+        lengths = self.transport.all_gather(np.array([len(content)]), [1] * self.size, wait)
         bounds = [0, *np.concatenate(lengths).cumsum().tolist()]
         everything = np.empty(bounds[-1], np.uint8)
         everything[bounds[self.rank] : bounds[self.rank + 1]] = content

@@ -1,7 +1,7 @@
 """Exchanges inside a training step that a rank with no samples cannot foresee.
 
 SyncBatchNorm and `global_mean` are called by the ranks that have work. Each exchange is a round in which every rank
-says what it wants; the most urgent want is served, and the other ranks take part with nothing to add and ask again.
+names the one that it needs. The first in `Want` is done; ranks that need a later one add nothing to it, and ask again.
 """
 
 import enum
@@ -19,7 +19,7 @@ class Want(enum.IntEnum):
     GRADIENTS = 2
 
 
-# Told of statistics that were exchanged without this rank, so that its running averages keep up.
+# Called with statistics that were exchanged without this rank, so that its running averages keep up.
 statistics_listeners: list[Callable[[list[Any]], None]] = []
 
 

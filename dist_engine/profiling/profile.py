@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from dist_engine.comm.job.world import world
-from dist_engine.comm.monitor import Parting
+from dist_engine.comm.monitor import ExitGather
 from dist_engine.profiling.chrome_trace import chrome_trace
 from dist_engine.profiling.table import table
 from dist_engine_ops.core import timeline
@@ -37,7 +37,7 @@ def end(path: Path, steps: int | None = None) -> None:
 
 def end_with_the_job(path: Path) -> None:
     """With no collective, since ranks may finish far apart, or have finalised MPI."""
-    world().monitor.parting = Parting(stop, partial(report, path))
+    world().monitor.exit_gather = ExitGather(stop, partial(report, path))
 
 
 def report(path: Path, everyone: list[timeline.Timeline], steps: int | None = None) -> None:

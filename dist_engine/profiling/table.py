@@ -3,14 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from dist_engine.base.messages import aligned
+from dist_engine.base.messages import aligned, counted
 from dist_engine_ops.core.timeline import BACKWARD, COMMUNICATION, FORWARD, OPTIMIZER, WAITING, Timeline
 
 BETWEEN = "(Python, and all else)"
 
 
 def table(timelines: Sequence[Timeline], steps: int | None) -> str:
-    unit = "ms" if steps is None else f"ms a step, over {steps} step{'s' * (steps > 1)}"
+    unit = "ms" if steps is None else f"ms a step, over {counted(steps, 'step')}"
     parts = by_operator(timelines, steps or 1), by_rank(timelines, steps or 1)
     return "\n\n".join([f"Profile, in {unit}", *map(as_text, parts)])
 
@@ -40,11 +40,11 @@ def by_operator(timelines: Sequence[Timeline], steps: int) -> list[list[str]]:
 def by_rank(timelines: Sequence[Timeline], steps: int) -> list[list[str]]:
     rows = [["rank", "compute", "communication", "waiting", "other", "total"]]
     for rank, timeline in enumerate(timelines):
-        counted = [
+        by_kind = [
             sum(total.seconds for (kind, _), total in timeline.totals.items() if kind in kinds)
             for kinds in ((FORWARD, BACKWARD, OPTIMIZER), (COMMUNICATION,), (WAITING,))
         ]
-        columns = *counted, timeline.seconds - sum(counted), timeline.seconds
+        columns = *by_kind, timeline.seconds - sum(by_kind), timeline.seconds
         rows.append([str(rank), *(f"{seconds * 1e3 / steps:.3f}" for seconds in columns)])
     return rows
 

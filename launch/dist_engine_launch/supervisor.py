@@ -43,7 +43,7 @@ class Supervisor:
         """The job's exit status. LOST, or a signal's, means that it was given up."""
         for number in (*SIGNALS, signal.SIGHUP):
             if signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP:  # Leave nohup its effect.
-                signal.signal(number, self._note_signal)
+                signal.signal(number, self._record_signal)
         workers = self.policy.workers
         while True:
             if (status := self._attempt(workers)) is None:
@@ -60,7 +60,7 @@ class Supervisor:
             self.restarts += 1
             tell(f"{describe(status)}; restart {self.restarts} of {self.policy.max_restarts}, from the last checkpoint")
 
-    def _note_signal(self, number: int, frame: FrameType | None) -> None:
+    def _record_signal(self, number: int, frame: FrameType | None) -> None:
         self._signals.append(number)
 
     def _attempt(self, workers: int) -> int | None:
@@ -86,7 +86,7 @@ class Supervisor:
                 return INTERRUPTED
             self._pass_on_signals(job)
             silence += TICK_SECONDS
-            if job.has_beaten():
+            if job.had_heartbeat():
                 silence = 0.0
                 self._joined = True
             if silence > max(self.policy.timeout + GRACE_SECONDS, 0 if self._joined else START_SECONDS):

@@ -1,4 +1,4 @@
-"""The program of one MPI rank, or of a lone worker."""
+"""The program of one MPI rank, or of a job's only worker."""
 
 import base64
 import io
@@ -12,11 +12,11 @@ from dist_engine.base.libc import die_with_parent
 from dist_engine.base.stop_signals import catch_signals
 from dist_engine.comm.job.failure import status_for
 from dist_engine.comm.job.world import set_exit_status, world
-from dist_engine_launch.backends import heartbeat
+from dist_engine_launch.backends.heartbeat import HeartbeatAddress, start_heartbeat
 from dist_engine_launch.requests import Request, TrainRequest
 
 
-def command_for(request: Request, address: heartbeat.Address) -> list[str]:
+def command_for(request: Request, address: HeartbeatAddress) -> list[str]:
     # -P keeps the working directory, and any `ops.py` or `numpy.py` in it, off the import path.
     payload = base64.b64encode(zlib.compress(pickle.dumps((request, address)))).decode()
     return [sys.executable, "-P", "-m", "dist_engine_launch.worker", payload]
@@ -51,7 +51,7 @@ def main() -> int:
         catch_signals()
 
     def work() -> int:
-        heartbeat.keep_beating(address)
+        start_heartbeat(address)
         status: int = request.execute()
         return status
 

@@ -33,7 +33,7 @@ class Suite:
 
 
 class TestOneProcess(Suite):
-    transport = "Alone"
+    transport = "SingleRankTransport"
 
     @staticmethod
     def run(request, folder):
@@ -67,7 +67,7 @@ class TestRayInSharedMemory(Suite):
 
 
 class TestRayOnTheObjectStore(Suite):
-    transport = "MailTransport"
+    transport = "MessageTransport"
 
     @staticmethod
     def run(request, folder):
@@ -93,7 +93,7 @@ class TestRayOnTwoNodes(Suite):
 class OnThreads(Suite):
     @classmethod
     def run(cls, request, folder):
-        return on_threads(cls.hosts, lambda group, post: suite.run_cases(group))
+        return on_threads(cls.hosts, lambda group, messages: suite.run_cases(group))
 
 
 class TestTwoRanksInSharedMemory(OnThreads):

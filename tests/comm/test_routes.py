@@ -21,11 +21,11 @@ from dist_engine.comm.transports.segments import Segment
         ("aabc", 10**6, [[2, 3] * 2, [], [0, 3] * 2, [0, 2] * 2]),
     ],
 )
-def test_only_leaders_send_and_in_the_fewest_hops(hosts, length, expected):
-    def receivers(group, post):
-        post.sent.clear()
+def test_only_leaders_send_and_in_the_fewest_rounds(hosts, length, expected):
+    def receivers(group, messages):
+        messages.sent.clear()
         group.all_reduce(np.ones(length, "float32"))
-        return post.sent
+        return messages.sent
 
     assert on_threads(hosts, receivers) == expected
 
@@ -36,10 +36,10 @@ def test_a_node_that_cannot_attach_falls_back_while_others_share(monkeypatch, ca
     def attach_unless_three(address, size):
         return attach(address._replace(path="/proc/0/fd/3") if size == 3 else address, size)
 
-    def work(group, post):
-        post.sent.clear()
+    def work(group, messages):
+        messages.sent.clear()
         suite.check_all_reduce(group, 100)
-        return post.sent
+        return messages.sent
 
     monkeypatch.setattr(Segment, "attach", attach_unless_three)
     assert on_threads("aabbb", work) == [[2, 3, 4], [], [0, 3, 4], [0, 2, 4], [0, 2, 3]]
@@ -64,7 +64,7 @@ def test_a_dropped_channel_frees_its_segment():
         )
 
     before = segments()
-    channels = on_threads("aa", lambda group, post: group.new_channel("brief"))
+    channels = on_threads("aa", lambda group, messages: group.new_channel("brief"))
     assert segments()[0] == before[0] + 2
     del channels
     assert segments() == before

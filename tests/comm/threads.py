@@ -9,30 +9,30 @@ from dist_engine.comm.monitor import Monitor
 from dist_engine.comm.transports.routes import Routes
 
 
-class QueuePost:
-    def __init__(self, boxes, rank):
-        self.boxes, self.rank, self.sent = boxes, rank, []
+class ThreadMessageQueue:
+    def __init__(self, queues, rank):
+        self.queues, self.rank, self.sent = queues, rank, []
 
-    def _box(self, *key):
-        return self.boxes.setdefault(key, queue.SimpleQueue())
+    def _queue(self, *key):
+        return self.queues.setdefault(key, queue.SimpleQueue())
 
-    def send(self, label, letters):
-        for rank, letter in letters.items():
+    def send(self, tag, messages):
+        for rank, message in messages.items():
             self.sent.append(rank)
-            self._box(label, self.rank, rank).put(copy.deepcopy(letter))
+            self._queue(tag, self.rank, rank).put(copy.deepcopy(message))
 
-    def receive(self, label, senders, wait):
-        return [self._box(label, sender, self.rank).get(timeout=30) for sender in senders]
+    def receive(self, tag, senders, wait):
+        return [self._queue(tag, sender, self.rank).get(timeout=30) for sender in senders]
 
 
 def on_threads(hosts, work):
-    """Each rank's result of `work(group, post)`. `hosts` has a letter for each rank."""
-    boxes = {}
+    """Each rank's result of `work(group, messages)`. `hosts` has a letter for each rank."""
+    queues = {}
 
     def rank_main(rank):
-        monitor, post = Monitor(rank, len(hosts), None), QueuePost(boxes, rank)
+        monitor, messages = Monitor(rank, len(hosts), None), ThreadMessageQueue(queues, rank)
         monitor.hosts = hosts
-        return work(Communicator(Routes(post, rank, hosts).connect("", None), monitor, "threads"), post)
+        return work(Communicator(Routes(messages, rank, hosts).connect("", None), monitor, "threads"), messages)
 
     with ThreadPoolExecutor(len(hosts)) as pool:
         return list(pool.map(rank_main, range(len(hosts))))

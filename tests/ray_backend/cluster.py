@@ -1,4 +1,4 @@
-"""A Ray cluster for tests, which contacts nothing but loopback. A keeper process holds it, so pytest imports no Ray."""
+"""A Ray cluster for tests, which contacts nothing but loopback. A subprocess runs it, so pytest imports no Ray."""
 
 import contextlib
 import ctypes
@@ -12,14 +12,14 @@ import traceback
 from pathlib import Path
 
 from dist_engine_launch import processes
-from dist_engine_launch.backends.ray import private as ray_private
+from dist_engine_launch.backends.ray import private
 
 CPUS = 4
 CLONE_FS, CLONE_NEWNS = 0x200, 0x20000
 # A killed node is then noticed in two seconds. A slow one has as long to answer as ever.
 HEALTH_CHECKS = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_failure_threshold": 3}
 # The dashboard starts a dozen processes, which takes long on a busy machine.
-PATIENCE = {"RAY_DASHBOARD_STARTUP_TIMEOUT_S": "120", "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "120"}
+LONG_TIMEOUTS = {"RAY_DASHBOARD_STARTUP_TIMEOUT_S": "120", "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "120"}
 
 
 def can_mount():
@@ -30,19 +30,19 @@ class Cluster:
     """One node of `CPUS` CPUs. The quiet settings must be in the environment. Only submitted jobs need a dashboard."""
 
     def __init__(self, dashboard=False):
-        self.home = ray_private.short_folder()
-        environment = {**os.environ, **ray_private.quiet_home(self.home), **PATIENCE, "RAY_TMPDIR": str(self.home)}
+        self.home = private.short_folder()
+        environment = {**os.environ, **private.quiet_home(self.home), **LONG_TIMEOUTS, "RAY_TMPDIR": str(self.home)}
         environment = {name: value for name, value in environment.items() if not name.endswith("_NUM_THREADS")}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        self._keeper = subprocess.Popen(
+        self._process = subprocess.Popen(
             [sys.executable, "-P", __file__], env=environment, cwd=self.home, start_new_session=True, **pipes
         )
         self.address, self.dashboard, self.pid = self._ask("start", dashboard)
         self.options = ["--backend", "ray", "--address", self.address]
 
     def _ask(self, *command):
-        print(json.dumps(command), file=self._keeper.stdin, flush=True)
-        answer = self._keeper.stdout.readline()
+        print(json.dumps(command), file=self._process.stdin, flush=True)
+        answer = self._process.stdout.readline()
         assert answer, f"the cluster failed at {command}; the cause is on standard error"
         return json.loads(answer)
 
@@ -59,7 +59,7 @@ class Cluster:
         self._ask("remove")
 
     def close(self):
-        self._keeper.communicate()
+        self._process.communicate()
 
 
 @contextlib.contextmanager
@@ -80,13 +80,13 @@ def free_port():
         return server.getsockname()[1]
 
 
-class Keeper:
+class ClusterServer:
     def start(self, dashboard):
         from ray import cluster_utils
 
         ports = {"dashboard_port": free_port(), "dashboard_agent_listen_port": free_port()}
         self.cluster = cluster_utils.Cluster()
-        config = ray_private.SYSTEM_CONFIG | HEALTH_CHECKS
+        config = private.SYSTEM_CONFIG | HEALTH_CHECKS
         self.cluster.add_node(num_cpus=CPUS, include_dashboard=dashboard, _system_config=config, **ports)
         return self.cluster.address, f"http://127.0.0.1:{ports['dashboard_port']}", os.getpid()
 
@@ -100,13 +100,14 @@ class Keeper:
         self.cluster.wait_for_nodes()
 
 
-def keep():
+def serve():
     processes.adopt_orphans()
-    keeper, answers = Keeper(), os.fdopen(os.dup(1), "w")
+    server = ClusterServer()
+    answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     try:
         for name, *arguments in map(json.loads, sys.stdin):
-            print(json.dumps(getattr(keeper, name)(*arguments)), file=answers, flush=True)
+            print(json.dumps(getattr(server, name)(*arguments)), file=answers, flush=True)
     except Exception:
         traceback.print_exc()
     finally:
@@ -116,4 +117,4 @@ def keep():
 
 
 if __name__ == "__main__":
-    keep()
+    serve()

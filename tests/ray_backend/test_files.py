@@ -1,4 +1,4 @@
-"""What is copied to a node, and where output goes. The node is an office in this process, blind to one folder."""
+"""What is copied to a node, and where output goes. The node is an agent in this process, blind to one folder."""
 
 import asyncio
 import json
@@ -10,18 +10,20 @@ from dist_engine.base.errors import InputError
 from dist_engine.train.config.loading import read_document
 from dist_engine.train.run import Attempt
 from dist_engine.train.task.settings import Settings
-from dist_engine_launch.backends.ray import files as ray_files
+from dist_engine_launch.backends.ray import files
 from dist_engine_launch.backends.ray.environment import JOB_CONFIG, worker_variables
-from dist_engine_launch.backends.ray.node_agent import Office
+from dist_engine_launch.backends.ray.node_agent import NodeAgent
 from dist_engine_launch.requests import ScriptRequest, TrainRequest
 from ray_backend.projects import make_project
 
 
-class BlindOffice(Office):
+class BlindAgent(NodeAgent):
     hidden = None
 
-    async def stamps(self, paths):
-        return await super().stamps([Path("/nowhere") if path.is_relative_to(self.hidden) else path for path in paths])
+    async def checksums(self, paths):
+        return await super().checksums(
+            [Path("/nowhere") if path.is_relative_to(self.hidden) else path for path in paths]
+        )
 
     async def has_folder(self, path):
         return not path.is_relative_to(self.hidden)
@@ -36,12 +38,12 @@ def project(tmp_path, monkeypatch):
 @pytest.fixture
 def node():
     def blind_to(folder):
-        office.hidden = folder
-        return "node7", lambda method, *arguments: asyncio.run(getattr(office, method)(*arguments))
+        agent.hidden = folder
+        return "node7", lambda method, *arguments: asyncio.run(getattr(agent, method)(*arguments))
 
-    office = BlindOffice()
+    agent = BlindAgent()
     yield blind_to
-    asyncio.run(office.close())
+    asyncio.run(agent.close())
 
 
 def training(*overrides):
@@ -50,12 +52,12 @@ def training(*overrides):
 
 def test_nothing_is_copied_to_a_node_that_sees_it(project, node):
     request = training()
-    assert ray_files.bring_inputs(request, *node(project / "runs")) == (request, project)
+    assert files.stage_inputs(request, *node(project / "runs")) == (request, project)
 
 
 def test_only_what_is_missing_is_copied(project, node, monkeypatch):
-    monkeypatch.setattr(ray_files, "PIECE_BYTES", 1000)
-    theirs, folder = ray_files.bring_inputs(request := training(), *node(project / "data"))
+    monkeypatch.setattr(files, "PIECE_BYTES", 1000)
+    theirs, folder = files.stage_inputs(request := training(), *node(project / "data"))
     original, copy = (each.settings.config.data.arguments["train"] for each in (request, theirs))
     assert copy != original and copy.read_bytes() == original.read_bytes()
     assert folder == project and theirs.settings.config.model.type == f"{project}/model.py:Net"
@@ -66,7 +68,7 @@ def test_a_script_takes_its_python_files_and_the_files_that_it_is_given(project,
     (project / ".venv" / "large.py").touch()
     (project / "parts" / "__init__.py").touch()
     request = ScriptRequest(Path("model.py"), ["--data=data/train.npz", "config.yaml", "runs", "", "x" * 5000], None)
-    theirs, folder = ray_files.bring_inputs(request, *node(project))
+    theirs, folder = files.stage_inputs(request, *node(project))
     copied = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
     assert copied == {"model.py", "parts/__init__.py", "parts/sizes.py", "data/train.npz", "config.yaml"}
     assert theirs.script == folder / "model.py"
@@ -74,23 +76,23 @@ def test_a_script_takes_its_python_files_and_the_files_that_it_is_given(project,
 
 
 def test_a_module_beside_the_config_is_found_in_its_copy(project, node):
-    theirs, folder = ray_files.bring_inputs(training("model.type=parts.sizes:Net"), *node(project))
+    theirs, folder = files.stage_inputs(training("model.type=parts.sizes:Net"), *node(project))
     assert theirs.settings.document.origin(("model", "type")).folder == folder != project
     assert (folder / "parts" / "sizes.py").exists()
 
 
 def test_too_much_to_copy_names_the_host_and_the_file(project, node, monkeypatch):
-    monkeypatch.setattr(ray_files, "COPY_BYTES", 2000)
+    monkeypatch.setattr(files, "COPY_BYTES", 2000)
     with pytest.raises(InputError, match=f"node7 does not see {project}/data/train.npz"):
-        ray_files.bring_inputs(training(), *node(project))
+        files.stage_inputs(training(), *node(project))
 
 
 def test_relative_output_is_refused_if_rank_0_would_write_it_out_of_sight(project, node, capsys):
     with pytest.raises(InputError, match=r"config.yaml:2: output: .* on node7"):
-        ray_files.check_output(training(), *node(project))
-    ray_files.check_output(training(), *node(project / "data"))
+        files.check_output(training(), *node(project))
+    files.check_output(training(), *node(project / "data"))
     assert not capsys.readouterr().err
-    ray_files.check_output(training(f"output={project}/runs"), *node(project))
+    files.check_output(training(f"output={project}/runs"), *node(project))
     assert "rank 0 is on node7" in capsys.readouterr().err
 
 
@@ -100,7 +102,7 @@ def test_relative_output_is_refused_if_rank_0_would_write_it_out_of_sight(projec
 )
 def test_where_a_submitted_job_writes(project, monkeypatch, written, expected):
     monkeypatch.setenv(JOB_CONFIG, json.dumps({"runtime_env": {"working_dir": "gcs://copy.zip"}}))
-    ray_files.keep_output(request := training(f"output={written}"))
+    files.keep_output(request := training(f"output={written}"))
     assert request.settings.config.output == Path(expected).expanduser()
 
 

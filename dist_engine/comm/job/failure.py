@@ -10,7 +10,7 @@ from dist_engine.base.messages import log
 from dist_engine.comm.job.launchers import SUPERVISED
 from dist_engine.comm.monitor import Monitor
 
-PATIENCE_SECONDS = 5  # How long a rank waits to be ended by the one that reports.
+ABORT_WAIT_SECONDS = 5  # How long a rank waits to be ended by the one that reports.
 
 
 def status_for(error: BaseException) -> int:
@@ -29,7 +29,7 @@ def report_failure(monitor: Monitor, error: BaseException) -> int:
         report = f"{monitor.name(monitor.rank)} failed:\n{''.join(traceback.format_exception(error))}"
     log.error("%s", report)
     if not monitor.claim_failure():
-        time.sleep(PATIENCE_SECONDS)
+        time.sleep(ABORT_WAIT_SECONDS)
     sys.stdout.flush()
     sys.stderr.write(report)
     sys.stderr.flush()

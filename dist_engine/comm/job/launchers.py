@@ -9,11 +9,11 @@ LIBRARY = "MPI4PY_LIBMPI"
 OPEN_MPI_LIBRARY = "libmpi.so.40"
 
 
-class Launcher(NamedTuple):
+class OutsideLauncher(NamedTuple):
     name: str
     size_variable: str
     rank_variable: str
-    mend: str
+    remedy: str
 
     @property
     def size(self) -> int:
@@ -24,20 +24,20 @@ class Launcher(NamedTuple):
         return int(os.environ.get(self.rank_variable, 0))
 
 
-OPEN_MPI = Launcher(
+OPEN_MPI = OutsideLauncher(
     "Open MPI's mpirun",
     "OMPI_COMM_WORLD_SIZE",
     "OMPI_COMM_WORLD_RANK",
     f"set {LIBRARY} to the {OPEN_MPI_LIBRARY} that belongs to this mpirun",
 )
-MPICH = Launcher(
+MPICH = OutsideLauncher(
     "an MPICH-style launcher",
     "PMI_SIZE",
     "PMI_RANK",
     f"unset {LIBRARY} to use the mpich package's library, or start the job with the loaded library's own mpirun",
 )
 # A step's task count, not SLURM_NTASKS: that one is also set for plain `python` in a batch script.
-SLURM = Launcher(
+SLURM = OutsideLauncher(
     "srun",
     "SLURM_STEP_NUM_TASKS",
     "SLURM_PROCID",
@@ -45,7 +45,7 @@ SLURM = Launcher(
 )
 
 
-def outside_launcher() -> Launcher | None:
+def outside_launcher() -> OutsideLauncher | None:
     """What started this process as one of several."""
     # Launchers nest. An mpirun runs under srun, never the other way round, and ours may run under a one-rank mpirun.
     present = [launcher for launcher in (OPEN_MPI, MPICH) if launcher.size_variable in os.environ]

@@ -13,8 +13,8 @@ from typing import Any, NoReturn
 from dist_engine.base.errors import InputError, WorkerLostError
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.job.failure import report_failure
-from dist_engine.comm.job.launchers import LIBRARY, OPEN_MPI, OPEN_MPI_LIBRARY, Launcher
-from dist_engine.comm.job.shm_cleaner import janitor
+from dist_engine.comm.job.launchers import LIBRARY, OPEN_MPI, OPEN_MPI_LIBRARY, OutsideLauncher
+from dist_engine.comm.job.shm_cleaner import shm_cleaner
 from dist_engine.comm.monitor import DEFAULT_TIMEOUT, Monitor
 from dist_engine.comm.transports.base import Transport
 from dist_engine.comm.transports.segments import share_segment
@@ -33,7 +33,7 @@ def wait_for_every_rank_to_start_mpi() -> None:
         faulthandler.cancel_dump_traceback_later()
 
 
-def load_library(launcher: Launcher | None) -> None:
+def load_library(launcher: OutsideLauncher | None) -> None:
     if launcher is OPEN_MPI:
         # The mpich package's library, which mpi4py would pick, aborts under this launcher.
         os.environ.setdefault(LIBRARY, OPEN_MPI_LIBRARY)
@@ -49,7 +49,7 @@ def load_library(launcher: Launcher | None) -> None:
     if launcher is not None and (size := MPI.COMM_WORLD.Get_size()) != launcher.size:
         raise InputError(
             f"{launcher.name} started {launcher.size} processes, but the MPI library, {library_name()}, sees "
-            f"{size}: they do not belong together, and each process would train alone. To mend it, {launcher.mend}."
+            f"{size}: they do not belong together, and each process would train alone. To mend it, {launcher.remedy}."
         )
     if MPI.Query_thread() < MPI.THREAD_MULTIPLE:
         raise InputError(f"{library_name()} was started without MPI_THREAD_MULTIPLE, which deadlines need")
@@ -65,32 +65,32 @@ def within_host(over_mpi: Communicator) -> Transport:
     return SharedMemoryTransport(segment, over_mpi.rank, lambda name, _: within_host(over_mpi.new_channel(name)))
 
 
-class MpiJob:
+class MpiSession:
     """`given` is the caller's own mpi4py communicator, or None for all ranks."""
 
-    def __init__(self, launcher: Launcher | None, given: Any) -> None:
-        with janitor() if given is None else contextlib.nullcontext():
+    def __init__(self, launcher: OutsideLauncher | None, given: Any) -> None:
+        with shm_cleaner() if given is None else contextlib.nullcontext():
             load_library(launcher if given is None else None)
             self._join(given)
 
     def _join(self, given: Any) -> None:
         from mpi4py import MPI
 
-        from dist_engine.comm.transports.mpi import MpiBoard, MpiTransport, library_name
+        from dist_engine.comm.transports.mpi import MpiControlQueue, MpiTransport, library_name
 
         self.status = 0
         self._everyone = MPI.COMM_WORLD
         ranks = MPI.COMM_WORLD if given is None else given
-        neighbours = ranks.Split_type(MPI.COMM_TYPE_SHARED).Get_size()
-        self._board = MpiBoard(ranks.Dup())
-        self._monitor = Monitor(ranks.Get_rank(), ranks.Get_size(), self._board)
+        ranks_on_host = ranks.Split_type(MPI.COMM_TYPE_SHARED).Get_size()
+        self._control = MpiControlQueue(ranks.Dup())
+        self._monitor = Monitor(ranks.Get_rank(), ranks.Get_size(), self._control)
         self.communicator = Communicator(MpiTransport(ranks.Dup()), self._monitor, library_name())
         sys.excepthook = lambda _, error, __: self.abort(error)
         atexit.register(self.leave)
         # A program may call MPI.Finalize itself. That deletes the attributes of COMM_SELF first.
         MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: self.leave()), True)
         self._monitor.hosts = self.communicator.all_gather_object(socket.gethostname())
-        if 1 < neighbours == ranks.Get_size():
+        if 1 < ranks_on_host == ranks.Get_size():
             self.communicator = Communicator(within_host(self.communicator), self._monitor, library_name())
 
     def abort(self, error: BaseException) -> NoReturn:
@@ -105,4 +105,4 @@ class MpiJob:
             self._monitor.leave(self.status)
         except WorkerLostError as error:
             self.abort(error)
-        self._board.close()
+        self._control.close()

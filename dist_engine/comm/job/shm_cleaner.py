@@ -1,8 +1,8 @@
 """Leaving nothing in /dev/shm, however a job under MPICH's launcher ends.
 
 MPICH names its shared memory after the job, and removes it only in MPI_Finalize, which a killed job never reaches.
-The names are of no use once every rank has started. So each rank has a janitor, a shell that removes them when its
-input closes: when all ranks have joined, or when the rank dies before that.
+The names are of no use once every rank has started. So each rank starts a shell that removes them when its input
+closes: when all ranks have joined, or when the rank dies before that.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from functools import reduce
 from pathlib import Path
 
-NAME = "dist-engine-janitor"
+NAME = "dist-engine-shm-cleaner"
 SCRIPT = 'read -r _; rm -f /dev/shm/mpich_shm_"$1"_* /dev/shm/mpich_vci_"$1"_*'
 
 
@@ -32,12 +32,12 @@ def job_number(descriptor: int) -> int:
     return reduce(lambda value, byte: (value ^ byte) * 16777619 % 2**32, name, 2166136261)
 
 
-def is_janitor(pid: int) -> bool:
+def is_shm_cleaner(pid: int) -> bool:
     return Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")[3:4] == [NAME.encode()]
 
 
 @contextlib.contextmanager
-def janitor() -> Iterator[None]:
+def shm_cleaner() -> Iterator[None]:
     """To be held from before MPI starts until every rank has joined."""
     if (descriptor := launcher_socket()) is None:
         yield

@@ -5,11 +5,11 @@ from typing import Any
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.job.before_joining import abort_on_exception
 from dist_engine.comm.job.launchers import outside_launcher
-from dist_engine.comm.job.mpi import MpiJob
+from dist_engine.comm.job.mpi import MpiSession
 from dist_engine_ops import loops
 
 _world: Communicator | None = None
-_mpi_job: MpiJob | None = None
+_mpi_session: MpiSession | None = None
 abort_on_exception()
 
 
@@ -21,9 +21,9 @@ def world() -> Communicator:
 
 
 def join_mpi(communicator: Any) -> Communicator:
-    global _mpi_job
-    _mpi_job = MpiJob(outside_launcher(), communicator)
-    return adopt(_mpi_job.communicator)
+    global _mpi_session
+    _mpi_session = MpiSession(outside_launcher(), communicator)
+    return adopt(_mpi_session.communicator)
 
 
 def adopt(communicator: Communicator) -> Communicator:
@@ -40,5 +40,5 @@ def joined_rank() -> int:
 
 def set_exit_status(status: int) -> None:
     """Should others be waiting for this rank when it exits, the job ends with this status."""
-    if _mpi_job is not None:
-        _mpi_job.status = status
+    if _mpi_session is not None:
+        _mpi_session.status = status

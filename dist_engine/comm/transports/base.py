@@ -54,8 +54,8 @@ class Transport(Protocol):
 
     capacity: int  # The most bytes that one call may send.
 
-    def meet(self, call: str, wait: Wait) -> None:
-        """Begin a collective. This or the next operation raises if another rank has begun a different one."""
+    def begin(self, call: str, wait: Wait) -> None:
+        """Start a collective. This or the next operation raises if another rank has begun a different one."""
 
     def all_reduce(self, array: Array, op: ReduceOp, wait: Wait) -> None: ...
 
@@ -68,31 +68,31 @@ class Transport(Protocol):
 
     def broadcast(self, array: Array, root: int, wait: Wait) -> None: ...
 
-    def share(self, array: Array, sizes: Sequence[int], wait: Wait) -> Sequence[Array]:
+    def all_gather(self, array: Array, sizes: Sequence[int], wait: Wait) -> Sequence[Array]:
         """Every rank's array, given the length of each."""
 
-    def deal(self, parts: Sequence[Array], wait: Wait) -> Sequence[Array]:
+    def all_to_all(self, parts: Sequence[Array], wait: Wait) -> Sequence[Array]:
         """Send `parts[k]` to rank k. Returns each rank's part for this one; they are all of one length."""
 
     def duplicate(self, name: str, wait: Wait) -> "Transport":
         """An independent stream among the same ranks."""
 
 
-class Board(Protocol):
-    """Small notes between ranks, outside every stream. Any thread may send; one thread receives."""
+class ControlQueue(Protocol):
+    """The monitors' small messages, which bypass the collectives. Any thread may send; one thread receives."""
 
-    def send(self, rank: int, note: Any) -> None: ...
+    def send(self, rank: int, message: Any) -> None: ...
 
     def receive(self, seconds: float) -> tuple[int, Any] | None:
-        """The next note with its sender, or None if none comes in time."""
+        """The next message with its sender, or None if none comes in time."""
 
 
-class Alone(Transport):
+class SingleRankTransport(Transport):
     """The transport of a group of one."""
 
     capacity = 2**62
 
-    def meet(self, call: str, wait: Wait) -> None:
+    def begin(self, call: str, wait: Wait) -> None:
         pass
 
     def all_reduce(self, array: Array, op: ReduceOp, wait: Wait) -> None:
@@ -101,11 +101,11 @@ class Alone(Transport):
     def broadcast(self, array: Array, root: int, wait: Wait) -> None:
         pass
 
-    def share(self, array: Array, sizes: Sequence[int], wait: Wait) -> Sequence[Array]:
+    def all_gather(self, array: Array, sizes: Sequence[int], wait: Wait) -> Sequence[Array]:
         return [array]
 
-    def deal(self, parts: Sequence[Array], wait: Wait) -> Sequence[Array]:
+    def all_to_all(self, parts: Sequence[Array], wait: Wait) -> Sequence[Array]:
         return parts
 
-    def duplicate(self, name: str, wait: Wait) -> "Alone":
+    def duplicate(self, name: str, wait: Wait) -> "SingleRankTransport":
         return self

@@ -1,47 +1,44 @@
-"""Collectives over several nodes: shared memory within each, and mail between their first ranks, the leaders."""
+"""Collectives over several nodes: shared memory within each, and messages between their first ranks, the leaders."""
 
 import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dist_engine.comm.transports.base import ReduceOp, Transport, Wait
-from dist_engine.comm.transports.messages import MailTransport
+from dist_engine.comm.transports.base import ReduceOp, SingleRankTransport, Transport, Wait
+from dist_engine.comm.transports.messages import MessageTransport
 from dist_engine.comm.transports.shared_memory import Connect, SharedMemoryTransport
 from dist_engine_ops.core.arrays import Array
 
 
-class Lone:
-    """The inside of a node that has one rank."""
+class SingleRankNode(SingleRankTransport):
+    """Takes the place of shared memory in a node that has one rank."""
 
-    def calls(self, call: str, wait: Wait) -> list[str]:
+    def gather_calls(self, call: str, wait: Wait) -> list[str]:
         return [call]
 
-    def all_reduce(self, array: Array, op: ReduceOp, wait: Wait) -> None:
-        pass
-
-    def carry(self, array: Array, source: int, target: int | None, wait: Wait) -> None:
+    def send(self, array: Array, source: int, target: int | None, wait: Wait) -> None:
         pass
 
 
 class HierarchicalTransport(Transport):
     """`nodes` are runs of consecutive ranks. Only a leader has `between`."""
 
-    capacity = MailTransport.capacity
+    capacity = MessageTransport.capacity
 
     def __init__(
         self,
         nodes: Sequence[range],
         rank: int,
-        within: SharedMemoryTransport | Lone,
-        between: MailTransport | None,
+        within: SharedMemoryTransport | SingleRankNode,
+        between: MessageTransport | None,
         connect: Connect,
     ) -> None:
         self._nodes, self._rank, self._within, self._between, self._connect = nodes, rank, within, between, connect
         self._node = next(node for node in nodes if rank in node)
 
-    def _lead(self, action: Callable[[MailTransport], object], wait: Wait) -> None:
-        """The leader acts. If it learns that some ranks are in another call, its whole node raises that."""
+    def _on_leader(self, action: Callable[[MessageTransport], object], wait: Wait) -> None:
+        """Run `action` on the leader. If it finds that some ranks are in another call, its whole node raises that."""
         problem = bytearray()
         if self._between is not None:
             try:
@@ -50,65 +47,67 @@ class HierarchicalTransport(Transport):
                 if not self._between.disagreed:
                     raise
                 problem += str(error).encode()
-        self._within.carry(length := np.array([len(problem)]), 0, None, wait)
+        self._within.send(length := np.array([len(problem)]), 0, None, wait)
         if length[0]:
-            self._within.carry(np.frombuffer(problem := problem.ljust(length[0]), np.uint8), 0, None, wait)
+            self._within.send(np.frombuffer(problem := problem.ljust(length[0]), np.uint8), 0, None, wait)
             raise RuntimeError(problem.decode())
 
-    def meet(self, call: str, wait: Wait) -> None:
-        calls = self._within.calls(call, wait)
+    def begin(self, call: str, wait: Wait) -> None:
+        calls = self._within.gather_calls(call, wait)
         if self._between is not None:
-            self._between.meet_for(dict(zip(self._node, calls, strict=True)))
+            self._between.begin_for(dict(zip(self._node, calls, strict=True)))
         if len(set(calls)) > 1:
-            self._lead(lambda between: between.barrier(wait), wait)
+            self._on_leader(lambda between: between.barrier(wait), wait)
 
     def all_reduce(self, array: Array, op: ReduceOp, wait: Wait) -> None:
-        self._within.all_reduce(array, op, wait)
-        self._lead(lambda between: between.all_reduce(array, op, wait), wait)
-        self._within.carry(array, 0, None, wait)
+        self._within.reduce_whole(array, op, 1, wait)
+        self._on_leader(lambda between: between.all_reduce(array, op, wait), wait)
+        self._within.send(array, 0, None, wait)
 
     def broadcast(self, array: Array, root: int, wait: Wait) -> None:
-        home = next(index for index, node in enumerate(self._nodes) if root in node)
+        root_node = next(index for index, node in enumerate(self._nodes) if root in node)
         if root in self._node:
-            self._within.carry(array, self._node.index(root), None, wait)
-        self._lead(lambda between: between.broadcast(array, home, wait), wait)
+            self._within.send(array, self._node.index(root), None, wait)
+        self._on_leader(lambda between: between.broadcast(array, root_node, wait), wait)
         if root not in self._node:
-            self._within.carry(array, 0, None, wait)
+            self._within.send(array, 0, None, wait)
 
-    def share(self, array: Array, sizes: Sequence[int], wait: Wait) -> Sequence[Array]:
+    def all_gather(self, array: Array, sizes: Sequence[int], wait: Wait) -> Sequence[Array]:
         bounds = [0, *itertools.accumulate(sizes)]
         node = self._node
         everything = np.empty(bounds[-1], array.dtype)
         arrays = np.split(everything, bounds[1:-1])
         ours = everything[bounds[node.start] : bounds[node.stop]]
         arrays[self._rank][:] = array
-        for place in range(1, len(node)):
-            self._within.carry(arrays[node[place]], place, 0, wait)
-        self._lead(lambda between: np.concatenate(between.hop([ours] * len(self._nodes), wait), out=everything), wait)
-        self._within.carry(everything, 0, None, wait)
+        for local_rank in range(1, len(node)):
+            self._within.send(arrays[node[local_rank]], local_rank, 0, wait)
+        self._on_leader(
+            lambda between: np.concatenate(between.all_to_all([ours] * len(self._nodes), wait), out=everything), wait
+        )
+        self._within.send(everything, 0, None, wait)
         return arrays
 
-    def deal(self, parts: Sequence[Array], wait: Wait) -> Sequence[Array]:
-        # Tables have a row for each sender, and a run of columns for each receiver. Rows left alone take no memory.
+    def all_to_all(self, parts: Sequence[Array], wait: Wait) -> Sequence[Array]:
+        # Tables have a row for each sender, and a run of columns for each receiver. Unwritten rows take no memory.
         bounds = [0, *itertools.accumulate(map(len, parts))]
         node = self._node
         outgoing = np.empty((len(node), bounds[-1]), parts[0].dtype)
         incoming = [np.empty((len(parts), len(parts[rank])), outgoing.dtype) for rank in node]
         np.concatenate(parts, out=outgoing[node.index(self._rank)])
 
-        def exchange(between: MailTransport) -> None:
-            tables = between.hop([outgoing[:, bounds[to.start] : bounds[to.stop]] for to in self._nodes], wait)
+        def exchange(between: MessageTransport) -> None:
+            tables = between.all_to_all([outgoing[:, bounds[to.start] : bounds[to.stop]] for to in self._nodes], wait)
             for rank, table in zip(node, incoming, strict=True):
                 columns = slice(bounds[rank] - bounds[node.start], bounds[rank + 1] - bounds[node.start])
                 np.concatenate([each[:, columns] for each in tables], out=table)
 
-        for place in range(1, len(node)):
-            self._within.carry(outgoing[place], place, 0, wait)
-        self._lead(exchange, wait)
-        for place in range(1, len(node)):
-            self._within.carry(incoming[place].reshape(-1), 0, place, wait)
+        for local_rank in range(1, len(node)):
+            self._within.send(outgoing[local_rank], local_rank, 0, wait)
+        self._on_leader(exchange, wait)
+        for local_rank in range(1, len(node)):
+            self._within.send(incoming[local_rank].reshape(-1), 0, local_rank, wait)
         return list(incoming[node.index(self._rank)])
 
     def duplicate(self, name: str, wait: Wait) -> Transport:
-        self._lead(lambda between: between.barrier(wait), wait)
+        self._on_leader(lambda between: between.barrier(wait), wait)
         return self._connect(name, wait)

@@ -62,34 +62,34 @@ class MpiTransport(Transport):
         self._rank = communicator.Get_rank()
         self._size = communicator.Get_size()
 
-    def meet(self, call: str, wait: Wait) -> None:
+    def begin(self, call: str, wait: Wait) -> None:
         # MPI would pair up unlike calls and return garbage. If all hashes are equal, so are the largest and least.
         digest = int.from_bytes(hashlib.blake2b(call.encode(), digest_size=7).digest())
         extremes = np.array([digest, -digest])
         self.all_reduce(extremes, ReduceOp.MAX, wait)
         if extremes[0] != -extremes[1]:
             text = np.frombuffer(call.encode()[:CALL_BYTES].ljust(CALL_BYTES), np.uint8)
-            calls = self.share(text, [CALL_BYTES] * self._size, wait)
+            calls = self.all_gather(text, [CALL_BYTES] * self._size, wait)
             raise disagreement({rank: each.tobytes().decode().rstrip() for rank, each in enumerate(calls)})
 
     def all_reduce(self, array: Array, op: ReduceOp, wait: Wait) -> None:
         if array.dtype.char in "?e":  # MPI has no arithmetic on booleans or half floats.
-            array[:] = UFUNCS[op].reduce(self.share(array, [len(array)] * self._size, wait))
+            array[:] = UFUNCS[op].reduce(self.all_gather(array, [len(array)] * self._size, wait))
         else:
             wait(completion(self._communicator.Iallreduce(MPI.IN_PLACE, array, OPERATIONS[op])))
 
     def broadcast(self, array: Array, root: int, wait: Wait) -> None:
         wait(completion(self._communicator.Ibcast(as_bytes(array), root)))
 
-    def share(self, array: Array, sizes: Sequence[int], wait: Wait) -> Sequence[Array]:
+    def all_gather(self, array: Array, sizes: Sequence[int], wait: Wait) -> Sequence[Array]:
         received = np.empty(sum(sizes), array.dtype)
         sent = as_bytes(array)
         counts = [size * array.itemsize for size in sizes]
         wait(completion(self._communicator.Iallgatherv(sent, (as_bytes(received), counts))))
         return np.split(received, np.cumsum(sizes[:-1], dtype=int))
 
-    def deal(self, parts: Sequence[Array], wait: Wait) -> Sequence[Array]:
-        # Point to point, since an all-to-all would need the parts copied into one buffer first.
+    def all_to_all(self, parts: Sequence[Array], wait: Wait) -> Sequence[Array]:
+        # Point to point, since MPI_Alltoallv would need the parts copied into one buffer first.
         own = parts[self._rank]
         received = [own if rank == self._rank else np.empty_like(own) for rank in range(self._size)]
         others = [(self._rank + distance) % self._size for distance in range(1, self._size)]
@@ -105,13 +105,13 @@ class MpiTransport(Transport):
         return MpiTransport(communicator)
 
 
-class MpiBoard:
+class MpiControlQueue:
     def __init__(self, communicator: MPI.Comm) -> None:
         self._communicator = communicator
         self._sent: list[MPI.Request] = []  # A request keeps its message alive.
 
-    def send(self, rank: int, note: Any) -> None:
-        self._sent.append(self._communicator.isend(note, rank))
+    def send(self, rank: int, message: Any) -> None:
+        self._sent.append(self._communicator.isend(message, rank))
 
     def receive(self, seconds: float) -> tuple[int, Any] | None:
         status = MPI.Status()

@@ -15,7 +15,7 @@ SLOT_BYTES = 2**19  # A slice stays in the cache between its copy and its sum.
 CALL_BYTES = 256
 
 
-class Address(NamedTuple):
+class SegmentAddress(NamedTuple):
     path: str
     name: str
 
@@ -36,7 +36,7 @@ class Segment:
         self.semaphores = [Semaphore(everything.ctypes.data + at) for at in range(0, self.calls_start, SEMAPHORE_BYTES)]
 
     @classmethod
-    def create(cls, size: int) -> tuple["Segment", int, Address]:
+    def create(cls, size: int) -> tuple["Segment", int, SegmentAddress]:
         """For `size` ranks. Close the descriptor once the others have attached by the address."""
         name = f"dist-engine {uuid.uuid4().hex}"
         descriptor = os.memfd_create(name)
@@ -47,10 +47,10 @@ class Segment:
         except OSError:
             os.close(descriptor)
             raise
-        return segment, descriptor, Address(f"/proc/{os.getpid()}/fd/{descriptor}", name)
+        return segment, descriptor, SegmentAddress(f"/proc/{os.getpid()}/fd/{descriptor}", name)
 
     @classmethod
-    def attach(cls, address: Address, size: int) -> "Segment":
+    def attach(cls, address: SegmentAddress, size: int) -> "Segment":
         # Under another /proc than the creator's, the same path may lead to some other process's file.
         if address.name not in os.readlink(address.path):  # noqa: PTH115 (the target is no path)
             raise FileNotFoundError(f"{address.path} is not the segment")
@@ -61,7 +61,7 @@ class Segment:
 def share_segment(node: range, rank: int, gather: Callable[[str, Any], list[Any]]) -> tuple[Segment | None, list[Any]]:
     """The segment of this rank's node, and for every rank of the job None or why it could not have one.
 
-    `gather(label, value)` returns every rank's value.
+    `gather(tag, value)` returns every rank's value.
     """
     segment = address = problem = None
     with contextlib.ExitStack() as stack:

@@ -13,8 +13,8 @@ class Job(Protocol):
     def wait(self, seconds: float) -> int | None:
         """The exit status, or None if it is still running after so long. A death by signal N is 128 + N."""
 
-    def has_beaten(self) -> bool:
-        """Whether any worker has shown life, as a member of the group, since the last call."""
+    def had_heartbeat(self) -> bool:
+        """Whether any worker that has joined the group has sent a heartbeat since the last call."""
 
     def send_signal(self, number: int) -> None:
         """To every worker."""

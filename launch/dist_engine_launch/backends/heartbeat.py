@@ -1,6 +1,6 @@
 """How a supervisor notices that all its workers have frozen. If only some have, a collective's deadline tells.
 
-The beats go into an anonymous file of the supervisor's, so that nothing is left on disk if it is killed.
+Workers write the time into an anonymous file of the supervisor's, so that nothing is left on disk if it is killed.
 """
 
 import os
@@ -9,32 +9,32 @@ import threading
 import time
 from typing import NamedTuple
 
-BEAT_SECONDS = 0.5
+HEARTBEAT_SECONDS = 0.5
 
 
-class Address(NamedTuple):
+class HeartbeatAddress(NamedTuple):
     host: str
     path: str
 
 
-class Pulse:
+class HeartbeatFile:
     def __init__(self) -> None:
         self._descriptor = os.memfd_create("dist-engine heartbeat")
         self._latest = b""
-        self.address = Address(socket.gethostname(), f"/proc/{os.getpid()}/fd/{self._descriptor}")
+        self.address = HeartbeatAddress(socket.gethostname(), f"/proc/{os.getpid()}/fd/{self._descriptor}")
 
-    def has_beaten(self) -> bool:
+    def had_heartbeat(self) -> bool:
         """Since the last call."""
         previous = self._latest
         self._latest = os.pread(self._descriptor, 8, 0)
         return self._latest != previous
 
 
-def keep_beating(address: Address) -> None:
-    def beat(descriptor: int) -> None:
+def start_heartbeat(address: HeartbeatAddress) -> None:
+    def write_times(descriptor: int) -> None:
         while True:
             os.pwrite(descriptor, time.monotonic_ns().to_bytes(8), 0)
-            time.sleep(BEAT_SECONDS)
+            time.sleep(HEARTBEAT_SECONDS)
 
     if address.host == socket.gethostname():
-        threading.Thread(target=beat, args=(os.open(address.path, os.O_WRONLY),), daemon=True).start()
+        threading.Thread(target=write_times, args=(os.open(address.path, os.O_WRONLY),), daemon=True).start()

@@ -10,9 +10,9 @@ import sys
 from dist_engine.base.errors import InputError
 from dist_engine.base.libc import die_with_parent
 from dist_engine.comm.job import launchers
-from dist_engine.comm.job.shm_cleaner import is_janitor
+from dist_engine.comm.job.shm_cleaner import is_shm_cleaner
 from dist_engine_launch import processes
-from dist_engine_launch.backends.heartbeat import Pulse
+from dist_engine_launch.backends.heartbeat import HeartbeatFile
 from dist_engine_launch.requests import Request
 from dist_engine_launch.worker import command_for
 
@@ -48,13 +48,13 @@ def worker_environment() -> dict[str, str]:
 
 
 class MpiJob:
-    def __init__(self, request: Request, workers: int, pulse: Pulse) -> None:
+    def __init__(self, request: Request, workers: int, heartbeats: HeartbeatFile) -> None:
         self.workers = workers
-        self.has_beaten = pulse.has_beaten
+        self.had_heartbeat = heartbeats.had_heartbeat
         launcher = [*mpirun(), "-n", str(workers)] if workers > 1 else []
         # In a session of its own, so that Ctrl-C reaches the supervisor alone and mpirun does not answer it by killing.
         self._process = subprocess.Popen(
-            [*launcher, *command_for(request, pulse.address)],
+            [*launcher, *command_for(request, heartbeats.address)],
             env=worker_environment(),
             start_new_session=True,
             preexec_fn=die_with_parent,
@@ -73,17 +73,17 @@ class MpiJob:
     def end(self) -> None:
         self._process.kill()
         self._process.wait()
-        processes.end_children(is_janitor)
+        processes.end_children(is_shm_cleaner)
 
 
 class MpiBackend:
     def __init__(self) -> None:
-        self._pulse = Pulse()
+        self._heartbeats = HeartbeatFile()
         processes.adopt_orphans()
 
     def start(self, request: Request, workers: int, min_workers: int) -> MpiJob:
-        self._pulse.has_beaten()  # Forget the last job's beats.
-        return MpiJob(request, workers, self._pulse)
+        self._heartbeats.had_heartbeat()  # Forget the last job's heartbeats.
+        return MpiJob(request, workers, self._heartbeats)
 
     def close(self) -> None:
         pass

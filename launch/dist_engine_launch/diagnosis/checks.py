@@ -22,7 +22,7 @@ from dist_engine.base.libc import die_with_parent
 from dist_engine.base.messages import counted
 from dist_engine.comm.job import cores
 from dist_engine.comm.job.launchers import outside_launcher
-from dist_engine.comm.job.shm_cleaner import is_janitor
+from dist_engine.comm.job.shm_cleaner import is_shm_cleaner
 from dist_engine_launch import processes
 from dist_engine_launch.backends.mpi import mpirun, worker_environment
 from dist_engine_launch.diagnosis import probe
@@ -68,12 +68,12 @@ def check_blas() -> Finding:
     threads = cores.users_setting() or cores.Threads(allowed, "the cores allowed")
     text = f"{found[0]['internal_api']} {found[0]['version']}, {kernel or 'its own choice of'} kernel, "
     text += f"{counted(threads.number, 'thread')} for a lone worker ({threads.reason})"
-    mends = []
+    remedies = []
     if CORE_TYPE in os.environ and kernel and (natural := natural_kernel()) != kernel:
-        mends.append(f"{CORE_TYPE} pins that kernel, and this processor would get {natural}: unset it")
+        remedies.append(f"{CORE_TYPE} pins that kernel, and this processor would get {natural}: unset it")
     if threads.number > allowed:
-        mends.append(f"Only {counted(allowed, 'core')} can be used: ask for fewer threads")
-    return Finding(Verdict.WARN if mends else Verdict.OK, "BLAS", ". ".join([text, *mends]))
+        remedies.append(f"Only {counted(allowed, 'core')} can be used: ask for fewer threads")
+    return Finding(Verdict.WARN if remedies else Verdict.OK, "BLAS", ". ".join([text, *remedies]))
 
 
 def natural_kernel() -> str:
@@ -110,27 +110,27 @@ def lack_of_room(folder: Path, size: int) -> str | None:
 
 def check_shared_memory() -> Finding:
     subject = str(SHARED_MEMORY)
-    mend = "Make room; in Docker, pass --shm-size=1g."
+    remedy = "Make room; in Docker, pass --shm-size=1g."
     if problem := lack_of_room(SHARED_MEMORY, probe.RANKS * BYTES_A_RANK):
-        return Finding(Verdict.FAIL, subject, f"{problem}, which MPI needs for two workers. {mend}")
+        return Finding(Verdict.FAIL, subject, f"{problem}, which MPI needs for two workers. {remedy}")
     free = shutil.disk_usage(SHARED_MEMORY).free
     workers = len(os.sched_getaffinity(0))
     if free < workers * BYTES_A_RANK:
-        return Finding(Verdict.WARN, subject, f"{free >> 20} MB free, too little for {workers} MPI workers. {mend}")
+        return Finding(Verdict.WARN, subject, f"{free >> 20} MB free, too little for {workers} MPI workers. {remedy}")
     return Finding(Verdict.OK, subject, f"{free >> 20:,} MB free")
 
 
 def check_ray() -> Finding:
     """From the packages' metadata. Ray is not even imported."""
-    mend = "In dist-engine's folder, run: pip install '.[ray]'"
+    remedy = "In dist-engine's folder, run: pip install '.[ray]'"
     try:
         version = importlib.metadata.version("ray")
     except importlib.metadata.PackageNotFoundError:
-        return Finding(Verdict.WARN, "Ray", f"not installed; only --backend ray needs it. {mend}")
+        return Finding(Verdict.WARN, "Ray", f"not installed; only --backend ray needs it. {remedy}")
     requirements = "\n".join(importlib.metadata.requires("dist-engine") or ())
     least = re.findall(r"^ray\b.*?>=([\d.]+)", requirements, re.MULTILINE)[0]
     if numbers_in(version) < numbers_in(least):
-        return Finding(Verdict.WARN, "Ray", f"version {version}, and --backend ray needs {least}. {mend}")
+        return Finding(Verdict.WARN, "Ray", f"version {version}, and --backend ray needs {least}. {remedy}")
     return Finding(Verdict.OK, "Ray", f"version {version} (not started)")
 
 
@@ -190,7 +190,7 @@ def try_launcher(launcher: list[str], timeout: float) -> Trial:
         except OSError as error:
             return Trial(None, f"it cannot be started: {error.strerror}")
         finally:
-            processes.end_children(is_janitor)
+            processes.end_children(is_shm_cleaner)
         output.seek(0)
         printed = output.read()
     library = next(iter(re.findall(rf"{probe.JOINED}(.*?\d[\d.]*)", printed)), None)

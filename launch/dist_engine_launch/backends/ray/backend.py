@@ -20,8 +20,7 @@ from dist_engine.comm.job import cores
 from dist_engine.train.config.schema import DistributedSection
 from dist_engine_launch import processes
 from dist_engine_launch.backends.base import Job
-from dist_engine_launch.backends.ray import environment as ray_environment
-from dist_engine_launch.backends.ray import files as ray_files
+from dist_engine_launch.backends.ray import environment, files
 from dist_engine_launch.backends.ray.private import LOOPBACK_ONLY, PrivateRay
 from dist_engine_launch.requests import Request, TrainRequest
 from dist_engine_launch.supervisor import START_SECONDS, tell
@@ -38,7 +37,7 @@ class NoJob:
     def wait(self, seconds: float) -> int:
         return LOST
 
-    def has_beaten(self) -> bool:
+    def had_heartbeat(self) -> bool:
         return False
 
     def send_signal(self, number: int) -> None:
@@ -55,19 +54,19 @@ class RayBackend:
         self._address = None if address == "local" else address
         self._private: PrivateRay | None = None
         self._ray: Any = None
-        ray_environment.forget_rays_thread_count()
+        environment.forget_rays_thread_count()
 
     def start(self, request: Request, workers: int, min_workers: int) -> Job:
-        with noting_signals() as interrupted:
-            # Not before now, when the supervisor is there to hear signals during the seconds that this takes.
+        with recording_signals() as interrupted:
+            # Not before now, when the supervisor is there to catch signals during the seconds that this takes.
             if self._ray is None:
                 self._connect(workers)
-                ray_files.keep_output(request)
+                files.keep_output(request)
             from dist_engine_launch.backends.ray.job import RayJob
             from dist_engine_launch.backends.ray.placement import AbandonedError, Placer
 
             cpus = self._cpus_each(request)
-            patience = max(self._options.timeout, START_SECONDS)
+            call_timeout = max(self._options.timeout, START_SECONDS)
             seconds = START_SECONDS if self._private else self._options.wait_for_workers
             if not self._private and seconds > UNANNOUNCED_SECONDS:
                 tell(f"waiting up to {seconds:g} s for {workers * cpus} CPUs")
@@ -75,11 +74,11 @@ class RayBackend:
                 placement = Placer(cpus, interrupted).place(workers, min_workers, seconds)
             except AbandonedError:
                 return NoJob()
-        if len(placement.seats) < workers:
-            tell(f"the cluster has room for {len(placement.seats)} of the {workers} workers; starting with those")
+        if len(placement.bundles) < workers:
+            tell(f"the cluster has room for {len(placement.bundles)} of the {workers} workers; starting with those")
         # A private Ray has inherited the environment, and its CPUs are a mere count that reserves no core.
-        runtime_env = {} if self._private else {"env_vars": ray_environment.early_variables()}
-        job = RayJob(placement, cpus, runtime_env, patience)
+        runtime_env = {} if self._private else {"env_vars": environment.early_variables()}
+        job = RayJob(placement, cpus, runtime_env, call_timeout)
         try:
             job.begin(request, {} if self._private else {cores.RESERVED: str(cpus)})
         except BaseException:
@@ -144,21 +143,21 @@ def require_listener(address: str) -> None:
 
 
 @contextlib.contextmanager
-def noting_signals() -> Iterator[Callable[[], bool]]:
+def recording_signals() -> Iterator[Callable[[], bool]]:
     """Gives a way to ask whether a signal to stop has come. It still reaches its handler."""
-    heard: list[int] = []
+    received: list[int] = []
     handlers = {
         number: handler for number in (*SIGNALS, signal.SIGHUP) if callable(handler := signal.getsignal(number))
     }
 
-    def note(number: int, frame: Any) -> None:
-        heard.append(number)
+    def record(number: int, frame: Any) -> None:
+        received.append(number)
         handlers[signal.Signals(number)](number, frame)
 
     for number in handlers:
-        signal.signal(number, note)
+        signal.signal(number, record)
     try:
-        yield lambda: bool(heard)
+        yield lambda: bool(received)
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from dist_engine.base.errors import InputError
 from dist_engine.train.task.settings import Settings
 from dist_engine_launch.backends.ray.environment import submitted_runtime_env
-from dist_engine_launch.backends.ray.node_agent import stamp
+from dist_engine_launch.backends.ray.node_agent import checksum
 from dist_engine_launch.requests import Request, ScriptRequest, TrainRequest
 from dist_engine_launch.supervisor import tell
 
@@ -19,10 +19,10 @@ COPY_BYTES = 2**31  # More than this, for every node and at every start, belongs
 PIECE_BYTES = 2**23
 LASTING = Path("~/dist-engine")
 
-Ask = Callable[..., Any]  # Calls a method of one node's office, by its name.
+AgentCall = Callable[..., Any]  # Calls a method of one node's agent, by its name.
 
 
-class Input(NamedTuple):
+class InputPath(NamedTuple):
     path: Path
     is_code: bool  # Then it is a folder, and stands for the Python files in it.
 
@@ -43,18 +43,18 @@ def python_files(folder: Path) -> Iterator[Path]:
             yield from python_files(inner)
 
 
-def relocated(request: Request, locate: Callable[[Input], Path]) -> Request:
+def relocated(request: Request, locate: Callable[[InputPath], Path]) -> Request:
     """A copy of the request in which each input is where `locate` says."""
 
     def program(path: Path) -> Path:
-        folder = locate(Input(path.parent, is_code=True))
-        return folder / path.name if path.suffix == ".py" else locate(Input(path, is_code=False))
+        folder = locate(InputPath(path.parent, is_code=True))
+        return folder / path.name if path.suffix == ".py" else locate(InputPath(path, is_code=False))
 
     def argument(value: Any, may_be_folder: bool = False) -> Any:
         if isinstance(value, Path):
-            return locate(Input(value, is_code=False))
+            return locate(InputPath(value, is_code=False))
         if isinstance(value, str) and value and (os.path.exists if may_be_folder else os.path.isfile)(value):
-            return str(locate(Input(Path(value).resolve(), is_code=False)))
+            return str(locate(InputPath(Path(value).resolve(), is_code=False)))
         return value
 
     def reference(value: str, key: tuple[str | int, ...], settings: Settings) -> str:
@@ -64,7 +64,7 @@ def relocated(request: Request, locate: Callable[[Input], Path]) -> Request:
         origin = settings.document.origin(key)
         top = source.partition(".")[0]
         if source and any((origin.folder / each).exists() for each in (top, f"{top}.py")):
-            settings.document.origins[key] = origin._replace(folder=locate(Input(origin.folder, is_code=True)))
+            settings.document.origins[key] = origin._replace(folder=locate(InputPath(origin.folder, is_code=True)))
         return value
 
     if isinstance(request, ScriptRequest):
@@ -87,21 +87,21 @@ def relocated(request: Request, locate: Callable[[Input], Path]) -> Request:
     return request
 
 
-def bring_inputs(request: Request, host: str, ask: Ask) -> tuple[Request, Path]:
+def stage_inputs(request: Request, host: str, call: AgentCall) -> tuple[Request, Path]:
     """Copy to a node what it does not see. Returns the request and the working directory for its workers."""
-    inputs: dict[Input, list[Path]] = {}
+    inputs: dict[InputPath, list[Path]] = {}
 
-    def note(needed: Input) -> Path:
+    def record(needed: InputPath) -> Path:
         if needed not in inputs:
             inputs[needed] = needed.files()
         return needed.path
 
-    relocated(request, note)
-    missing = {each: files for each, files in inputs.items() if ask("stamps", files) != list(map(stamp, files))}
-    has_folder = ask("has_folder", Path.cwd())
+    relocated(request, record)
+    missing = {each: files for each, files in inputs.items() if call("checksums", files) != list(map(checksum, files))}
+    has_folder = call("has_folder", Path.cwd())
     if has_folder and not missing:
         return request, Path.cwd()
-    root: Path = ask("folder_for_copies")
+    root: Path = call("folder_for_copies")
 
     def copied(path: Path) -> Path:
         return root / os.path.normpath(path).lstrip("/")
@@ -112,25 +112,25 @@ def bring_inputs(request: Request, host: str, ask: Ask) -> tuple[Request, Path]:
                 f"{host} does not see {needed.path}, and {size / 2**30:.1f} GB is too much to copy there. "
                 "Put it at the same path on every node."
             )
-    copy_files({copied(path): path for files in missing.values() for path in files}, host, ask)
+    copy_files({copied(path): path for files in missing.values() for path in files}, host, call)
     request = relocated(request, lambda needed: copied(needed.path) if needed in missing else needed.path)
     return request, Path.cwd() if has_folder else copied(Path.cwd())
 
 
-def copy_files(sources: dict[Path, Path], host: str, ask: Ask) -> None:
-    """Small files travel together, and large ones in pieces."""
+def copy_files(sources: dict[Path, Path], host: str, call: AgentCall) -> None:
+    """Small files are sent together, and large ones in pieces."""
     pieces = list[tuple[Path, bytes]]()
     room = PIECE_BYTES
     try:
         for target, source in sources.items():
             with source.open("rb") as file:
                 while len(content := file.read(room)) == room:
-                    ask("append", [*pieces, (target, content)])
+                    call("append", [*pieces, (target, content)])
                     pieces = []
                     room = PIECE_BYTES
             pieces.append((target, content))
             room -= len(content)
-        ask("append", pieces)
+        call("append", pieces)
     except OSError as error:
         raise InputError(f"cannot copy {source} to {host}: {getattr(error, 'cause', error).strerror}") from None
 
@@ -150,13 +150,13 @@ def keep_output(request: Request) -> None:
         tell(f"a job's working directory is temporary, so the output goes to {config.output} on {os.uname().nodename}")
 
 
-def check_output(request: Request, host: str, ask: Ask) -> None:
+def check_output(request: Request, host: str, call: AgentCall) -> None:
     """For when rank 0, which writes the output, is on another node than the launcher."""
     if not isinstance(request, TrainRequest):
         return
     output = request.settings.config.output
     document = request.settings.document
-    if is_shared([output, *output.parents], ask):
+    if is_shared([output, *output.parents], call):
         return
     if not Path(document.values["output"]).is_absolute():
         raise document.error(
@@ -167,10 +167,10 @@ def check_output(request: Request, host: str, ask: Ask) -> None:
     tell(f"rank 0 is on {host}, and this node does not see what it writes to {output}")
 
 
-def is_shared(folders: Sequence[Path], ask: Ask) -> bool:
+def is_shared(folders: Sequence[Path], call: AgentCall) -> bool:
     """Whether a file that is made in the first folder that exists shows on the node."""
     try:
         with tempfile.NamedTemporaryFile(dir=next(filter(Path.is_dir, folders))) as probe:
-            return bool(ask("stamps", [Path(probe.name)]) != [None])
+            return bool(call("checksums", [Path(probe.name)]) != [None])
     except OSError:
         return False

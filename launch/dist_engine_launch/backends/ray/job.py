@@ -1,4 +1,4 @@
-"""One set of workers on Ray, with an office on each of their nodes."""
+"""One set of workers on Ray, with an agent on each of their nodes."""
 
 import contextlib
 import os
@@ -15,15 +15,15 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
 from dist_engine.base.errors import LOST, InputError
-from dist_engine_launch.backends.ray import files as ray_files
+from dist_engine_launch.backends.ray import files
 from dist_engine_launch.backends.ray.environment import worker_variables
-from dist_engine_launch.backends.ray.node_agent import EXIT_SECONDS, Office, Report
+from dist_engine_launch.backends.ray.node_agent import EXIT_SECONDS, AgentReport, NodeAgent
 from dist_engine_launch.backends.ray.placement import Placement
-from dist_engine_launch.backends.ray.worker import Member, Worker
+from dist_engine_launch.backends.ray.worker import Peer, Worker
 from dist_engine_launch.requests import Request, TrainRequest
 from dist_engine_launch.supervisor import tell
 
-OfficeActor: Any = ray.remote(num_cpus=0, max_concurrency=10_000)(Office)  # type: ignore[call-overload]
+AgentActor: Any = ray.remote(num_cpus=0, max_concurrency=10_000)(NodeAgent)  # type: ignore[call-overload]
 WorkerActor: Any = ray.remote(Worker)
 
 
@@ -32,25 +32,25 @@ def first_line(error: Exception) -> str:
 
 
 class RayJob:
-    """`runtime_env` is Ray's, for every actor. Starting may take `patience` seconds for each call."""
+    """`runtime_env` is Ray's, for every actor. While it starts, each call may take `timeout` seconds."""
 
-    def __init__(self, placement: Placement, cpus_each: int, runtime_env: Mapping[str, Any], patience: float) -> None:
-        self.workers = len(placement.seats)
+    def __init__(self, placement: Placement, cpus_each: int, runtime_env: Mapping[str, Any], timeout: float) -> None:
+        self.workers = len(placement.bundles)
         self._placement = placement
-        self._patience = patience
-        self._offices = {
-            node: OfficeActor.options(
+        self._timeout = timeout
+        self._agents = {
+            node: AgentActor.options(
                 scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False), runtime_env=runtime_env
             ).remote()
-            for node in dict.fromkeys(seat.node for seat in placement.seats)
+            for node in dict.fromkeys(bundle.node for bundle in placement.bundles)
         }
         self._actors = [
             WorkerActor.options(
                 num_cpus=cpus_each,
-                scheduling_strategy=PlacementGroupSchedulingStrategy(placement.group, seat.bundle),
+                scheduling_strategy=PlacementGroupSchedulingStrategy(placement.group, bundle.number),
                 runtime_env=runtime_env,
             ).remote()
-            for seat in placement.seats
+            for bundle in placement.bundles
         ]
         # If both lead to one place, as on a terminal, one stream keeps their order.
         self._streams = [sys.stdout] if os.path.sameopenfile(1, 2) else [sys.stdout, sys.stderr]
@@ -59,12 +59,12 @@ class RayJob:
         self._reports: dict[Any, str] = {}  # With each one's node.
         self._statuses: list[int] = []
         self._ended: int | None = None
-        self._beaten = False
+        self._heartbeat = False
         self._survives_signals = True
-        self._death = LOST
+        self._lost_status = LOST
 
-    def _ask(self, node: str, method: str, *arguments: Any) -> Any:
-        return ray.get(getattr(self._offices[node], method).remote(*arguments), timeout=self._patience)
+    def _call_agent(self, node: str, method: str, *arguments: Any) -> Any:
+        return ray.get(getattr(self._agents[node], method).remote(*arguments), timeout=self._timeout)
 
     def begin(self, request: Request, variables: Mapping[str, str]) -> None:
         """`variables` add to the launcher's environment. Raises InputError if the request cannot run there."""
@@ -75,47 +75,47 @@ class RayJob:
         except RayError as error:
             if getattr(error, "actor_init_failed", False):
                 raise InputError(f"a worker cannot start on Ray. Is dist-engine on every node?\n{error}") from None
-            self._lose(f"the workers did not start: {first_line(error)}")
+            self._end_as_lost(f"the workers did not start: {first_line(error)}")
 
     def _begin(self, request: Request, variables: Mapping[str, str]) -> None:
         here = ray.get_runtime_context().get_node_id()
-        seats = self._placement.seats
-        opened = {node: self._ask(node, "open", len(self._streams)) for node in self._offices}
-        namesakes = Counter(host for host, _ in opened.values())
+        bundles = self._placement.bundles
+        opened = {node: self._call_agent(node, "open", len(self._streams)) for node in self._agents}
+        node_counts = Counter(host for host, _ in opened.values())
         self._hosts = {
-            node: f"{host}/{node[:6]}" if namesakes[host] > 1 else host for node, (host, _) in opened.items()
+            node: f"{host}/{node[:6]}" if node_counts[host] > 1 else host for node, (host, _) in opened.items()
         }
-        if (first := seats[0].node) != here:
-            ray_files.check_output(request, self._hosts[first], partial(self._ask, first))
+        if (first := bundles[0].node) != here:
+            files.check_output(request, self._hosts[first], partial(self._call_agent, first))
         pids: dict[str, list[Any]] = {}
         for node, host in self._hosts.items():
-            ask = partial(self._ask, node)
-            theirs, folder = (request, Path.cwd()) if node == here else ray_files.bring_inputs(request, host, ask)
+            call = partial(self._call_agent, node)
+            theirs, folder = (request, Path.cwd()) if node == here else files.stage_inputs(request, host, call)
             arguments = theirs, {**worker_variables(node == here), **variables}, folder, opened[node][1]
-            actors = [actor for actor, seat in zip(self._actors, seats, strict=True) if seat.node == node]
+            actors = [actor for actor, bundle in zip(self._actors, bundles, strict=True) if bundle.node == node]
             pids[node] = [actor.prepare.remote(*arguments) for actor in actors]
         for node, answers in pids.items():
-            self._ask(node, "take_charge", ray.get(answers, timeout=self._patience))
-        members = ray.put([Member(self._hosts[seat.node], self._offices[seat.node]) for seat in seats])
-        self._runs = {actor.run.remote(rank, members): rank for rank, actor in enumerate(self._actors)}
-        self._reports = {office.report.remote(): node for node, office in self._offices.items()}
+            self._call_agent(node, "register_workers", ray.get(answers, timeout=self._timeout))
+        peers = ray.put([Peer(self._hosts[bundle.node], self._agents[bundle.node]) for bundle in bundles])
+        self._runs = {actor.run.remote(rank, peers): rank for rank, actor in enumerate(self._actors)}
+        self._reports = {agent.report.remote(): node for node, agent in self._agents.items()}
         self._survives_signals = isinstance(request, TrainRequest)
 
     def wait(self, seconds: float) -> int | None:
         deadline = time.monotonic() + seconds
         while self._ended is None and (left := deadline - time.monotonic()) > 0:
             for answer in ray.wait([*self._runs, *self._reports], timeout=left)[0]:
-                (self._take_outcome if answer in self._runs else self._take_report)(answer)
+                (self._take_result if answer in self._runs else self._take_report)(answer)
         return self._ended
 
-    def _take_outcome(self, answer: Any) -> None:
+    def _take_result(self, answer: Any) -> None:
         rank = self._runs.pop(answer)
         try:
             status, aborts = ray.get(answer)
         except RayError as error:
-            host = self._hosts[self._placement.seats[rank].node]
+            host = self._hosts[self._placement.bundles[rank].node]
             memory = isinstance(error, ray.exceptions.OutOfMemoryError)
-            self._lose(f"rank {rank} ({host}) has died{', as its node ran out of memory' * memory}")
+            self._end_as_lost(f"rank {rank} ({host}) has died{', as its node ran out of memory' * memory}")
             return
         self._statuses.append(status)
         if aborts or not self._runs:
@@ -126,45 +126,45 @@ class RayJob:
         try:
             self._show([ray.get(answer)])
         except RayError:
-            self._lose(f"{self._hosts[node]} cannot be reached")
+            self._end_as_lost(f"{self._hosts[node]} cannot be reached")
             return
-        self._reports[self._offices[node].report.remote()] = node
+        self._reports[self._agents[node].report.remote()] = node
 
-    def _show(self, reports: Sequence[Report]) -> None:
+    def _show(self, reports: Sequence[AgentReport]) -> None:
         for report in reports:
-            self._beaten |= report.beaten
+            self._heartbeat |= report.heartbeat
             for stream, output in zip(self._streams, report.output, strict=False):
                 with contextlib.suppress(OSError):  # A closed terminal must not keep the workers from saving.
                     stream.buffer.write(output)
                     stream.flush()
 
-    def _lose(self, cause: str) -> None:
-        self.end()  # First, so that the workers' last words come before the verdict.
-        if self._death == LOST:
+    def _end_as_lost(self, cause: str) -> None:
+        self.end()  # First, so that the workers' last output comes before the cause.
+        if self._lost_status == LOST:
             tell(cause)
-        self._ended = self._death
+        self._ended = self._lost_status
 
-    def has_beaten(self) -> bool:
-        beaten = self._beaten
-        self._beaten = False
-        return beaten
+    def had_heartbeat(self) -> bool:
+        heartbeat = self._heartbeat
+        self._heartbeat = False
+        return heartbeat
 
     def send_signal(self, number: int) -> None:
         if self._ended is None and not self._survives_signals:
-            self._death = 128 + number  # Ray does not say what an actor died of.
-        for office in self._offices.values():
-            office.send_signal.remote(number)
+            self._lost_status = 128 + number  # Ray does not say what an actor died of.
+        for agent in self._agents.values():
+            agent.send_signal.remote(number)
 
     def end(self) -> None:
-        if not self._offices:
+        if not self._agents:
             return
-        answers = [*self._reports, *(office.close.remote() for office in self._offices.values())]
+        answers = [*self._reports, *(agent.close.remote() for agent in self._agents.values())]
         ray.wait(answers, num_returns=len(answers), timeout=EXIT_SECONDS)
         for answer in answers:
             with contextlib.suppress(RayError):  # Its node may be what was lost.
                 self._show([ray.get(answer, timeout=0)])
-        for actor in (*self._actors, *self._offices.values()):
+        for actor in (*self._actors, *self._agents.values()):
             ray.kill(actor)
         ray.util.remove_placement_group(self._placement.group)
-        self._offices = {}
+        self._agents = {}
         self._reports = {}

@@ -1,4 +1,4 @@
-"""Letters and notes between workers: one-way calls to the office of the receiver's node."""
+"""Messages between workers. The sender puts one in a queue of the receiver's node agent, and does not wait."""
 
 import time
 from collections.abc import Hashable, Mapping, Sequence
@@ -9,10 +9,10 @@ import ray
 
 from dist_engine.base.errors import WorkerLostError
 from dist_engine.comm.transports.base import Wait
-from dist_engine.comm.transports.messages import Letter
+from dist_engine.comm.transports.messages import Message
 from dist_engine_ops.core.arrays import Array
 
-INLINE_BYTES = 2**16  # A larger array is put in the object store, and the letter only refers to it.
+INLINE_BYTES = 2**16  # A larger array is put in the object store, and the message only refers to it.
 
 
 def fetch(references: list[Any], wait: Wait) -> list[Any]:
@@ -37,43 +37,43 @@ def packed(array: Array | None) -> Any:
     return ray.put(np.ascontiguousarray(array))
 
 
-class RayPost:
-    """`offices` has each rank's."""
+class RayMessageQueue:
+    """`agents` has each rank's node agent."""
 
-    def __init__(self, offices: Sequence[Any], rank: int) -> None:
-        self._offices, self._rank = offices, rank
+    def __init__(self, agents: Sequence[Any], rank: int) -> None:
+        self._agents, self._rank = agents, rank
 
-    def send(self, label: Hashable, letters: Mapping[int, Letter]) -> None:
-        distinct = {id(array): array for _, array in letters.values()}
-        parcels = {key: packed(array) for key, array in distinct.items()}
-        bags: dict[Any, dict[int, Any]] = {}
-        for rank, (value, array) in letters.items():
-            bags.setdefault(self._offices[rank], {})[rank] = value, parcels[id(array)]
-        for office, bag in bags.items():
-            office.deliver.remote(label, self._rank, bag)
+    def send(self, tag: Hashable, messages: Mapping[int, Message]) -> None:
+        distinct = {id(array): array for _, array in messages.values()}
+        payloads = {key: packed(array) for key, array in distinct.items()}
+        batches: dict[Any, dict[int, Any]] = {}
+        for rank, (header, array) in messages.items():
+            batches.setdefault(self._agents[rank], {})[rank] = header, payloads[id(array)]
+        for agent, batch in batches.items():
+            agent.put_messages.remote(tag, self._rank, batch)
 
-    def receive(self, label: Hashable, senders: Sequence[int], wait: Wait) -> list[Letter]:
-        (letters,) = fetch([self._offices[self._rank].collect.remote(label, list(senders), self._rank)], wait)
-        stored = [parcel for _, parcel in letters if isinstance(parcel, ray.ObjectRef)]
-        arrays = iter(fetch(stored, wait) if stored else ())
-        return [(value, next(arrays) if isinstance(parcel, ray.ObjectRef) else parcel) for value, parcel in letters]
+    def receive(self, tag: Hashable, senders: Sequence[int], wait: Wait) -> list[Message]:
+        (messages,) = fetch([self._agents[self._rank].get_messages.remote(tag, list(senders), self._rank)], wait)
+        stored = [array for _, array in messages if isinstance(array, ray.ObjectRef)]
+        fetched = iter(fetch(stored, wait) if stored else ())
+        return [(header, next(fetched) if isinstance(array, ray.ObjectRef) else array) for header, array in messages]
 
 
-class RayBoard:
-    def __init__(self, offices: Sequence[Any], rank: int) -> None:
-        self._offices, self._rank = offices, rank
-        self._asked: Any = None
+class RayControlQueue:
+    def __init__(self, agents: Sequence[Any], rank: int) -> None:
+        self._agents, self._rank = agents, rank
+        self._pending: Any = None
 
-    def send(self, rank: int, note: Any) -> None:
-        self._offices[rank].pin.remote(rank, (self._rank, note))
+    def send(self, rank: int, message: Any) -> None:
+        self._agents[rank].put_control.remote(rank, (self._rank, message))
 
     def receive(self, seconds: float) -> tuple[int, Any] | None:
-        if self._asked is None:
-            self._asked = self._offices[self._rank].next_note.remote(self._rank)
-        if not ray.wait([self._asked], timeout=seconds)[0]:
+        if self._pending is None:
+            self._pending = self._agents[self._rank].get_control.remote(self._rank)
+        if not ray.wait([self._pending], timeout=seconds)[0]:
             return None
-        answered = self._asked
-        self._asked = None
+        answered = self._pending
+        self._pending = None
         try:
             received: tuple[int, Any] | None = ray.get(answered)
         except ray.exceptions.RayError:  # The launcher sees that too, and ends the job.

@@ -1,4 +1,4 @@
-"""The actor that serves one node's workers. It holds their mail, collects their output and signals them.
+"""The actor that serves one node's workers. It queues their messages, forwards their output and signals them.
 
 An actor that takes calls while it works must do the work off its main thread, where Python delivers no signals. With
 this one taking the calls, a worker runs the user's program on its main thread. It imports little, to start quickly.
@@ -17,88 +17,88 @@ from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from dist_engine_launch.backends.heartbeat import BEAT_SECONDS
+from dist_engine_launch.backends.heartbeat import HEARTBEAT_SECONDS
 
 OUTPUT_SECONDS = 0.02
-STAMP_BYTES = 2**20
+CHECKSUM_BYTES = 2**20
 EXIT_SECONDS = 10
 
 
-class Report(NamedTuple):
+class AgentReport(NamedTuple):
     output: list[bytes]  # What has been written to each stream since the last report.
-    beaten: bool
+    heartbeat: bool
 
 
-def stamp(path: Path) -> tuple[int, int] | None:
-    """Enough to tell whether two nodes see the same file. None if it cannot be read."""
+def checksum(path: Path) -> tuple[int, int] | None:
+    """The size, and a CRC of the start: enough to tell whether two nodes see one file. None if it cannot be read."""
     try:
         with path.open("rb") as file:
-            return os.fstat(file.fileno()).st_size, zlib.crc32(file.read(STAMP_BYTES))
+            return os.fstat(file.fileno()).st_size, zlib.crc32(file.read(CHECKSUM_BYTES))
     except OSError:
         return None
 
 
-class Office:
+class NodeAgent:
     def __init__(self) -> None:
-        self._letters: defaultdict[Hashable, asyncio.Future[Any]] = defaultdict(asyncio.Future)
-        self._notes: defaultdict[int, asyncio.Queue[Any]] = defaultdict(asyncio.Queue)
+        self._messages: defaultdict[Hashable, asyncio.Future[Any]] = defaultdict(asyncio.Future)
+        self._control_messages: defaultdict[int, asyncio.Queue[Any]] = defaultdict(asyncio.Queue)
         self._streams: list[IO[bytes]] = []
         self._workers: list[int] = []  # Process descriptors, which unlike pids never come to mean another process.
         self._copies: tempfile.TemporaryDirectory[str] | None = None
-        self._beaten = False
+        self._heartbeat = False
 
     async def open(self, streams: int) -> tuple[str, list[str]]:
         """The host's name, and files for all its workers to append to. So output keeps its order, and outlasts them."""
         self._streams = [tempfile.NamedTemporaryFile("rb", buffering=0) for _ in range(streams)]  # noqa: SIM115
         return socket.gethostname(), [stream.name for stream in self._streams]
 
-    async def take_charge(self, pids: Sequence[int]) -> None:
-        """Of workers that have opened the streams."""
+    async def register_workers(self, pids: Sequence[int]) -> None:
+        """Once they have opened the streams."""
         self._workers = [os.pidfd_open(pid) for pid in pids]
         opened = self._streams
         self._streams = [os.fdopen(os.dup(each.fileno()), "rb", 0) for each in self._streams]
         for stream in opened:
             stream.close()  # That removes its name.
 
-    async def deliver(self, label: Hashable, sender: int, letters: Mapping[int, Any]) -> None:
-        for rank, letter in letters.items():
-            self._letters[label, sender, rank].set_result(letter)
+    async def put_messages(self, tag: Hashable, sender: int, messages: Mapping[int, Any]) -> None:
+        for rank, message in messages.items():
+            self._messages[tag, sender, rank].set_result(message)
 
-    async def collect(self, label: Hashable, senders: Sequence[int], rank: int) -> list[Any]:
-        letters = [await self._letters[label, sender, rank] for sender in senders]
+    async def get_messages(self, tag: Hashable, senders: Sequence[int], rank: int) -> list[Any]:
+        messages = [await self._messages[tag, sender, rank] for sender in senders]
         for sender in senders:
-            del self._letters[label, sender, rank]
-        return letters
+            del self._messages[tag, sender, rank]
+        return messages
 
-    async def pin(self, rank: int, note: Any) -> None:
-        self._notes[rank].put_nowait(note)
+    async def put_control(self, rank: int, message: Any) -> None:
+        self._control_messages[rank].put_nowait(message)
 
-    async def next_note(self, rank: int) -> Any:
+    async def get_control(self, rank: int) -> Any:
         """None if there is none for a while. A worker asks again at once, and that is its heartbeat."""
-        self._beaten = True
+        self._heartbeat = True
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(BEAT_SECONDS):
-                return await self._notes[rank].get()
+            async with asyncio.timeout(HEARTBEAT_SECONDS):
+                return await self._control_messages[rank].get()
 
     def _unread(self) -> list[bytes]:
         return [stream.read() for stream in self._streams]
 
-    async def report(self) -> Report:
+    async def report(self) -> AgentReport:
         """As soon as there is output, or else after a while."""
-        for _ in range(round(BEAT_SECONDS / OUTPUT_SECONDS)):
+        for _ in range(round(HEARTBEAT_SECONDS / OUTPUT_SECONDS)):
             await asyncio.sleep(OUTPUT_SECONDS)
             if any(output := self._unread()) or not self._streams:
                 break
-        beaten = self._beaten
-        self._beaten = False
-        return Report(output, beaten)
+        heartbeat = self._heartbeat
+        self._heartbeat = False
+        return AgentReport(output, heartbeat)
 
     async def send_signal(self, number: int) -> None:
         for worker in self._workers:
             with contextlib.suppress(ProcessLookupError):
                 signal.pidfd_send_signal(worker, number)
 
-    async def close(self) -> Report:
+    async def close(self) -> AgentReport:
         """Kill the workers, frozen or not, and return the last of their output."""
         await self.send_signal(signal.SIGKILL)
         for worker in self._workers:
@@ -112,10 +112,10 @@ class Office:
         self._streams = []
         for stream in streams:
             stream.close()
-        return Report(output, False)
+        return AgentReport(output, False)
 
-    async def stamps(self, paths: Sequence[Path]) -> list[tuple[int, int] | None]:
-        return [stamp(path) for path in paths]
+    async def checksums(self, paths: Sequence[Path]) -> list[tuple[int, int] | None]:
+        return [checksum(path) for path in paths]
 
     async def has_folder(self, path: Path) -> bool:
         return os.access(path, os.X_OK)

@@ -1,4 +1,4 @@
-"""Reserving CPUs for the workers. Left alone, a placement group that cannot fit would wait for ever in silence."""
+"""Reserving CPUs for the workers. By itself, a placement group that cannot fit would wait for ever in silence."""
 
 import time
 from collections.abc import Callable
@@ -15,14 +15,14 @@ SETTLE_SECONDS = 2.0  # What is free is known with some delay, and is then reser
 RETRY_SECONDS = 60.0  # A dead node's CPUs count as free until Ray has noticed, which takes about 15 s.
 
 
-class Seat(NamedTuple):
+class Bundle(NamedTuple):
     node: str
-    bundle: int
+    number: int  # In the placement group.
 
 
 class Placement(NamedTuple):
     group: Any
-    seats: list[Seat]  # By rank. A node's ranks are consecutive, and the launcher's node comes first.
+    bundles: list[Bundle]  # By rank. A node's ranks are consecutive, and the launcher's node comes first.
 
 
 class AbandonedError(Exception):
@@ -51,9 +51,9 @@ class Placer:
         return {node: int(cpus // self._cpus_each) for node, cpus in free_cpus().items()}
 
     def _try(self, workers: int, here: int, seconds: float) -> Placement | None:
-        pins = [{"ray.io/node-id": self._here} if bundle < here else {} for bundle in range(workers)]
-        bundles = [{"CPU": float(self._cpus_each)}] * workers
-        group = placement_group(bundles, "PACK", bundle_label_selector=pins)
+        selectors = [{"ray.io/node-id": self._here} if number < here else {} for number in range(workers)]
+        resources = [{"CPU": float(self._cpus_each)}] * workers
+        group = placement_group(resources, "PACK", bundle_label_selector=selectors)
         deadline = time.monotonic() + seconds
         while (table := placement_group_table(group))["state"] != "CREATED":
             if self._interrupted():
@@ -62,8 +62,8 @@ class Placer:
                 remove_placement_group(group)
                 return None
             time.sleep(0.02)
-        seats = [Seat(node, bundle) for bundle, node in table["bundles_to_node_id"].items()]
-        return Placement(group, sorted(seats, key=lambda seat: (seat.node != self._here, seat)))
+        bundles = [Bundle(node, number) for number, node in table["bundles_to_node_id"].items()]
+        return Placement(group, sorted(bundles, key=lambda bundle: (bundle.node != self._here, bundle)))
 
     def _shortage(self, workers: int, min_workers: int, possible: int, seconds: float) -> str:
         free, total = sum(free_cpus().values()), sum(all_cpus().values())

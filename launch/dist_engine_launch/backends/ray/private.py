@@ -1,7 +1,7 @@
 """A Ray of the launcher's own, which contacts nothing but loopback.
 
-A keeper process starts it, in a session of its own so that signals meant for the launcher miss Ray's daemons. When
-the keeper's input closes, as it does however the launcher ends, it kills all of them and removes their files.
+A subprocess starts it, in a session of its own so that signals meant for the launcher miss Ray's daemons. When its
+input closes, as it does however the launcher ends, the subprocess kills all of them and removes their files.
 """
 
 import json
@@ -48,7 +48,7 @@ class PrivateRay:
     def __init__(self, cpus: int) -> None:
         os.environ.update(quiet_settings())
         self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115 (closed in close)
-        self._keeper = subprocess.Popen(
+        self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(cpus)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -58,15 +58,15 @@ class PrivateRay:
 
     def address(self) -> str:
         """Waits for Ray to start, and raises ChildProcessError if it does not."""
-        assert self._keeper.stdout is not None
-        if not (line := self._keeper.stdout.readline()):
-            self._keeper.wait()
+        assert self._process.stdout is not None
+        if not (line := self._process.stdout.readline()):
+            self._process.wait()
             self._errors.seek(0)
             raise ChildProcessError(self._errors.read().strip().rpartition("\n")[2])
         return str(json.loads(line))
 
     def close(self) -> None:
-        self._keeper.communicate()
+        self._process.communicate()
         self._errors.close()
 
 
@@ -81,7 +81,7 @@ def exit_when_input_closes() -> None:
     threading.Thread(target=watch, args=(threading.get_ident(),), daemon=True).start()
 
 
-def keep(cpus: int) -> None:
+def run_ray(cpus: int) -> None:
     processes.adopt_orphans()
     folder = short_folder()
     answer = os.fdopen(os.dup(1), "w")
@@ -115,4 +115,4 @@ def keep(cpus: int) -> None:
 
 
 if __name__ == "__main__":
-    keep(int(sys.argv[1]))
+    run_ray(int(sys.argv[1]))

@@ -23,19 +23,19 @@ from dist_engine.comm.job.failure import report_failure
 from dist_engine.comm.job.world import adopt
 from dist_engine.comm.monitor import Monitor
 from dist_engine.comm.transports.routes import Routes
-from dist_engine_launch.backends.ray.messages import RayBoard, RayPost
+from dist_engine_launch.backends.ray.messages import RayControlQueue, RayMessageQueue
 from dist_engine_launch.requests import Request, TrainRequest
 from dist_engine_launch.worker import as_rank
 
 
-class Member(NamedTuple):
-    """What every rank is told about each."""
+class Peer(NamedTuple):
+    """What the other ranks know of a rank."""
 
-    host: str  # Unlike for unlike nodes.
-    office: Any
+    host: str  # No two nodes have the same.
+    agent: Any
 
 
-class Outcome(NamedTuple):
+class WorkerResult(NamedTuple):
     status: int
     aborts: bool  # Other ranks may be waiting for this one, so the job must be ended.
 
@@ -59,26 +59,26 @@ class Worker:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
         return os.getpid()
 
-    def run(self, rank: int, members: Sequence[Member]) -> Outcome:
-        offices = [member.office for member in members]
-        monitor = Monitor(rank, len(members), RayBoard(offices, rank))
-        monitor.hosts = [member.host for member in members]
+    def run(self, rank: int, peers: Sequence[Peer]) -> WorkerResult:
+        agents = [peer.agent for peer in peers]
+        monitor = Monitor(rank, len(peers), RayControlQueue(agents, rank))
+        monitor.hosts = [peer.host for peer in peers]
         try:
-            adopt(join(monitor, RayPost(offices, rank)))
+            adopt(join(monitor, RayMessageQueue(agents, rank)))
             status = as_rank(self._request.execute)
             finish_program()
             monitor.leave(status)
         except BaseException as error:
             status = report_failure(monitor, error)
             flush_files()
-            return Outcome(status, aborts=True)
-        return Outcome(status % 256, aborts=False)
+            return WorkerResult(status, aborts=True)
+        return WorkerResult(status % 256, aborts=False)
 
 
-def join(monitor: Monitor, post: RayPost) -> Communicator:
+def join(monitor: Monitor, queue: RayMessageQueue) -> Communicator:
     deadline = time.monotonic() + monitor.timeout
     monitor.begun[""] = 0
-    routes = Routes(post, monitor.rank, monitor.hosts)
+    routes = Routes(queue, monitor.rank, monitor.hosts)
     transport = routes.connect("", lambda poll: monitor.wait(poll, "", "the start of the job", deadline))
     return Communicator(transport, monitor, f"Ray {ray.__version__}")
 
