@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from dist_engine.imperative.core.dtypes import as_dtype
 from dist_engine.imperative.varbase import FUNCTIONS
-from dist_engine.imperative.varbase import VarBase as VarBase
+from dist_engine.imperative.varbase import VarBase
 
 Tensor = VarBase
 
@@ -21,7 +21,7 @@ float64 = as_dtype("float64")
 
 if TYPE_CHECKING:  # Editors and type checkers cannot read the registry.
     from dist_engine.imperative.functions.arithmetic import *
-    from dist_engine.imperative.functions.conversion import to_tensor as to_tensor
+    from dist_engine.imperative.functions.conversion import to_tensor
     from dist_engine.imperative.functions.creation import *
     from dist_engine.imperative.functions.einsum import *
     from dist_engine.imperative.functions.indexing import *

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dist_engine.base.ranges import overlap
-from dist_engine.imperative.storage import Bucket, Slot
+from dist_engine.imperative.core.buckets import Bucket, Slot
 from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.core.arrays import Array
 

@@ -13,9 +13,10 @@ from dist_engine.train.config.schema import DistributedSection
 from dist_engine.train.run import Attempt
 from dist_engine.train.store.run_directory import RunDirectory
 from dist_engine.train.task.settings import Settings
+from dist_engine_launch.backends.base import tell
 from dist_engine_launch.backends.choice import open_backend
 from dist_engine_launch.requests import Request, ScriptRequest, TrainRequest
-from dist_engine_launch.supervisor import DELIBERATE, Policy, Supervisor, describe, tell
+from dist_engine_launch.supervisor import DELIBERATE, Policy, Supervisor, describe
 from dist_engine_launch.worker import as_rank
 
 

@@ -1,18 +1,16 @@
 """Watching a job, passing signals on to it, and restarting it when a worker dies or freezes."""
 
 import signal
-import sys
 from dataclasses import dataclass
 from types import FrameType
 
 from dist_engine.base.errors import BAD_INPUT, FAILED, LOST, STOPPED, InputError
 from dist_engine.base.stop_signals import SIGNALS
-from dist_engine_launch.backends.base import Backend, Job
+from dist_engine_launch.backends.base import START_SECONDS, Backend, Job, tell
 from dist_engine_launch.requests import Request, TrainRequest
 
 TICK_SECONDS = 0.1
 GRACE_SECONDS = 5.0  # On top of the collectives' deadline, which can name the rank and so should come first.
-START_SECONDS = 60.0  # The least time that workers get to import and join.
 INTERRUPTED = 128 + signal.SIGINT
 DELIBERATE = (0, FAILED, BAD_INPUT, STOPPED, INTERRUPTED)
 
@@ -23,10 +21,6 @@ class Policy:
     min_workers: int
     max_restarts: int
     timeout: float
-
-
-def tell(message: str) -> None:
-    print(f"dist-engine: {message}", file=sys.stderr, flush=True)
 
 
 class Supervisor:

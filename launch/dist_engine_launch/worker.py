@@ -12,7 +12,7 @@ from dist_engine.base.libc import die_with_parent
 from dist_engine.base.stop_signals import catch_signals
 from dist_engine.comm.job.failure import status_for
 from dist_engine.comm.job.world import set_exit_status, world
-from dist_engine_launch.backends.heartbeat import HeartbeatAddress, start_heartbeat
+from dist_engine_launch.heartbeat import HeartbeatAddress, start_heartbeat
 from dist_engine_launch.requests import Request, TrainRequest
 
 

@@ -1,8 +1,15 @@
-"""What the supervisor needs from a way of starting workers."""
+"""What the supervisor needs from a backend, and what the two have in common."""
 
+import sys
 from typing import Protocol
 
 from dist_engine_launch.requests import Request
+
+START_SECONDS = 60.0  # The least time that workers get to import and join.
+
+
+def tell(message: str) -> None:
+    print(f"dist-engine: {message}", file=sys.stderr, flush=True)
 
 
 class Job(Protocol):

@@ -12,7 +12,7 @@ from dist_engine.base.libc import die_with_parent
 from dist_engine.comm.job import launchers
 from dist_engine.comm.job.shm_cleaner import is_shm_cleaner
 from dist_engine_launch import processes
-from dist_engine_launch.backends.heartbeat import HeartbeatFile
+from dist_engine_launch.heartbeat import HeartbeatFile
 from dist_engine_launch.requests import Request
 from dist_engine_launch.worker import command_for
 

@@ -19,11 +19,10 @@ from dist_engine.base.stop_signals import SIGNALS
 from dist_engine.comm.job import cores
 from dist_engine.train.config.schema import DistributedSection
 from dist_engine_launch import processes
-from dist_engine_launch.backends.base import Job
+from dist_engine_launch.backends.base import START_SECONDS, Job, tell
 from dist_engine_launch.backends.ray import environment, files
 from dist_engine_launch.backends.ray.private import LOOPBACK_ONLY, PrivateRay
 from dist_engine_launch.requests import Request, TrainRequest
-from dist_engine_launch.supervisor import START_SECONDS, tell
 
 CONNECT_SECONDS = 10
 UNANNOUNCED_SECONDS = 10  # A wait that may be longer than this is announced.

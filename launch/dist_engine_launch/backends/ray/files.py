@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from dist_engine.base.errors import InputError
 from dist_engine.train.task.settings import Settings
+from dist_engine_launch.backends.base import tell
 from dist_engine_launch.backends.ray.environment import submitted_runtime_env
 from dist_engine_launch.backends.ray.node_agent import checksum
 from dist_engine_launch.requests import Request, ScriptRequest, TrainRequest
-from dist_engine_launch.supervisor import tell
 
 COPY_BYTES = 2**31  # More than this, for every node and at every start, belongs on shared storage.
 PIECE_BYTES = 2**23

@@ -15,13 +15,13 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy, PlacementGroupSchedulingStrategy
 
 from dist_engine.base.errors import LOST, InputError
+from dist_engine_launch.backends.base import tell
 from dist_engine_launch.backends.ray import files
 from dist_engine_launch.backends.ray.environment import worker_variables
 from dist_engine_launch.backends.ray.node_agent import EXIT_SECONDS, AgentReport, NodeAgent
 from dist_engine_launch.backends.ray.placement import Placement
 from dist_engine_launch.backends.ray.worker import Peer, Worker
 from dist_engine_launch.requests import Request, TrainRequest
-from dist_engine_launch.supervisor import tell
 
 AgentActor: Any = ray.remote(num_cpus=0, max_concurrency=10_000)(NodeAgent)  # type: ignore[call-overload]
 WorkerActor: Any = ray.remote(Worker)

@@ -17,7 +17,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from dist_engine_launch.backends.heartbeat import HEARTBEAT_SECONDS
+from dist_engine_launch.heartbeat import HEARTBEAT_SECONDS
 
 OUTPUT_SECONDS = 0.02
 CHECKSUM_BYTES = 2**20
