@@ -47,7 +47,8 @@ def allreduce(size: int) -> Callable[[], Any]:
     from dist_engine.comm.job.world import world
     from dist_engine.comm.transports.mpi import MpiTransport
 
-    return functools.partial(Communicator(MpiTransport(MPI.COMM_WORLD.Dup()), world().monitor, "").all_reduce, message)
+    group = Communicator(MpiTransport(MPI.COMM_WORLD.Dup()), world().monitor, "mpi", "")
+    return functools.partial(group.all_reduce, message)
 
 
 def sgemm(side: int) -> Callable[[], Any]:

@@ -32,14 +32,17 @@ def described(size: int, dtype: np.dtype[Any], detail: str) -> str:
 class Communicator:
     """One channel among a group of ranks. Calls on a channel must come in the same order on every rank."""
 
-    def __init__(self, transport: Transport, monitor: Monitor, backend: str, channel: str = "") -> None:
+    def __init__(
+        self, transport: Transport, monitor: Monitor, backend_name: str, backend: str, channel: str = ""
+    ) -> None:
         self.transport, self.monitor, self.backend, self.channel = transport, monitor, backend, channel
+        self.backend_name = backend_name  # A key of `BACKENDS`.
         self.rank, self.size = monitor.rank, monitor.size
         self._channel_numbers = itertools.count(1)
 
     @classmethod
     def alone(cls) -> "Communicator":
-        return cls(SingleRankTransport(), Monitor(0, 1, None), "one process")
+        return cls(SingleRankTransport(), Monitor(0, 1, None), "mpi", "one process")
 
     def _begin(self, name: str, array: Array | None = None, detail: str = "") -> Wait:
         monitor, channel = self.monitor, self.channel
@@ -64,7 +67,7 @@ class Communicator:
         """A channel whose calls need no order relative to this one's."""
         name = f"{self.channel}{self.channel and '/'}{purpose} {next(self._channel_numbers)}"
         transport = self.transport.duplicate(name, self._begin(f"new_channel for {purpose}"))
-        return Communicator(transport, self.monitor, self.backend, name)
+        return Communicator(transport, self.monitor, self.backend_name, self.backend, name)
 
     @timeline.spanning(timeline.COMMUNICATION, "barrier")
     def barrier(self) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dist_engine.base.errors import FAILED, LOST, InputError
 from dist_engine.base.stop_signals import catch_signals
+from dist_engine.comm.job.backends import BACKENDS
 from dist_engine.comm.job.launchers import outside_launcher
 from dist_engine.comm.job.world import world
 from dist_engine.comm.monitor import DEFAULT_TIMEOUT
@@ -14,7 +15,7 @@ from dist_engine.train.run import Attempt
 from dist_engine.train.store.run_directory import RunDirectory
 from dist_engine.train.task.settings import Settings
 from dist_engine_launch.backends.base import tell
-from dist_engine_launch.backends.choice import open_backend
+from dist_engine_launch.backends.choice import open_launcher
 from dist_engine_launch.requests import Request, ScriptRequest, TrainRequest
 from dist_engine_launch.supervisor import DELIBERATE, Policy, Supervisor, describe
 from dist_engine_launch.worker import as_rank
@@ -23,8 +24,9 @@ from dist_engine_launch.worker import as_rank
 def supervise(request: Request, options: DistributedSection) -> tuple[int, int]:
     """The exit status and the number of restarts."""
     least = min(options.min_workers or options.workers, options.workers)
-    with closing(open_backend(options)) as backend:
-        supervisor = Supervisor(backend, request, Policy(options.workers, least, options.max_restarts, options.timeout))
+    policy = Policy(options.workers, least, options.max_restarts, options.timeout)
+    with closing(open_launcher(options)) as launcher:
+        supervisor = Supervisor(launcher, request, policy)
         return supervisor.run(), supervisor.restarts
 
 
@@ -32,7 +34,7 @@ def require_agreement(asked_workers: int | None, backend: str) -> None:
     """Under an outside launcher, which has already decided both."""
     if asked_workers not in (None, world().size):
         raise InputError(f"--workers asks for {asked_workers}, but this job was started with {world().size} processes")
-    if backend != "mpi":
+    if not BACKENDS[backend].joins_outside_launcher:
         raise InputError(f"the {backend} backend starts its own workers; run the command without mpirun or srun")
 
 

@@ -5,15 +5,11 @@ from typing import Annotated
 
 import typer
 
+from dist_engine.comm.job.backends import BACKENDS
 from dist_engine.train.config.loading import read_document
 from dist_engine.train.task.settings import Settings
 
-
-class BackendName(enum.StrEnum):
-    mpi = "mpi"
-    ray = "ray"
-
-
+BackendName = enum.StrEnum("BackendName", list(BACKENDS))  # type: ignore[misc]
 ConfigArgument = Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file, or a shipped config's name.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY.PATH=VALUE]...", help="Changes to the config.")]
 ReadingOverrides = Annotated[

@@ -6,7 +6,7 @@ from types import FrameType
 
 from dist_engine.base.errors import BAD_INPUT, FAILED, LOST, STOPPED, InputError
 from dist_engine.base.stop_signals import SIGNALS
-from dist_engine_launch.backends.base import START_SECONDS, Backend, Job, tell
+from dist_engine_launch.backends.base import START_SECONDS, Job, Launcher, tell
 from dist_engine_launch.requests import Request, TrainRequest
 
 TICK_SECONDS = 0.1
@@ -24,8 +24,8 @@ class Policy:
 
 
 class Supervisor:
-    def __init__(self, backend: Backend, request: Request, policy: Policy) -> None:
-        self.backend = backend
+    def __init__(self, launcher: Launcher, request: Request, policy: Policy) -> None:
+        self.launcher = launcher
         self.request = request
         self.policy = policy
         self.restarts = 0
@@ -60,7 +60,7 @@ class Supervisor:
     def _attempt(self, workers: int) -> int | None:
         """None if a restart finds too few workers."""
         try:
-            job = self.backend.start(self.request.restarted(self.restarts), workers, self.policy.min_workers)
+            job = self.launcher.start(self.request.restarted(self.restarts), workers, self.policy.min_workers)
         except InputError as error:
             if not self.restarts:
                 raise

@@ -219,6 +219,7 @@ def misuse_is_refused(group):
 def run_cases(group):
     """What this rank used, and each case's traceback or None. The first failure leaves the group out of step."""
     results = {"transport": type(group.transport).__name__, "hosts": list(group.monitor.hosts)}
+    results["backend"] = group.backend_name
     group.monitor.timeout = 30
     for name, function in CASES.items():
         try:

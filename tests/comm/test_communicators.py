@@ -17,6 +17,7 @@ class Suite:
     """A subclass gives `run`, which returns each rank's results."""
 
     transport = None
+    backend = "ray"
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -31,9 +32,13 @@ class Suite:
     def test_transport(self, ranks):
         assert {results["transport"] for results in ranks} == {self.transport}
 
+    def test_backend_name(self, ranks):
+        assert {results["backend"] for results in ranks} == {self.backend}
+
 
 class TestOneProcess(Suite):
     transport = "SingleRankTransport"
+    backend = "mpi"
 
     @staticmethod
     def run(request, folder):
@@ -42,6 +47,7 @@ class TestOneProcess(Suite):
 
 class TestMpiInSharedMemory(Suite):
     transport = "SharedMemoryTransport"
+    backend = "mpi"
 
     @staticmethod
     def run(request, folder):
@@ -52,6 +58,7 @@ class TestMpiByItself(Suite):
     """As between hosts."""
 
     transport = "MpiTransport"
+    backend = "mpi"
 
     @staticmethod
     def run(request, folder):

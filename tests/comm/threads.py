@@ -32,7 +32,8 @@ def on_threads(hosts, work):
     def rank_main(rank):
         monitor, messages = Monitor(rank, len(hosts), None), ThreadMessageQueue(queues, rank)
         monitor.hosts = hosts
-        return work(Communicator(Routes(messages, rank, hosts).connect("", None), monitor, "threads"), messages)
+        transport = Routes(messages, rank, hosts).connect("", None)
+        return work(Communicator(transport, monitor, "ray", "threads"), messages)
 
     with ThreadPoolExecutor(len(hosts)) as pool:
         return list(pool.map(rank_main, range(len(hosts))))

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from dist_engine.base.errors import InputError, WorkerLostError
 from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.job.backends import MPI_BACKEND
 from dist_engine.comm.job.failure import report_failure
 from dist_engine.comm.job.launchers import LIBRARY, OPEN_MPI, OPEN_MPI_LIBRARY, OutsideLauncher
 from dist_engine.comm.job.shm_cleaner import shm_cleaner
@@ -84,14 +85,15 @@ class MpiSession:
         ranks_on_host = ranks.Split_type(MPI.COMM_TYPE_SHARED).Get_size()
         self._control = MpiControlQueue(ranks.Dup())
         self._monitor = Monitor(ranks.Get_rank(), ranks.Get_size(), self._control)
-        self.communicator = Communicator(MpiTransport(ranks.Dup()), self._monitor, library_name())
+        self.communicator = Communicator(MpiTransport(ranks.Dup()), self._monitor, MPI_BACKEND.name, library_name())
         sys.excepthook = lambda _, error, __: self.abort(error)
         atexit.register(self.leave)
         # A program may call MPI.Finalize itself. That deletes the attributes of COMM_SELF first.
         MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: self.leave()), True)
         self._monitor.hosts = self.communicator.all_gather_object(socket.gethostname())
         if 1 < ranks_on_host == ranks.Get_size():
-            self.communicator = Communicator(within_host(self.communicator), self._monitor, library_name())
+            transport = within_host(self.communicator)
+            self.communicator = Communicator(transport, self._monitor, MPI_BACKEND.name, library_name())
 
     def abort(self, error: BaseException) -> NoReturn:
         """Left to itself, a rank that has raised would wait in MPI_Finalize for ranks that are waiting for it."""

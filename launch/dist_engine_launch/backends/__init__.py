@@ -1,1 +1,1 @@
-"""The ways to start workers."""
+"""The ways to start workers. Each has a folder of its name, whose `backend.py` sets `LAUNCHER` to its class."""

@@ -30,7 +30,9 @@ class Job(Protocol):
         """Kill whatever is left of it."""
 
 
-class Backend(Protocol):
+class Launcher(Protocol):
+    """Starts one backend's jobs. It is made from the config's `distributed` section."""
+
     def start(self, request: Request, workers: int, min_workers: int) -> Job:
         """As many workers as can be had, up to `workers`. Raises InputError if that is below `min_workers`."""
 

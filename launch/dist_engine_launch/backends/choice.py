@@ -1,15 +1,15 @@
-"""Choosing the backend."""
+"""Finding a backend's launcher by the backend's name."""
+
+import importlib
 
 from dist_engine.base.errors import InputError
+from dist_engine.comm.job.backends import BACKENDS
 from dist_engine.train.config.schema import DistributedSection
-from dist_engine_launch.backends.base import Backend
-from dist_engine_launch.backends.mpi import MpiBackend
-from dist_engine_launch.backends.ray.backend import RayBackend
+from dist_engine_launch.backends.base import Launcher
 
 
-def open_backend(options: DistributedSection) -> Backend:
-    if options.backend == "ray":
-        return RayBackend(options)
-    if options.address is not None:
+def open_launcher(options: DistributedSection) -> Launcher:
+    if options.address is not None and not BACKENDS[options.backend].takes_address:
         raise InputError("an address is for a Ray cluster; add --backend ray")
-    return MpiBackend()
+    launcher: Launcher = importlib.import_module(f"{__package__}.{options.backend}.backend").LAUNCHER(options)
+    return launcher

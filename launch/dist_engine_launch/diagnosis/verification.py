@@ -17,8 +17,8 @@ from dist_engine.train.config.schema import CheckpointSection, EarlyStoppingSect
 from dist_engine.train.run import Attempt
 from dist_engine.train.store.run_directory import RunDirectory
 from dist_engine.train.task.settings import Settings
-from dist_engine_launch.backends.base import Backend
-from dist_engine_launch.backends.choice import open_backend
+from dist_engine_launch.backends.base import Launcher
+from dist_engine_launch.backends.choice import open_launcher
 from dist_engine_launch.diagnosis.agreement import TOLERANCES, Difference, first_beyond_rounding, first_unequal
 from dist_engine_launch.diagnosis.traced_run import Trace, TracedRequest
 from dist_engine_launch.supervisor import DELIBERATE, Policy, Supervisor
@@ -47,12 +47,12 @@ class RunFailedError(Exception):
 
 def verify(settings: Settings, steps: int) -> int:
     """Prints what it finds, and returns the exit status."""
-    if (launcher := outside_launcher()) is not None:
-        raise InputError(f"verify starts its own workers; run it without {launcher.name}")
-    backend = open_backend(settings.config.distributed)
-    with tempfile.TemporaryDirectory(prefix="dist-engine-verify-") as folder, contextlib.closing(backend):
+    if (outside := outside_launcher()) is not None:
+        raise InputError(f"verify starts its own workers; run it without {outside.name}")
+    launcher = open_launcher(settings.config.distributed)
+    with tempfile.TemporaryDirectory(prefix="dist-engine-verify-") as folder, contextlib.closing(launcher):
         try:
-            return 0 if Verification(settings, steps, backend, Path(folder)).run() else FAILED
+            return 0 if Verification(settings, steps, launcher, Path(folder)).run() else FAILED
         except RunFailedError as error:
             print(error, file=sys.stderr)
             return error.status
@@ -79,10 +79,10 @@ def output_into(file: IO[str]) -> Iterator[None]:
 
 
 class Verification:
-    def __init__(self, settings: Settings, steps: int, backend: Backend, folder: Path) -> None:
+    def __init__(self, settings: Settings, steps: int, launcher: Launcher, folder: Path) -> None:
         self.settings = copy.deepcopy(settings)
         self.steps = steps
-        self.backend = backend
+        self.launcher = launcher
         self.folder = folder
         self.config = config = self.settings.config
         self.workers = max(config.distributed.workers, 2)
@@ -149,7 +149,9 @@ class Verification:
         handlers = {number: signal.getsignal(number) for number in (*SIGNALS, signal.SIGHUP)}
         with (self.folder / "output.txt").open("w+", errors="replace") as printed:
             with output_into(printed):
-                status = Supervisor(self.backend, TracedRequest(settings, Attempt(), kill_after, follows), policy).run()
+                status = Supervisor(
+                    self.launcher, TracedRequest(settings, Attempt(), kill_after, follows), policy
+                ).run()
             for number, handler in handlers.items():
                 signal.signal(number, handler)
             if status:

@@ -46,7 +46,7 @@ class NoJob:
         pass
 
 
-class RayBackend:
+class RayLauncher:
     def __init__(self, options: DistributedSection) -> None:
         address = options.address or os.environ.get("RAY_ADDRESS") or "local"
         self._options = options
@@ -121,6 +121,9 @@ class RayBackend:
         if self._private is not None:
             self._private.close()
             processes.end_children()
+
+
+LAUNCHER = RayLauncher
 
 
 def require_listener(address: str) -> None:

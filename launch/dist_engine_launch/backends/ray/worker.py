@@ -19,6 +19,7 @@ from dist_engine.base.libc import die_with_parent, libc
 from dist_engine.base.stop_signals import SIGNALS, catch_signals
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.job import cores
+from dist_engine.comm.job.backends import RAY_BACKEND
 from dist_engine.comm.job.failure import report_failure
 from dist_engine.comm.job.world import adopt
 from dist_engine.comm.monitor import Monitor
@@ -80,7 +81,7 @@ def join(monitor: Monitor, queue: RayMessageQueue) -> Communicator:
     monitor.begun[""] = 0
     routes = Routes(queue, monitor.rank, monitor.hosts)
     transport = routes.connect("", lambda poll: monitor.wait(poll, "", "the start of the job", deadline))
-    return Communicator(transport, monitor, f"Ray {ray.__version__}")
+    return Communicator(transport, monitor, RAY_BACKEND.name, f"Ray {ray.__version__}")
 
 
 def redirected(descriptor: int, path: str) -> io.TextIOWrapper:

@@ -11,6 +11,7 @@ from dist_engine.base.errors import InputError
 from dist_engine.base.libc import die_with_parent
 from dist_engine.comm.job import launchers
 from dist_engine.comm.job.shm_cleaner import is_shm_cleaner
+from dist_engine.train.config.schema import DistributedSection
 from dist_engine_launch import processes
 from dist_engine_launch.heartbeat import HeartbeatFile
 from dist_engine_launch.requests import Request
@@ -76,8 +77,8 @@ class MpiJob:
         processes.end_children(is_shm_cleaner)
 
 
-class MpiBackend:
-    def __init__(self) -> None:
+class MpiLauncher:
+    def __init__(self, options: DistributedSection) -> None:
         self._heartbeats = HeartbeatFile()
         processes.adopt_orphans()
 
@@ -87,3 +88,6 @@ class MpiBackend:
 
     def close(self) -> None:
         pass
+
+
+LAUNCHER = MpiLauncher
