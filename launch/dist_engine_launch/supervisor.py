@@ -6,7 +6,7 @@ from types import FrameType
 
 from dist_engine.base.errors import BAD_INPUT, FAILED, LOST, STOPPED, InputError
 from dist_engine.base.stop_signals import SIGNALS
-from dist_engine_launch.backends.base import START_SECONDS, Job, Launcher, tell
+from dist_engine_launch.backends.base import START_SECONDS, Job, Launcher, StartInterruptedError, tell
 from dist_engine_launch.requests import Request, TrainRequest
 
 TICK_SECONDS = 0.1
@@ -61,6 +61,8 @@ class Supervisor:
         """None if a restart finds too few workers."""
         try:
             job = self.launcher.start(self.request.restarted(self.restarts), workers, self.policy.min_workers)
+        except StartInterruptedError:
+            return LOST
         except InputError as error:
             if not self.restarts:
                 raise

@@ -12,10 +12,12 @@ def tell(message: str) -> None:
     print(f"dist-engine: {message}", file=sys.stderr, flush=True)
 
 
+class StartInterruptedError(Exception):
+    """A signal came while a launcher was waiting to start a job."""
+
+
 class Job(Protocol):
     """One set of live workers."""
-
-    workers: int
 
     def wait(self, seconds: float) -> int | None:
         """The exit status, or None if it is still running after so long. A death by signal N is 128 + N."""

@@ -50,7 +50,6 @@ def worker_environment() -> dict[str, str]:
 
 class MpiJob:
     def __init__(self, request: Request, workers: int, heartbeats: HeartbeatFile) -> None:
-        self.workers = workers
         self.had_heartbeat = heartbeats.had_heartbeat
         launcher = [*mpirun(), "-n", str(workers)] if workers > 1 else []
         # In a session of its own, so that Ctrl-C reaches the supervisor alone and mpirun does not answer it by killing.

@@ -13,7 +13,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from dist_engine.base.errors import LOST, InputError
+from dist_engine.base.errors import InputError
 from dist_engine.base.extras import optional
 from dist_engine.base.stop_signals import SIGNALS
 from dist_engine.comm.job import cores
@@ -26,24 +26,6 @@ from dist_engine_launch.requests import Request, TrainRequest
 
 CONNECT_SECONDS = 10
 UNANNOUNCED_SECONDS = 10  # A wait that may be longer than this is announced.
-
-
-class NoJob:
-    """Stands for a job that a signal kept from starting."""
-
-    workers = 0
-
-    def wait(self, seconds: float) -> int:
-        return LOST
-
-    def had_heartbeat(self) -> bool:
-        return False
-
-    def send_signal(self, number: int) -> None:
-        pass
-
-    def end(self) -> None:
-        pass
 
 
 class RayLauncher:
@@ -62,17 +44,14 @@ class RayLauncher:
                 self._connect(workers)
                 files.keep_output(request)
             from dist_engine_launch.backends.ray.job import RayJob
-            from dist_engine_launch.backends.ray.placement import AbandonedError, Placer
+            from dist_engine_launch.backends.ray.placement import Placer
 
             cpus = self._cpus_each(request)
             call_timeout = max(self._options.timeout, START_SECONDS)
             seconds = START_SECONDS if self._private else self._options.wait_for_workers
             if not self._private and seconds > UNANNOUNCED_SECONDS:
                 tell(f"waiting up to {seconds:g} s for {workers * cpus} CPUs")
-            try:
-                placement = Placer(cpus, interrupted).place(workers, min_workers, seconds)
-            except AbandonedError:
-                return NoJob()
+            placement = Placer(cpus, interrupted).place(workers, min_workers, seconds)
         if len(placement.bundles) < workers:
             tell(f"the cluster has room for {len(placement.bundles)} of the {workers} workers; starting with those")
         # A private Ray has inherited the environment, and its CPUs are a mere count that reserves no core.

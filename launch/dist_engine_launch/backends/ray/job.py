@@ -35,7 +35,6 @@ class RayJob:
     """`runtime_env` is Ray's, for every actor. While it starts, each call may take `timeout` seconds."""
 
     def __init__(self, placement: Placement, cpus_each: int, runtime_env: Mapping[str, Any], timeout: float) -> None:
-        self.workers = len(placement.bundles)
         self._placement = placement
         self._timeout = timeout
         self._agents = {

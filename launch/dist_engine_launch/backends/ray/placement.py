@@ -10,6 +10,7 @@ from ray.util import placement_group, placement_group_table, remove_placement_gr
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import counted
+from dist_engine_launch.backends.base import StartInterruptedError
 
 SETTLE_SECONDS = 2.0  # What is free is known with some delay, and is then reserved within this.
 RETRY_SECONDS = 60.0  # A dead node's CPUs count as free until Ray has noticed, which takes about 15 s.
@@ -23,10 +24,6 @@ class Bundle(NamedTuple):
 class Placement(NamedTuple):
     group: Any
     bundles: list[Bundle]  # By rank. A node's ranks are consecutive, and the launcher's node comes first.
-
-
-class AbandonedError(Exception):
-    """A signal came while the launcher was waiting for CPUs."""
 
 
 class Placer:
@@ -57,7 +54,7 @@ class Placer:
         deadline = time.monotonic() + seconds
         while (table := placement_group_table(group))["state"] != "CREATED":
             if self._interrupted():
-                raise AbandonedError
+                raise StartInterruptedError
             if time.monotonic() > deadline:
                 remove_placement_group(group)
                 return None
