@@ -35,9 +35,14 @@ class Communicator:
     def __init__(
         self, transport: Transport, monitor: Monitor, backend_name: str, backend: str, channel: str = ""
     ) -> None:
-        self.transport, self.monitor, self.backend, self.channel = transport, monitor, backend, channel
+        self.transport = transport
+        self.monitor = monitor
         self.backend_name = backend_name  # A key of `BACKENDS`.
-        self.rank, self.size = monitor.rank, monitor.size
+        self.backend = backend  # For people, such as "MPICH 5.0".
+        self.channel = channel
+        self.rank = monitor.rank
+        self.size = monitor.size
+        self._on_channel = f" on {channel}" if channel else ""
         self._channel_numbers = itertools.count(1)
 
     @classmethod
@@ -45,10 +50,13 @@ class Communicator:
         return cls(SingleRankTransport(), Monitor(0, 1, None), "mpi", "one process")
 
     def _begin(self, name: str, array: Array | None = None, detail: str = "") -> Wait:
-        monitor, channel = self.monitor, self.channel
-        number = monitor.begun[channel] = monitor.begun.get(channel, 0) + 1
+        monitor = self.monitor
+        channel = self.channel
+        number = monitor.begun.get(channel, 0) + 1
+        monitor.begun[channel] = number
         arguments = "" if array is None else described(array.size, array.dtype, detail)
-        call, deadline = f"{name} #{number}{arguments}{channel and ' on '}{channel}", time.monotonic() + monitor.timeout
+        call = f"{name} #{number}{arguments}{self._on_channel}"
+        deadline = time.monotonic() + monitor.timeout
 
         def wait(poll: Callable[[float], bool]) -> None:
             if not poll(0):
@@ -65,7 +73,8 @@ class Communicator:
 
     def new_channel(self, purpose: str) -> "Communicator":
         """A channel whose calls need no order relative to this one's."""
-        name = f"{self.channel}{self.channel and '/'}{purpose} {next(self._channel_numbers)}"
+        parent = f"{self.channel}/" if self.channel else ""
+        name = f"{parent}{purpose} {next(self._channel_numbers)}"
         transport = self.transport.duplicate(name, self._begin(f"new_channel for {purpose}"))
         return Communicator(transport, self.monitor, self.backend_name, self.backend, name)
 

@@ -42,13 +42,16 @@ class ExitGather(NamedTuple):
 
 class Monitor:
     def __init__(self, rank: int, size: int, control: ControlQueue | None) -> None:
-        self.rank, self.size, self.timeout = rank, size, DEFAULT_TIMEOUT
+        self.rank = rank
+        self.size = size
+        self.timeout = DEFAULT_TIMEOUT
         self.hosts: Sequence[str] = [socket.gethostname() if other == rank else "?" for other in range(size)]
         self.begun: dict[str, int] = {}  # The number of each channel's latest collective.
         self.waited_seconds = 0.0
         self.exit_gather: ExitGather | None = None
         self._control = control
-        self._waiting_in = dict[str, str]()
+        self._others = [other for other in range(size) if other != rank]
+        self._waiting_in: dict[str, str] = {}  # The call on each channel.
         self._answers: dict[int, Activity] = {}
         self._exits: dict[int, ExitMessage] = {}
         self._failed: set[int] = set()
@@ -99,10 +102,9 @@ class Monitor:
         late = [rank for rank in range(self.size) if rank not in waiting]
         if not late:
             return f"every rank is in {call}, but it did not finish within {self.timeout:g} s. Check the network."
-        lines = [
-            f"{', '.join(map(self.name, late[:8]))} did not reach {call} within {self.timeout:g} s; "
-            f"{name_ranks(waiting)} {'is' if len(waiting) == 1 else 'are'} waiting in it."
-        ]
+        names = ", ".join(map(self.name, late[:8]))
+        verb = "is" if len(waiting) == 1 else "are"
+        lines = [f"{names} did not reach {call} within {self.timeout:g} s; {name_ranks(waiting)} {verb} waiting in it."]
         for rank in late[:3]:
             if rank not in answers:
                 lines.append(f"Rank {rank} does not answer: it is stopped, frozen or cut off.")
@@ -119,14 +121,15 @@ class Monitor:
         return Activity(list(self._waiting_in.values()), "".join(stack[-6:]).rstrip())
 
     def _send_to_others(self, kind: str, content: Any) -> None:
-        for rank in range(self.size):
-            if rank != self.rank and self._control is not None:
+        if self._control is not None:
+            for rank in self._others:
                 self._control.send(rank, (kind, content))
 
     def _listen(self) -> None:
         assert self._control is not None
         while not self._closing.is_set():
-            if (received := self._control.receive(POLL_SECONDS)) is None:
+            received = self._control.receive(POLL_SECONDS)
+            if received is None:
                 continue
             sender, (kind, content) = received
             if kind == "query":
@@ -149,23 +152,25 @@ class Monitor:
         """Say that no more collectives will come from this rank, and wait for the others to say so too."""
         if self._control is None or self._closing.is_set():
             return
-        value = self.exit_gather and self.exit_gather.produce()
-        for rank in range(self.size):
-            if rank != self.rank:
-                self._control.send(rank, ("exit", ExitMessage(status, self.begun, None if rank else value)))
+        value = self.exit_gather.produce() if self.exit_gather else None
+        for rank in self._others:
+            message = ExitMessage(status, self.begun, value if rank == 0 else None)
+            self._control.send(rank, ("exit", message))
 
         def all_have_left() -> bool:
             time.sleep(0.005)
-            return len(self._exits) == self.size - 1
+            return len(self._exits) == len(self._others)
 
         # Others may take as long as they like over work of their own, so long as they answer.
         deadline = time.monotonic() + self.timeout
         while not all_have_left():
             if time.monotonic() > deadline and not self._query_others(all_have_left):
-                if silent := [r for r in range(self.size) if r not in self._answers and r not in self._exits]:
+                silent = [rank for rank in self._others if rank not in self._answers and rank not in self._exits]
+                if silent:
                     raise WorkerLostError(f"{self.name(silent[0])} neither exits nor answers")
                 deadline = time.monotonic() + self.timeout
         self._closing.set()
         self._listener.join()
         if self.exit_gather and self.rank == 0:
-            self.exit_gather.consume([value, *(self._exits[rank].value for rank in range(1, self.size))])
+            theirs = [self._exits[rank].value for rank in self._others]
+            self.exit_gather.consume([value, *theirs])

@@ -50,7 +50,8 @@ class Supervisor:
             if self.restarts == self.policy.max_restarts:
                 return status
             # A restart that does not even start suggests that a host is gone.
-            workers = max(workers - (self.restarts > 0 and not self._joined), self.policy.min_workers)
+            if self.restarts > 0 and not self._joined:
+                workers = max(workers - 1, self.policy.min_workers)
             self.restarts += 1
             tell(f"{describe(status)}; restart {self.restarts} of {self.policy.max_restarts}, from the last checkpoint")
 

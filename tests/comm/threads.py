@@ -11,7 +11,9 @@ from dist_engine.comm.transports.routes import Routes
 
 class ThreadMessageQueue:
     def __init__(self, queues, rank):
-        self.queues, self.rank, self.sent = queues, rank, []
+        self.queues = queues
+        self.rank = rank
+        self.sent = []
 
     def _queue(self, *key):
         return self.queues.setdefault(key, queue.SimpleQueue())
@@ -30,7 +32,8 @@ def on_threads(hosts, work):
     queues = {}
 
     def rank_main(rank):
-        monitor, messages = Monitor(rank, len(hosts), None), ThreadMessageQueue(queues, rank)
+        messages = ThreadMessageQueue(queues, rank)
+        monitor = Monitor(rank, len(hosts), None)
         monitor.hosts = hosts
         transport = Routes(messages, rank, hosts).connect("", None)
         return work(Communicator(transport, monitor, "ray", "threads"), messages)

@@ -1,1 +1,1 @@
-"""The ways in which arrays travel between ranks: shared memory, MPI, and messages."""
+"""The ways to move arrays between ranks: shared memory, MPI, and messages."""

@@ -10,6 +10,8 @@ from dist_engine.comm.transports.messages import MessageTransport
 from dist_engine.comm.transports.shared_memory import Connect, SharedMemoryTransport
 from dist_engine_ops.core.arrays import Array
 
+LEADER = 0  # As a rank within its node.
+
 
 class SingleRankNode(SingleRankTransport):
     """Takes the place of shared memory in a node that has one rank."""
@@ -17,12 +19,12 @@ class SingleRankNode(SingleRankTransport):
     def gather_calls(self, call: str, wait: Wait) -> list[str]:
         return [call]
 
-    def send(self, array: Array, source: int, target: int | None, wait: Wait) -> None:
+    def send(self, array: Array, source: int, target: int, wait: Wait) -> None:
         pass
 
 
 class HierarchicalTransport(Transport):
-    """`nodes` are runs of consecutive ranks. Only a leader has `between`."""
+    """`nodes` are runs of consecutive ranks. `within` joins this node's, and `between`, on a leader, the leaders."""
 
     capacity = MessageTransport.capacity
 
@@ -34,7 +36,11 @@ class HierarchicalTransport(Transport):
         between: MessageTransport | None,
         connect: Connect,
     ) -> None:
-        self._nodes, self._rank, self._within, self._between, self._connect = nodes, rank, within, between, connect
+        self._nodes = nodes
+        self._rank = rank
+        self._within = within
+        self._between = between
+        self._connect = connect
         self._node = next(node for node in nodes if rank in node)
 
     def _on_leader(self, action: Callable[[MessageTransport], object], wait: Wait) -> None:
@@ -47,9 +53,11 @@ class HierarchicalTransport(Transport):
                 if not self._between.disagreed:
                     raise
                 problem += str(error).encode()
-        self._within.send(length := np.array([len(problem)]), 0, None, wait)
+        length = np.array([len(problem)])
+        self._within.broadcast(length, LEADER, wait)
         if length[0]:
-            self._within.send(np.frombuffer(problem := problem.ljust(length[0]), np.uint8), 0, None, wait)
+            problem = problem.ljust(length[0])
+            self._within.broadcast(np.frombuffer(problem, np.uint8), LEADER, wait)
             raise RuntimeError(problem.decode())
 
     def begin(self, call: str, wait: Wait) -> None:
@@ -62,15 +70,15 @@ class HierarchicalTransport(Transport):
     def all_reduce(self, array: Array, op: ReduceOp, wait: Wait) -> None:
         self._within.reduce_whole(array, op, 1, wait)
         self._on_leader(lambda between: between.all_reduce(array, op, wait), wait)
-        self._within.send(array, 0, None, wait)
+        self._within.broadcast(array, LEADER, wait)
 
     def broadcast(self, array: Array, root: int, wait: Wait) -> None:
         root_node = next(index for index, node in enumerate(self._nodes) if root in node)
         if root in self._node:
-            self._within.send(array, self._node.index(root), None, wait)
+            self._within.broadcast(array, self._node.index(root), wait)
         self._on_leader(lambda between: between.broadcast(array, root_node, wait), wait)
         if root not in self._node:
-            self._within.send(array, 0, None, wait)
+            self._within.broadcast(array, LEADER, wait)
 
     def all_gather(self, array: Array, sizes: Sequence[int], wait: Wait) -> Sequence[Array]:
         bounds = [0, *itertools.accumulate(sizes)]
@@ -79,12 +87,15 @@ class HierarchicalTransport(Transport):
         arrays = np.split(everything, bounds[1:-1])
         ours = everything[bounds[node.start] : bounds[node.stop]]
         arrays[self._rank][:] = array
+
+        def exchange(between: MessageTransport) -> None:
+            by_node = between.all_to_all([ours] * len(self._nodes), wait)
+            np.concatenate(by_node, out=everything)
+
         for local_rank in range(1, len(node)):
-            self._within.send(arrays[node[local_rank]], local_rank, 0, wait)
-        self._on_leader(
-            lambda between: np.concatenate(between.all_to_all([ours] * len(self._nodes), wait), out=everything), wait
-        )
-        self._within.send(everything, 0, None, wait)
+            self._within.send(arrays[node[local_rank]], local_rank, LEADER, wait)
+        self._on_leader(exchange, wait)
+        self._within.broadcast(everything, LEADER, wait)
         return arrays
 
     def all_to_all(self, parts: Sequence[Array], wait: Wait) -> Sequence[Array]:
@@ -96,16 +107,18 @@ class HierarchicalTransport(Transport):
         np.concatenate(parts, out=outgoing[node.index(self._rank)])
 
         def exchange(between: MessageTransport) -> None:
-            tables = between.all_to_all([outgoing[:, bounds[to.start] : bounds[to.stop]] for to in self._nodes], wait)
+            by_node = [outgoing[:, bounds[other.start] : bounds[other.stop]] for other in self._nodes]
+            tables = between.all_to_all(by_node, wait)
+            offset = bounds[node.start]
             for rank, table in zip(node, incoming, strict=True):
-                columns = slice(bounds[rank] - bounds[node.start], bounds[rank + 1] - bounds[node.start])
+                columns = slice(bounds[rank] - offset, bounds[rank + 1] - offset)
                 np.concatenate([each[:, columns] for each in tables], out=table)
 
         for local_rank in range(1, len(node)):
-            self._within.send(outgoing[local_rank], local_rank, 0, wait)
+            self._within.send(outgoing[local_rank], local_rank, LEADER, wait)
         self._on_leader(exchange, wait)
         for local_rank in range(1, len(node)):
-            self._within.send(incoming[local_rank].reshape(-1), 0, local_rank, wait)
+            self._within.send(incoming[local_rank].reshape(-1), LEADER, local_rank, wait)
         return list(incoming[node.index(self._rank)])
 
     def duplicate(self, name: str, wait: Wait) -> Transport:

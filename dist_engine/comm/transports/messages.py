@@ -31,7 +31,10 @@ class MessageTransport(Transport):
     capacity = 2**24  # A round of messages takes milliseconds, so a whole bucket is sent in one.
 
     def __init__(self, queue: MessageQueue, channel: str, ranks: Sequence[int], rank: int, connect: Connect) -> None:
-        self._queue, self._channel, self._ranks, self._connect = queue, channel, ranks, connect
+        self._queue = queue
+        self._channel = channel
+        self._ranks = ranks
+        self._connect = connect
         self._rank = rank
         self._index = ranks.index(rank)
         self._others = [other for other in ranks if other != rank]
@@ -71,7 +74,8 @@ class MessageTransport(Transport):
             fold(op, self.all_to_all([array.copy()] * size, wait), array)
         else:
             parts = np.split(array, even_bounds(len(array), size)[1:-1])
-            fold(op, self.all_to_all(parts, wait), own := np.empty_like(parts[self._index]))
+            own = np.empty_like(parts[self._index])
+            fold(op, self.all_to_all(parts, wait), own)
             np.concatenate(self.all_to_all([own] * size, wait), out=array)
 
     def broadcast(self, array: Array, root: int, wait: Wait) -> None:

@@ -19,7 +19,8 @@ class Routes:
         self._queue = queue
         self._rank = rank
         self._size = len(hosts)
-        bounds = [0, *itertools.accumulate(len(list(ranks)) for _, ranks in itertools.groupby(hosts))]
+        node_sizes = [len(list(ranks)) for _, ranks in itertools.groupby(hosts)]
+        bounds = [0, *itertools.accumulate(node_sizes)]
         self._nodes = [range(start, stop) for start, stop in itertools.pairwise(bounds)]
 
     def connect(self, channel: str, wait: Wait) -> Transport:
@@ -35,25 +36,34 @@ class Routes:
         within = None if segment is None else SharedMemoryTransport(segment, local_rank, self.connect)
         if within is not None and len(nodes) == 1:
             return within
-        between = None if local_rank else MessageTransport(self._queue, channel, leaders, rank, self.connect)
+        between = MessageTransport(self._queue, channel, leaders, rank, self.connect) if rank in leaders else None
         return HierarchicalTransport(nodes, rank, within or SingleRankNode(), between, self.connect)
 
     def _share_memory(self, channel: str, wait: Wait) -> tuple[Segment | None, list[range]]:
         """This rank's segment, and the runs of ranks that share one. Where that fails, each rank counts as a node."""
         node = next(node for node in self._nodes if self._rank in node)
         segment, problems = share_segment(node, self._rank, lambda tag, own: self._gather((channel, tag), own, wait))
-        causes = {each: next(filter(None, problems[each.start : each.stop]), None) for each in self._nodes}
-        if causes[node] and self._rank == node.start:
-            warn(f"{name_ranks(list(node))} cannot share memory ({causes[node]}), and use the slower object store")
-        nodes = [[range(rank, rank + 1) for rank in each] if cause else [each] for each, cause in causes.items()]
-        return None if causes[node] else segment, list(itertools.chain(*nodes))
+        runs: list[range] = []
+        for ranks in self._nodes:
+            cause = next((problems[rank] for rank in ranks if problems[rank]), None)
+            if cause is None:
+                runs.append(ranks)
+                continue
+            runs.extend(range(rank, rank + 1) for rank in ranks)
+            if self._rank == ranks.start:
+                warn(f"{name_ranks(list(ranks))} cannot share memory ({cause}), and use the slower object store")
+            if self._rank in ranks:
+                segment = None
+        return segment, runs
 
     def _gather(self, tag: Hashable, value: Any, wait: Wait) -> list[Any]:
         """Every rank's value. Rank 0 relays them, so that the number of messages is linear in the ranks."""
         if self._rank:
             self._queue.send(tag, {0: (value, None)})
-            return list(self._queue.receive(tag, [0], wait)[0][0])
+            [(relayed, _)] = self._queue.receive(tag, [0], wait)
+            return list(relayed)
         others = range(1, self._size)
-        values = [value, *(theirs for theirs, _ in self._queue.receive(tag, others, wait))]
+        received = self._queue.receive(tag, others, wait)
+        values = [value, *(theirs for theirs, _ in received)]
         self._queue.send(tag, dict.fromkeys(others, (values, None)))
         return values

@@ -10,7 +10,9 @@ from dist_engine.comm.transports.base import Wait
 SEMAPHORE_BYTES = 128  # Room for any platform's sem_t, on a cache line of its own.
 SPIN_SECONDS = 0.002  # Being woken takes far longer than a small collective, so a waiter first polls for this long.
 
-_post, _take, _take_before = libc.sem_post, libc.sem_trywait, libc.sem_timedwait
+_post = libc.sem_post
+_take = libc.sem_trywait
+_take_before = libc.sem_timedwait
 
 
 class Semaphore:

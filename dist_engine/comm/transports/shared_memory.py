@@ -44,7 +44,8 @@ class SharedMemoryTransport(Transport):
         self._unchecked = b""
         self._typed_slots: dict[np.dtype[Any], list[Array]] = {}
         # A dissemination barrier: at stage k, signal the rank 2^k ahead and wait for the one 2^k behind.
-        size, semaphores = segment.size, segment.semaphores
+        size = segment.size
+        semaphores = segment.semaphores
         self._stages = [
             (semaphores[stage * size + (rank + 2**stage) % size], semaphores[stage * size + rank])
             for stage in range(segment.stages)

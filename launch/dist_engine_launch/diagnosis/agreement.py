@@ -26,7 +26,8 @@ class Difference(NamedTuple):
 def first_unequal(reference: Trace, other: Trace, steps: int) -> Difference | None:
     """Step 0 is the model as it was made."""
     for step in range(steps + 1):
-        expected, got = reference.weights(step), other.weights(step)
+        expected = reference.weights(step)
+        got = other.weights(step)
         if names := [name for name in expected if name not in got or expected[name].tobytes() != got[name].tobytes()]:
             return Difference(step, names[0], len(names) - 1, distance(expected[names[0]], got.get(names[0])))
     return None
@@ -54,8 +55,11 @@ def gaps_at(step: int, leader: Trace, follower: Trace, tolerance: float) -> Iter
 
     With Adam the gradients are therefore compared, and the weights only where the gradient is more than rounding.
     """
-    before, expected, got = leader.weights(step - 1), leader.weights(step), follower.weights(step)
-    gradients, their_gradients = leader.mean_gradients(step), follower.mean_gradients(step)
+    before = leader.weights(step - 1)
+    expected = leader.weights(step)
+    got = follower.weights(step)
+    gradients = leader.mean_gradients(step)
+    their_gradients = follower.mean_gradients(step)
     changes = {name: expected[name].astype(np.float64) - before[name] for name in expected}
     least_gradient = NEAR_ZERO * typical(gradients)
     least_change = NEAR_ZERO * typical({name: changes[name] for name in leader.parameters()})

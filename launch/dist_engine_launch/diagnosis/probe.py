@@ -11,7 +11,8 @@ from dist_engine_launch.worker import as_rank
 
 RANKS = 2
 ELEMENTS = 2**18
-JOINED, SUMMED = "joined with ", "the sum is right"
+JOINED = "joined with "
+SUMMED = "the sum is right"
 
 
 def probe() -> int:
@@ -20,7 +21,8 @@ def probe() -> int:
         raise InputError("its processes cannot tell that they were started together. Use MPICH's or Open MPI's mpirun.")
     print(f"{JOINED}{group.backend}")
     values = np.arange(ELEMENTS, dtype=np.float32)
-    group.all_reduce(total := values * (group.rank + 1))
+    total = values * (group.rank + 1)
+    group.all_reduce(total)
     if not all(group.all_gather_object(np.array_equal(total, 3 * values))):
         raise RunError("the sum is wrong")
     print(SUMMED)

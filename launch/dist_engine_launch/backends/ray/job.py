@@ -31,6 +31,12 @@ def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
 
 
+def distinct_names(hostnames: Mapping[str, str]) -> dict[str, str]:
+    """A name for each node: its host's, with the start of its id if that host has several."""
+    counts = Counter(hostnames.values())
+    return {node: f"{host}/{node[:6]}" if counts[host] > 1 else host for node, host in hostnames.items()}
+
+
 class RayJob:
     """`runtime_env` is Ray's, for every actor. While it starts, each call may take `timeout` seconds."""
 
@@ -79,20 +85,21 @@ class RayJob:
     def _begin(self, request: Request, variables: Mapping[str, str]) -> None:
         here = ray.get_runtime_context().get_node_id()
         bundles = self._placement.bundles
-        opened = {node: self._call_agent(node, "open", len(self._streams)) for node in self._agents}
-        node_counts = Counter(host for host, _ in opened.values())
-        self._hosts = {
-            node: f"{host}/{node[:6]}" if node_counts[host] > 1 else host for node, (host, _) in opened.items()
-        }
-        if (first := bundles[0].node) != here:
+        hostnames: dict[str, str] = {}
+        stream_paths: dict[str, list[str]] = {}
+        for node in self._agents:
+            hostnames[node], stream_paths[node] = self._call_agent(node, "open", len(self._streams))
+        self._hosts = distinct_names(hostnames)
+        first = bundles[0].node
+        if first != here:
             files.check_output(request, self._hosts[first], partial(self._call_agent, first))
         pids: dict[str, list[Any]] = {}
         for node, host in self._hosts.items():
             call = partial(self._call_agent, node)
-            theirs, folder = (request, Path.cwd()) if node == here else files.stage_inputs(request, host, call)
-            arguments = theirs, {**worker_variables(node == here), **variables}, folder, opened[node][1]
+            staged, folder = (request, Path.cwd()) if node == here else files.stage_inputs(request, host, call)
+            environment = {**worker_variables(node == here), **variables}
             actors = [actor for actor, bundle in zip(self._actors, bundles, strict=True) if bundle.node == node]
-            pids[node] = [actor.prepare.remote(*arguments) for actor in actors]
+            pids[node] = [actor.prepare.remote(staged, environment, folder, stream_paths[node]) for actor in actors]
         for node, answers in pids.items():
             self._call_agent(node, "register_workers", ray.get(answers, timeout=self._timeout))
         peers = ray.put([Peer(self._hosts[bundle.node], self._agents[bundle.node]) for bundle in bundles])
@@ -103,8 +110,12 @@ class RayJob:
     def wait(self, seconds: float) -> int | None:
         deadline = time.monotonic() + seconds
         while self._ended is None and (left := deadline - time.monotonic()) > 0:
-            for answer in ray.wait([*self._runs, *self._reports], timeout=left)[0]:
-                (self._take_result if answer in self._runs else self._take_report)(answer)
+            ready, _ = ray.wait([*self._runs, *self._reports], timeout=left)
+            for answer in ready:
+                if answer in self._runs:
+                    self._take_result(answer)
+                else:
+                    self._take_report(answer)
         return self._ended
 
     def _take_result(self, answer: Any) -> None:
@@ -113,12 +124,14 @@ class RayJob:
             status, aborts = ray.get(answer)
         except RayError as error:
             host = self._hosts[self._placement.bundles[rank].node]
-            memory = isinstance(error, ray.exceptions.OutOfMemoryError)
-            self._end_as_lost(f"rank {rank} ({host}) has died{', as its node ran out of memory' * memory}")
+            cause = ", as its node ran out of memory" if isinstance(error, ray.exceptions.OutOfMemoryError) else ""
+            self._end_as_lost(f"rank {rank} ({host}) has died{cause}")
             return
         self._statuses.append(status)
-        if aborts or not self._runs:
-            self._ended = status if aborts else max(self._statuses)
+        if aborts:
+            self._ended = status
+        elif not self._runs:
+            self._ended = max(self._statuses)
 
     def _take_report(self, answer: Any) -> None:
         node = self._reports.pop(answer)

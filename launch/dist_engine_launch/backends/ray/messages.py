@@ -41,7 +41,8 @@ class RayMessageQueue:
     """`agents` has each rank's node agent."""
 
     def __init__(self, agents: Sequence[Any], rank: int) -> None:
-        self._agents, self._rank = agents, rank
+        self._agents = agents
+        self._rank = rank
 
     def send(self, tag: Hashable, messages: Mapping[int, Message]) -> None:
         distinct = {id(array): array for _, array in messages.values()}
@@ -61,7 +62,8 @@ class RayMessageQueue:
 
 class RayControlQueue:
     def __init__(self, agents: Sequence[Any], rank: int) -> None:
-        self._agents, self._rank = agents, rank
+        self._agents = agents
+        self._rank = rank
         self._pending: Any = None
 
     def send(self, rank: int, message: Any) -> None:

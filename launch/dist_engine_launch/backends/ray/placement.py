@@ -28,7 +28,8 @@ class Placement(NamedTuple):
 
 class Placer:
     def __init__(self, cpus_each: int, interrupted: Callable[[], bool]) -> None:
-        self._cpus_each, self._interrupted = cpus_each, interrupted
+        self._cpus_each = cpus_each
+        self._interrupted = interrupted
         self._here = ray.get_runtime_context().get_node_id()
 
     def place(self, workers: int, min_workers: int, seconds: float) -> Placement:
@@ -63,7 +64,8 @@ class Placer:
         return Placement(group, sorted(bundles, key=lambda bundle: (bundle.node != self._here, bundle)))
 
     def _shortage(self, workers: int, min_workers: int, possible: int, seconds: float) -> str:
-        free, total = sum(free_cpus().values()), sum(all_cpus().values())
+        free = sum(free_cpus().values())
+        total = sum(all_cpus().values())
         least = f" (at least {min_workers})" * (min_workers < workers)
         return (
             f"asked for {counted(workers, 'worker')}{least} of {counted(self._cpus_each, 'CPU')} each, but after "

@@ -51,7 +51,8 @@ class Worker:
         os.environ.update(variables)
         folder.mkdir(parents=True, exist_ok=True)
         os.chdir(folder)
-        sys.stdout, sys.stderr = redirected(1, streams[0]), redirected(2, streams[-1])
+        sys.stdout = redirected(1, streams[0])
+        sys.stderr = redirected(2, streams[-1])
         # Ray blocks SIGINT, and answers SIGTERM by leaving the cluster.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.default_int_handler)
