@@ -4,8 +4,7 @@
 from typing import TYPE_CHECKING, Any
 
 from dist_engine.imperative.core.dtypes import as_dtype
-from dist_engine.imperative.varbase import FUNCTIONS
-from dist_engine.imperative.varbase import VarBase
+from dist_engine.imperative.varbase import FUNCTIONS, VarBase
 
 Tensor = VarBase
 
@@ -21,9 +20,10 @@ float64 = as_dtype("float64")
 
 if TYPE_CHECKING:  # Editors and type checkers cannot read the registry.
     from dist_engine.imperative.functions.arithmetic import *
-    from dist_engine.imperative.functions.conversion import to_tensor
+    from dist_engine.imperative.functions.conversion import to_tensor as to_tensor
     from dist_engine.imperative.functions.creation import *
     from dist_engine.imperative.functions.einsum import *
+    from dist_engine.imperative.functions.elementwise import *
     from dist_engine.imperative.functions.indexing import *
     from dist_engine.imperative.functions.logic import *
     from dist_engine.imperative.functions.ordering import *
@@ -31,7 +31,6 @@ if TYPE_CHECKING:  # Editors and type checkers cannot read the registry.
     from dist_engine.imperative.functions.reductions import *
     from dist_engine.imperative.functions.sampling import *
     from dist_engine.imperative.functions.shapes import *
-    from dist_engine.imperative.functions.unary import *
 
     def __getattr__(name: str) -> Any: ...  # For aliases and `__all__`.
 

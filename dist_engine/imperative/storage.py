@@ -11,8 +11,6 @@ from dist_engine.imperative.core.buckets import Bucket, Shard, Slot
 from dist_engine.imperative.core.dtypes import DType
 from dist_engine.imperative.varbase import VarBase
 
-__all__ = ["BLOCK", "Bucket", "Slot", "bucket_for", "ensure_flat", "plan_buckets"]
-
 BUCKET_BYTES = 4 * 2**20
 BLOCK = 1024  # Shards begin at multiples of this many elements, and norms are summed in such blocks.
 

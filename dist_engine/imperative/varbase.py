@@ -1,31 +1,22 @@
 """Completes VarBase, by binding the methods that are built on it. Code above the core imports it from here."""
 
+import importlib
+import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
+from dist_engine.imperative import functions
 from dist_engine.imperative.core.backward import backward_from
 from dist_engine.imperative.core.inplace import follow_base
 from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.core.variable import VarBase
-
-# Importing a module registers its functions.
-from dist_engine.imperative.functions import (  # noqa: F401
-    arithmetic,
-    creation,
-    einsum,
-    indexing,
-    logic,
-    ordering,
-    products,
-    reductions,
-    sampling,
-    shapes,
-    unary,
-)
 from dist_engine.imperative.functions.registry import FUNCTIONS, METHODS, method_only
 from dist_engine_ops.core.registry import Operator
 
 __all__ = ["FUNCTIONS", "VarBase"]
+
+for module in pkgutil.iter_modules(functions.__path__):  # Importing a module registers its functions.
+    importlib.import_module(f"{functions.__name__}.{module.name}")
 
 
 @method_only

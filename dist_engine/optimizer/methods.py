@@ -5,7 +5,8 @@ from typing import Any
 
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.optimizer.lr import LRScheduler
-from dist_engine.optimizer.optimizer import Clip, Optimizer, Settings
+from dist_engine.optimizer.optimizer import Optimizer
+from dist_engine.optimizer.runs import Clip, Settings
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.nn import updates
 

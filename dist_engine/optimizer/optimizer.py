@@ -16,8 +16,6 @@ from dist_engine_ops.core import timeline
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.selected_rows import SelectedRows
 
-__all__ = ["Clip", "Optimizer", "Settings"]
-
 
 @dataclass(slots=True)
 class ParameterEntry:
@@ -133,12 +131,8 @@ class Optimizer:
                 entry.accumulator.assign(gradient.to_dense())
             bucket, _, start, stop = self._state.slot_of(entry.parameter)
             last = runs[-1] if runs else None
-            if last and (last.bucket, last.stop, last.step, last.settings) == (
-                bucket,
-                start,
-                entry.step,
-                entry.settings,
-            ):
+            alike = last and last.step == entry.step and last.settings == entry.settings
+            if last and alike and last.bucket is bucket and last.stop == start:
                 last.stop = stop
             else:
                 runs.append(Run(bucket, start, stop, entry.settings, entry.step))

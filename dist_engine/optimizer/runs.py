@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from dist_engine.base.ranges import overlap
-from dist_engine.imperative.storage import BLOCK
 from dist_engine.imperative.core.buckets import Bucket
+from dist_engine.imperative.storage import BLOCK
 from dist_engine_ops.core.arrays import Array
 
 # Changes gradients in place. With a sharded optimizer they are only this worker's, so their joint norm is offered too.

@@ -88,7 +88,7 @@ class Training:
             "status": status,
             "steps": self.history.step,
             "workers": self.group.size,
-            "backend": "ray" if self.group.backend.startswith("Ray") else "mpi",
+            "backend": self.group.backend_name,
             "restarts": self.attempt.restarts,
             "resumed_from": self.resumed_from or None,
             "skipped_steps": self.history.skipped_steps,

@@ -26,7 +26,7 @@ time.sleep(100)
 """
 SUMMING = """
 import numpy as np
-from dist_engine.comm.world import world
+from dist_engine.comm.job.world import world
 
 world().all_reduce(ones := np.ones(2**20))
 print(type(world().transport).__name__, ones.min(), ones.max())

@@ -22,7 +22,7 @@ def test_one_definition_gives_every_form():
 def test_a_second_definition_of_a_name_is_refused():
     def add(x, y): ...
 
-    with pytest.raises(ValueError, match=r"'add' is already in .*arithmetic"):
+    with pytest.raises(ValueError, match=r"'add' is already in .*elementwise"):
         registry.public()(add)
 
 

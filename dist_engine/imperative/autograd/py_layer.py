@@ -99,12 +99,7 @@ class PyOp(OpBase):
         self.context = context
 
     def backward(
-        self,
-        node: GradOpNode,
-        grads: Sequence[Any],
-        buffer_for: BufferFor,
-        needs: tuple[bool, ...],
-        traced: bool,
+        self, node: GradOpNode, grads: Sequence[Any], buffer_for: BufferFor, needs: tuple[bool, ...], traced: bool
     ) -> Sequence[Any]:
         if traced:
             # What forward saved was computed outside the graph, so a second derivative would silently miss terms.

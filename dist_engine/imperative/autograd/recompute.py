@@ -102,12 +102,7 @@ class Recomputation(OpBase):
         return f"recompute at {self.called_at}"
 
     def backward(
-        self,
-        node: GradOpNode,
-        grads: Sequence[Any],
-        buffer_for: BufferFor,
-        needs: tuple[bool, ...],
-        traced: bool,
+        self, node: GradOpNode, grads: Sequence[Any], buffer_for: BufferFor, needs: tuple[bool, ...], traced: bool
     ) -> Sequence[Any]:
         if traced:
             raise RuntimeError(f"create_graph cannot pass {self.describe()}. Call the function directly instead.")

@@ -101,12 +101,7 @@ class OpBase:
         return self.name + (self.line and f" called at {self.line}")
 
     def backward(
-        self,
-        node: "GradOpNode",
-        grads: Sequence[Any],
-        buffer_for: BufferFor,
-        needs: tuple[bool, ...],
-        traced: bool,
+        self, node: "GradOpNode", grads: Sequence[Any], buffer_for: BufferFor, needs: tuple[bool, ...], traced: bool
     ) -> Sequence[Any]:
         """A gradient or None for each edge; one may be written into `buffer_for(edge)`, if that is not None.
 

@@ -52,12 +52,7 @@ class KernelOp(OpBase):
             self.versions[name] = (output.version, output.version.count)
 
     def backward(
-        self,
-        node: GradOpNode,
-        grads: Sequence[Any],
-        buffer_for: BufferFor,
-        needs: tuple[bool, ...],
-        traced: bool,
+        self, node: GradOpNode, grads: Sequence[Any], buffer_for: BufferFor, needs: tuple[bool, ...], traced: bool
     ) -> Sequence[Any]:
         for version, count in self.versions.values():
             if version.count != count:

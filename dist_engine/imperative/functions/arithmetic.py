@@ -1,58 +1,20 @@
-"""Elementwise arithmetic. Operands broadcast."""
+"""Elementwise arithmetic that settles its own dtypes. Operands broadcast."""
 
 from typing import Any
 
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions import conversion
-from dist_engine.imperative.functions.conversion import binary
+from dist_engine.imperative.functions.elementwise import add, multiply
 from dist_engine.imperative.functions.registry import public
 from dist_engine_ops.tensor import elementwise
-
-
-@public(operators=["__add__"], reflected="__radd__", in_place=True)
-def add(x: Any, y: Any) -> VarBase:
-    return binary(elementwise.add, x, y)
-
-
-@public(operators=["__sub__"], reflected="__rsub__", in_place=True)
-def subtract(x: Any, y: Any) -> VarBase:
-    return binary(elementwise.subtract, x, y)
-
-
-@public(operators=["__mul__"], reflected="__rmul__", in_place=True)
-def multiply(x: Any, y: Any) -> VarBase:
-    return binary(elementwise.multiply, x, y)
 
 
 @public(operators=["__truediv__"], reflected="__rtruediv__")
 def divide(x: Any, y: Any) -> VarBase:
     x, y = conversion.promoted(x, y)
-    return binary(elementwise.divide, *(v if isinstance(v, int | float) else conversion.as_float(v) for v in (x, y)))
-
-
-@public(operators=["__pow__"], reflected="__rpow__")
-def pow(x: Any, y: Any) -> VarBase:
-    return binary(elementwise.power, x, y)
-
-
-@public(operators=["__floordiv__"], reflected="__rfloordiv__")
-def floor_divide(x: Any, y: Any) -> VarBase:
-    return binary(elementwise.floor_divide, x, y)
-
-
-@public(aliases=["mod"], operators=["__mod__"], reflected="__rmod__")
-def remainder(x: Any, y: Any) -> VarBase:
-    return binary(elementwise.remainder, x, y)
-
-
-@public()
-def maximum(x: Any, y: Any) -> VarBase:
-    return binary(elementwise.maximum, x, y)
-
-
-@public()
-def minimum(x: Any, y: Any) -> VarBase:
-    return binary(elementwise.minimum, x, y)
+    x, y = (value if isinstance(value, int | float) else conversion.as_float(value) for value in (x, y))
+    quotient: VarBase = elementwise.divide(x, y)
+    return quotient
 
 
 @public()
@@ -83,28 +45,3 @@ def where(condition: Any, x: Any, y: Any) -> VarBase:
 @public()
 def masked_fill(x: VarBase, mask: Any, value: Any) -> VarBase:
     return elementwise.where(conversion.as_tensor(mask), conversion.operand(value, x.dtype), x)
-
-
-@public(operators=["__neg__"])
-def neg(x: Any) -> VarBase:
-    return elementwise.negative(conversion.as_tensor(x))
-
-
-@public()
-def exp(x: Any) -> VarBase:
-    return elementwise.exp(conversion.as_float(x))
-
-
-@public()
-def log(x: Any) -> VarBase:
-    return elementwise.log(conversion.as_float(x))
-
-
-@public()
-def sqrt(x: Any) -> VarBase:
-    return elementwise.sqrt(conversion.as_float(x))
-
-
-@public()
-def tanh(x: Any) -> VarBase:
-    return elementwise.tanh(conversion.as_float(x))

@@ -12,7 +12,6 @@ from dist_engine.imperative.core.place import Place, as_place
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions.registry import public
 from dist_engine_ops.core.arrays import Shape
-from dist_engine_ops.core.registry import Operator
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -70,11 +69,6 @@ def promoted(x: Any, y: Any) -> tuple[Any, Any]:
     if x.dtype.kind == y.dtype.kind and bool(x.ndim) != bool(y.ndim):
         dtype = x.dtype if x.ndim else y.dtype  # A 0-d tensor counts as a number.
     return x.astype(dtype), y.astype(dtype)
-
-
-def binary(op: Operator, x: Any, y: Any) -> VarBase:
-    result: VarBase = op(*promoted(x, y))
-    return result
 
 
 def integers(values: Any) -> Shape:

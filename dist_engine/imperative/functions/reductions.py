@@ -1,13 +1,32 @@
 """Reductions."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 from dist_engine.imperative.core.dtypes import DTypeLike
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions import conversion
-from dist_engine.imperative.functions.registry import public
+from dist_engine.imperative.functions.registry import public, public_as
+from dist_engine_ops.core.registry import Operator
 from dist_engine_ops.tensor import reductions
+
+
+def _over_axes(name: str, op: Operator, convert: Callable[[Any], VarBase], **options: Any) -> Callable[..., VarBase]:
+    def function(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
+        x = convert(x)
+        return op(x, axes=conversion.axes_of(name, axis, x.ndim), keepdim=keepdim)
+
+    return public_as(name, function, **options)
+
+
+mean = _over_axes("mean", reductions.reduce_mean, conversion.as_float)
+logsumexp = _over_axes("logsumexp", reductions.logsumexp, conversion.as_float)
+max = _over_axes("max", reductions.reduce_max, conversion.as_tensor, aliases=["amax"])
+min = _over_axes("min", reductions.reduce_min, conversion.as_tensor, aliases=["amin"])
+all = _over_axes("all", reductions.reduce_all, conversion.as_tensor)
+any = _over_axes("any", reductions.reduce_any, conversion.as_tensor)
 
 
 @public()
@@ -17,37 +36,6 @@ def sum(x: VarBase, axis: conversion.Axes = None, dtype: DTypeLike = None, keepd
     if dtype is None:
         return reductions.reduce_sum(x, axes=axes, keepdim=keepdim)
     return reductions.reduce_sum(x.astype(dtype), axes=axes, keepdim=keepdim).astype(dtype)
-
-
-@public()
-def mean(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
-    x = conversion.as_float(x)
-    return reductions.reduce_mean(x, axes=conversion.axes_of("mean", axis, x.ndim), keepdim=keepdim)
-
-
-@public(aliases=["amax"])
-def max(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
-    """Equal maxima share the gradient."""
-    x = conversion.as_tensor(x)
-    return reductions.reduce_max(x, axes=conversion.axes_of("max", axis, x.ndim), keepdim=keepdim)
-
-
-@public(aliases=["amin"])
-def min(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
-    x = conversion.as_tensor(x)
-    return reductions.reduce_min(x, axes=conversion.axes_of("min", axis, x.ndim), keepdim=keepdim)
-
-
-@public()
-def all(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
-    x = conversion.as_tensor(x)
-    return reductions.reduce_all(x, axes=conversion.axes_of("all", axis, x.ndim), keepdim=keepdim)
-
-
-@public()
-def any(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
-    x = conversion.as_tensor(x)
-    return reductions.reduce_any(x, axes=conversion.axes_of("any", axis, x.ndim), keepdim=keepdim)
 
 
 @public()
@@ -79,12 +67,6 @@ def var(
 @public()
 def std(x: VarBase, axis: conversion.Axes = None, unbiased: bool = True, keepdim: bool = False) -> VarBase:
     return var(x, axis, unbiased, keepdim).sqrt()
-
-
-@public()
-def logsumexp(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
-    x = conversion.as_float(x)
-    return reductions.logsumexp(x, axes=conversion.axes_of("logsumexp", axis, x.ndim), keepdim=keepdim)
 
 
 @public()

@@ -45,6 +45,12 @@ def public(
     return register
 
 
+def public_as(name: str, function: Callable[..., VarBase], **options: Any) -> Callable[..., VarBase]:
+    """`public` for one of several functions that a factory makes."""
+    function.__name__ = function.__qualname__ = name
+    return public(**options)(function)
+
+
 def method_only(function: Function) -> Function:
     """Make a function `Tensor.NAME`, and nothing else."""
     add_once(METHODS, function.__name__, function)

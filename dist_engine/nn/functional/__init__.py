@@ -1,6 +1,6 @@
 """The functions behind the layers."""
 
-from dist_engine.imperative.functions.arithmetic import tanh
+from dist_engine.imperative.functions.elementwise import tanh
 from dist_engine.nn.functional.activations import gelu, leaky_relu, log_softmax, relu, sigmoid, silu, softmax, softplus
 from dist_engine.nn.functional.attention import scaled_dot_product_attention
 from dist_engine.nn.functional.common import dropout, linear, pad

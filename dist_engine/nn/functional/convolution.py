@@ -6,7 +6,7 @@ from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.formats import from_format, to_format
 from dist_engine.nn.functional.windows import Size, padding_sides, pair, sizes, window_over
-from dist_engine_ops.nn.convolution import operators as convolution
+from dist_engine_ops.nn.convolution import operators
 from dist_engine_ops.tensor.batch_shapes import split_axis
 
 
@@ -22,7 +22,7 @@ def conv2d(
 ) -> VarBase:
     x = from_format(x, data_format, 4)
     window = window_over(x, weight.shape[-2:], stride, padding, dilation, data_format)
-    return to_format(convolution.conv2d(x, weight, bias, window=window, groups=groups), data_format)
+    return to_format(operators.conv2d(x, weight, bias, window=window, groups=groups), data_format)
 
 
 def conv1d(
@@ -71,7 +71,7 @@ def conv2d_transpose(
             f"conv2d_transpose at {user_line()}: output_padding and output_size must add less than the stride to "
             f"{list(least)}, and here they make {list(size)}"
         )
-    output = convolution.conv2d_transpose(x, weight, size=size, window=window, groups=groups)
+    output = operators.conv2d_transpose(x, weight, size=size, window=window, groups=groups)
     if bias is not None and (bias.shape != output.shape[1:2] or bias.dtype != output.dtype):
         raise ValueError(f"conv2d_transpose at {user_line()}: bias must be {output.dtype}{output.shape[1:2]}")
     return to_format(output if bias is None else output + bias.reshape([-1, 1, 1]), data_format)

@@ -5,8 +5,9 @@ from itertools import product
 from typing import Any, TypeAlias
 
 from dist_engine.imperative.core.errors import user_line
-from dist_engine.imperative.functions.arithmetic import tanh, where
+from dist_engine.imperative.functions.arithmetic import where
 from dist_engine.imperative.functions.conversion import as_tensor
+from dist_engine.imperative.functions.elementwise import tanh
 from dist_engine.imperative.functions.shapes import concat
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional import dropout, linear, sigmoid

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from dist_engine.comm.job.backends import BACKENDS
 from dist_engine.comm.monitor import DEFAULT_TIMEOUT
 from dist_engine.train.config.optimizers import OPTIMIZERS
 from dist_engine.train.config.values import (
@@ -155,7 +156,7 @@ class ReportSection(Section):
 
 
 class DistributedSection(Section):
-    backend: Literal["mpi", "ray"] = setting("mpi", "`mpi` or `ray`. `--backend` sets it too.")
+    backend: Annotated[str, one_of(BACKENDS)] = setting("mpi", "`mpi` or `ray`. `--backend` sets it too.")
     workers: Count = setting(1, "How many workers to start, unless `mpirun` or `srun` has. `--workers` sets it too.")
     min_workers: Count | None = setting(
         None, "The fewest workers to go on with, if not all can be had. By default all."

@@ -86,10 +86,8 @@ def download(url: str, checksum: str, target: Path) -> None:
 
 
 def read_split(folder: Path, part: str) -> Split:
-    images, labels = (
-        read_idx(folder / f"{part}-images-idx3-ubyte", 3),
-        read_idx(folder / f"{part}-labels-idx1-ubyte", 1),
-    )
+    images = read_idx(folder / f"{part}-images-idx3-ubyte", 3)
+    labels = read_idx(folder / f"{part}-labels-idx1-ubyte", 1)
     if len(images) != len(labels) or not len(labels):
         raise ValueError(f"the {part} files hold {len(images)} images and {len(labels)} labels")
     return Split(Pixels(images[:, None]), labels)

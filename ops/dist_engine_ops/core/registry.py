@@ -21,6 +21,13 @@ class Traceable(Protocol):
 
 
 class Operator:
+    """
+    extras: names of further outputs, which carry no gradient.
+    constants: inputs whose gradient is zero or meaningless. Any other input without a rule makes backward refuse.
+    view: the outputs may share memory with the first input.
+    many_outputs: every output carries a gradient, and rules receive `grad` as a tuple.
+    """
+
     def __init__(
         self,
         kernel: Callable[..., Any],
@@ -113,31 +120,16 @@ def suits_fast_path(x: Any) -> bool:
     return isinstance(x, np.ndarray) and x.dtype in FAST_DTYPES and x.size > 0
 
 
-def operator(
-    *,
-    extras: Sequence[str] = (),
-    constants: Sequence[str] = (),
-    differentiable: bool = True,
-    view: bool = False,
-    many_outputs: bool = False,
-) -> Callable[[Callable[..., Any]], Operator]:
-    """Turn a NumPy function into a registered operator.
+def operator(**options: Any) -> Callable[[Callable[..., Any]], Operator]:
+    """Turn a NumPy function into a registered operator. The options are `Operator`'s."""
+    return lambda kernel: registered(Operator(kernel, **options))
 
-    extras: names of further outputs, which carry no gradient.
-    constants: inputs whose gradient is zero or meaningless. Any other input without a rule makes backward refuse.
-    view: the outputs may share memory with the first input.
-    many_outputs: every output carries a gradient, and rules receive `grad` as a tuple.
-    """
-    return lambda kernel: registered(
-        Operator(
-            kernel,
-            extras=extras,
-            constants=constants,
-            differentiable=differentiable,
-            view=view,
-            many_outputs=many_outputs,
-        )
-    )
+
+def ufunc_operator(name: str, ufunc: np.ufunc, **options: Any) -> Operator:
+    """An operator whose kernel is one of NumPy's ufuncs. Its inputs are named x and y."""
+    kernel: Any = (lambda x: ufunc(x)) if ufunc.nin == 1 else (lambda x, y: ufunc(x, y))
+    kernel.__name__ = name
+    return operator(**options)(kernel)
 
 
 def registered(op: Operator) -> Operator:

@@ -78,10 +78,7 @@ def adam_update(
 @adam_update.fast
 def adam_update_fast(
     values: Array,
-    grad: Array,
-    first: Array,
-    second: Array,
-    *,
+    *others: Array,
     rate: float,
     l2: float,
     decay: float,
@@ -94,7 +91,7 @@ def adam_update_fast(
     correction = math.sqrt(1 - beta2**step)
     corrected = (rate * correction / (1 - beta1**step), epsilon * correction)
     constants = np.array([*corrected, l2, 1 - rate * decay, beta1, 1 - beta1, beta2, 1 - beta2], values.dtype)
-    threads.by_rows(loops.updates.adam, (values, grad, first, second), constants, work=3 * values.size)
+    threads.by_rows(loops.updates.adam, (values, *others), constants, work=3 * values.size)
     return values
 
 

@@ -3,37 +3,34 @@
 import numpy as np
 
 from dist_engine_ops.core.arrays import Array
-from dist_engine_ops.core.registry import operator
+from dist_engine_ops.core.registry import operator, ufunc_operator
 
-
-@operator()
-def add(x: Array, y: Array) -> Array:
-    return np.add(x, y)
+add = ufunc_operator("add", np.add)
+subtract = ufunc_operator("subtract", np.subtract)
+multiply = ufunc_operator("multiply", np.multiply)
+divide = ufunc_operator("divide", np.divide)
+remainder = ufunc_operator("remainder", np.remainder)
+maximum = ufunc_operator("maximum", np.maximum)
+minimum = ufunc_operator("minimum", np.minimum)
+negative = ufunc_operator("negative", np.negative)
+power = ufunc_operator("power", np.power)
+exp = ufunc_operator("exp", np.exp)
+log = ufunc_operator("log", np.log)
+sqrt = ufunc_operator("sqrt", np.sqrt)
+tanh = ufunc_operator("tanh", np.tanh)
+floor_divide = ufunc_operator("floor_divide", np.floor_divide, differentiable=False)
+equal = ufunc_operator("equal", np.equal, differentiable=False)
+not_equal = ufunc_operator("not_equal", np.not_equal, differentiable=False)
+less_than = ufunc_operator("less_than", np.less, differentiable=False)
+less_equal = ufunc_operator("less_equal", np.less_equal, differentiable=False)
+bitwise_and = ufunc_operator("bitwise_and", np.bitwise_and, differentiable=False)
+bitwise_or = ufunc_operator("bitwise_or", np.bitwise_or, differentiable=False)
+bitwise_xor = ufunc_operator("bitwise_xor", np.bitwise_xor, differentiable=False)
 
 
 @add.gradient_of("x", "y")
 def add_gradient(grad: Array) -> tuple[Array, Array]:
     return grad, grad
-
-
-@operator()
-def subtract(x: Array, y: Array) -> Array:
-    return np.subtract(x, y)
-
-
-@subtract.gradient_of("x")
-def subtract_x_gradient(grad: Array) -> Array:
-    return grad
-
-
-@subtract.gradient_of("y")
-def subtract_y_gradient(grad: Array) -> Array:
-    return -grad
-
-
-@operator()
-def multiply(x: Array, y: Array) -> Array:
-    return np.multiply(x, y)
 
 
 @multiply.gradient_of("x")
@@ -46,11 +43,6 @@ def multiply_y_gradient(grad: Array, x: Array) -> Array:
     return grad * x
 
 
-@operator()
-def divide(x: Array, y: Array) -> Array:
-    return np.divide(x, y)
-
-
 @divide.gradient_of("x")
 def divide_x_gradient(grad: Array, y: Array) -> Array:
     return grad / y
@@ -61,16 +53,6 @@ def divide_y_gradient(grad: Array, y: Array, output: Array) -> Array:
     return -grad * output / y
 
 
-@operator(differentiable=False)
-def floor_divide(x: Array, y: Array) -> Array:
-    return np.floor_divide(x, y)
-
-
-@operator()
-def remainder(x: Array, y: Array) -> Array:
-    return np.remainder(x, y)
-
-
 @floor_divide.check
 @remainder.check
 def check_divisor(x: Array, y: Array) -> None:
@@ -78,24 +60,9 @@ def check_divisor(x: Array, y: Array) -> None:
         raise ValueError("integer division by zero")
 
 
-@remainder.gradient_of("x")
-def remainder_x_gradient(grad: Array) -> Array:
-    return grad
-
-
 @remainder.gradient_of("y")
 def remainder_y_gradient(grad: Array, x: Array, y: Array) -> Array:
     return -grad * floor_divide(x, y)
-
-
-@operator()
-def maximum(x: Array, y: Array) -> Array:
-    return np.maximum(x, y)
-
-
-@operator()
-def minimum(x: Array, y: Array) -> Array:
-    return np.minimum(x, y)
 
 
 @maximum.gradient_of("x", "y")
@@ -122,19 +89,16 @@ def clip_gradient(grad: Array, x: Array, low: Array | None, high: Array | None) 
     return grad if high is None else where(less_equal(x, high), grad, 0)
 
 
-@operator()
-def negative(x: Array) -> Array:
-    return np.negative(x)
+@subtract.gradient
+@remainder.gradient
+def pass_gradient(grad: Array) -> Array:
+    return grad
 
 
+@subtract.gradient_of("y")
 @negative.gradient
 def negative_gradient(grad: Array) -> Array:
     return -grad
-
-
-@operator()
-def power(x: Array, y: Array) -> Array:
-    return np.power(x, y)
 
 
 @power.gradient_of("x")
@@ -150,19 +114,9 @@ def power_y_gradient(grad: Array, x: Array, output: Array) -> Array:
     return grad * output * log(where(equal(x, 0), 1.0, x))
 
 
-@operator()
-def exp(x: Array) -> Array:
-    return np.exp(x)
-
-
 @exp.gradient
 def exp_gradient(grad: Array, output: Array) -> Array:
     return grad * output
-
-
-@operator()
-def log(x: Array) -> Array:
-    return np.log(x)
 
 
 @log.gradient
@@ -170,19 +124,9 @@ def log_gradient(grad: Array, x: Array) -> Array:
     return grad / x
 
 
-@operator()
-def sqrt(x: Array) -> Array:
-    return np.sqrt(x)
-
-
 @sqrt.gradient
 def sqrt_gradient(grad: Array, output: Array) -> Array:
     return grad / (2 * output)
-
-
-@operator()
-def tanh(x: Array) -> Array:
-    return np.tanh(x)
 
 
 @tanh.gradient
@@ -210,44 +154,7 @@ def cast(x: Array, *, dtype: str) -> Array:
     return x.astype(dtype)
 
 
-@cast.gradient
-def cast_gradient(grad: Array) -> Array:
-    return grad  # The engine casts every gradient to the dtype of its variable.
-
-
-@operator(differentiable=False)
-def equal(x: Array, y: Array) -> Array:
-    return np.equal(x, y)
-
-
-@operator(differentiable=False)
-def not_equal(x: Array, y: Array) -> Array:
-    return np.not_equal(x, y)
-
-
-@operator(differentiable=False)
-def less_than(x: Array, y: Array) -> Array:
-    return np.less(x, y)
-
-
-@operator(differentiable=False)
-def less_equal(x: Array, y: Array) -> Array:
-    return np.less_equal(x, y)
-
-
-@operator(differentiable=False)
-def bitwise_and(x: Array, y: Array) -> Array:
-    return np.bitwise_and(x, y)
-
-
-@operator(differentiable=False)
-def bitwise_or(x: Array, y: Array) -> Array:
-    return np.bitwise_or(x, y)
-
-
-@operator(differentiable=False)
-def bitwise_xor(x: Array, y: Array) -> Array:
-    return np.bitwise_xor(x, y)
+cast.gradient(pass_gradient)  # The engine casts every gradient to the dtype of its variable.
 
 
 @operator(differentiable=False)

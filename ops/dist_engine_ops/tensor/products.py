@@ -8,6 +8,7 @@ from dist_engine_ops import loops
 from dist_engine_ops.core import threads
 from dist_engine_ops.core.arrays import Array, Shape, dense, require_one_float_dtype, require_rank, require_shape
 from dist_engine_ops.core.registry import operator
+from dist_engine_ops.tensor.elementwise import pass_gradient
 from dist_engine_ops.tensor.shapes import broadcast_to, reshape, transpose
 
 
@@ -97,7 +98,10 @@ def linear_fast(x: Array, weight: Array, bias: Array | None = None) -> Array:
 
 @linear.gradient_of("x")
 def linear_x_gradient(grad: Array, weight: Array) -> Array:
-    return matmul(grad, swap_last_axes(weight))
+    return matmul_x_gradient(grad, weight)
+
+
+linear.gradient_of("bias")(pass_gradient)
 
 
 @linear.gradient_of("x", fast=True)
@@ -113,11 +117,6 @@ def linear_weight_gradient(grad: Array, x: Array) -> Array:
 @linear.gradient_of("weight", fast=True)
 def linear_weight_gradient_fast(grad: Array, x: Array, out: Array | None) -> Array:
     return threads.product(as_rows(x).T, as_rows(grad), out)
-
-
-@linear.gradient_of("bias")
-def linear_bias_gradient(grad: Array) -> Array:
-    return grad
 
 
 @linear.gradient_of("bias", fast=True)

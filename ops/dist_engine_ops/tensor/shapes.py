@@ -7,6 +7,7 @@ import numpy as np
 
 from dist_engine_ops.core.arrays import Array, Shape
 from dist_engine_ops.core.registry import operator
+from dist_engine_ops.tensor.elementwise import pass_gradient
 
 
 @operator(view=True)
@@ -85,12 +86,8 @@ def expand_as(x: Array, model: Array) -> Array:
     return np.broadcast_to(x, model.shape).copy()
 
 
-@expand.gradient
-@expand_as.gradient
-@broadcast_to.gradient
-@clone.gradient
-def pass_gradient(grad: Array) -> Array:
-    return grad
+for copying in (expand, expand_as, broadcast_to, clone):
+    copying.gradient(pass_gradient)
 
 
 @operator()

@@ -7,23 +7,21 @@ import numpy as np
 from dist_engine_ops import loops
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.mapping import mapped
-from dist_engine_ops.core.registry import operator
+from dist_engine_ops.core.registry import operator, ufunc_operator
 from dist_engine_ops.tensor.elementwise import exp, where
 
-
-@operator()
-def sign(x: Array) -> Array:
-    return np.sign(x)
-
-
-@operator()
-def floor(x: Array) -> Array:
-    return np.floor(x)
-
-
-@operator()
-def ceil(x: Array) -> Array:
-    return np.ceil(x)
+sign = ufunc_operator("sign", np.sign)
+floor = ufunc_operator("floor", np.floor)
+ceil = ufunc_operator("ceil", np.ceil)
+absolute = ufunc_operator("absolute", np.absolute)
+log1p = ufunc_operator("log1p", np.log1p)
+expm1 = ufunc_operator("expm1", np.expm1)
+sin = ufunc_operator("sin", np.sin)
+cos = ufunc_operator("cos", np.cos)
+bitwise_not = ufunc_operator("bitwise_not", np.invert, differentiable=False)
+isnan = ufunc_operator("isnan", np.isnan, differentiable=False)
+isinf = ufunc_operator("isinf", np.isinf, differentiable=False)
+isfinite = ufunc_operator("isfinite", np.isfinite, differentiable=False)
 
 
 @operator()
@@ -37,11 +35,6 @@ def round_to_even(x: Array, *, decimals: int) -> Array:
 @round_to_even.gradient
 def step_gradient(grad: Array) -> Array:
     return where(False, grad, 0)  # A product with zero would turn an infinite gradient into NaN.
-
-
-@operator()
-def absolute(x: Array) -> Array:
-    return np.absolute(x)
 
 
 @absolute.gradient
@@ -59,19 +52,9 @@ def rsqrt_gradient(grad: Array, output: Array) -> Array:
     return -0.5 * grad * output * output * output
 
 
-@operator()
-def log1p(x: Array) -> Array:
-    return np.log1p(x)
-
-
 @log1p.gradient
 def log1p_gradient(grad: Array, x: Array) -> Array:
     return grad / (1 + x)
-
-
-@operator()
-def expm1(x: Array) -> Array:
-    return np.expm1(x)
 
 
 @expm1.gradient
@@ -79,19 +62,9 @@ def expm1_gradient(grad: Array, x: Array) -> Array:
     return grad * exp(x)
 
 
-@operator()
-def sin(x: Array) -> Array:
-    return np.sin(x)
-
-
 @sin.gradient
 def sin_gradient(grad: Array, x: Array) -> Array:
     return grad * cos(x)
-
-
-@operator()
-def cos(x: Array) -> Array:
-    return np.cos(x)
 
 
 @cos.gradient
@@ -112,23 +85,3 @@ def erf_fast(x: Array) -> Array:
 @erf.gradient
 def erf_gradient(grad: Array, x: Array) -> Array:
     return grad * (2 / math.sqrt(math.pi)) * exp(-x * x)
-
-
-@operator(differentiable=False)
-def bitwise_not(x: Array) -> Array:
-    return np.invert(x)
-
-
-@operator(differentiable=False)
-def isnan(x: Array) -> Array:
-    return np.isnan(x)
-
-
-@operator(differentiable=False)
-def isinf(x: Array) -> Array:
-    return np.isinf(x)
-
-
-@operator(differentiable=False)
-def isfinite(x: Array) -> Array:
-    return np.isfinite(x)

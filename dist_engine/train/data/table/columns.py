@@ -84,7 +84,7 @@ def category_numbers(column: Column, keys: list[str]) -> Array:
     return np.array([known.get(key, -1) for key in keys], np.int32)
 
 
-def fit(table: TableValues, cells: Cells, rows: Array, asked: str | None) -> tuple[Column, Array] | str:
+def fit_column(table: TableValues, cells: Cells, rows: Array, asked: str | None) -> tuple[Column, Array] | str:
     """The column as fitted on the training `rows`, with its values in all rows; or why it is left out."""
     kind, unit = ("text", "") if asked == "categorical" else table.kind(cells)
     if kind == "text" and asked != "numeric":
@@ -125,7 +125,7 @@ def fit_category(table: TableValues, cells: Cells, rows: Array, asked: bool) -> 
     return column, category_numbers(column, keys)[cells.codes]
 
 
-def encode(table: TableValues, columns: list[Column]) -> Features:
+def encode_columns(table: TableValues, columns: list[Column]) -> Features:
     """Another file, as the training file's columns were fitted."""
     features = Features(len(table.table.rows))
     advice = "Mend the cell, or list its text in data.missing."

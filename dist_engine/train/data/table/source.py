@@ -18,12 +18,11 @@ from dist_engine.train.config.values import FilePath, TextEncoding, setting
 from dist_engine.train.data.encoding import Encoding, InputDescription
 from dist_engine.train.data.source import ENCODING, TRAIN, HeldOut, reading
 from dist_engine.train.data.splits import Data, Split
-from dist_engine.train.data.table import columns as table_columns
-from dist_engine.train.data.table import targets as table_targets
 from dist_engine.train.data.table.cell_dates import Order
 from dist_engine.train.data.table.cell_numbers import Mark
-from dist_engine.train.data.table.columns import Column, Features
+from dist_engine.train.data.table.columns import Column, Features, deviation, encode_columns, fit_column
 from dist_engine.train.data.table.files import column_key, open_table
+from dist_engine.train.data.table.targets import as_learned, decide_targets, target_values
 from dist_engine.train.data.table.values import TableValues
 from dist_engine_ops.core.arrays import Array
 
@@ -82,21 +81,21 @@ class Table(HeldOut):
     def fitted(self, table: TableValues, loss: str | None) -> Data:
         targets = [table.cells(name) for name in self.target]
         asked = self.asked(table)
-        encoding, decision = table_targets.decide(table, targets, loss, asked.get(column_key(self.target[0])))
-        y = table_targets.values_of(table, targets, encoding)
+        encoding, decision = decide_targets(table, targets, loss, asked.get(column_key(self.target[0])))
+        y = target_values(table, targets, encoding)
         notes = table.table.notes
         labelled = labelled_rows(y, table, notes)
         train, valid = Split(labelled, labelled).divided(self.valid_fraction or 0)
         rows = train.batch(np.arange(len(train)))[1]
         if encoding.classes is None and loss != "binary_cross_entropy":
             encoding.target_mean = y[rows].mean(0).tolist()
-            encoding.target_scale = [table_columns.deviation(column) for column in y[rows].T]
+            encoding.target_scale = [deviation(column) for column in y[rows].T]
         columns, features = self.fitted_columns(table, rows, asked, notes)
         saved_as = {"separator": table.table.separator, "decimal": table.usual_decimal, "date_order": table.usual_order}
         encoding.inputs |= {"columns": [asdict(column) for column in columns], **saved_as}
         kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(column.kind for column in columns).items())
         notes += [f"{len(labelled):,} rows; input columns: {kinds}", decision]
-        whole = Split(features, table_targets.as_learned(y, encoding))
+        whole = Split(features, as_learned(y, encoding))
         held_out = valid and replace(whole, rows=valid.batch(np.arange(len(valid)))[1])
         return Data(replace(whole, rows=rows), held_out, encoding=encoding, notes=notes)
 
@@ -112,7 +111,7 @@ class Table(HeldOut):
                 left_out["has no name"] = [f"column {index + 1}" for index in table.columns[key]]
             elif asked.get(key) != "ignore":
                 cells = table.cells(table.table.header[table.columns[key][0]])
-                if isinstance(result := table_columns.fit(table, cells, rows, asked.get(key)), str):
+                if isinstance(result := fit_column(table, cells, rows, asked.get(key)), str):
                     left_out.setdefault(result, []).append(cells.name)
                 else:
                     columns.append(result[0])
@@ -133,12 +132,12 @@ class Table(HeldOut):
             table.usual_order = encoding.inputs["date_order"]
             if table.table.separator == encoding.inputs["separator"]:
                 table.usual_decimal = encoding.inputs["decimal"]
-            features = table_columns.encode(table, columns)
+            features = encode_columns(table, columns)
             notes = table.table.notes + features.notes
             if not labelled:
                 return Split(features, np.zeros(len(features)), notes=notes)
-            y = table_targets.values_of(table, [table.cells(name) for name in names], encoding)
-            return Split(features, table_targets.as_learned(y, encoding), labelled_rows(y, table, notes), notes)
+            y = target_values(table, [table.cells(name) for name in names], encoding)
+            return Split(features, as_learned(y, encoding), labelled_rows(y, table, notes), notes)
 
 
 def labelled_rows(y: Array, table: TableValues, notes: list[str]) -> Array:

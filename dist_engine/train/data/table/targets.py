@@ -14,7 +14,9 @@ MAX_NUMBERED_CLASSES = 20
 MEND = "Mend the cell, or list its text in data.missing."
 
 
-def decide(table: TableValues, targets: list[Cells], loss: str | None, asked: str | None) -> tuple[Encoding, str]:
+def decide_targets(
+    table: TableValues, targets: list[Cells], loss: str | None, asked: str | None
+) -> tuple[Encoding, str]:
     """What the targets are, though not yet their scale, and a line that says so."""
     names = [cells.name for cells in targets]
     first = targets[0]
@@ -48,7 +50,7 @@ def decide(table: TableValues, targets: list[Cells], loss: str | None, asked: st
     return encoding, f"target {first.name!r} has {len(classes):,} classes: {listed(classes)}{remark}"
 
 
-def values_of(table: TableValues, targets: list[Cells], encoding: Encoding) -> Array:
+def target_values(table: TableValues, targets: list[Cells], encoding: Encoding) -> Array:
     """[rows, targets] of class numbers or of quantities in the user's units; NaN where one is missing."""
     if encoding.classes is None:
         units = encoding.inputs["target_units"]
