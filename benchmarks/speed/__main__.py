@@ -6,16 +6,16 @@ python benchmarks/speed --torch-python PATH [PART ...]
 import argparse
 from pathlib import Path
 
-from comparisons import allreduce, fashion, profiles, scaling, sgemm, shapes, sharding, start, steps, threads, trainer
+import comparisons
 from projection import projection
 
-ORDER = steps, sgemm, shapes, fashion, allreduce, scaling, threads, sharding, start, trainer, profiles, projection
-PARTS = {part.__name__: part for part in ORDER}
+NAMES = "steps sgemm shapes fashion allreduce scaling cores threads sharding start trainer profiles gpu"
+PARTS = {name: getattr(comparisons, name) for name in NAMES.split()} | {"projection": projection}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all but gpu by default")
     parser.add_argument("--torch-python", required=True, help="a Python that has torch")
     parser.add_argument("--backend", nargs=1, choices=["mpi", "ray"], default=["mpi", "ray"], help="both by default")
     parser.add_argument("--rounds", type=int, default=15, help="turns that each side takes")
@@ -26,7 +26,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := [name for name in options.parts if name not in PARTS]:
         parser.error(f"there is no part {unknown[0]!r}; choose from {', '.join(PARTS)}")
-    for name in options.parts or PARTS:
+    for name in options.parts or [name for name in PARTS if name != "gpu"]:
         PARTS[name](options)
 
 

@@ -1,5 +1,6 @@
 """The parts of the benchmark that stand beside PyTorch."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -87,6 +88,38 @@ def scaling(options: Namespace) -> None:
     }
     rows["2 workers, of the copies"] = [f"{speed_up(t['2 workers'], t['2 independent copies']):.0%}" for t in results]
     show("Samples a second, over 1 worker's", MAIN, rows)
+
+
+def cores(options: Namespace) -> None:
+    """1, 2, 4 and more workers, up to one for each core."""
+    counts = [2**power for power in range(len(os.sched_getaffinity(0)).bit_length())]
+    sides = {f"ours {count}": Side("mpi", count) for count in counts}
+    sides |= {f"theirs {count}": Side(options.torch_python, count) for count in counts}
+    with all_running(sides) as started:
+        results = [take_turns(started, task, options.rounds) for task in steps_of(MAIN).values()]
+    for label, side in (("PyTorch", "theirs"), ("dist-engine", "ours")):
+        show(f"{label}, ms", MAIN, {n: [typical(turns[f"{side} {n}"]) for turns in results] for n in counts})
+    ratios = {n: times(speed_up(t[f"ours {n}"], t[f"theirs {n}"]) for t in results) for n in counts}
+    show("Speed-up over PyTorch", MAIN, ratios)
+    gains = {n: times(n * speed_up(t[f"ours {n}"], t["ours 1"]) for t in results) for n in counts[1:]}
+    show("Samples a second, over 1 worker's", MAIN, gains)
+
+
+def gpu(options: Namespace) -> None:
+    """It needs an NVIDIA GPU, with CuPy in this Python and a CUDA build of torch in the other."""
+    on_gpu = (("BENCHMARK_GPU", "1"),)
+    sides = {
+        "PyTorch, GPU": Side(options.torch_python, variables=on_gpu),
+        "dist-engine, GPU": Side("copies", variables=on_gpu),
+    }
+    sides["dist-engine, one core"] = Side("copies")
+    with all_running(sides) as started:
+        results = [take_turns(started, task, options.rounds) for task in steps_of(MAIN).values()]
+    rows = {f"{label}, ms": [typical(turns[label]) for turns in results] for label in sides}
+    rows["speed-up over PyTorch"] = times(
+        speed_up(turns["dist-engine, GPU"], turns["PyTorch, GPU"]) for turns in results
+    )
+    show("1 worker", MAIN, rows)
 
 
 def sharding(options: Namespace) -> None:

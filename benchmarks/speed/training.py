@@ -5,7 +5,11 @@ from typing import Any
 
 
 class Training:
-    def __init__(self, framework: ModuleType, model: Any, workers: int, rate: float = 1e-4, **options: Any) -> None:
+    def __init__(
+        self, framework: ModuleType, model: Any, workers: int, rate: float = 1e-4, gpu: bool = False, **options: Any
+    ) -> None:
+        self.device = "cuda" if gpu else "cpu"
+        model = model.to(self.device)
         self.framework, self.is_torch = framework, framework.__name__ == "torch"
         if self.is_torch:
             model = model.to(memory_format=framework.channels_last)
@@ -20,8 +24,8 @@ class Training:
 
     def tensor(self, array: Any) -> Any:
         if not self.is_torch:
-            return self.framework.to_tensor(array)
-        tensor = self.framework.from_numpy(array)
+            return self.framework.to_tensor(array, place=self.device)
+        tensor = self.framework.from_numpy(array).to(self.device)
         return tensor.to(memory_format=self.framework.channels_last) if array.ndim == 4 else tensor
 
     def step(self, x: Any, y: Any) -> float:

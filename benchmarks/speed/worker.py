@@ -33,7 +33,8 @@ rank = framework.distributed.get_rank() if WORKERS > 1 else 0
 
 def step(name: str) -> Callable[[], Any]:
     model, x, y = Workloads(framework, rank).named(name)
-    training = Training(framework, model, WORKERS, shard_optimizer="BENCHMARK_SHARDED" in os.environ)
+    options = {"gpu": "BENCHMARK_GPU" in os.environ, "shard_optimizer": "BENCHMARK_SHARDED" in os.environ}
+    training = Training(framework, model, WORKERS, **options)
     return functools.partial(training.step, training.tensor(x), training.tensor(y))
 
 

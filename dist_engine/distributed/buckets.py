@@ -13,6 +13,7 @@ from dist_engine.imperative.core.graph import Accumulator, add_sparse
 from dist_engine.imperative.storage import BLOCK, bucket_for
 from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.gpu import GpuArray, staged
 from dist_engine_ops.core.selected_rows import SelectedRows
 
 
@@ -25,7 +26,8 @@ class RangePerRank:
         self.start, self.stop = self.bounds[group.rank : group.rank + 2]
 
     def complete(self, array: Array) -> None:
-        self.group.all_gather_ranges(array, self.bounds)
+        with staged(array) as host:
+            self.group.all_gather_ranges(host, self.bounds)
 
     def gather(self, value: Any) -> list[Any]:
         return self.group.all_gather_object(value)
@@ -47,8 +49,8 @@ class SharedBucket:
 
     def pack(self) -> None:
         """Flag the members that hold a gradient, and zero the space of those that do not."""
-        for index, accumulator in enumerate(self.accumulators):
-            self.bucket.used[index] = accumulator.gradient is not None
+        self.bucket.used[:] = [accumulator.gradient is not None for accumulator in self.accumulators]
+        for accumulator in self.accumulators:
             if isinstance(accumulator.gradient, SelectedRows):
                 accumulator.assign(accumulator.gradient.to_dense())
             elif accumulator.gradient is None and accumulator.storage is not None:
@@ -61,19 +63,28 @@ class SharedBucket:
 
     def reduce(self, average: bool, hook: BucketHook | None) -> None:
         self.pack()
+        message = self.bucket.message
+        if not isinstance(message, GpuArray):
+            self._sum(message, average, hook)
+        elif self.group.size > 1 or hook is not None:
+            with staged(message) as host:
+                self._sum(host, average, hook)
+        self.unpack()
+
+    def _sum(self, message: Array, average: bool, hook: BucketHook | None) -> None:
         bucket, group = self.bucket, self.group
         if hook is None and bucket.shard is None:
-            group.all_reduce(bucket.message, ReduceOp.AVG if average else ReduceOp.SUM)
+            group.all_reduce(message, ReduceOp.AVG if average else ReduceOp.SUM)
+            return
+        gradients, used = np.split(message, [len(bucket.values)])
+        group.all_reduce(used)
+        if hook is None:
+            group.reduce_scatter(gradients, self.ranges.bounds)
         else:
-            group.all_reduce(bucket.used)
-            if hook is None:
-                group.reduce_scatter(bucket.gradients, self.ranges.bounds)
-            else:
-                hook(bucket.gradients, group)
-            if average:
-                bucket.gradients[bucket.owned] *= 1 / group.size
-            self._scattered = bucket.shard is not None
-        self.unpack()
+            hook(gradients, group)
+        if average:
+            gradients[bucket.owned] *= 1 / group.size
+        self._scattered = bucket.shard is not None
 
     def reopen(self, average: bool) -> None:
         """If gradients of which each rank holds a range are to be added to, make them reduce to the same again."""

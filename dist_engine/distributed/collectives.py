@@ -11,7 +11,8 @@ from dist_engine.comm.rounds import Want, await_turn
 from dist_engine.comm.transports.base import UFUNCS, ReduceOp
 from dist_engine.imperative.functions.conversion import as_float
 from dist_engine.imperative.varbase import VarBase
-from dist_engine_ops.core.arrays import Array, dense
+from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.gpu import staged, to_host
 
 Item = TypeVar("Item")
 
@@ -21,10 +22,8 @@ def overwritten(tensor: VarBase, name: str) -> Iterator[Array]:
     """The tensor's values as an array that a collective can change in place."""
     if not isinstance(tensor, VarBase):
         raise TypeError(f"{name} takes a tensor, not {type(tensor).__name__}")
-    array = dense(tensor.array)
-    yield array
-    if array is not tensor.array:
-        tensor.array[...] = array
+    with staged(tensor.array) as array:
+        yield array
     tensor.version.bump(name)
 
 
@@ -63,7 +62,7 @@ def reduce_scatter(tensor: VarBase, tensor_list: Sequence[VarBase], op: ReduceOp
     if len(tensor_list) != group.size or any(part.shape != tensor.shape for part in tensor_list):
         shapes = [part.shape for part in tensor_list]
         raise ValueError(f"reduce_scatter needs {group.size} tensors of shape {tensor.shape}, and got {shapes}")
-    parts = np.array([part.array for part in tensor_list], tensor.dtype)
+    parts = np.array([to_host(part.array) for part in tensor_list], tensor.dtype)
     op = checked(op, parts)
     group.reduce_scatter(parts, [rank * tensor.size for rank in range(group.size + 1)], UFUNCS.get(op, np.add))
     with overwritten(tensor, "reduce_scatter") as array:

@@ -13,6 +13,7 @@ from dist_engine.distributed.collectives import overwritten
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
 from dist_engine_ops.core.arrays import dense
+from dist_engine_ops.core.gpu import to_host
 
 
 def named_state(layer: Layer) -> dict[str, VarBase]:
@@ -42,7 +43,9 @@ def copy_first_rank(layer: Layer, group: Communicator) -> None:
 def require_same_parameters(layer: Layer, group: Communicator) -> None:
     """Replicas apply the same updates to the same bits, so any difference is a fault."""
     parameters = dict(layer.named_parameters())
-    checksums = group.all_gather_object([zlib.crc32(dense(parameter.array).data) for parameter in parameters.values()])
+    checksums = group.all_gather_object(
+        [zlib.crc32(dense(to_host(parameter.array)).data) for parameter in parameters.values()]
+    )
     for name, by_rank in zip(parameters, zip(*checksums, strict=True), strict=True):
         usual = Counter(by_rank).most_common(1)[0][0]
         if odd := [rank for rank, checksum in enumerate(by_rank) if checksum != usual]:
@@ -58,7 +61,7 @@ def average_buffers(layer: Layer, group: Communicator) -> None:
     if not buffers or group.size == 1:
         return
     # In float64 the sum of equal float32 values is exact.
-    total = np.concatenate([buffer.array.reshape(-1) for buffer in buffers], dtype=np.float64)
+    total = np.concatenate([to_host(buffer.array).reshape(-1) for buffer in buffers], dtype=np.float64)
     if len(set(group.all_gather_object(zlib.crc32(total.data)))) == 1:
         return
     group.all_reduce(total)

@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from dist_engine.imperative.core.tracer import tracer
-from dist_engine.imperative.functions.conversion import as_tensor
+from dist_engine.imperative.functions.conversion import as_tensor, new_tensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.gpu import to_host
 from dist_engine_ops.nn.sequences import require_offsets
 
 
@@ -18,15 +19,15 @@ class LoDTensor:
     def __init__(self, values: Any, offsets: Any) -> None:
         self.values, given = as_tensor(values), as_tensor(offsets)
         require_offsets(given.array, len(self.values))
-        self.offsets = given.astype("int64")
+        self.offsets = given.astype("int64").cpu()
 
     @classmethod
     def from_sequences(cls, sequences: Iterable[Any]) -> Self:
         """Copies the values. With none at all to go by, they are int64."""
-        parts = [as_tensor(sequence).array for sequence in sequences]
+        parts = [to_host(as_tensor(sequence).array) for sequence in sequences]
         # An empty list has no dtype or row shape of its own, and must not decide the others'.
         values = np.concatenate([part for part in parts if len(part)] or [np.zeros(0, np.int64)])
-        return cls(VarBase(values), np.cumsum([0, *map(len, parts)]))
+        return cls(new_tensor(values), np.cumsum([0, *map(len, parts)]))
 
     def _read_offsets(self, reader: str) -> Array:
         for listener in tracer.read_listeners:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dist_engine.base.libc import keep_freed_memory
 from dist_engine.imperative.core.buckets import Bucket, Shard, Slot
 from dist_engine.imperative.core.dtypes import DType
+from dist_engine.imperative.core.place import Place
 from dist_engine.imperative.varbase import VarBase
 
 BUCKET_BYTES = 4 * 2**20
@@ -16,20 +17,21 @@ BLOCK = 1024  # Shards begin at multiples of this many elements, and norms are s
 
 
 def plan_buckets(parameters: Sequence[VarBase]) -> list[list[VarBase]]:
-    """Group by dtype in reverse declaration order, which is about the order in which gradients become ready."""
+    """Group by dtype and place, in reverse declaration order: about the order in which gradients become ready."""
     groups: list[list[VarBase]] = []
-    filling: dict[DType, tuple[list[VarBase], int]] = {}
+    filling: dict[tuple[DType, Place], tuple[list[VarBase], int]] = {}
     for parameter in reversed(parameters):
         if getattr(parameter, "sparse", False):
             groups.append([parameter])  # Alone, its dense gradient's memory is never touched or sent.
             continue
-        group, size = filling.get(parameter.dtype, ([], 0))
+        kind = parameter.dtype, parameter.place
+        group, size = filling.get(kind, ([], 0))
         if not group or size >= BUCKET_BYTES:
             group = []
             size = 0
             groups.append(group)
         group.append(parameter)
-        filling[parameter.dtype] = group, size + parameter.array.nbytes
+        filling[kind] = group, size + parameter.array.nbytes
     return groups
 
 
@@ -41,7 +43,7 @@ def bucket_for(members: Sequence[VarBase], shard: Shard | None = None) -> Bucket
         if places == [(first.bucket, index) for index in range(len(members))]:
             return first.bucket
     keep_freed_memory()
-    bucket = Bucket(sum(member.size for member in members), len(members), members[0].dtype, shard)
+    bucket = Bucket(sum(member.size for member in members), len(members), members[0].array, shard)
     start = 0
     for index, member in enumerate(members):
         move_into(member, Slot(bucket, index, start, start + member.size))

@@ -22,10 +22,10 @@ class KeyValueCache:
 
     def extended(self, key: VarBase, value: VarBase) -> tuple[VarBase, VarBase]:
         if self._stored is None:
-            self._stored = np.empty((2, len(key), self.capacity, *key.shape[2:]), key.dtype)
+            self._stored = np.empty((2, len(key), self.capacity, *key.shape[2:]), key.dtype, like=key.array)
         start = self.length
         self.length = self.length + key.shape[1]
-        self._stored[:, :, start : self.length] = key.array, value.array
+        self._stored[:, :, start : self.length] = np.stack([key.array, value.array])
         return VarBase(self._stored[0, :, : self.length]), VarBase(self._stored[1, :, : self.length])
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from annotated_types import doc
 
 from dist_engine import nn
+from dist_engine.imperative.functions.conversion import new_tensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.models.published import Published, loaded
 from dist_engine.models.resnet_layout import ResNetLayout
@@ -73,7 +74,7 @@ class Standardize(nn.Layer):
     def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
         super().__init__()
         for name, values in (("mean", mean), ("std", std)):
-            self.register_buffer(name, VarBase(np.array(values, np.float32).reshape(-1, 1, 1)), persistable=False)
+            self.register_buffer(name, new_tensor(np.array(values, np.float32).reshape(-1, 1, 1)), persistable=False)
 
     def forward(self, x: VarBase) -> VarBase:
         return (x - self.mean) / self.std

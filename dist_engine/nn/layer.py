@@ -9,7 +9,7 @@ import numpy as np
 
 from dist_engine.imperative.core.dtypes import DEFAULT_FLOAT, DTypeLike, as_dtype
 from dist_engine.imperative.core.hooks import HookHandle, Hooks
-from dist_engine.imperative.core.place import as_place
+from dist_engine.imperative.core.place import as_place, moved
 from dist_engine.imperative.functions.conversion import integers
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.initializer import Constant, Initializer, XavierUniform
@@ -18,6 +18,14 @@ from dist_engine.nn.parameter import ParamAttr, Parameter
 
 def joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
+
+
+def replace_arrays(tensors: list[VarBase], change: Callable[[Any], Any], action: str) -> None:
+    if any(tensor.slot for tensor in tensors):
+        raise RuntimeError(f"{action} before giving it to an optimizer or to DataParallel")
+    for tensor in tensors:
+        tensor.array = change(tensor.array)
+        tensor.clear_gradient()
 
 
 class Layer:
@@ -72,7 +80,7 @@ class Layer:
             raise TypeError(f"a parameter's attribute must be a ParamAttr, an initializer or None, not {attr!r}")
         attr = ParamAttr(name=attr) if isinstance(attr, str) else attr
         settings = attr if isinstance(attr, ParamAttr) else ParamAttr(initializer=attr if callable(attr) else None)
-        parameter = Parameter(np.zeros(integers(shape), as_dtype(dtype or self._dtype)))
+        parameter = Parameter(moved(np.zeros(integers(shape), as_dtype(dtype or self._dtype))))
         (settings.initializer or default_initializer or (Constant() if is_bias else XavierUniform()))(parameter)
         parameter.name = settings.name or ""
         parameter.trainable = settings.trainable
@@ -197,18 +205,18 @@ class Layer:
             parameter.clear_gradient()
 
     def to(self, device: Any = None, dtype: DTypeLike = None, blocking: bool = True) -> Self:
-        as_place(device)
+        """Move or convert the parameters and buffers. Do it before making an optimizer or a DataParallel."""
+        if device is not None:
+            place = as_place(device)
+            tensors = [tensor for tensor in (*self.parameters(), *self.buffers()) if tensor.place != place]
+            replace_arrays(tensors, lambda array: moved(array, place), "move a layer")
         return self if dtype is None else self.astype(dtype)
 
     def astype(self, dtype: DTypeLike) -> Self:
         """Convert the floating-point state. Do it before making an optimizer or a DataParallel."""
         wanted = as_dtype(dtype)
         tensors = [t for t in (*self.parameters(), *self.buffers()) if t.dtype.kind == "f" and t.dtype != wanted]
-        if any(tensor.slot for tensor in tensors):
-            raise RuntimeError("convert a layer's dtype before giving it to an optimizer or to DataParallel")
-        for tensor in tensors:
-            tensor.array = tensor.array.astype(wanted)
-            tensor.clear_gradient()
+        replace_arrays(tensors, lambda array: array.astype(wanted), "convert a layer's dtype")
         return self.apply(lambda layer: setattr(layer, "_dtype", wanted))
 
     def extra_repr(self) -> str:

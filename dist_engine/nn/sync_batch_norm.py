@@ -89,8 +89,9 @@ class SyncBatchNorm(BatchNormBase):
             raise ValueError(f"SyncBatchNorm takes channels on axis 1, not data_format={self.data_format!r}")
         weight = VarBase(np.ones_like(self._mean.array)) if self.weight is None else self.weight
         bias = VarBase(np.zeros_like(self._mean.array)) if self.bias is None else self.bias
-        output: VarBase = Normalize.apply(input, weight, bias, self)
-        return output
+        # Its sums are compiled loops, so it works on the host.
+        output: VarBase = Normalize.apply(input.cpu(), weight.cpu(), bias.cpu(), self)
+        return output.to(input.place)
 
     def observe(self, parts: list[Contribution]) -> tuple[int, Array, Array]:
         count, mean, variance = moments(parts)

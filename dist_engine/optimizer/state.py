@@ -32,7 +32,8 @@ class FlatState:
         """Views for a part of the bucket that this worker owns."""
         owned = bucket.owned
         if bucket not in self._arrays:
-            self._arrays[bucket] = [np.zeros(owned.stop - owned.start, bucket.values.dtype) for _ in self.names]
+            values = bucket.values[owned]
+            self._arrays[bucket] = [np.zeros(len(values), values.dtype, like=values) for _ in self.names]
         return [array[place.start - owned.start : place.stop - owned.start] for array in self._arrays[bucket]]
 
     def views(self, parameter: VarBase) -> list[Array]:

@@ -22,7 +22,9 @@ class Executor:
     """Runs programs, with no gradient. `seconds` adds up each op's time, under the name of its first output."""
 
     def __init__(self, place: Place | str | None = None) -> None:
-        self.place = as_place(place)
+        self.place = as_place(place or "cpu")
+        if self.place.is_gpu_place():
+            raise ValueError("programs run on the CPU only")
         self.seconds: dict[str, float] = {}
 
     def run(

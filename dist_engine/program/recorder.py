@@ -115,6 +115,10 @@ class Recorder(Watcher):
     def __call__(
         self, op: Operator, inputs: Sequence[Any], outputs: Sequence[VarBase], attributes: Mapping[str, Any]
     ) -> None:
+        if outputs[0].place.is_gpu_place():
+            raise refusal(
+                f"{op.name} at {user_line()} runs on the GPU. Move the model and its inputs to the CPU first."
+            )
         if op.name == "dropout":
             raise refusal(f"dropout at {user_line()} is in training mode. Call eval() on the model first.")
         operands = [self.name_of(x) if isinstance(x, VarBase | np.ndarray) else plain(x) for x in inputs]

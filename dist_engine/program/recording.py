@@ -38,6 +38,8 @@ def record(function: Function, *example_inputs: Any) -> Program:
     """
     examples = [as_argument(example) for example in example_inputs]
     inputs = inputs_for(examples)
+    if any(variable.place.is_gpu_place() for variable in variables_of(inputs, examples).values()):
+        raise refusal("an example is on the GPU. Move the model and its inputs to the CPU first.")
     if not all(sizes_of(inputs, examples).values()):
         raise ValueError("record needs an example with at least one sample in it")
     # The example goes first, so that the model's own errors reach the caller as they are.

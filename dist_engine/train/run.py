@@ -166,7 +166,8 @@ class Training:
         self._write(lambda: loop.task.description.write(self.directory.path))
         loop.reporter.begin()
         size = sum(parameter.size for parameter in loop.task.model.parameters())
-        for line in (workers, *loop.task.data.notes):
+        place = ", computing on the GPU" if loop.task.place.is_gpu_place() else ""
+        for line in (workers + place, *loop.task.data.notes):
             self.say(line)
         self.say(
             f"{type(loop.task.model).__name__} with {size:,} parameters, {len(loop.task.data.train):,} samples, "

@@ -9,6 +9,7 @@ import numpy as np
 
 from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.core.arrays import Array, Shape
+from dist_engine_ops.core.gpu import ARRAYS, GpuArray, as_array, on_host, placed_like
 from dist_engine_ops.core.registry import Function, Operator, registered
 
 # No operator that a later release adds can take a user's name.
@@ -20,7 +21,7 @@ class CustomOperator:
 
     def __init__(self, kernel: Callable[..., Any], constants: Sequence[str]) -> None:
         self._signature = inspect.signature(kernel)
-        self._op = Operator(guarded_kernel(kernel), constants=constants)
+        self._op = Operator(on_host(guarded_kernel(kernel)), constants=constants)
         self._op.name = PREFIX + kernel.__name__
         registered(self._op)
         functools.update_wrapper(self, kernel)
@@ -60,7 +61,7 @@ def operator(kernel: Callable[..., Any] | None = None, /, *, constants: Sequence
 def read_only(value: Any) -> Any:
     """The engine shares arrays between variables and between gradients, so user code must not write to them."""
     if not isinstance(value, np.ndarray):
-        return value
+        return value.copy() if isinstance(value, GpuArray) else value  # It has no flag to protect it.
     view = value.view()
     view.flags.writeable = False
     return view
@@ -83,15 +84,15 @@ def tensor_rule(rule: Callable[..., Any], targets: Sequence[str]) -> Callable[..
     all_names = list(dict.fromkeys([*names, *(f"{target}_shape" for target in targets)]))
 
     def adapted(*arguments: Any) -> Any:
-        traced = isinstance(arguments[0], VarBase)
+        grad = arguments[0]
         returned = rule(*map(as_tensors, arguments[: len(names)]))
         shapes = [arguments[all_names.index(f"{target}_shape")] for target in targets]
         if len(targets) == 1 and not isinstance(shapes[0], list):
-            return checked(returned, shapes[0], traced)
+            return checked(returned, shapes[0], grad)
         shapes = [shape for entry in shapes for shape in (entry if isinstance(entry, list) else [entry])]
         if not isinstance(returned, list | tuple) or len(returned) != len(shapes):
             raise ValueError(f"{rule.__name__} must return a tuple of {len(shapes)} gradients")
-        return [checked(result, shape, traced) for result, shape in zip(returned, shapes, strict=True)]
+        return [checked(result, shape, grad) for result, shape in zip(returned, shapes, strict=True)]
 
     parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in all_names]
     vars(functools.update_wrapper(adapted, rule))["__signature__"] = inspect.Signature(parameters)
@@ -101,10 +102,11 @@ def tensor_rule(rule: Callable[..., Any], targets: Sequence[str]) -> Callable[..
 def as_tensors(value: Any) -> Any:
     if isinstance(value, list):  # The inputs of a *variadic parameter.
         return [as_tensors(item) for item in value]
-    return VarBase(read_only(np.asarray(value))) if isinstance(value, np.ndarray | np.generic) else value
+    return VarBase(read_only(as_array(value))) if isinstance(value, (*ARRAYS, np.generic)) else value
 
 
-def checked(result: Any, shape: Shape | None, traced: bool) -> Any:
+def checked(result: Any, shape: Shape | None, grad: Any) -> Any:
+    traced = isinstance(grad, VarBase)
     if shape is None:  # The input was a number or None.
         return None
     if not isinstance(result, VarBase if traced else VarBase | np.ndarray | np.generic):
@@ -114,4 +116,4 @@ def checked(result: Any, shape: Shape | None, traced: bool) -> Any:
     trailing = zip(reversed(shape), reversed(found), strict=False)
     if len(found) < len(shape) or any(size not in (1, other) for size, other in trailing):
         raise ValueError(f"the rule returned shape {list(found)} for an input of shape {list(shape)}")
-    return result.array if isinstance(result, VarBase) and not traced else result
+    return result.to(grad.place) if traced else placed_like(getattr(result, "array", result), grad)

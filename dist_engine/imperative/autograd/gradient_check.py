@@ -31,10 +31,10 @@ def gradcheck(
     inputs = [value.detach().astype("float64") if is_float(value) else value for value in inputs]
 
     def of_varied(*values: VarBase) -> Any:
-        replaced = dict(zip(varied, values, strict=True))
+        replaced = {index: value.to(inputs[index].place) for index, value in zip(varied, values, strict=True)}
         return func(*(replaced.get(index, value) for index, value in enumerate(inputs)))
 
-    points = [np.array(inputs[index].array, np.float64) for index in varied]
+    points = [inputs[index].numpy() for index in varied]
     function: Function = of_varied
     with enable_grad():
         for level in range(1, order + 1):
@@ -42,7 +42,7 @@ def gradcheck(
             variables = leaves(points)
             for index, (position, claimed) in enumerate(zip(varied, slopes(scalar, variables), strict=True)):
                 measured = finite_differences(scalar, points, index, eps)
-                compare(claimed.array, measured, f"derivative {level} for input {position}", atol, rtol)
+                compare(claimed.numpy(), measured, f"derivative {level} for input {position}", atol, rtol)
             function = traced_slopes(scalar)
     return True
 
@@ -67,7 +67,9 @@ def projection(function: Function) -> Function:
         for output in outputs:
             # Signs alternate from minus, which exposes a rule that is right for positive gradients only.
             weights = generator.uniform(0.5, 1.5, output.size) * np.resize([-1, 1], output.size)
-            total = total + (output * to_tensor(weights.reshape(output.shape))).sum()
+            total = total + (output * to_tensor(weights.reshape(output.shape), place=output.place)).sum().to(
+                total.place
+            )
         return total
 
     return scalar

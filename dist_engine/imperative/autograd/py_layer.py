@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from dist_engine.base.tree import leaves_of
 from dist_engine.imperative.core.errors import describe_call, has_nan, user_line
 from dist_engine.imperative.core.graph import BufferFor, GradOpNode, OpBase, Version
 from dist_engine.imperative.core.inplace import is_recorded
 from dist_engine.imperative.core.kernel_op import require_unchanged
 from dist_engine.imperative.core.modes import no_grad
+from dist_engine.imperative.core.place import Place, moved
 from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.nesting import tensors_in, with_tensors
 from dist_engine.imperative.varbase import VarBase
+from dist_engine_ops.core.gpu import copy_of
 
 
 class PyLayerContext:
@@ -68,7 +68,7 @@ class PyLayer:
         if tracer.detect_anomaly and has_nan(results) and not has_nan(inputs):
             raise RuntimeError(f"{describe_call(cls.__name__, [x.array for x in inputs])} at {user_line()} made a NaN")
         outputs = own_outputs(results, {value.version for value in inputs})
-        tracer.py_trace(PyOp(cls, context), inputs, outputs)
+        tracer.py_trace(PyOp(cls, context, [value.place for value in inputs]), inputs, outputs)
         for result, output in zip(results, outputs, strict=True):
             if any(result is constant for constant in context._constant_outputs):
                 output.stop_gradient = True
@@ -93,7 +93,8 @@ def own_outputs(results: Sequence[VarBase], taken: set[Version]) -> list[VarBase
 class PyOp(OpBase):
     opaque = True
 
-    def __init__(self, layer: type[PyLayer], context: PyLayerContext) -> None:
+    def __init__(self, layer: type[PyLayer], context: PyLayerContext, places: Sequence[Place]) -> None:
+        self.places = places
         self.name = layer.__name__
         self.layer = layer
         self.context = context
@@ -107,7 +108,7 @@ class PyOp(OpBase):
                 f"grad at {user_line()}: {self.name} is a PyLayer, which create_graph cannot pass. "
                 "Write it with autograd.operator instead."
             )
-        returned = self.layer.backward(self.context, *(VarBase(np.array(grad)) for grad in grads))
+        returned = self.layer.backward(self.context, *(VarBase(copy_of(grad)) for grad in grads))
         results = leaves_of(returned)
         if len(results) != len(node.edges):
             raise ValueError(
@@ -119,4 +120,5 @@ class PyOp(OpBase):
                     f"{self.name}.backward must return None or a tensor of shape {list(edge.shape)} for input "
                     f"{position}, not {result!r}"
                 )
-        return [result.array if isinstance(result, VarBase) else None for result in results]
+        placed = zip(results, self.places, strict=True)
+        return [moved(result.array, place) if isinstance(result, VarBase) else None for result, place in placed]

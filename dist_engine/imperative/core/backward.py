@@ -13,7 +13,9 @@ from dist_engine.imperative.core import engine
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.core.graph import Edge
 from dist_engine.imperative.core.tracer import tracer_mode
+from dist_engine.imperative.core.transfer import transferred
 from dist_engine.imperative.core.variable import VarBase
+from dist_engine_ops.core.gpu import copy_of, placed_like
 from dist_engine_ops.core.selected_rows import SelectedRows
 
 
@@ -45,10 +47,12 @@ def observe_backward(observer: BackwardObserver) -> None:
 
 def seed_for(output: VarBase, given: VarBase | None) -> VarBase:
     if given is None:
-        return VarBase(np.ones_like(output.array) if output.ndim else np.array(1, output.dtype))
+        return VarBase(
+            np.ones_like(output.array) if output.ndim else placed_like(np.array(1, output.dtype), output.array)
+        )
     if not isinstance(given, VarBase) or given.shape != output.shape:
         raise ValueError(f"the starting gradient must be a tensor of the output's shape {output.shape}, not {given!r}")
-    return given
+    return transferred(given, output.place)
 
 
 def starts_of(outputs: Any, gradients: Any) -> list[tuple[Edge, VarBase]]:
@@ -144,7 +148,7 @@ def own_variable(gradient: Any) -> VarBase:
     if isinstance(gradient, VarBase):
         with tracer_mode("grad_enabled", True):
             return gradient.clone()
-    return VarBase(gradient.to_dense() if isinstance(gradient, SelectedRows) else np.array(gradient))
+    return VarBase(gradient.to_dense() if isinstance(gradient, SelectedRows) else copy_of(gradient))
 
 
 def as_list(values: Any) -> list[Any]:

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dist_engine.imperative.core.dtypes import DType
 from dist_engine_ops.core.arrays import Array
 
 
@@ -24,12 +23,13 @@ class Shard(Protocol):
 class Bucket:
     """It does not refer to its parameters, so a dropped model is freed without the cycle collector."""
 
-    def __init__(self, size: int, members: int, dtype: DType, shard: Shard | None) -> None:
+    def __init__(self, size: int, members: int, model: Array, shard: Shard | None) -> None:
+        """It has the dtype and the place of `model`."""
         self.shard = shard
         self.owned = slice(0, size) if shard is None else slice(shard.start, shard.stop)
-        self.values = np.empty(size, dtype)
+        self.values = np.empty(size, model.dtype, like=model)
         # One flag per member follows the gradients, so the collective that sums them also tells who used what.
-        self.message = np.zeros(size + members, dtype)
+        self.message = np.zeros(size + members, model.dtype, like=model)
         self.gradients, self.used = self.message[:size], self.message[size:]
 
 

@@ -13,6 +13,7 @@ from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine_ops.core import timeline
 from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.gpu import as_array, copy_of, placed_like
 from dist_engine_ops.core.selected_rows import SelectedRows
 from dist_engine_ops.tensor.elementwise import cast
 from dist_engine_ops.tensor.reductions import sum_to_shape
@@ -112,7 +113,8 @@ class BackwardPass:
                 if (accumulator := handle()) is not None and grads[position] is not None:
                     accumulator.add(grads[position])
         if arrived and not all_dense:
-            grads = [self._dense(grad, *output) for grad, output in zip(grads, node.outputs, strict=True)]
+            model = next(grad for grad in grads if grad is not None)
+            grads = [self._dense(grad, *output, model) for grad, output in zip(grads, node.outputs, strict=True)]
         results = self._gradients(node, op, grads) if arrived else [None] * len(node.edges)
         self.opaque_nodes_left -= op.opaque
         if not self.retain_graph:
@@ -132,9 +134,12 @@ class BackwardPass:
             raise RuntimeError(f"the gradient of {op.describe()} made a NaN in backward at {errors.user_line()}")
         return results
 
-    def _dense(self, grad: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    def _dense(self, grad: Any, shape: tuple[int, ...], dtype: Any, model: Any = None) -> Any:
+        """A missing gradient is zeros, in the place of `model`."""
         if grad is None or isinstance(grad, SelectedRows):
-            array = np.zeros(shape, dtype) if grad is None else grad.to_dense()
+            array = (
+                placed_like(np.zeros(shape, dtype), getattr(model, "array", model)) if grad is None else grad.to_dense()
+            )
             return VarBase(array) if self.traced else array
         return grad
 
@@ -181,7 +186,7 @@ class BackwardPass:
             grad = sum_to_shape(grad, edge.shape)
         if grad.dtype != edge.dtype:
             grad = cast(grad, dtype=edge.dtype.name)
-        return grad if self.traced else np.asarray(grad)
+        return grad if self.traced else as_array(grad)
 
     def _added(self, key: tuple[Target, int], total: Any, grad: Any) -> Any:
         if grad is None:
@@ -195,7 +200,7 @@ class BackwardPass:
             return total
         # The first contribution may be another input's gradient too, so the sum starts in a new array.
         self._owned.add(key)
-        return np.asarray(total + grad)
+        return as_array(total + grad)
 
     def _final(self, target: Target, position: int, grad: Any, hooks: Hooks | None) -> Any:
         """A variable's summed gradient, after its value hooks."""
@@ -207,7 +212,7 @@ class BackwardPass:
 
     def _through_hooks(self, grad: Any, hooks: Hooks) -> Any:
         # Hooks get a copy, as they may change it in place.
-        variable = grad.clone() if self.traced else VarBase(np.array(grad))
+        variable = grad.clone() if self.traced else VarBase(copy_of(grad))
         for hook in hooks.in_order():
             if (result := hook(variable)) is None:
                 continue

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import dist_engine_ops
+from dist_engine_ops.core.gpu import ARRAYS
 from dist_engine_ops.core.selected_rows import SelectedRows
 
 ENGINE_FOLDERS = (f"{Path(__file__).parents[2]}/", f"{Path(dist_engine_ops.__file__).parent}/")
@@ -28,7 +29,7 @@ def user_line() -> str:
 
 
 def describe(value: Any) -> str:
-    return f"{value.dtype}{list(value.shape)}" if isinstance(value, np.ndarray) else repr(value)
+    return f"{value.dtype}{list(value.shape)}" if isinstance(value, ARRAYS) else repr(value)
 
 
 def describe_call(name: str, inputs: Sequence[Any]) -> str:
@@ -46,4 +47,4 @@ def reworded(error: Exception, subject: str) -> Exception:
 
 def has_nan(values: Sequence[Any]) -> bool:
     arrays = [value.values if isinstance(value, SelectedRows) else getattr(value, "array", value) for value in values]
-    return any(isinstance(array, np.ndarray | np.floating | float) and np.isnan(array).any() for array in arrays)
+    return any(isinstance(array, (*ARRAYS, np.floating, float)) and np.isnan(array).any() for array in arrays)

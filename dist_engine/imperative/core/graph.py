@@ -6,11 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from dist_engine.imperative.core.dtypes import DType
 from dist_engine.imperative.core.hooks import Hooks
 from dist_engine_ops.core.arrays import Array, Shape
+from dist_engine_ops.core.gpu import copy_of
 from dist_engine_ops.core.selected_rows import SelectedRows
 
 _sequence = itertools.count()
@@ -48,7 +47,7 @@ class Accumulator:
         elif isinstance(gradient, SelectedRows):
             gradient = SelectedRows(gradient.rows.copy(), gradient.values.copy(), gradient.height)
         elif self.storage is None:
-            gradient = np.array(gradient)
+            gradient = copy_of(gradient)
         else:
             self.storage[...] = gradient
             gradient = self.storage

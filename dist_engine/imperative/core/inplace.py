@@ -10,6 +10,7 @@ from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.core.tracer import edges_of, tracer, tracer_mode
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.gpu import GpuArray, address_of, to_host
 from dist_engine_ops.tensor import indexing, shapes
 
 EVERY_POSITION = ("array",)
@@ -59,13 +60,13 @@ def write(target: VarBase, name: str, index: Any, value: Any) -> None:
     require_writable(target, name)
     for listener in tracer.write_listeners:
         listener(target, index, value)
-    target.array[index] = value
+    target.array[index] = value if isinstance(target.array, GpuArray) else to_host(value)
     target.version.bump(f"{name} at {user_line()}")
 
 
 def require_writable(target: VarBase, name: str) -> None:
     if not target.array.flags.writeable:
-        raise ValueError(f"{name} at {user_line()}: the tensor is read-only, as an expanded one is. Change a clone().")
+        raise ValueError(f"{name} at {user_line()}: the tensor is read-only. Change a clone().")
 
 
 def take_place_in_graph(variable: VarBase, result: VarBase) -> None:
@@ -98,4 +99,4 @@ def positions_in_base(view: VarBase, base: VarBase) -> Array:
 
 def addresses(array: Array) -> Array:
     steps = (grid * stride for grid, stride in zip(np.indices(array.shape, sparse=True), array.strides, strict=True))
-    return np.asarray(sum(steps, array.ctypes.data))
+    return np.asarray(sum(steps, address_of(array)))

@@ -1,6 +1,13 @@
-"""Where a variable's memory lives."""
+"""Where a variable's memory lives: on the host, or on a GPU."""
 
 from dataclasses import dataclass
+
+from dist_engine.base.errors import InputError
+from dist_engine.base.extras import optional
+from dist_engine_ops.core import gpu
+from dist_engine_ops.core.arrays import Array
+
+GPU_NAMES = ("gpu", "gpu:0", "cuda", "cuda:0")
 
 
 @dataclass(frozen=True)
@@ -8,23 +15,54 @@ class Place:
     kind: str = "cpu"
 
     def __post_init__(self) -> None:
-        if self.kind != "cpu":
-            raise ValueError(f"the place {self.kind!r} is not available: dist-engine computes on the CPU only")
+        if self.kind in GPU_NAMES:
+            require_gpu(self.kind)
+            object.__setattr__(self, "kind", "gpu")
+        elif self.kind != "cpu":
+            raise InputError(
+                f"the place {self.kind!r} is not available: there are 'cpu' and 'gpu'. A process uses one GPU, which "
+                "CUDA_VISIBLE_DEVICES chooses."
+            )
 
     def is_cpu_place(self) -> bool:
         return self.kind == "cpu"
 
+    def is_gpu_place(self) -> bool:
+        return self.kind == "gpu"
+
     def __repr__(self) -> str:
-        return f"Place({self.kind})"
+        return "Place(cpu)" if self.is_cpu_place() else "Place(gpu:0)"
 
 
-CPU = Place()
+CPU = _current = Place()
+
+
+def require_gpu(name: str) -> None:
+    if gpu.cupy is None:
+        try:
+            cupy = optional("cupy", "gpu")
+            cupy.zeros(1)
+        except (InputError, ImportError, RuntimeError) as error:  # CuPy's errors from CUDA are RuntimeErrors.
+            raise InputError(f"the place {name!r} is not available: {error}") from None
+        gpu.cupy = cupy
 
 
 def as_place(place: Place | str | None) -> Place:
-    return Place(place) if isinstance(place, str) else place or CPU
+    """None stands for the current device."""
+    return Place(place) if isinstance(place, str) else place or _current
 
 
 def set_device(device: str) -> Place:
-    """For scripts written for PaddlePaddle. Any device but "cpu" is refused."""
-    return as_place(device)
+    """From now on, new tensors and parameters are made there."""
+    global _current
+    _current = as_place(device)
+    return _current
+
+
+def place_of(array: Array) -> Place:
+    return Place("gpu") if isinstance(array, gpu.GpuArray) else CPU
+
+
+def moved(array: Array, place: Place | str | None = None) -> Array:
+    """`array` itself if it is there already."""
+    return gpu.to_host(array) if as_place(place).kind == "cpu" else gpu.to_gpu(array)

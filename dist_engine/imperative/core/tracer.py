@@ -10,7 +10,7 @@ import numpy as np
 from dist_engine.imperative.core import errors, kernel_op
 from dist_engine.imperative.core.graph import Edge, GradOpNode, OpBase
 from dist_engine.imperative.core.variable import VarBase
-from dist_engine_ops.core import timeline
+from dist_engine_ops.core import gpu, timeline
 from dist_engine_ops.core.registry import Operator
 
 Recorder = Callable[[Operator, Sequence[Any], Sequence[VarBase], Mapping[str, Any]], None]
@@ -34,7 +34,10 @@ class Tracer(threading.local):
         arrays = []
         for value in inputs:
             arrays.append(value.array if isinstance(value, VarBase) else value)
-        outputs = tuple(map(VarBase, map(np.asarray, self._run(op, arrays, attributes))))
+        if gpu.cupy is not None and gpu.GpuArray in map(type, arrays):
+            outputs = self._run_on_gpu(op, inputs, arrays, attributes)
+        else:
+            outputs = tuple(map(VarBase, map(np.asarray, self._run(op, arrays, attributes))))
         if op.view:
             self._mark_views(inputs[0], outputs)
         if self.grad_enabled and op.differentiable and outputs[0].array.dtype.kind == "f":
@@ -72,6 +75,18 @@ class Tracer(threading.local):
         if self.detect_anomaly and errors.has_nan(results[:1]) and not errors.has_nan(arrays):
             raise RuntimeError(f"{errors.describe_call(op.name, arrays)} at {errors.user_line()} made a NaN")
         return results
+
+    def _run_on_gpu(
+        self, op: Operator, inputs: Sequence[Any], arrays: Sequence[Any], attributes: Mapping[str, Any]
+    ) -> tuple[VarBase, ...]:
+        """Indices, labels, masks and constant scalars are copied from the host. Other tensors are not, unasked."""
+        for position, value in enumerate(inputs):
+            on_host = isinstance(value, VarBase) and isinstance(arrays[position], np.ndarray)
+            if on_host and value.dtype.kind == "f" and (value.ndim or not value.stop_gradient):
+                cause = ValueError(f"input {position} is on Place(cpu) and another on Place(gpu:0); move one with to()")
+                raise errors.explained(cause, op.name, arrays)
+        copies = [gpu.to_gpu(array) if isinstance(array, np.ndarray) else array for array in arrays]
+        return tuple(VarBase(gpu.to_gpu(result)) for result in self._run(op, copies, attributes))
 
     def _link(
         self, op: OpBase, edges: Sequence[Edge | None], needs: tuple[bool, ...], outputs: Sequence[VarBase]

@@ -16,8 +16,9 @@ from dist_engine.imperative.core.buckets import Slot
 from dist_engine.imperative.core.dtypes import DType, DTypeLike, as_dtype
 from dist_engine.imperative.core.graph import Accumulator, Edge, GradOpNode, Version
 from dist_engine.imperative.core.hooks import HookHandle, Hooks
-from dist_engine.imperative.core.place import CPU, Place, as_place
+from dist_engine.imperative.core.place import Place, place_of
 from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.gpu import placed_like, to_host
 from dist_engine_ops.core.selected_rows import SelectedRows
 from dist_engine_ops.tensor.elementwise import cast
 from dist_engine_ops.tensor.shapes import transpose
@@ -33,7 +34,6 @@ class VarBase:
     base: "VarBase | None" = None  # For a view: the owner of the memory, and its producer when the view was taken.
     base_node: GradOpNode | None = None
     slot: Slot | None = None
-    place: Place = CPU
     persistable = False
     _stop_gradient = True
     _name = ""
@@ -75,6 +75,10 @@ class VarBase:
         return self.array.size
 
     @property
+    def place(self) -> Place:
+        return place_of(self.array)
+
+    @property
     def inplace_version(self) -> int:
         return self.version.count
 
@@ -108,7 +112,7 @@ class VarBase:
     @grad.setter
     def grad(self, gradient: Any) -> None:
         if gradient is not None and not isinstance(gradient, SelectedRows):
-            gradient = np.asarray(gradient, self.dtype)
+            gradient = placed_like(np.asarray(gradient, self.dtype), self.array)
         if gradient is not None and list(gradient.shape) != self.shape:
             raise ValueError(f"a gradient of shape {list(gradient.shape)} does not fit a tensor of shape {self.shape}")
         self.gradient_accumulator().assign(gradient)
@@ -175,21 +179,9 @@ class VarBase:
     def astype(self, dtype: DTypeLike) -> "VarBase":
         return self if (wanted := as_dtype(dtype)) == self.dtype else cast(self, dtype=wanted.name)
 
-    def to(self, device: Any = None, dtype: DTypeLike = None, blocking: bool = True) -> "VarBase":
-        """Move to a place, convert to a dtype, or both. A copy on the CPU is done on return, `blocking` or not."""
-        if isinstance(device, VarBase):
-            return self.astype(device.dtype)
-        if isinstance(device, Place) or device is None or str(device).partition(":")[0] in ("cpu", "gpu", "cuda"):
-            as_place(device)
-            return self if dtype is None or isinstance(dtype, bool) else self.astype(dtype)
-        return self.astype(device)
-
-    def cpu(self) -> "VarBase":
-        return self
-
     def numpy(self) -> Array:
         """A copy of the values."""
-        return np.array(self.array, order="C")
+        return np.array(to_host(self.array), order="C")
 
     def item(self, *index: int) -> Any:
         return self.array.item(*index)
@@ -199,7 +191,7 @@ class VarBase:
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> Array:
         # Writes through shared memory would escape the version counter, so sharing must be asked for.
-        return np.array(self.array, dtype, copy=copy is not False)
+        return np.array(self.array if copy is False else to_host(self.array), dtype, copy=copy is not False)
 
     def __dlpack__(self, **options: Any) -> Any:
         return self.array.__dlpack__(**options)
@@ -231,7 +223,7 @@ class VarBase:
         return format(self.item(), specification) if specification else repr(self)
 
     def __repr__(self) -> str:
-        values = np.array2string(self.array, separator=", ", prefix=" " * 7)
+        values = np.array2string(to_host(self.array), separator=", ", prefix=" " * 7)
         header = f"shape={self.shape}, dtype={self.dtype}, place={self.place}, stop_gradient={self._stop_gradient}"
         return f"Tensor({header},\n       {values})"
 

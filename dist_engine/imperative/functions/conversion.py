@@ -8,10 +8,11 @@ import numpy as np
 
 from dist_engine.imperative.core.dtypes import DEFAULT_FLOAT, DType, DTypeLike, as_dtype, common_dtype
 from dist_engine.imperative.core.errors import user_line
-from dist_engine.imperative.core.place import Place, as_place
+from dist_engine.imperative.core.place import CPU, Place, as_place, moved
+from dist_engine.imperative.core.transfer import transferred
 from dist_engine.imperative.core.variable import VarBase
-from dist_engine.imperative.functions.registry import public
-from dist_engine_ops.core.arrays import Shape
+from dist_engine.imperative.functions.registry import method_only, public
+from dist_engine_ops.core.arrays import Array, Shape
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -21,14 +22,40 @@ def to_tensor(
     data: Any, dtype: DTypeLike = None, place: Place | str | None = None, stop_gradient: bool = True
 ) -> VarBase:
     """A new leaf that holds a copy of `data`. Arrays and tensors keep their dtype; other floats become float32."""
-    as_place(place)
     array = np.array(data)
     if dtype is None and array.dtype == np.float64 and takes_default_float(data):
         dtype = DEFAULT_FLOAT
     wanted = as_dtype(array.dtype if dtype is None else dtype).newbyteorder("=")
-    tensor = VarBase(array.astype(wanted, copy=False))
+    tensor = VarBase(moved(array.astype(wanted, copy=False), place))
     tensor.stop_gradient = stop_gradient
     return tensor
+
+
+def new_tensor(array: Array) -> VarBase:
+    """On the current device."""
+    return VarBase(moved(array))
+
+
+@method_only
+def to(x: VarBase, device: Any = None, dtype: DTypeLike = None, blocking: bool = True) -> VarBase:
+    """Move to a place, convert to a dtype, or both. The copy is done on return, `blocking` or not."""
+    if isinstance(device, VarBase):
+        return transferred(x, device.place).astype(device.dtype)
+    if isinstance(device, Place) or str(device).partition(":")[0] in ("cpu", "gpu", "cuda"):
+        x = transferred(x, as_place(device))
+    elif device is not None:
+        return x.astype(device)
+    return x if dtype is None or isinstance(dtype, bool) else x.astype(dtype)
+
+
+@method_only
+def cpu(x: VarBase) -> VarBase:
+    return transferred(x, CPU)
+
+
+@method_only
+def cuda(x: VarBase) -> VarBase:
+    return transferred(x, Place("gpu"))
 
 
 def takes_default_float(data: Any) -> bool:

@@ -10,6 +10,7 @@ from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions import conversion
 from dist_engine.imperative.functions.registry import method_only, public
+from dist_engine_ops.core.gpu import as_array, to_host
 from dist_engine_ops.tensor import indexing
 
 
@@ -40,14 +41,14 @@ def __getitem__(x: VarBase, index: Any) -> VarBase:
 def _assign(x: VarBase, index: Any, value: Any, name: str) -> None:
     pattern, arrays = _encoded(index)
     if not isinstance(value, int | float):
-        value = value if isinstance(value, VarBase) else conversion.to_tensor(value, x.dtype)
+        value = value if isinstance(value, VarBase) else conversion.to_tensor(value, x.dtype, x.place)
     if inplace.is_recorded(x, value) or tracer.recorder is not None:
         inplace.overwrite(x, name, lambda *inputs: indexing.set_item(*inputs, pattern=pattern), value, *arrays)
         return
     # With nothing to record, the cost follows the elements assigned and not the whole tensor.
     assigned = getattr(value, "array", value)
     try:
-        part, place = indexing.located(x.array, pattern, [array.array for array in arrays])
+        part, place = indexing.located(x.array, pattern, [to_host(array.array) for array in arrays])
         inplace.write(x if part is x.array else VarBase(part, x.version), name, place, assigned)
     except errors.MISUSE as error:
         raise errors.explained(error, name, [x.array, assigned]) from error
@@ -78,7 +79,7 @@ def zero_(x: VarBase) -> VarBase:
 @method_only
 def set_value(x: VarBase, value: Any) -> None:
     """Overwrite the values, with no record in the graph."""
-    array = np.asarray(value.array if isinstance(value, VarBase) else value)
+    array = as_array(value.array if isinstance(value, VarBase) else value)
     if array.shape != x.array.shape:
         raise ValueError(f"set_value: a value of shape {list(array.shape)} does not fit {x.name}{x.shape}")
     if not np.can_cast(array.dtype, x.dtype, "same_kind"):

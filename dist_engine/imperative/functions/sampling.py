@@ -7,7 +7,7 @@ from dist_engine.imperative import randomness
 from dist_engine.imperative.core.dtypes import DEFAULT_FLOAT, DTypeLike, dtype_or
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.core.variable import VarBase
-from dist_engine.imperative.functions.conversion import as_float, as_tensor, integers
+from dist_engine.imperative.functions.conversion import as_float, as_tensor, integers, new_tensor
 from dist_engine.imperative.functions.registry import public
 from dist_engine_ops.tensor import sources
 
@@ -18,19 +18,19 @@ def _next_seed() -> int:
 
 @public(method=False)
 def rand(shape: Any, dtype: DTypeLike = None) -> VarBase:
-    return VarBase(randomness.generator().random(integers(shape), dtype_or(dtype, DEFAULT_FLOAT)))
+    return new_tensor(randomness.generator().random(integers(shape), dtype_or(dtype, DEFAULT_FLOAT)))
 
 
 @public(method=False)
 def randn(shape: Any, dtype: DTypeLike = None) -> VarBase:
-    return VarBase(randomness.generator().standard_normal(integers(shape), dtype_or(dtype, DEFAULT_FLOAT)))
+    return new_tensor(randomness.generator().standard_normal(integers(shape), dtype_or(dtype, DEFAULT_FLOAT)))
 
 
 @public(method=False)
 def randint(low: int = 0, high: int | None = None, shape: Any = (1,), dtype: DTypeLike = None) -> VarBase:
     """From `low` up to, but not including, `high`. With no `high`, from 0 up to `low`."""
     low, high = _integer_range("randint", low, high)
-    return VarBase(randomness.generator().integers(low, high, integers(shape), dtype_or(dtype, "int64")))
+    return new_tensor(randomness.generator().integers(low, high, integers(shape), dtype_or(dtype, "int64")))
 
 
 def _integer_range(name: str, low: int, high: int | None) -> tuple[int, int]:
@@ -42,7 +42,7 @@ def _integer_range(name: str, low: int, high: int | None) -> tuple[int, int]:
 
 @public(method=False)
 def randperm(n: int, dtype: DTypeLike = "int64") -> VarBase:
-    return VarBase(randomness.generator().permutation(operator.index(n))).astype(dtype)
+    return new_tensor(randomness.generator().permutation(operator.index(n))).astype(dtype)
 
 
 @public(method=False)

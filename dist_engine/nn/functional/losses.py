@@ -28,7 +28,7 @@ def moved(x: VarBase, source: int, destination: int) -> VarBase:
 
 
 def class_weights(weight: Any, scores: VarBase) -> VarBase:
-    weights = as_tensor(weight).astype(scores.dtype)
+    weights = as_tensor(weight).to(scores)
     if weights.shape != scores.shape[-1:]:
         raise ValueError(f"at {user_line()}: weight {weights.shape} does not fit {scores.shape[-1]} classes")
     return weights
@@ -139,8 +139,8 @@ def binary_cross_entropy_with_logits(
         raise ValueError(f"binary cross-entropy at {user_line()}: labels {label.shape} do not fit logits {logit.shape}")
     items = losses.sigmoid_cross_entropy(logit, label)
     if pos_weight is not None:
-        items = items + (as_tensor(pos_weight).astype(items.dtype) - 1) * label * softplus(-logit, threshold=40)
-    return reduced(items if weight is None else items * as_tensor(weight).astype(items.dtype), reduction)
+        items = items + (as_tensor(pos_weight).to(items) - 1) * label * softplus(-logit, threshold=40)
+    return reduced(items if weight is None else items * as_tensor(weight).to(items), reduction)
 
 
 def mse_loss(input: VarBase, label: VarBase, reduction: str = "mean") -> VarBase:

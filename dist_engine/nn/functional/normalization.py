@@ -86,7 +86,7 @@ def group_norm(
         raise ValueError(f"group_norm at {user_line()}: the channels of {x.shape} form no {num_groups} equal groups")
     groups = split_axis(x, axis=1, parts=int(num_groups))
     normal = layer_normalization.layer_norm(groups, None, None, rank=x.ndim - 1, epsilon=float(epsilon), centred=True)
-    zeros = VarBase(np.zeros(x.shape[1], x.dtype))
+    zeros = VarBase(np.zeros(x.shape[1], x.dtype, like=x.array))
     weight = zeros + 1 if weight is None else weight
     bias = zeros if bias is None else bias
     return to_format(batch_normalization.channel_affine(normal.flatten(1, 2), zeros, weight, bias), data_format)

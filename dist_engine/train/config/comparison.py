@@ -8,7 +8,15 @@ from dist_engine.train.config.schema import Config
 FREE_KEYS: dict[str, Any] = {
     **dict.fromkeys(["name", "output", "metrics", "callbacks", "early_stopping", "report"], True),
     **dict.fromkeys(["checkpoint", "distributed"], True),
-    "train": {"epochs", "max_steps", "time_limit", "on_non_finite", "log_every_steps", "evaluate_every_steps"},
+    "train": {
+        "device",
+        "epochs",
+        "max_steps",
+        "time_limit",
+        "on_non_finite",
+        "log_every_steps",
+        "evaluate_every_steps",
+    },
 }
 # Files may move, under these keys and any other that holds a path. What they hold is compared by its fingerprint.
 DATA_LOCATIONS = {"data.train", "data.valid", "data.root", "data.url", "data.tokenizer"}

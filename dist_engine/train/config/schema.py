@@ -96,6 +96,9 @@ class TrainSection(Section):
         None, "The most samples in one forward pass. By default a worker's share; 16 if reproducible."
     )
     dtype: Literal["float32", "float64"] = setting("float32", "`float32` or `float64`.")
+    device: Literal["cpu", "gpu"] | None = setting(
+        None, "`cpu` or `gpu`. By default the CPU, or what `de.set_device` has chosen."
+    )
     reproducible: bool = setting(False, "Get the same bits on any number of workers and either backend.")
     sync_batch_norm: bool = setting(False, "Take BatchNorm's statistics over all workers. It cannot be reproducible.")
     on_non_finite: Literal["stop", "skip"] = setting(

@@ -18,6 +18,7 @@ from dist_engine.train.data.splits import Split
 from dist_engine.train.task.metrics import OwnMetrics
 from dist_engine.train.task.objectives import Objective
 from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.gpu import to_host
 
 Scores = dict[str, float]
 
@@ -87,11 +88,12 @@ def evaluate(
     kept = {}
     for first, output, y in outputs_of(task, split, group, stop):
         loss, count = objective.loss(output, y)
+        values = to_host(output.array)
         if on_batch is not None:
-            on_batch(output.array, y)
-        own.append((first, loss.item(), count, objective.score(output.array, y)))
+            on_batch(values, y)
+        own.append((first, loss.item(), count, objective.score(values, y)))
         if task.metrics.functions:
-            kept[first] = output.array, y
+            kept[first] = values, y
     _, losses, counts, points = zip(*sorted(row for rows in group.all_gather_object(own) for row in rows), strict=True)
     divisor = sum(counts) or math.nan
     scores = {"loss": sum(losses) / divisor, "count": sum(counts)}
@@ -105,7 +107,8 @@ def evaluate(
 
 def predict(task: Scored, split: Split, group: Communicator) -> Array:
     own = [
-        (first, split.answers(output.array, y)) for first, output, y in outputs_of(task, split, group, lambda: False)
+        (first, split.answers(to_host(output.array), y))
+        for first, output, y in outputs_of(task, split, group, lambda: False)
     ]
     parts = dict(part for parts in group.all_gather_object(own) for part in parts)
     return np.concatenate([parts[first] for first in sorted(parts)])

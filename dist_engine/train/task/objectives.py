@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dist_engine.imperative.core.place import moved
 from dist_engine.imperative.functions.conversion import to_tensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn import functional
@@ -88,7 +89,7 @@ class Elementwise(Objective):
             raise ValueError(f"for each sample the model gives {output.shape[1:]} and y holds {list(y.shape[1:])}")
 
     def loss(self, output: VarBase, y: Array) -> tuple[VarBase, int]:
-        targets = VarBase(y.astype(output.dtype).reshape(output.shape))
+        targets = VarBase(moved(y.astype(output.dtype).reshape(output.shape), output.place))
         return self.function(output, targets, reduction="sum") / math.prod(y.shape[1:]), len(y)
 
     def score(self, output: Array, y: Array) -> float:
@@ -128,7 +129,7 @@ class OwnLoss(Objective):
         self.loss(output, y[: len(output)])
 
     def loss(self, output: VarBase, y: Array) -> tuple[VarBase, int]:
-        result = self.function(output, to_tensor(y, output.dtype if y.dtype.kind == "f" else "int64"))
+        result = self.function(output, to_tensor(y, output.dtype if y.dtype.kind == "f" else "int64", output.place))
         if isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], VarBase):
             return result[0].sum(), int(result[1])
         if not isinstance(result, VarBase) or result.shape[:1] != [len(y)]:

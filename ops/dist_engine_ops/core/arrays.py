@@ -2,8 +2,9 @@
 
 from typing import Any, TypeAlias
 
-import numpy as np
 from numpy.typing import NDArray
+
+from dist_engine_ops.core.gpu import copy_of
 
 # Kernels see ndarrays. Gradient rules see ndarrays too, or traced stand-ins when a graph of them is wanted.
 Array: TypeAlias = NDArray[Any] | Any
@@ -13,7 +14,7 @@ Pair: TypeAlias = tuple[int, int]
 
 def dense(x: Array) -> Array:
     """`x` as the one array type that loops are compiled for: C-ordered, aligned and writable."""
-    return x if x.flags.carray else np.array(x, order="C")
+    return x if x.flags.carray else copy_of(x, "C")
 
 
 def channels_last(x: Array) -> Array:

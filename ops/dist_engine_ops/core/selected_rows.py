@@ -30,7 +30,7 @@ class SelectedRows:
         return SelectedRows(rows, SelectedRows(places, self.values, len(rows)).to_dense(), self.height)
 
     def to_dense(self) -> Array:
-        matrix = np.zeros(self.shape, self.dtype)
+        matrix = np.zeros(self.shape, self.dtype, like=self.values)
         np.add.at(matrix, self.rows, self.values)
         return matrix
 

@@ -13,6 +13,7 @@ import numpy as np
 import threadpoolctl
 
 from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.gpu import GpuArray
 
 # Work is counted in elements that a simple loop reads and writes. Waking a thread costs about as much as this many.
 LEAST_WORK = 2**19
@@ -111,7 +112,7 @@ def product(x: Array, y: Array, out: Array | None = None) -> Array:
 
     Its own go on spinning for a tenth of a second after a product, and would leave the loops no core to use.
     """
-    if (multiplications := x.size * y.shape[-1]) <= SMALL_PRODUCT or (threads := count()) == 1:
+    if (multiplications := x.size * y.shape[-1]) <= SMALL_PRODUCT or type(x) is GpuArray or (threads := count()) == 1:
         return np.matmul(x, y, out)
     out = np.empty((*x.shape[:-1], y.shape[-1]), np.result_type(x, y)) if out is None else out
     parts = min(multiplications // PRODUCTS_PER_ELEMENT // LEAST_WORK, threads)

@@ -27,7 +27,7 @@ def swap_time_and_heads(x: Array) -> Array:
 @operator(differentiable=False)
 def causal_mask(scores: Array) -> Array:
     """For [..., queries, keys], whether each key stands at or before each query."""
-    return np.tri(*scores.shape[-2:], dtype=bool)
+    return np.tri(*scores.shape[-2:], dtype=bool, like=scores)
 
 
 def attention_scores(query: Array, key: Array, scale: float, causal: bool) -> Array:

@@ -59,7 +59,7 @@ def require_spans(x: Array, spans: Spans, image: Pair) -> None:
 
 @operator()
 def span_means(x: Array, *, spans: Spans) -> Array:
-    output = np.empty((*x.shape[:2], *map(len, spans)), x.dtype)
+    output = np.empty((*x.shape[:2], *map(len, spans)), x.dtype, like=x)
     for row, (top, bottom, height) in enumerate(spans[0]):
         for column, (left, right, width) in enumerate(spans[1]):
             output[:, :, row, column] = x[:, :, top:bottom, left:right].sum(axis=(2, 3)) / (height * width)
@@ -86,7 +86,7 @@ def span_means_gradient(grad: Array, x_shape: Shape, spans: Spans) -> Array:
 @operator()
 def spread_means(y: Array, *, size: Pair, spans: Spans) -> Array:
     """Images of `size` in which each value of `y` is shared out over its spans."""
-    result = np.zeros((*y.shape[:2], *size), y.dtype)
+    result = np.zeros((*y.shape[:2], *size), y.dtype, like=y)
     for row, (top, bottom, height) in enumerate(spans[0]):
         for column, (left, right, width) in enumerate(spans[1]):
             result[:, :, top:bottom, left:right] += y[:, :, row, column, None, None] / (height * width)

@@ -5,6 +5,7 @@ import numpy as np
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
 from dist_engine_ops.core.arrays import Array, channels_first, channels_last, dense, require_one_float_dtype
+from dist_engine_ops.core.gpu import as_array
 from dist_engine_ops.core.registry import operator
 
 
@@ -21,7 +22,7 @@ def threshold(rate: float) -> np.uint32:
 
 def numbering_order(x: Array) -> Array:
     """Images are numbered channels-last, the way they usually lie in memory; everything else in C order."""
-    return channels_last(x) if x.ndim == 4 else dense(np.asarray(x))
+    return channels_last(x) if x.ndim == 4 else dense(as_array(x))
 
 
 def user_order(x: Array) -> Array:
@@ -32,7 +33,7 @@ def user_order(x: Array) -> Array:
 def dropout(x: Array, key: Array, *, rate: float, scale: float) -> Array:
     """Zero a `rate` of the elements and scale the rest. `key` is uint32: two secrets and the first element's number."""
     values = numbering_order(x)
-    numbers = np.arange(x.size, dtype=np.uint32) + key[2]
+    numbers = np.arange(x.size, dtype=np.uint32, like=values) + key[2]
     kept = scramble(scramble(numbers ^ key[0]) ^ key[1]) >= threshold(rate)
     return user_order(np.where(kept.reshape(values.shape), values * scale, 0))
 

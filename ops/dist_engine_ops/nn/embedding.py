@@ -4,6 +4,7 @@ import numpy as np
 
 from dist_engine_ops import loops
 from dist_engine_ops.core.arrays import Array, Shape, dense, require_one_float_dtype, require_rank
+from dist_engine_ops.core.gpu import ARRAYS, to_host
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.core.selected_rows import SelectedRows
 from dist_engine_ops.tensor.elementwise import not_equal, where
@@ -13,6 +14,7 @@ from dist_engine_ops.tensor.indexing import get_item, scatter_items
 def require_ids(name: str, ids: Array, count: int, exempt: int | None = None) -> None:
     if ids.dtype.kind not in "iu":
         raise TypeError(f"each {name} must be an integer, not {ids.dtype}")
+    ids = to_host(ids)
     if ids.size and (ids.item(ids.argmin()) < 0 or ids.item(ids.argmax()) >= count):  # Faster than min and max.
         wrong = ids[((ids < 0) | (ids >= count)) & (ids != exempt)]
         if wrong.size:
@@ -43,7 +45,7 @@ def selected_rows(grad: Array, ids: Array, weight_shape: Shape, padding_index: i
 
 @embedding.gradient
 def embedding_gradient(grad: Array, ids: Array, weight_shape: Shape, padding_index: int | None, sparse: bool) -> Array:
-    if sparse and isinstance(grad, np.ndarray):  # An empty batch comes here, and its gradient must stay sparse.
+    if sparse and isinstance(grad, ARRAYS):  # An empty batch comes here, and its gradient must stay sparse.
         return selected_rows(grad, ids, weight_shape, padding_index)
     if padding_index is not None:
         grad = where(get_item(not_equal(ids, padding_index), pattern=("...", None)), grad, 0)

@@ -56,7 +56,7 @@ def max_pool2d_gradient(grad: Array, winners: Array, x_shape: Shape, window: Win
 @operator()
 def max_unpool2d(y: Array, winners: Array, *, size: Pair, window: Window) -> Array:
     """Images of `size` in which each value of `y` is added where its winner stood."""
-    padded = window.pad(np.zeros((*y.shape[:2], *size), y.dtype))
+    padded = window.pad(np.zeros((*y.shape[:2], *size), y.dtype, like=y))
     for tap, (_, seen) in enumerate(window.taps(padded)):
         seen += np.where(winners == tap, y, 0)
     return window.crop(padded)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from dist_engine_ops.core.arrays import Array, require_one_float_dtype, require_shape
+from dist_engine_ops.core.gpu import on_host
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.tensor.indexing import get_item
 
@@ -18,6 +19,7 @@ def require_offsets(offsets: Array, rows: int) -> None:
 
 
 @operator(extras=["owners", "shares"])
+@on_host
 def sequence_pool(x: Array, offsets: Array, *, pool_type: str, pad_value: float) -> tuple[Array, Array, Array]:
     """Reduce rows `offsets[i]` to `offsets[i + 1]` to one. A row's share is its weight in its owner's result."""
     offsets = offsets.astype(np.int64, copy=False)

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dist_engine_ops.core.arrays import Array, Shape
+from dist_engine_ops.core.gpu import ARRAYS, as_array, on_host
 from dist_engine_ops.core.registry import operator
 
 Pattern: TypeAlias = tuple[Any, ...]
@@ -28,7 +29,7 @@ def numpy_index(pattern: Pattern, arrays: Sequence[Array]) -> tuple[Any, ...]:
 
 
 def is_integer(item: Any) -> bool:
-    return isinstance(item, int) or (isinstance(item, np.ndarray) and not item.ndim and item.dtype.kind in "iu")
+    return isinstance(item, int) or (isinstance(item, ARRAYS) and not item.ndim and item.dtype.kind in "iu")
 
 
 def located(x: Array, pattern: Pattern, arrays: Sequence[Array]) -> tuple[Array, tuple[Any, ...]]:
@@ -45,7 +46,7 @@ def located(x: Array, pattern: Pattern, arrays: Sequence[Array]) -> tuple[Array,
         if item is Ellipsis or is_integer(item):
             first.append(item if item is Ellipsis else int(item))
         elif item is not None:
-            first += [slice(None)] * (item.ndim if isinstance(item, np.ndarray) and item.dtype == bool else 1)
+            first += [slice(None)] * (item.ndim if isinstance(item, ARRAYS) and item.dtype == bool else 1)
     return x[tuple(first)], tuple(item for item in index if not is_integer(item))
 
 
@@ -63,7 +64,7 @@ def get_item_gradient(grad: Array, x_shape: Shape, arrays: Sequence[Array], patt
 @operator()
 def scatter_items(x: Array, *arrays: Array, pattern: Pattern, shape: Shape) -> Array:
     """Zeros of `shape` with `x` added at the index; repeated positions add up."""
-    result = np.zeros(shape, x.dtype)
+    result = np.zeros(shape, x.dtype, like=as_array(x))
     part, index = located(result, pattern, arrays)
     if arrays:
         np.add.at(part, index, x)
@@ -100,6 +101,7 @@ def set_item_value_gradient(grad: Array, value_shape: Shape, arrays: Sequence[Ar
 
 
 @operator(differentiable=False)
+@on_host
 def surviving_writes(x: Array, *arrays: Array, pattern: Pattern) -> Array:
     """False for each assigned element that a later one at the same position overwrites."""
     writer, index = located(np.zeros(x.shape, int), pattern, arrays)

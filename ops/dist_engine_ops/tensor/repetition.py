@@ -3,6 +3,7 @@
 import numpy as np
 
 from dist_engine_ops.core.arrays import Array, Shape
+from dist_engine_ops.core.gpu import to_host
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.tensor.indexing import scatter_items
 from dist_engine_ops.tensor.reductions import reduce_sum
@@ -23,7 +24,7 @@ def tile_gradient(grad: Array, x_shape: Shape, repeats: Shape) -> Array:
 
 @operator()
 def repeat_interleave(x: Array, repeats: Array, *, axis: int) -> Array:
-    return x.repeat(repeats, axis)
+    return x.repeat(to_host(repeats), axis)
 
 
 @repeat_interleave.gradient

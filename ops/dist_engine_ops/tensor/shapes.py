@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -106,7 +107,7 @@ def split(x: Array, *, sizes: Shape, axis: int) -> tuple[Array, ...]:
     lengths = [x.shape[axis] - sum(sizes) - 1 if size == -1 else size for size in sizes]
     if sum(lengths) != x.shape[axis] or min(lengths) < 0 or sizes.count(-1) > 1:
         raise ValueError(f"sections {list(sizes)} do not add up to {x.shape[axis]}")
-    return tuple(np.split(x, np.cumsum(lengths[:-1], dtype=int), axis))
+    return tuple(np.split(x, list(accumulate(lengths[:-1])), axis))
 
 
 @operator(view=True, many_outputs=True)

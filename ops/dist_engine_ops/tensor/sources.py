@@ -6,12 +6,13 @@ They are operators so that a recorded program makes them anew for each batch siz
 import numpy as np
 
 from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.gpu import as_array, on_host
 from dist_engine_ops.core.registry import operator
 
 
 @operator(differentiable=False)
 def full_like(x: Array, value: Array, *, dtype: str) -> Array:
-    return np.full(x.shape, value, dtype)
+    return np.full(x.shape, value, dtype, like=as_array(x))
 
 
 @operator(differentiable=False)
@@ -35,6 +36,7 @@ def integers_like(x: Array, *, low: int, high: int, seed: int) -> Array:
 
 
 @operator(differentiable=False)
+@on_host
 def multinomial(weights: Array, *, count: int, replacement: bool, seed: int) -> Array:
     generator = np.random.default_rng(seed)
     if not replacement:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from dist_engine_ops import loops
+from dist_engine_ops.core import gpu
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.mapping import mapped
 from dist_engine_ops.core.registry import operator, ufunc_operator
@@ -74,6 +75,8 @@ def cos_gradient(grad: Array, x: Array) -> Array:
 
 @operator()
 def erf(x: Array) -> Array:
+    if isinstance(x, gpu.GpuArray):
+        return gpu.erf(x)
     return np.vectorize(math.erf, otypes=[x.dtype])(x)
 
 

@@ -82,7 +82,7 @@ def conv2d_bias_gradient(grad: Array) -> Array:
 def conv2d_transpose(y: Array, weight: Array, *, size: Pair, window: Window, groups: int) -> Array:
     """Spread `y`, shaped like a convolution's output, back over input images of `size`."""
     filters = grouped_weight(weight, groups)
-    padded = window.pad(np.zeros((len(y), weight.shape[1] * groups, *size), y.dtype))
+    padded = window.pad(np.zeros((len(y), weight.shape[1] * groups, *size), y.dtype, like=y))
     for (row, column), seen in window.taps(padded):
         spread = np.einsum("ngohw,goc->ngchw", grouped(y, groups), filters[..., row, column], optimize=True)
         seen += spread.reshape(seen.shape)
@@ -117,7 +117,7 @@ def conv2d_transpose_weight_gradient(grad: Array, y: Array, window: Window, grou
 @operator()
 def conv2d_correlation(x: Array, y: Array, *, window: Window, groups: int) -> Array:
     """Correlate a convolution's input `x` with `y`, shaped like its output. The result is shaped like its weight."""
-    result = np.empty((y.shape[1], x.shape[1] // groups, *window.size), x.dtype)
+    result = np.empty((y.shape[1], x.shape[1] // groups, *window.size), x.dtype, like=x)
     for (row, column), seen in window.taps(window.pad(x)):
         products = np.einsum("ngohw,ngchw->goc", grouped(y, groups), grouped(seen, groups), optimize=True)
         result[..., row, column] = products.reshape(result.shape[:2])
