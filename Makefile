@@ -1,14 +1,28 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+# The tests start hundreds of processes, each of which would otherwise compile the source again.
+PYTEST := env -u PYTHONDONTWRITEBYTECODE OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q
+# tests/conftest.py makes the groups, and puts them in order.
+IN_PARALLEL := -n 2 --dist loadgroup --no-loadscope-reorder
+
+.PHONY: run quick test test-all test-gpu lint
 
 run: .venv/installed
 	$(BIN)/dist-engine train digits --workers 2
 
-# The tests start hundreds of processes, each of which would otherwise compile the source again.
+# pyproject.toml says what each marker means.
+quick: .venv/installed-dev
+	$(PYTEST) $(IN_PARALLEL) -m 'not processes and not cluster and not gpu'
+
 test: .venv/installed-dev
-	env -u PYTHONDONTWRITEBYTECODE OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup
+	$(PYTEST) $(IN_PARALLEL) -m 'not cluster and not gpu'
+
+test-all: test
+	$(PYTEST) $(IN_PARALLEL) -m 'cluster and not gpu'
+
+test-gpu: .venv/installed-dev
+	$(PYTEST) -m gpu
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,10 +1,21 @@
 import contextlib
-import re
 
 import pytest
 
 from dist_engine_launch.backends.ray.private import quiet_settings
 from ray_backend.cluster import Cluster
+from tiers import is_quick
+
+# Markers for tests that do not carry their own, by the start of their ids.
+MARKERS = {
+    "tests/comm/test_communicators.py::TestMpi": "processes",
+    "tests/comm/test_communicators.py::TestRayOnTwoNodes": "cluster",
+    "tests/operators/test_compiling.py": "processes",
+    "tests/operators/test_compiling.py::test_kernels_are_right_in_the_shapes_of_the_other": "cluster",
+    "tests/operators/test_threads.py::test_a_forked_child": "processes",
+    "tests/program/test_files.py::test_a_format_1_program_runs_in_a_process": "processes",
+    "tests/program/test_go.py::test_a_blocked_task": "processes",
+}
 
 
 @pytest.fixture(scope="session")
@@ -29,9 +40,30 @@ def backend(request):
     return request.getfixturevalue("ray_cluster").options if request.param == "ray" else ["--backend", "mpi"]
 
 
+def is_on_ray(item):
+    backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+    return "ray_cluster" in item.fixturenames or backend == "ray" or "::TestRay" in item.nodeid
+
+
+def turn_and_group(item):
+    """When a parallel run hands this test out, and with which others.
+
+    Quick tests come first, as they fill the kernel cache, which every rank of a job would otherwise fill at once.
+    Then comes the longest group: one process takes all Ray tests, and so starts the one cluster.
+    """
+    if is_quick(item):
+        return 0, f"quick {item.path.relative_to(item.config.rootpath)}"
+    return (1, "ray") if is_on_ray(item) else (2, item.path.stem)
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """In a parallel run one process takes all Ray tests, and so starts the one cluster. Modules stay together."""
+def pytest_collection_modifyitems(config, items):
     for item in items:
-        on_ray = "ray_cluster" in item.fixturenames or re.search(r"\bray\b|TestRay", item.nodeid)
-        item.add_marker(pytest.mark.xdist_group("ray" if on_ray else item.path.stem))
+        if is_on_ray(item) or {"backend", "quiet_ray"} & set(item.fixturenames):
+            item.add_marker("processes")
+        for start, marker in MARKERS.items():
+            if item.nodeid.startswith(start):
+                item.add_marker(marker)
+        item.add_marker(pytest.mark.xdist_group(turn_and_group(item)[1]))
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: turn_and_group(item)[0])

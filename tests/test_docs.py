@@ -31,6 +31,7 @@ def test_custom_op_example(capsys):
     assert re.match(r"custom.snake\(.* at .*custom_op.py:\d+ made a NaN", printed["with a frequency of 0"])
 
 
+@pytest.mark.processes
 def test_saved_program_example(capsys):
     printed = printed_by("saved_program.py", capsys)
     assert printed["same as the model"] == "True" and float(printed["accuracy"]) > 0.95

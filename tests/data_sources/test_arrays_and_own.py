@@ -57,6 +57,7 @@ def own(tmp_path_factory):
     return path
 
 
+@pytest.mark.processes
 def test_ranks_map_one_large_file_and_neither_copy_nor_read_it_all():
     size = np.lib.format.open_memmap("big_x.npy", "w+", np.float32, (2**13, 2**18)).nbytes  # 8 GB of holes.
     np.save("big_y.npy", np.arange(2**13) % 2)
@@ -113,6 +114,7 @@ def test_a_dataset_varies_by_epoch_with_its_targets(own):
         loaded({"type": f"{own}:uneven"})
 
 
+@pytest.mark.processes
 def test_own_loss_and_metric_and_both_commands_on_several_ranks(own):
     x = np.random.default_rng(0).normal(size=(11, 2))
     np.savez("d.npz", x=x, y=x.sum(1))

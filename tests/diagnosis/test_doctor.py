@@ -22,6 +22,7 @@ def launcher_in(folder, script):
     return folder / "mpirun"
 
 
+@pytest.mark.processes
 def test_a_sound_installation_passes_with_warnings_for_what_it_can_do_without(tmp_path):
     other = launcher_in(tmp_path, "echo ----------; echo no licence; echo for this host; exit 3")
     on_x86 = platform.machine() == "x86_64"
@@ -34,6 +35,7 @@ def test_a_sound_installation_passes_with_warnings_for_what_it_can_do_without(tm
     assert not on_x86 or re.search(r"warn +BLAS .*Nehalem kernel.*OPENBLAS_CORETYPE pins .* unset it", output)
 
 
+@pytest.mark.cluster
 @pytest.mark.skipif(not OPEN_MPIRUN, reason="needs Debian's openmpi-bin")
 def test_another_mpis_library_fails_with_the_mend_and_its_own_launcher_is_found(tmp_path):
     variables = {"MPI4PY_LIBMPI": "libmpi.so.40", "PATH": f"{BIN}:{os.defpath}", **AS_ROOT}
@@ -44,6 +46,7 @@ def test_another_mpis_library_fails_with_the_mend_and_its_own_launcher_is_found(
     assert re.search(r"ok +other mpirun .* works too, with Open MPI", output)
 
 
+@pytest.mark.processes
 def test_a_launcher_that_hangs_is_ended_at_the_deadline(tmp_path):
     variables = {"DIST_ENGINE_MPIRUN": str(launcher_in(tmp_path, "/bin/sleep 100 & wait")), "PATH": str(tmp_path)}
     output = run(ENGINE, "doctor", "--timeout", 0.2, cwd=tmp_path, env=variables, status=1)
@@ -55,6 +58,7 @@ def test_unusable_shared_memory_fails(tmp_path, monkeypatch):
     assert checks.check_shared_memory().verdict is Verdict.FAIL
 
 
+@pytest.mark.processes
 def test_an_old_ray_and_too_many_threads_are_warned_of(monkeypatch):
     monkeypatch.setattr(importlib.metadata, "version", lambda name: "2.9.3")
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "100000")

@@ -33,6 +33,7 @@ def config(tmp_path):
     return write_config(tmp_path, model={"type": "model.py:Net"}, checkpoint={"every_steps": 2})
 
 
+@pytest.mark.cluster
 @pytest.mark.skipif(not can_mount(), reason="a small disk and a /dev/shm of the run's own need root")
 def test_a_run_of_the_campaign_ends_in_the_same_bytes_and_leaves_nothing(tmp_path):
     kinds = ["SIGKILL of a worker at start-up", "full disk for a while"]

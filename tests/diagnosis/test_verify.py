@@ -2,8 +2,12 @@
 
 import re
 
+import pytest
+
 from jobs import ENGINE, run
 from runs import write_config
+
+pytestmark = pytest.mark.processes
 
 FLAWED_MODEL = """
 import dist_engine as de

@@ -75,6 +75,7 @@ def test_both_formats_agree_with_predict(name, dtype, tmp_path):
     np.testing.assert_allclose(de.program.load("model.json")(x), expected, rtol=0, atol=1e-5)
 
 
+@pytest.mark.processes
 def test_the_command_stores_the_class_names(tmp_path):
     trained(*RUNS["text_classifier"][:2])
     assert "gives float32[batch, 2]" in jobs.run(jobs.ENGINE, "export", "run", "--output", "new/M.ONNX", cwd=tmp_path)
@@ -82,6 +83,7 @@ def test_the_command_stores_the_class_names(tmp_path):
     assert json.loads(metadata["dist_engine.encoding"])["classes"] == ["a", "b"]
 
 
+@pytest.mark.processes
 def test_an_operator_without_an_onnx_form_is_named(tmp_path, request):
     request.addfinalizer(lambda: REGISTRY.pop("users_doubling"))
     trained({"type": "own.py:Net", "trouble": "operator"}, IMAGES)

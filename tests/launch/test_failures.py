@@ -7,6 +7,9 @@ import textwrap
 import pytest
 
 from jobs import ENGINE, MPIRUN, run
+from tiers import ray_in_cluster_tier
+
+pytestmark = pytest.mark.processes
 
 PREAMBLE = """
 import os, signal, sys, time
@@ -49,6 +52,7 @@ def test_under_plain_mpirun_an_exception_ends_the_job_with_one_traceback(tmp_pat
     assert re.search(rf"rank 1 \(\S+\) failed:.*OSError: trouble in the {where}", output, re.DOTALL)
 
 
+@ray_in_cluster_tier
 def test_an_exception_on_every_rank_is_reported_once(tmp_path, backend):
     path = script(tmp_path, "de.distributed.barrier(); 1 / 0")
     output = run(ENGINE, "run", "--workers", 3, *backend, path, cwd=tmp_path, status=1)

@@ -11,6 +11,8 @@ import dist_engine as de
 from jobs import ENGINE, MPIRUN, run
 from runs import results_of, write_config
 
+pytestmark = pytest.mark.cluster
+
 ADDRESSES = {"alpha": "192.0.2.1", "beta": "192.0.2.2"}
 # Stands in for ssh. Its first argument that is no option is the host.
 REMOTE_SHELL = """#!/bin/sh

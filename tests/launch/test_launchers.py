@@ -11,6 +11,9 @@ import pytest
 from dist_engine.comm.job.cores import THREAD_VARIABLES, fair_share
 from jobs import ENGINE, MPIRUN, ROOT, Job, metrics_of, read_json, run, wait_for
 from runs import write_config
+from tiers import ray_in_cluster_tier
+
+pytestmark = pytest.mark.processes
 
 OPEN_MPIRUN = shutil.which("mpirun.openmpi")
 OPEN_MPI = (OPEN_MPIRUN, "--oversubscribe", "--mca", "mpi_yield_when_idle", "1")
@@ -38,6 +41,7 @@ def test_a_bad_config_is_refused_before_any_worker_starts(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@ray_in_cluster_tier
 def test_bad_labels_are_reported_once_by_the_workers(tmp_path, backend):
     config = write_config(tmp_path, model={"outputs": 2})
     output = run(ENGINE, "train", config, "--workers", 2, *backend, cwd=tmp_path, status=2)
@@ -50,6 +54,7 @@ def test_workers_must_agree_with_an_outside_launcher(tmp_path):
     assert output.count("--workers asks for 3, but this job was started with 2") == 1
 
 
+@ray_in_cluster_tier
 def test_run_passes_arguments_and_the_exit_status(tmp_path, backend):
     (tmp_path / "folder").mkdir()
     (tmp_path / "folder" / "beside.py").write_text("STATUS = 42")
@@ -97,6 +102,7 @@ def test_plain_python_in_a_slurm_allocation_is_a_group_of_one(tmp_path):
     assert run(sys.executable, "-c", program, cwd=tmp_path, env=batch_script) == "1\n"
 
 
+@pytest.mark.cluster
 @needs_open_mpi
 def test_open_mpis_library_under_mpichs_launcher_is_refused(tmp_path):
     library = {"MPI4PY_LIBMPI": "libmpi.so.40", **AS_ROOT}
@@ -105,6 +111,7 @@ def test_open_mpis_library_under_mpichs_launcher_is_refused(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.cluster
 @needs_open_mpi
 def test_open_mpis_launcher_works_unaided_and_forwards_sigusr1(tmp_path):
     command = *OPEN_MPI, "-n", 2, ENGINE, "train", write_config(tmp_path), "train.epochs=1000000"
@@ -116,6 +123,7 @@ def test_open_mpis_launcher_works_unaided_and_forwards_sigusr1(tmp_path):
     assert "\x1b" not in output
 
 
+@pytest.mark.cluster
 @needs_open_mpi
 def test_the_sites_own_mpi_can_be_chosen(tmp_path):
     site = {"DIST_ENGINE_MPIRUN": OPEN_MPIRUN, **AS_ROOT}

@@ -5,7 +5,11 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from jobs import ROOT, read_json, run
+
+pytestmark = pytest.mark.cluster
 
 
 def test_an_installed_wheel_trains_beside_a_users_own_modules(tmp_path):

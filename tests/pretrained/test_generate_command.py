@@ -34,6 +34,7 @@ def trained(folder, model, text, steps=40):
     return SavedRun(folder / "run")
 
 
+@pytest.mark.processes
 def test_a_byte_level_run_goes_on_past_the_length_it_was_trained_on(tmp_path):
     run = trained(tmp_path, {"type": "gpt", "width": 16, "depth": 1}, "abcé ")
     options = "--prompt", "abcé abcé ab", "--length", 28, "--top-k", 1

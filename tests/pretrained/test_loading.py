@@ -15,11 +15,15 @@ from pretrained import cases
 
 GPT, ResNet = de.models.GPT, de.models.ResNet
 RECORDED = safetensors.numpy.load_file(cases.RECORDED)
-DOWNLOADS = pytest.mark.skipif(not os.environ.get("DIST_ENGINE_TEST_DOWNLOADS"), reason="it downloads a model")
+DOWNLOADS = [
+    pytest.mark.cluster,
+    pytest.mark.optional,
+    pytest.mark.skipif(not os.environ.get("DIST_ENGINE_TEST_DOWNLOADS"), reason="it downloads a model"),
+]
 
 
 def names(models):
-    return [pytest.param(name, marks=[DOWNLOADS] * isinstance(case[0], str)) for name, case in models.items()]
+    return [pytest.param(name, marks=DOWNLOADS * isinstance(case[0], str)) for name, case in models.items()]
 
 
 def assert_recorded(name, found, tolerance):

@@ -10,6 +10,8 @@ from jobs import BIN, ENGINE, Job, metrics_of, read_json, run, wait_for
 from ray_backend.cluster import Cluster, can_mount
 from ray_backend.projects import make_project
 
+pytestmark = pytest.mark.cluster
+
 
 @pytest.mark.skipif(not can_mount(), reason="hiding a folder from a node needs root")
 def test_a_node_without_the_files_trains_and_its_loss_leaves_fewer_workers(ray_cluster, tmp_path):

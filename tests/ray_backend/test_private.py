@@ -12,6 +12,8 @@ from dist_engine_launch.backends.ray.private import quiet_settings
 from jobs import ENGINE, Job, run, wait_for
 from ray_backend.cluster import can_mount
 
+pytestmark = pytest.mark.processes
+
 UNSET = dict.fromkeys([*quiet_settings(), "RAY_ADDRESS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"])
 REPORTING = """
 import json, os, pathlib, time, ray
@@ -71,6 +73,7 @@ def test_it_is_quiet_and_nothing_outlives_a_killed_launcher(tmp_path):
     assert not Path(raylet["HOME"]).exists()
 
 
+@pytest.mark.cluster
 @pytest.mark.skipif(not can_mount(), reason="a mount namespace needs root")
 def test_a_tiny_dev_shm_is_enough(tmp_path):
     (tmp_path / "script.py").write_text(SUMMING)

@@ -90,6 +90,7 @@ def test_an_address_of_the_wrong_kind_is_refused(address):
         require_listener(address)
 
 
+@pytest.mark.processes
 def test_an_address_with_no_cluster_is_refused(tmp_path):
     address = f"127.0.0.1:{free_port()}"
     output = run(ENGINE, "train", "digits", "--backend", "ray", cwd=tmp_path, env={"RAY_ADDRESS": address}, status=2)

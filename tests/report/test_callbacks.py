@@ -60,6 +60,7 @@ class Recorder(de.Callback):
         self.events.append((summary["status"], run.step))
 
 
+@pytest.mark.processes
 def test_two_workers_see_the_global_score_and_stop_together(tmp_path):
     right = np.concatenate([np.arange(20) < 19, np.arange(20) < 15])  # Rank 0 scores 0.95, and rank 1 0.75.
     np.savez("shards.npz", x=np.ones((40, 1)), y=right.astype(int))

@@ -9,6 +9,7 @@ import dist_engine as de
 from dist_engine_ops.core import timeline
 from jobs import ENGINE, read_json, run
 from runs import results_of, write_config
+from tiers import ray_in_cluster_tier
 
 SCRIPT = """
 import time
@@ -66,6 +67,7 @@ def test_a_trace_that_cannot_be_written_still_leaves_the_table(tmp_path, capsys)
     assert "cannot write the timeline" in output
 
 
+@ray_in_cluster_tier
 def test_a_scripts_profile_shows_who_waited_for_whom(tmp_path, backend):
     (tmp_path / "script.py").write_text(SCRIPT)
     output = run(ENGINE, "run", "--workers", 2, *backend, "--profile", "script.py", cwd=tmp_path)
@@ -86,6 +88,7 @@ MPI.Finalize()
 """
 
 
+@pytest.mark.processes
 def test_a_profiled_scripts_ranks_may_end_far_apart_and_finalise_mpi(tmp_path):
     (tmp_path / "script.py").write_text(LATE_ENDING)
     output = run(ENGINE, "run", "--workers", 2, "--timeout", 2, "--profile", "script.py", cwd=tmp_path)
@@ -93,6 +96,7 @@ def test_a_profiled_scripts_ranks_may_end_far_apart_and_finalise_mpi(tmp_path):
     assert {span["pid"] for span in spans(tmp_path / "profile.json")} == {0, 1}
 
 
+@pytest.mark.processes
 def test_training_is_profiled_after_a_warm_up_and_gives_the_same_result(tmp_path):
     config = write_config(tmp_path, train={"reproducible": True, "micro_batch_size": 4})
     output = run(ENGINE, "train", config, "--workers", 2, "--profile", cwd=tmp_path)
