@@ -1,6 +1,6 @@
 """Data-parallel behaviour against one process on the whole batch. Every worker of a job runs this script.
 
-It runs the cases named in its arguments, or all of them.
+It runs the cases named in its arguments, or all of them, and leaves a file NAME.passed for each that passes.
 """
 
 import copy
@@ -8,6 +8,7 @@ import signal
 import sys
 import tempfile
 from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,9 +19,7 @@ from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.job.world import adopt, world
 from dist_engine.imperative import storage
 
-distributed.init_parallel_env()
 RANK, WORKERS = distributed.get_rank(), distributed.get_world_size()
-storage.BUCKET_BYTES = 128  # So that even these small models fill several buckets.
 F = nn.functional
 
 
@@ -408,8 +407,12 @@ def case_a_signal_to_one_rank_asks_every_own_loop_to_stop():
     assert checkpoints.should_stop()
 
 
+CASES = {name.removeprefix("case_"): case for name, case in globals().items() if name.startswith("case_")}
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or [name for name in globals() if name.startswith("case_")]:
-        globals()[name]()
-        if RANK == 0:
-            print(f"passed {name}")
+    distributed.init_parallel_env()
+    storage.BUCKET_BYTES = 128  # So that even these small models fill several buckets.
+    for name in sys.argv[1:] or CASES:
+        CASES[name]()
+        distributed.barrier()  # It has passed only if it has on every rank.
+        Path(f"{name}.passed").touch()

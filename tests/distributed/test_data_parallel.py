@@ -1,26 +1,48 @@
-import re
-from pathlib import Path
+import itertools
 
 import pytest
 
-from jobs import ENGINE, ROOT, run
+from distributed import cases
+from jobs import ENGINE, ROOT, Job, run
 
-CASES = Path(__file__).with_name("cases.py")
-
-
-def passed(output):
-    return re.findall(r"^passed (\w+)", output, re.MULTILINE)
+pytestmark = pytest.mark.processes
 
 
-def test_every_case_on_three_workers(backend, tmp_path):
-    output = run(ENGINE, "run", "--workers", 3, "--timeout", 60, *backend, CASES, cwd=tmp_path)
-    assert passed(output) == re.findall(r"^def (case_\w+)", CASES.read_text(), re.MULTILINE)
+def outcomes_of(names, options, folder):
+    """From one job: None for each case that passed, and the job's output for the case that ended it."""
+    with Job(ENGINE, "run", "--timeout", 60, *options, cases.__file__, *names, cwd=folder) as job:
+        output = job.finish(None)
+    passed = list(itertools.takewhile(lambda name: (folder / f"{name}.passed").exists(), names))
+    outcomes = dict.fromkeys(passed)
+    if job.process.returncode or passed != names:
+        # A job that fails only as it ends counts against its last case.
+        culprit = names[min(len(passed), len(names) - 1)]
+        outcomes[culprit] = f"exit {job.process.returncode}:\n{output}"
+    return outcomes
+
+
+@pytest.fixture(scope="module")
+def outcomes_by_backend():
+    return {}
+
+
+@pytest.mark.parametrize("case", cases.CASES)
+def test_on_three_workers(case, backend, outcomes_by_backend, request, tmp_path):
+    """One job serves all cases. A failure leaves the ranks out of step, so the cases after it get a new job."""
+    outcomes = outcomes_by_backend.setdefault(tuple(backend), {})
+    if case not in outcomes:
+        chosen = [item.callspec.params["case"] for item in request.session.items if item.function is request.function]
+        others = [name for name in cases.CASES if name in chosen and name != case and name not in outcomes]
+        outcomes |= outcomes_of([case, *others], ["--workers", 3, *backend], tmp_path)
+    if outcomes[case]:
+        pytest.fail(outcomes[case], pytrace=False)
 
 
 @pytest.mark.parametrize("workers", [2, 5])
 def test_dropout_and_sync_batch_norm_on_other_worker_counts(workers, tmp_path):
-    name = "case_dropout_and_sync_batch_norm_equal_one_process"
-    assert passed(run(ENGINE, "run", "--workers", workers, CASES, name, cwd=tmp_path)) == [name]
+    name = "dropout_and_sync_batch_norm_equal_one_process"
+    run(ENGINE, "run", "--workers", workers, cases.__file__, name, cwd=tmp_path)
+    assert (tmp_path / f"{name}.passed").exists()
 
 
 def test_the_differential_equation_example_finds_the_exact_solution(tmp_path):
