@@ -63,17 +63,50 @@ class Job:
         return self
 
     def __exit__(self, *_):
-        for pid in self.live_processes():
+        with self._output:
+            self.process.kill()
+            wait_for(lambda: not self._kill_processes(), "the job's processes to die", 30)
+            self.process.wait(30)
+
+    def _kill_processes(self):
+        """Returns those that were alive, any of which may have started another meanwhile."""
+        alive = self.live_processes()
+        for pid in alive:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
-        self.process.wait()
-        self._output.close()
+        return alive
 
 
 def run(*command, cwd, env=None, status=0):
     """An `env` value of None unsets the variable."""
     with Job(*command, cwd=cwd, env=env) as job:
         return job.finish(status)
+
+
+def process_state(pid):
+    """Its state's letter and its parent. A process that is gone is dead, X, as an orphan."""
+    try:
+        state, parent, *_ = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return "X", 0
+    return state, int(parent)
+
+
+def is_alive(pid):
+    return process_state(pid)[0] not in "XZ"
+
+
+def ancestors_of(pid):
+    _, parent = process_state(pid)
+    return [parent, *ancestors_of(parent)] if parent else []
+
+
+def files_open_in(pid):
+    found = set()
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(OSError):  # It has just been closed.
+            found.add(descriptor.readlink())
+    return found
 
 
 def read_json(path):

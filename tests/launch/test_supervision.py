@@ -7,8 +7,23 @@ import numpy as np
 import pytest
 
 import dist_engine as de
-from jobs import ENGINE, MPIRUN, Job, metrics_of, read_json, run, wait_for, weights_of
+from jobs import (
+    ENGINE,
+    MPIRUN,
+    Job,
+    ancestors_of,
+    files_open_in,
+    is_alive,
+    metrics_of,
+    read_json,
+    run,
+    wait_for,
+    weights_of,
+)
 from runs import results_of, write_config
+from tiers import ray_in_cluster_tier
+
+pytestmark = pytest.mark.processes
 
 ENDLESS = "train.epochs=1000000"
 
@@ -37,7 +52,16 @@ def wait_until_training(config):
     wait_for(lambda: metrics_of(config.parent / "run"), "the first steps")
 
 
-@pytest.mark.parametrize("fault", ["SIGKILL", "SIGSTOP"])
+@pytest.mark.parametrize(
+    ("backend", "fault"),
+    [
+        ("mpi", "SIGKILL"),
+        ("mpi", "SIGSTOP"),
+        ("ray", "SIGKILL"),
+        pytest.param("ray", "SIGSTOP", marks=pytest.mark.cluster),
+    ],
+    indirect=["backend"],
+)
 def test_a_lost_worker_is_replaced_and_the_result_is_the_same(config, unbroken, backend, fault):
     output = train(config, "distributed.timeout=3", "--workers", 2, "--overwrite", *backend, trouble=f"{fault} 1 6")
     assert "restart 1 of 3" in output
@@ -57,6 +81,7 @@ def test_restarts_are_limited(config):
     assert (summary_of(config)["status"], summary_of(config)["restarts"]) == ("failed", 1)
 
 
+@ray_in_cluster_tier
 def test_an_exception_in_the_users_code_is_reported_once_and_not_retried(config, backend):
     output = train(config, "--workers", 2, *backend, trouble="raise 1 3", status=1)
     assert (output.count("Traceback"), output.count("restart")) == (1, 0)
@@ -73,6 +98,7 @@ def test_under_an_outside_mpirun_the_same_command_resumes(config, unbroken):
     assert results_of(config.parent / "run") == unbroken
 
 
+@ray_in_cluster_tier
 @pytest.mark.parametrize(("trouble", "step"), [("SIGTERM 1 3", 3), ("evaluating_SIGUSR1 0 2", 4)])
 def test_a_signal_to_one_rank_stops_all_at_one_checkpoint(config, unbroken, backend, trouble, step):
     train(config, "checkpoint.every_steps=null", "--workers", 2, *backend, trouble=trouble, status=75)
@@ -84,22 +110,27 @@ def test_a_signal_to_one_rank_stops_all_at_one_checkpoint(config, unbroken, back
     assert results_of(config.parent / "run") == unbroken
 
 
-def assert_stops_on(number, config, *command):
+def assert_stops_on(number, config, *command, cluster=None):
+    """The workers descend from the command, unless a Ray cluster starts them."""
     with Job(*command, "checkpoint.every_steps=null", ENDLESS, cwd=config.parent) as job:
         wait_until_training(config)
         listed = read_json(config.parent / "run/workers.json")
         assert [worker["rank"] for worker in listed] == [0, 1]
-        assert {worker["pid"] for worker in listed} <= set(job.live_processes()) or "ray" in command
+        for worker in listed:
+            assert (cluster or job.process).pid in ancestors_of(worker["pid"])
+            assert config.parent / f"run/logs/rank-{worker['rank']}.log" in files_open_in(worker["pid"])
         job.process.send_signal(number)
         job.finish(75)
+        wait_for(lambda: not any(is_alive(worker["pid"]) for worker in listed), "the workers to end", 10)
     assert summary_of(config)["status"] == "stopped"
     assert [path.name for path in (config.parent / "run/checkpoints").iterdir()] == [
         f"step-{summary_of(config)['steps']:08d}"
     ]
 
 
-def test_sigterm_to_the_launcher_stops_with_a_checkpoint(config, backend):
-    assert_stops_on(signal.SIGTERM, config, ENGINE, "train", config, "--workers", 2, *backend)
+def test_sigterm_to_the_launcher_stops_with_a_checkpoint(config, backend, request):
+    cluster = request.getfixturevalue("ray_cluster") if "ray" in backend else None
+    assert_stops_on(signal.SIGTERM, config, ENGINE, "train", config, "--workers", 2, *backend, cluster=cluster)
 
 
 def test_ctrl_c_stops_with_a_checkpoint(config):
@@ -127,6 +158,7 @@ def test_no_process_outlives_a_killed_launcher(config):
         job.finish(-signal.SIGKILL)
 
 
+@ray_in_cluster_tier
 def test_a_nan_on_one_rank_makes_all_skip(config, backend):
     options = "train.reproducible=false", "train.on_non_finite=skip", "--workers", 3, *backend
     assert "at step 3, the loss on rank 2 is not finite" in train(config, *options, trouble="nan 2 3")
@@ -143,6 +175,7 @@ def test_a_nan_on_one_rank_makes_all_stop(config, unbroken):
     assert np.isfinite(weights_of(config.parent / "run")["body.1._mean"]).all()
 
 
+@ray_in_cluster_tier
 def test_a_drifting_replica_is_named(config, backend):
     options = "distributed.compare_every_steps=3", "checkpoint.every_steps=null", "--workers", 3, *backend
     assert "body.4.bias differs on rank 1" in train(config, *options, trouble="drift 1 2", status=1)
