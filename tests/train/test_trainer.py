@@ -136,11 +136,19 @@ def test_the_best_weights_are_kept(tmp_path):
     assert trainer.evaluate() == best["valid"]
 
 
+SMALL_GPT = ["model.width=32", "model.context=16", "schedule.warmup_steps=5"]
+
+
+def accuracy_of_the_commonest_label(split):
+    _, labels = split.batch(np.arange(len(split)))
+    return np.bincount(labels.ravel()).max() / labels.size
+
+
 @pytest.mark.parametrize(
     ("name", "overrides", "least_accuracy"),
     [
         ("text_classifier", ["data.vocabulary=4096"], 0.8),
-        ("gpt", ["train.max_steps=60", "schedule.warmup_steps=5", "model.width=32", "model.context=16"], 0.2),
+        ("gpt", [*SMALL_GPT, "train.max_steps=150", "train.batch_size=32", "optimizer.lr=0.01"], 0.2),
         ("resnet", ["data={type: digits, images: true}", "train.batch_size=32", "schedule={}", "train.epochs=2"], 0.8),
         pytest.param(
             "fashion_cnn",
@@ -151,4 +159,8 @@ def test_the_best_weights_are_kept(tmp_path):
     ],
 )
 def test_shipped_models_learn(name, overrides, least_accuracy):
-    assert de.Trainer(name, overrides).fit()["valid"]["accuracy"] > least_accuracy
+    trainer = de.Trainer(name, overrides)
+    accuracy = trainer.fit()["valid"]["accuracy"]
+    assert accuracy > least_accuracy
+    # Nearly a quarter of the GPT's text is spaces, and predicting nothing else is the first thing that it learns.
+    assert accuracy > accuracy_of_the_commonest_label(trainer._task.data.valid) + 0.05
