@@ -53,7 +53,9 @@ def test_it_is_downloaded_once_into_the_cache(url, tmp_path):
     assert valid_count(url=f"{url}/gone") == 5
 
 
-@pytest.mark.parametrize(("content", "cause"), [(gzip.compress(b"other"), "checksum is wrong"), (b"<html>", "gzip")])
+@pytest.mark.parametrize(
+    ("content", "cause"), [(gzip.compress(b"other", mtime=0), "checksum is wrong"), (b"<html>", "gzip")]
+)
 def test_a_bad_download_is_not_kept(url, files, tmp_path, content, cause):
     (files / "train-images-idx3-ubyte.gz").write_bytes(content)
     with pytest.raises(InputError, match=f"cannot download .*{cause}"):
