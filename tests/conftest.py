@@ -6,17 +6,6 @@ from dist_engine_launch.backends.ray.private import quiet_settings
 from ray_backend.cluster import Cluster
 from tiers import is_quick
 
-# Markers for tests that do not carry their own, by the start of their ids.
-MARKERS = {
-    "tests/comm/test_communicators.py::TestMpi": "processes",
-    "tests/comm/test_communicators.py::TestRayOnTwoNodes": "cluster",
-    "tests/operators/test_compiling.py": "processes",
-    "tests/operators/test_compiling.py::test_kernels_are_right_in_the_shapes_of_the_other": "cluster",
-    "tests/operators/test_threads.py::test_a_forked_child": "processes",
-    "tests/program/test_files.py::test_a_format_1_program_runs_in_a_process": "processes",
-    "tests/program/test_go.py::test_a_blocked_task": "processes",
-}
-
 
 @pytest.fixture(scope="session")
 def quiet_ray():
@@ -61,9 +50,6 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if is_on_ray(item) or {"backend", "quiet_ray"} & set(item.fixturenames):
             item.add_marker("processes")
-        for start, marker in MARKERS.items():
-            if item.nodeid.startswith(start):
-                item.add_marker(marker)
         item.add_marker(pytest.mark.xdist_group(turn_and_group(item)[1]))
     if hasattr(config, "workerinput"):
         items.sort(key=lambda item: turn_and_group(item)[0])

@@ -45,6 +45,7 @@ class TestOneProcess(Suite):
         return [suite.run_cases(Communicator.alone())]
 
 
+@pytest.mark.processes
 class TestMpiInSharedMemory(Suite):
     transport = "SharedMemoryTransport"
     backend = "mpi"
@@ -54,6 +55,7 @@ class TestMpiInSharedMemory(Suite):
         return run_job(folder, 2, ["--backend", "mpi"])[0]
 
 
+@pytest.mark.processes
 class TestMpiByItself(Suite):
     """As between hosts."""
 
@@ -83,6 +85,7 @@ class TestRayOnTheObjectStore(Suite):
         return ranks
 
 
+@pytest.mark.cluster
 class TestRayOnTwoNodes(Suite):
     transport = "HierarchicalTransport"
 

@@ -16,7 +16,7 @@ from export.running import run, session_of
 
 OWN = """
 import dist_engine as de
-from dist_engine_ops.registry import operator
+from dist_engine_ops.core.registry import operator
 
 def users_doubling(x):
     return 2 * x

@@ -5,13 +5,17 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
 import dist_engine_ops
 from jobs import ROOT, Job, run
+
+pytestmark = pytest.mark.processes
 
 RELU = """
 import sys
 import numpy as np
-from dist_engine_ops.activations import relu
+from dist_engine_ops.nn.activations import relu
 for dtype in sys.argv[1:]:
     assert relu(np.array([-1, 2.5], dtype)).tolist() == [0, 2.5]
 """
@@ -64,6 +68,7 @@ sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "tests/operators/test_regi
 """
 
 
+@pytest.mark.cluster
 def test_kernels_are_right_in_the_shapes_of_the_other_kind_of_processor(tmp_path):
     chosen = "float32 and matches_plain and (conv2d or attention or pool2d or softmax)"
     output = run(sys.executable, "-c", OTHER_SHAPES, chosen, cwd=ROOT, env={"NUMBA_CACHE_DIR": str(tmp_path)})

@@ -65,6 +65,7 @@ def test_a_helpers_error_reaches_the_caller(three_threads):
     assert len(threads_used()) == 3
 
 
+@pytest.mark.processes
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 def test_a_forked_child_starts_helpers_of_its_own(three_threads):
     threads_used()

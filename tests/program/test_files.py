@@ -21,6 +21,7 @@ def path(tmp_path):
     return tmp_path / "net.json"
 
 
+@pytest.mark.processes
 def test_a_format_1_program_runs_in_a_process_that_has_no_model():
     """These files are never written again: every later release must run them."""
     script = """

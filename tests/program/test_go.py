@@ -55,6 +55,7 @@ def test_idle_threads_end(monkeypatch):
     assert not thread.is_alive() and go(lambda: 1).result(timeout=60) == 1
 
 
+@pytest.mark.processes
 def test_a_blocked_task_does_not_keep_a_failing_process_alive():
     script = "import threading; from dist_engine.program import go; go(threading.Event().wait); raise SystemExit(3)"
     assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 3

@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import dist_engine as de
@@ -147,3 +148,24 @@ def test_a_run_directory_of_format_1_resumes(tmp_path, monkeypatch):
     assert (summary["status"], summary["steps"], summary["resumed_from"]) == ("finished", 12, 5)
     assert_close_weights("run", "expected", 1e-4)
     assert [line["step"] for line in metrics_of("run")] == [3, 4, 6, 8, 9, 12]
+
+
+class Part:
+    def __init__(self, state=None):
+        self.state = state
+
+    def state_dict(self):
+        return self.state
+
+    def set_state_dict(self, state):
+        self.state = state
+
+
+def test_a_checkpoint_holds_nested_tensors_beside_plain_values(tmp_path):
+    state = {"w": de.ones([2]), "name": "w", "inner": {"rows": [np.arange(3), 0.5]}, "by_epoch": {1: 2}}
+    checkpoints = de.Checkpoints(tmp_path, part=Part(state))
+    checkpoints.save(1)
+    assert checkpoints.wait()
+    assert de.Checkpoints(tmp_path, part=(part := Part())).restore() == 1
+    assert (part.state["w"].tolist(), part.state["name"], part.state["by_epoch"]) == ([1, 1], "w", {"1": 2})
+    assert [part.state["inner"]["rows"][0].tolist(), part.state["inner"]["rows"][1]] == [[0, 1, 2], 0.5]

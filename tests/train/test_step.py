@@ -38,6 +38,7 @@ for case in ("plain", "sharded", "wrapped before"):
 """
 
 
+@pytest.mark.processes
 def test_a_fitted_model_trains_alone_and_in_a_users_own_wrapper(tmp_path):
     write_config(tmp_path, train={"max_steps": 2})
     (tmp_path / "script.py").write_text(AFTER_FITTING)
