@@ -13,7 +13,7 @@ run: .venv/installed
 
 # pyproject.toml says what each marker means.
 quick: .venv/installed-dev
-	$(PYTEST) $(IN_PARALLEL) -m 'not processes and not cluster and not gpu'
+	$(PYTEST) $(IN_PARALLEL) -m 'not processes and not slow and not cluster and not gpu'
 
 test: .venv/installed-dev
 	$(PYTEST) $(IN_PARALLEL) -m 'not cluster and not gpu'

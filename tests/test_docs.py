@@ -25,6 +25,7 @@ def printed_by(example, capsys):
     return dict(re.findall(r"^([\w ]+): (.*)$", capsys.readouterr().out, re.MULTILINE))
 
 
+@pytest.mark.slow
 def test_custom_op_example(capsys):
     printed = printed_by("custom_op.py", capsys)
     assert float(printed["loss"]) < 0.05 and printed["leaked tensors"] == "0"

@@ -167,6 +167,7 @@ def test_a_mode_can_be_reused_and_does_not_leak_from_a_generator():
     assert de.is_grad_enabled()
 
 
+@pytest.mark.slow
 def test_a_long_chain_is_freed_without_recursion(no_collector):
     x = leaf(1)
     y = -x
@@ -197,6 +198,7 @@ def test_activations_are_freed_as_backward_proceeds(no_collector):
     assert alive == [5, 4, 3, 2, 1]
 
 
+@pytest.mark.slow
 def test_memory_is_flat_over_1000_steps(no_collector):
     class Halved(de.autograd.PyLayer):
         @staticmethod

@@ -110,9 +110,11 @@ class TestTwoRanksInSharedMemory(OnThreads):
     transport, hosts = "SharedMemoryTransport", "aa"
 
 
+@pytest.mark.slow
 class TestFiveRanksInSharedMemory(OnThreads):
     transport, hosts = "SharedMemoryTransport", "aaaaa"
 
 
+@pytest.mark.slow
 class TestThreeUnevenNodes(OnThreads):
     transport, hosts = "HierarchicalTransport", "abbbcc"

@@ -31,6 +31,7 @@ OUTCOMES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", OUTCOMES)
 def test_tutorial(page, monkeypatch):
     for name, language, text in BLOCK.findall((ROOT / "docs" / f"tutorial-{page}.md").read_text()):

@@ -61,6 +61,7 @@ def trained(model, data, **train):
     return SavedRun("run")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "dtype"), [*((name, "float32") for name in RUNS), ("resnet", "float64")])
 def test_both_formats_agree_with_predict(name, dtype, tmp_path):
     model, data, file = RUNS[name]

@@ -83,6 +83,7 @@ def test_no_released_translation_is_lost():
     assert set(RELEASED_TRANSLATIONS.split()) <= set(TRANSLATIONS)
 
 
+@pytest.mark.slow
 def test_random_indices_pick_and_write_what_numpy_does(tmp_path):
     generator, x = np.random.default_rng(0), np.arange(108, dtype=np.float32).reshape(3, 3, 4, 3)
     arrays = [np.array([2, -3]), np.array([[1], [0]]), np.array(1), np.array([True, False, True]), np.eye(3) > 0]

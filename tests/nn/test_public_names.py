@@ -57,6 +57,7 @@ def used(monkeypatch):
     return names
 
 
+@pytest.mark.slow
 def test_every_public_name_has_a_case(used):
     for topic in topics():
         for case in cases_of(topic).values():

@@ -11,6 +11,7 @@ from safetensors.numpy import load_file
 
 import dist_engine as de
 from release.stored_runs import PLACEHOLDER, STORED, answers, described, longer, scores
+import pytest
 
 RELEASES = sorted(STORED.iterdir())
 PROJECTS = sorted(STORED.glob("*/projects/*"))
@@ -83,6 +84,7 @@ class Steps(de.Callback):
         self.made.append(run.step)
 
 
+@pytest.mark.slow
 def test_runs_answer_as_they_did(project):
     assert_holds(answers("finished"), project["finished"])
     assert_holds(scores("finished", "--best"), project["best"])
@@ -119,6 +121,7 @@ def test_a_finished_run_stays_finished(project):
     assert_holds(trainer.evaluate(), earlier["valid"])
 
 
+@pytest.mark.slow
 def test_a_finished_run_goes_on_when_given_more_steps(project):
     earlier = history_of("finished")
     assert_holds(longer("finished"), project["longer"])

@@ -1,6 +1,7 @@
 """Generated shapes and graphs: values against NumPy, and two orders of derivative against finite differences."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -48,6 +49,7 @@ def test_basic_indexing(shape, data):
     assert_matches(lambda x: x[index], lambda x: x[index], shape)
 
 
+@pytest.mark.slow
 @repeatable
 @given(st.lists(st.text("ijk", max_size=3), min_size=1, max_size=3), st.data())
 def test_einsum(terms, data):
@@ -83,6 +85,7 @@ STEPS = [
 ]
 
 
+@pytest.mark.slow
 @repeatable
 @given(st.lists(st.tuples(st.sampled_from(STEPS), st.integers(0, 7), st.integers(0, 7)), min_size=1, max_size=6))
 def test_random_graphs(steps):

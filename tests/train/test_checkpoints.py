@@ -33,6 +33,7 @@ def saved_steps():
     return sorted(int(path.name[5:]) for path in Path("run/checkpoints").glob("step-*"))
 
 
+@pytest.mark.slow
 def test_a_run_stopped_after_every_step_equals_the_unbroken_one(config, unbroken):
     for step in range(1, 12):
         summary = de.Trainer(config).fit(stop_after=step)

@@ -79,7 +79,7 @@ def config_of(folder, content, *overrides):
         (GOOD, GOOD + "---\n" + GOOD, "job.yaml:11: this is not valid YAML"),
         (GOOD, BOMB, "job.yaml: a config may hold 20000 values"),
         (GOOD, "a: &a [*a]", "32 levels deep"),
-        (GOOD, "a: " + "[" * 3000, "32 levels deep"),
+        pytest.param(GOOD, "a: " + "[" * 3000, "32 levels deep", marks=pytest.mark.slow),
         (GOOD, "#" * 300_000, "a config may be 256 KB at most"),
     ],
     ids=lambda value: value[:20],

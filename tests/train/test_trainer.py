@@ -144,6 +144,7 @@ def accuracy_of_the_commonest_label(split):
     return np.bincount(labels.ravel()).max() / labels.size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "overrides", "least_accuracy"),
     [
