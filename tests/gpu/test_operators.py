@@ -10,6 +10,8 @@ from operators.sampling import values
 from operators.test_registry import TOLERANCES, calls, converted, differentiable_outputs, is_float
 from parity.recording import as_json, assert_same, cases_of, recording_path, topics
 
+pytestmark = pytest.mark.slow
+
 
 def results_on(place, op, call, dtype):
     """The outputs, the gradients, and the gradients of those."""

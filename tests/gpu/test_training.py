@@ -6,6 +6,8 @@ import dist_engine as de
 from jobs import ENGINE, assert_close_weights, read_json, run
 from runs import write_config
 
+pytestmark = pytest.mark.slow
+
 EXACT = "train.dtype=float64"
 VARIANTS = {
     "batch_norm": ["model={type: 'model.py:Net'}", "optimizer.clip_norm=0.1", "train.micro_batch_size=5"],
