@@ -95,6 +95,7 @@ def cores(options: Namespace) -> None:
     counts = [2**power for power in range(len(os.sched_getaffinity(0)).bit_length())]
     sides = {f"ours {count}": Side("mpi", count) for count in counts}
     sides |= {f"theirs {count}": Side(options.torch_python, count) for count in counts}
+    sides["copies"] = Side("copies", counts[-1])
     with all_running(sides) as started:
         results = [take_turns(started, task, options.rounds) for task in steps_of(MAIN).values()]
     for label, side in (("PyTorch", "theirs"), ("dist-engine", "ours")):
@@ -102,7 +103,8 @@ def cores(options: Namespace) -> None:
     ratios = {n: times(speed_up(t[f"ours {n}"], t[f"theirs {n}"]) for t in results) for n in counts}
     show("Speed-up over PyTorch", MAIN, ratios)
     gains = {n: times(n * speed_up(t[f"ours {n}"], t["ours 1"]) for t in results) for n in counts[1:]}
-    show("Samples a second, over 1 worker's", MAIN, gains)
+    copies = times(counts[-1] * speed_up(t["copies"], t["ours 1"]) for t in results)
+    show("Samples a second, over 1 worker's", MAIN, {**gains, f"{counts[-1]} independent copies": copies})
 
 
 def gpu(options: Namespace) -> None:

@@ -75,6 +75,7 @@ class TestRayInSharedMemory(Suite):
         return run_job(folder, 3, request.getfixturevalue("ray_cluster").options)[0]
 
 
+@pytest.mark.cluster
 class TestRayOnTheObjectStore(Suite):
     transport = "MessageTransport"
 

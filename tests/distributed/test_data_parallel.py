@@ -45,6 +45,7 @@ def test_dropout_and_sync_batch_norm_on_other_worker_counts(workers, tmp_path):
     assert (tmp_path / f"{name}.passed").exists()
 
 
+@pytest.mark.cluster
 def test_the_differential_equation_example_finds_the_exact_solution(tmp_path):
     output = run(ENGINE, "run", "--workers", 2, ROOT / "examples" / "differential_equation.py", cwd=tmp_path)
     assert float(output.split()[-1]) < 5e-3

@@ -51,3 +51,36 @@ def test_result_equals_paddles(device, topic, name):
     de.set_device("gpu")
     expected = json.loads(recording_path(topic).read_text())[name]
     assert_same(as_json(cases_of(topic)[name](de)), expected, name)
+
+
+EDGES = {
+    "float32": [-np.inf, -1e30, -7.5, -2.5, -1, -0.1, 0, 0.1, 0.5, 1, 1.5, 3, 100, 1e30, np.inf, np.nan, 1, np.nan],
+    "int64": [-(2**40), -7, -2, -1, 1, 3, 3, 2**40 + 1],
+    "uint8": [1, 2, 3, 3, 128, 255],
+}
+F = de.nn.functional
+OF_ONE = "abs ceil cos erf exp expm1 floor log log1p reciprocal round rsqrt sign sqrt square tanh isfinite neg"
+OVER_AXES = "max min sum prod mean argmax argmin argsort sort cumsum logsumexp all any"
+OF_TWO = "add subtract multiply divide floor_divide remainder maximum minimum less_than equal isclose"
+ON_EDGES = {
+    **{name: getattr(de, name) for name in OF_ONE.split()},
+    **{name: getattr(F, name) for name in ("relu", "gelu", "silu", "sigmoid", "softplus", "leaky_relu")},
+    **{name: lambda x, name=name: getattr(de, name)(pairs_of(x), axis=1) for name in OVER_AXES.split()},
+    **{name: lambda x, name=name: getattr(de, name)(x[:, None], x) for name in OF_TWO.split()},
+    "pow": lambda x: x[:, None] ** x.clip(1, 3),
+    "clip": lambda x: x.clip(1, 3),
+    "descending": lambda x: x.argsort(descending=True),
+    "scalars": lambda x: de.stack([x % 3, x // 3, 7 % x, 7 // x, de.where(x > 1, x, 2)]),
+    "softmax": lambda x: F.softmax(pairs_of(x)),
+}
+
+
+def pairs_of(x):
+    return de.stack([x.repeat_interleave(len(x)), x.tile([len(x)])], 1)
+
+
+@pytest.mark.parametrize("dtype", EDGES)
+@pytest.mark.parametrize("name", ON_EDGES)
+def test_extreme_values_give_what_they_give_on_the_cpu(device, name, dtype):
+    got, wanted = (ON_EDGES[name](de.to_tensor(EDGES[dtype], dtype, place)) for place in (device, "cpu"))
+    np.testing.assert_allclose(got.numpy(), wanted.numpy(), rtol=1e-5, atol=1e-6, strict=True)

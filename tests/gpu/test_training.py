@@ -43,7 +43,7 @@ def test_reproducible_mode_is_refused(device, tmp_path):
         de.Trainer(write_config(tmp_path, train={"device": "gpu", "reproducible": True}))
 
 
-@pytest.mark.processes
+@pytest.mark.cluster
 @pytest.mark.parametrize("options", [["distributed.overlap=true"], ["distributed.shard_optimizer=true"]])
 def test_workers_on_the_gpu_agree_with_one_on_the_cpu(device, tmp_path, options):
     sections = {"model": {"type": "model.py:Net"}, "train": {"sync_batch_norm": True}, "optimizer": {"clip_norm": 0.1}}

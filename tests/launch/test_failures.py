@@ -64,6 +64,7 @@ def test_an_exception_before_joining_ends_the_job(tmp_path):
     assert "ZeroDivisionError" in run(MPIRUN, "-n", 2, sys.executable, "early.py", cwd=tmp_path, status=1)
 
 
+@ray_in_cluster_tier
 def test_a_rank_that_exits_early_is_named_and_its_status_passed_on(tmp_path, backend):
     path = script(tmp_path, "sys.exit(7) if rank == 1 else de.distributed.barrier()")
     output = run(ENGINE, "run", "--workers", 2, *backend, path, cwd=tmp_path, status=7)

@@ -181,6 +181,7 @@ def test_a_drifting_replica_is_named(config, backend):
     assert "body.4.bias differs on rank 1" in train(config, *options, trouble="drift 1 2", status=1)
 
 
+@pytest.mark.cluster
 def test_a_restart_that_cannot_start_is_followed_by_one_on_fewer_workers(config, unbroken):
     """This mpirun loses a host after its first job, and then has room for one worker less."""
     mpirun = config.parent / "mpirun"

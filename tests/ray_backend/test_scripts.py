@@ -54,6 +54,7 @@ def test_output_environment_and_exit_on_every_cpu(ray_cluster, tmp_path):
     assert {(tmp_path / f"{rank}.txt").read_text() for rank in range(CPUS)} == {"thread at exit"}
 
 
+@pytest.mark.cluster
 def test_an_exception_is_reported_once_and_not_retried(ray_cluster, tmp_path):
     (tmp_path / "script.py").write_text(FAILING)
     options = "--workers", 2, "--max-restarts", 2, *ray_cluster.options
@@ -62,6 +63,7 @@ def test_an_exception_is_reported_once_and_not_retried(ray_cluster, tmp_path):
     assert "last words\nrank 1 (" in output and output.endswith("ZeroDivisionError: division by zero\n")
 
 
+@pytest.mark.cluster
 def test_a_killed_worker_is_named_after_its_last_words(ray_cluster, tmp_path):
     (tmp_path / "script.py").write_text(FAILING)
     output = run(ENGINE, "run", "--workers", 2, *ray_cluster.options, "script.py", "die", cwd=tmp_path, status=1)

@@ -132,6 +132,7 @@ def test_evaluation_counts_each_sample_once(job_on, workers):
     assert result["outputs"] == [1, 2, 3, 4, 5]
 
 
+@pytest.mark.cluster
 def test_a_run_moves_between_worker_counts_backends_and_sharding(tmp_path, ray_cluster):
     config = write_config(tmp_path, **REPRODUCIBLE)
     de.Trainer(config, [f"output={tmp_path}/unbroken"]).fit()

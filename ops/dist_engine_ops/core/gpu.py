@@ -149,12 +149,35 @@ def matmul(x: Any, y: Any, out: Any = None) -> Any:
     return cupy.dot(x, y, out) if x.ndim == y.ndim == 2 else cupy.matmul(x, y, out=out)
 
 
+def floor_divide(x: Any, y: Any) -> Any:
+    """CuPy rounds the quotient of floats before it takes the floor, so that 1 // 0.1 is 10 there and 9 in NumPy."""
+    if (x * y).dtype.kind != "f":
+        return cupy.floor_divide(x, y)
+    rest = cupy.fmod(x, y)
+    return cupy.where(cupy.equal(y, 0), x / y, cupy.rint((x - rest) / y) - has_other_sign(rest, y))
+
+
+def remainder(x: Any, y: Any) -> Any:
+    rest = cupy.fmod(x, y)
+    return cupy.where(has_other_sign(rest, y), rest + y, rest)
+
+
+def has_other_sign(rest: Any, divisor: Any) -> Any:
+    return (rest != 0) & ((rest < 0) != (divisor < 0))
+
+
 def erf(x: GpuArray) -> Any:
     return call(importlib.import_module("cupyx.scipy.special").erf, x)
 
 
+# For NumPy's functions that CuPy lacks, or has with other arguments or results.
 SUBSTITUTES: dict[Any, Callable[..., Any]] = {
+    np.argmax: lambda x, axis, **options: cupy.argmax(x, axis if x.ndim else None, **options),
+    np.argmin: lambda x, axis, **options: cupy.argmin(x, axis if x.ndim else None, **options),
+    np.array_equal: lambda x, y: cupy.array_equal(cupy.asarray(x), cupy.asarray(y)),
+    np.floor_divide: floor_divide,
     np.matmul: matmul,
+    np.remainder: remainder,
     np.vecdot: lambda x, y: (x * y).sum(-1),
     np.where: lambda condition, x, y: cupy.where(cupy.asarray(condition), x, y),
 }
