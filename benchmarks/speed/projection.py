@@ -13,7 +13,7 @@ from workloads import MAIN, Workloads
 import dist_engine as de
 from dist_engine.imperative.storage import plan_buckets
 
-WORKER_COUNTS = (8, 32, 128, 512)
+WORKER_COUNTS = (32, 128, 512)
 SIZES = tuple(4**power for power in range(5, 12))  # From 1 KB to a bucket's 4 MB.
 ROUTES = {"shared memory": (), "MPI within a host": (("BENCHMARK_MPI_ITSELF", "1"),)}
 
@@ -64,10 +64,10 @@ def projection(options: Namespace) -> None:
 
     def efficiency(name: str, workers: int) -> float:
         one, two = steps[name]["one"], steps[name]["two"]
-        step = typical(two) if workers == 2 else projected(name, two, workers, routes, options)
+        step = projected(name, two, workers, routes, options)
         return speed_up(two, one) * typical(two) / step
 
-    labels = {2: "2, measured"} | {workers: f"{workers}, projected" for workers in WORKER_COUNTS}
+    labels = {workers: f"{workers}, projected" for workers in WORKER_COUNTS}
     show(
         "Workers", MAIN, {label: [f"{efficiency(name, count):.0%}" for name in MAIN] for count, label in labels.items()}
     )

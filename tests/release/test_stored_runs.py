@@ -11,7 +11,6 @@ from safetensors.numpy import load_file
 
 import dist_engine as de
 from release.stored_runs import PLACEHOLDER, STORED, answers, described, longer, scores
-import pytest
 
 RELEASES = sorted(STORED.iterdir())
 PROJECTS = sorted(STORED.glob("*/projects/*"))
