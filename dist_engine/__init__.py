@@ -1,6 +1,7 @@
 """Data-parallel neural-network training on CPUs. Use it as `import dist_engine as de`."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from dist_engine import autograd, distributed, io, models, nn, optimizer, program, tensor
@@ -54,6 +55,10 @@ __all__ = [
     "set_device",
 ]
 __all__ += tensor.__all__
+
+# A tensor or layer that the first release pickled names these modules by the paths that they had then.
+for _name in ("graph", "hooks", "place"):
+    sys.modules[f"dist_engine.imperative.{_name}"] = sys.modules[f"dist_engine.imperative.core.{_name}"]
 
 
 def __getattr__(name: str) -> Any:

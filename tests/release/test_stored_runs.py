@@ -1,6 +1,7 @@
 """What a release stored opens, whole, in every later one. If this fails, mend the code: stored/ is never edited."""
 
 import json
+import pickle
 import runpy
 import shutil
 from pathlib import Path
@@ -141,3 +142,14 @@ def test_saved_files_load_as_they_did(release):
     folder = release / "saved_files"
     loaded = {path.stem: described(de.load(path)) for path in folder.glob("*.safetensors")}
     assert loaded == read_json(folder / "expected.json")
+
+
+def test_a_pickled_layer_loads_and_trains():
+    layer = pickle.loads((STORED / "5dbdebf" / "layer.pickle").read_bytes())  # Linear(2, 1), then ReLU.
+    x = de.to_tensor([[1.0, 2.0]])
+    assert layer(x).tolist() == [[8]]
+    optimizer = de.optimizer.SGD(1.0, layer.parameters())
+    optimizer.clear_grad()
+    layer(x).sum().backward()
+    optimizer.step()
+    assert layer(x).tolist() == [[2]]
