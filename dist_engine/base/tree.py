@@ -12,6 +12,7 @@ def tree_map_with_path(
     *others: Any,
     is_leaf: Callable[[Any], bool] | None = None,
     as_lists: bool = False,
+    any_mapping: bool = False,
     path: TreePath = (),
 ) -> Any:
     """The same nesting, with `function(path, leaf, *other_leaves)` in place of each leaf.
@@ -19,12 +20,16 @@ def tree_map_with_path(
     others: trees of the same shape.
     is_leaf: picks containers that are not to be entered.
     as_lists: tuples become lists.
+    any_mapping: mappings that are not dicts are entered too, and become dicts.
     """
-    if not isinstance(tree, list | tuple | Mapping) or (is_leaf is not None and is_leaf(tree)):
+    is_container = isinstance(tree, list | tuple | dict) or (any_mapping and isinstance(tree, Mapping))
+    if not is_container or (is_leaf is not None and is_leaf(tree)):
         return function(path, tree, *others)
 
     def mapped(key: Any, *branches: Any) -> Any:
-        return tree_map_with_path(function, *branches, is_leaf=is_leaf, as_lists=as_lists, path=(*path, key))
+        return tree_map_with_path(
+            function, *branches, is_leaf=is_leaf, as_lists=as_lists, any_mapping=any_mapping, path=(*path, key)
+        )
 
     if isinstance(tree, Mapping):
         return {key: mapped(key, item, *(other[key] for other in others)) for key, item in tree.items()}

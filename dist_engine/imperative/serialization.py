@@ -32,7 +32,7 @@ def split_state(state: Any) -> tuple[dict[str, Array], Any]:
         arrays[key] = np.array(value, order="C")
         return {TENSOR: key}
 
-    return arrays, tree_map_with_path(outlined, state, as_lists=True)
+    return arrays, tree_map_with_path(outlined, state, as_lists=True, any_mapping=True)
 
 
 def joined_state(tensors: dict[str, VarBase], outline: Any) -> Any:
@@ -62,7 +62,7 @@ def require_storable(path: TreePath, value: Any) -> None:
 
 def encode(state: Any) -> bytes:
     """A flat state dict gives a plain safetensors file."""
-    tree_map_with_path(require_storable, state, is_leaf=has_other_keys, as_lists=True)
+    tree_map_with_path(require_storable, state, is_leaf=has_other_keys, as_lists=True, any_mapping=True)
     arrays, outline = split_state(state)
     flat = outline == {key: {TENSOR: key} for key in arrays}
     return safetensors.numpy.save(arrays, None if flat else {OUTLINE: json.dumps(outline)})

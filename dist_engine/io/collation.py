@@ -12,7 +12,7 @@ from dist_engine.imperative.varbase import VarBase
 
 def collate(samples: Sequence[Any]) -> Any:
     """Stack samples field by field."""
-    return tree_map(stacked, *samples, as_lists=True)
+    return tree_map(stacked, *samples, as_lists=True, any_mapping=True)
 
 
 def stacked(*values: Any) -> Any:
@@ -32,4 +32,4 @@ def as_tensors(batch: Any, rows: slice = slice(None)) -> Any:
         field = to_tensor(field) if isinstance(field, np.ndarray) else field
         return field[rows] if rows != slice(None) and isinstance(field, VarBase | list | tuple) else field
 
-    return tree_map(converted, batch, is_leaf=is_text, as_lists=True)
+    return tree_map(converted, batch, is_leaf=is_text, as_lists=True, any_mapping=True)

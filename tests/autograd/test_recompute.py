@@ -1,5 +1,6 @@
 import functools
 import weakref
+from collections import UserDict
 
 import numpy as np
 import pytest
@@ -96,3 +97,14 @@ def test_a_second_run_that_would_differ_is_refused(change, message):
 def test_overwriting_an_argument_is_refused():
     with pytest.raises(RuntimeError, match="overwrote an argument"):
         recompute(lambda x: x.add_(1), leaf(2) * 1)
+
+
+def test_a_mapping_that_is_no_dict_is_passed_on_whole():
+    class Scaled(de.autograd.PyLayer):
+        forward = staticmethod(lambda context, x, options: x * options["factor"])
+        backward = staticmethod(lambda context, grad: grad * 3)
+
+    x = de.to_tensor([1.0], stop_gradient=False)
+    assert type(de.autograd.recompute(lambda x: UserDict(y=x * 2), x)) is UserDict
+    Scaled.apply(x, UserDict(factor=de.full([1], 3.0))).backward()
+    assert x.grad.tolist() == [3]

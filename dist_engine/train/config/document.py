@@ -146,4 +146,4 @@ class Document:
 
 def unshared(value: Any) -> Any:
     """A copy in which sections that YAML aliases made one object are separate, so that an override changes only one."""
-    return tree_map(lambda leaf: leaf, value)
+    return tree_map(lambda leaf: leaf, value, any_mapping=True)

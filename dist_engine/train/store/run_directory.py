@@ -43,7 +43,11 @@ CHOICES = "Pass --overwrite to replace it, or set another output."
 
 def strict_json(value: Any) -> Any:
     """JSON has no NaN or infinity; they become null."""
-    return tree_map(lambda leaf: None if isinstance(leaf, float) and not math.isfinite(leaf) else leaf, value)
+
+    def finite(leaf: Any) -> Any:
+        return None if isinstance(leaf, float) and not math.isfinite(leaf) else leaf
+
+    return tree_map(finite, value, any_mapping=True)
 
 
 class RunDirectory:
