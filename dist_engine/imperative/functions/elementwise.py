@@ -32,7 +32,8 @@ equal = _of_two("equal", elementwise.equal)
 not_equal = _of_two("not_equal", elementwise.not_equal)
 less_than = _of_two("less_than", elementwise.less_than, operators=["__lt__"])
 less_equal = _of_two("less_equal", elementwise.less_equal, operators=["__le__"])
-equal_all = _of_two("equal_all", elementwise.equal_all)  # Whether the shapes and all the elements are equal.
+equal_all = _of_two("equal_all", elementwise.equal_all)
+equal_all.__doc__ = "Whether the shapes and all the elements are equal."
 bitwise_and = _of_two("bitwise_and", elementwise.bitwise_and, operators=["__and__", "__rand__"])
 bitwise_or = _of_two("bitwise_or", elementwise.bitwise_or, operators=["__or__", "__ror__"])
 bitwise_xor = _of_two("bitwise_xor", elementwise.bitwise_xor, operators=["__xor__", "__rxor__"])
