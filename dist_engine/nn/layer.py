@@ -22,7 +22,9 @@ def joined(prefix: str, name: str) -> str:
 
 def replace_arrays(tensors: list[VarBase], change: Callable[[Any], Any], action: str) -> None:
     if any(tensor.slot for tensor in tensors):
-        raise RuntimeError(f"{action} before giving it to an optimizer or to DataParallel")
+        raise RuntimeError(
+            f"{action} before giving it to an optimizer, DataParallel or fit(). Later, use a copy.deepcopy of it"
+        )
     for tensor in tensors:
         tensor.array = change(tensor.array)
         tensor.clear_gradient()

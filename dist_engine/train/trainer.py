@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from dist_engine.comm.job.world import world
 from dist_engine.imperative import randomness
+from dist_engine.imperative.core.place import device_scope
 from dist_engine.nn.layer import Layer
 from dist_engine.train.callbacks import Callback, checked_callbacks
 from dist_engine.train.config.loading import ConfigSource, read_document
@@ -37,12 +38,12 @@ class Trainer:
 
     def evaluate(self) -> dict[str, float]:
         """The loss, count and metric of the present weights on the validation data."""
-        with randomness.sample_scope():
+        with randomness.sample_scope(), device_scope(self._task.place):
             return evaluation.evaluate(self._task, self._validation_data(), self._setup.group)
 
     def predict(self) -> Array:
         """The model's outputs for the validation data, each once and in order."""
-        with randomness.sample_scope():
+        with randomness.sample_scope(), device_scope(self._task.place):
             return evaluation.predict(self._task, self._validation_data(), self._setup.group)
 
     def _validation_data(self) -> Split:
@@ -54,5 +55,7 @@ class Trainer:
         """Train, or resume, in the config's `output`. Returns what summary.json holds."""
         if self._fitted:
             raise RuntimeError("a Trainer fits once; make a new one to continue the run")
+        if any(parameter.place != self._task.place for parameter in self.model.parameters()):
+            raise ValueError(f"the model has left {self._task.place}; choose the device with train.device")
         self._fitted = True
         return run_attempt(self._setup, Attempt(overwrite, stop_after, profile))

@@ -38,11 +38,39 @@ def test_a_gradient_comes_back_through_each_copy(device):
     assert slope.place == x.grad.place == x.place
 
 
-def test_floats_on_two_places_are_refused_and_indices_are_copied(device):
+def test_an_input_on_the_cpu_is_copied_unless_it_needs_a_gradient(device):
     x = de.arange(4.0).to(device)
     with pytest.raises(ValueError, match=r"add\(float32\[4\], float32\[4\]\) at .*input 1 is on Place\(cpu\)"):
-        x + de.ones([4])
+        x + de.to_tensor([1.0] * 4, stop_gradient=False)
     assert (x[de.to_tensor([3, 0])] * de.to_tensor(2.0)).tolist() == [6, 0]
+    assert (x * (de.arange(4) > 1) * np.ones(4, "float32") + [1, 1, 1, 1]).tolist() == [1, 1, 3, 4]
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda x, y: de.nn.functional.cross_entropy(x, y, weight=de.arange(3.0), label_smoothing=0.1),
+        de.nn.functional.nll_loss,
+        lambda x, y: de.nn.functional.binary_cross_entropy_with_logits(x[:, 0], y),
+        lambda x, y: de.nn.functional.mse_loss(x[:, 0], y),
+    ],
+)
+def test_labels_may_stay_on_the_cpu(device, loss):
+    x, labels = de.randn([2, 3]), de.to_tensor([0, 1])
+    assert loss(x.to(device), labels).item() == pytest.approx(loss(x, labels).item(), rel=1e-5)
+
+
+def test_a_gradient_stays_in_its_place_through_a_hook_and_a_users_optimizer(device):
+    class Normalized(de.optimizer.Optimizer):
+        def _update(self, values, grad, state, rate, step, settings):
+            values -= rate * grad / np.linalg.norm(grad)
+
+    x = de.to_tensor([3.0, 4.0], place=device, stop_gradient=False)
+    x.register_hook(lambda grad: de.to_tensor(grad.numpy() * 2))
+    (x * x).sum().backward()
+    assert (x.grad.place, x.grad.tolist()) == (device, [12, 16])
+    Normalized(5.0, [x]).step()
+    assert x.tolist() == pytest.approx([0, 0], abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -83,8 +111,9 @@ def test_state_is_saved_copied_and_pickled(device):
     for twin in (other, copy.deepcopy(layer), pickle.loads(pickle.dumps(layer))):
         assert (twin.weight.place, twin.weight.tolist()) == (device, layer.weight.tolist())
     de.optimizer.SGD(parameters=layer.parameters())
-    with pytest.raises(RuntimeError, match="move a layer before"):
+    with pytest.raises(RuntimeError, match=r"move a layer before.*deepcopy"):
         layer.to("cpu")
+    assert copy.deepcopy(layer).to("cpu").weight.place.is_cpu_place()
 
 
 @pytest.mark.parametrize("count", [0, 3])

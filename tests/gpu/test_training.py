@@ -38,6 +38,28 @@ def test_a_gradient_that_is_not_finite_is_noticed(device, tmp_path, monkeypatch)
     assert de.Trainer(config).fit()["skipped_steps"] == 1
 
 
+def test_a_runs_device_is_current_only_while_its_code_runs(device, tmp_path):
+    places = []
+
+    class Watcher(de.Callback):
+        def after_step(self, run):
+            places.append(de.zeros([1]).place.kind)
+
+    config = write_config(tmp_path, train={"max_steps": 1})
+    overrides = [[f"train.device={name}", f"output={name}"] for name in ("cpu", "gpu")]
+    for trainer in [de.Trainer(config, each, callbacks=[Watcher()]) for each in overrides]:
+        trainer.fit()
+    assert places == ["cpu", "gpu"]
+    assert de.zeros([1]).place.is_cpu_place()
+
+
+def test_a_model_that_was_moved_by_hand_is_refused(device, tmp_path):
+    trainer = de.Trainer(write_config(tmp_path))
+    trainer.model.to(device)
+    with pytest.raises(ValueError, match=r"choose the device with train\.device"):
+        trainer.fit()
+
+
 def test_reproducible_mode_is_refused(device, tmp_path):
     with pytest.raises(ValueError, match=r"train\.reproducible: a GPU adds in no fixed order"):
         de.Trainer(write_config(tmp_path, train={"device": "gpu", "reproducible": True}))

@@ -10,6 +10,7 @@ from dist_engine.imperative.core import errors
 from dist_engine.imperative.core.graph import Accumulator, Edge, GradOpNode, OpBase, add_sparse
 from dist_engine.imperative.core.hooks import Hooks
 from dist_engine.imperative.core.tracer import tracer
+from dist_engine.imperative.core.transfer import transferred
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine_ops.core import timeline
 from dist_engine_ops.core.arrays import Array
@@ -218,5 +219,5 @@ class BackwardPass:
                 continue
             if not isinstance(result, VarBase) or result.shape != variable.shape:
                 raise ValueError(f"a hook must return None or a tensor of shape {variable.shape}, not {result!r}")
-            variable = result.astype(variable.dtype)
+            variable = transferred(result, variable.place).astype(variable.dtype)
         return variable if self.traced else variable.array

@@ -1,5 +1,7 @@
 """Where a variable's memory lives: on the host, or on a GPU."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from dist_engine.base.errors import InputError
@@ -57,6 +59,17 @@ def set_device(device: str) -> Place:
     global _current
     _current = as_place(device)
     return _current
+
+
+@contextmanager
+def device_scope(place: Place) -> Iterator[None]:
+    """`set_device` for one block."""
+    global _current
+    previous, _current = _current, place
+    try:
+        yield
+    finally:
+        _current = previous
 
 
 def place_of(array: Array) -> Place:

@@ -79,10 +79,9 @@ class Tracer(threading.local):
     def _run_on_gpu(
         self, op: Operator, inputs: Sequence[Any], arrays: Sequence[Any], attributes: Mapping[str, Any]
     ) -> tuple[VarBase, ...]:
-        """Indices, labels, masks and constant scalars are copied from the host. Other tensors are not, unasked."""
+        """Inputs that need no gradient are copied from the host. Any other there is a layer that was not moved."""
         for position, value in enumerate(inputs):
-            on_host = isinstance(value, VarBase) and isinstance(arrays[position], np.ndarray)
-            if on_host and value.dtype.kind == "f" and (value.ndim or not value.stop_gradient):
+            if isinstance(value, VarBase) and isinstance(value.array, np.ndarray) and not value.stop_gradient:
                 cause = ValueError(f"input {position} is on Place(cpu) and another on Place(gpu:0); move one with to()")
                 raise errors.explained(cause, op.name, arrays)
         copies = [gpu.to_gpu(array) if isinstance(array, np.ndarray) else array for array in arrays]

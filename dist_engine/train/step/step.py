@@ -12,6 +12,7 @@ from dist_engine.distributed.buckets import store_sum
 from dist_engine.distributed.data_parallel import DataParallel
 from dist_engine.distributed.reducer import Reducer
 from dist_engine.imperative import randomness
+from dist_engine.imperative.core.place import device_scope
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.train.step.batches import MicroBatch, Work
 from dist_engine.train.step.buffers import Buffers
@@ -28,6 +29,7 @@ class Step:
     def __init__(self, task: Task, group: Communicator, total_steps: int) -> None:
         self.task, self.group = task, group
         self._owned = ExitStack()
+        self._owned.enter_context(device_scope(task.place))
         self._take_reducer()
         self._owned.enter_context(randomness.sample_scope())
         self.buffers = Buffers(task.model)
@@ -49,7 +51,7 @@ class Step:
         self._owned.enter_context(self.reducer.summing(awaits_turn=uses_sync_batch_norm(model)))
 
     def close(self) -> None:
-        """Give the model and the random state back, for whatever the program does next."""
+        """Give the model, the device and the random state back, for whatever the program does next."""
         self._owned.close()
 
     def parts(self) -> dict[str, Any]:

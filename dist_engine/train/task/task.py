@@ -9,7 +9,7 @@ import numpy as np
 from dist_engine.comm.communicator import Communicator
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.modes import no_grad
-from dist_engine.imperative.core.place import Place, as_place, moved, set_device
+from dist_engine.imperative.core.place import Place, as_place, device_scope, moved
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.models.published import Sizes
 from dist_engine.train.config.document import Document, Key
@@ -41,10 +41,9 @@ def build_objective(config: Config, document: Document, usual: str, encoding: En
 
 
 def chosen_place(settings: Settings) -> Place:
-    """It becomes the current device, so that tensors which the user's code makes are there too."""
     options = settings.config.train
     with blaming(settings.document, ("train", "device")):
-        place = set_device(options.device) if options.device else as_place(None)
+        place = as_place(options.device)
     if options.reproducible and place.is_gpu_place():
         raise settings.document.error(("train", "reproducible"), "a GPU adds in no fixed order; use train.device: cpu")
     return place
@@ -59,11 +58,13 @@ class Task:
         self.source = source_of(self.config.data, self.document)
         usual = usual_loss([split.y for split in data.splits().values()])
         self.config.loss = self.config.loss or usual
-        self.objective = build_objective(self.config, self.document, usual, data.encoding)
-        self.metrics = OwnMetrics(self.config, self.document, data.encoding)
-        self.model, arguments, self._takes_ids = build_model(settings, self._sizes(), data.pixel_scaling, downloaded)
-        self.model.to(self.place)
-        self._try_out()
+        with device_scope(self.place):  # For the tensors that the user's code makes.
+            self.objective = build_objective(self.config, self.document, usual, data.encoding)
+            self.metrics = OwnMetrics(self.config, self.document, data.encoding)
+            built = build_model(settings, self._sizes(), data.pixel_scaling, downloaded)
+            self.model, arguments, self._takes_ids = built
+            self.model.to(self.place)
+            self._try_out()
         expected = InputDescription.of(self.as_input(data.train.first_sample()[0]))
         self.description = Description(arguments, expected, data.encoding, usual, code_checksums(self.config))
 

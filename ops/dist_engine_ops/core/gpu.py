@@ -45,7 +45,8 @@ class GpuArray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
         keywords.pop("device", None)  # NumPy adds it to some calls that have `like`.
-        return call(SUBSTITUTES.get(function) or getattr(cupy, function.__name__), *arguments, **keywords)
+        module = cupy.linalg if function.__module__ == "numpy.linalg" else cupy
+        return call(SUBSTITUTES.get(function) or getattr(module, function.__name__), *arguments, **keywords)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -99,7 +100,7 @@ class GpuArray(np.lib.mixins.NDArrayOperatorsMixin):
         return len(self.data)
 
     def __iter__(self) -> Iterator[Any]:
-        return (self[row] for row in range(len(self)))
+        return iter(to_host(self)) if self.ndim == 1 else (self[row] for row in range(len(self)))
 
     def __bool__(self) -> bool:
         return bool(to_host(self))

@@ -35,6 +35,9 @@ def erf(x):
     return on_device(np.vectorize(math.erf, otypes=[x.dtype])(x))
 
 
+linalg = SimpleNamespace(norm=lambda x, **options: on_device(np.linalg.norm(x, **options)))
+
+
 def __getattr__(name):
     found = getattr(np, name)
     if name.startswith("_"):
