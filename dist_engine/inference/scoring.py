@@ -18,7 +18,7 @@ def held_out(run: SavedRun, group: Communicator) -> Split:
     """The part of the training data that the run was validated on."""
     advice = "Name the data to score: dist-engine evaluate RUN DATA"
     try:
-        data = load_data(Settings(run.config, run.document), group)
+        data = load_data(Settings(run.config, run.document), group, run.encoding.revision)
     except InputError as error:
         raise InputError(f"{error}\n{advice}") from None
     if data.valid is None:

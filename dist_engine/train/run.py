@@ -51,7 +51,8 @@ def run_attempt(setup: Setup, attempt: Attempt) -> Summary:
     with signals_caught(), ExitStack() as held:
         directory = held.enter_context(closing(RunDirectory(task.config.output)))
         reporter = held.enter_context(closing(Reporter(task, group, directory)))
-        group.on_first_rank(lambda: directory.claim(task.config, task.document, setup.fingerprint, overwrite))
+        revision = task.data.encoding.revision
+        group.on_first_rank(lambda: directory.claim(task.config, task.document, setup.fingerprint, revision, overwrite))
         directory.open_log(group.rank)
         batches = Batches(task, group.rank, group.size)
         kind = ReproducibleStep if task.config.train.reproducible else Step

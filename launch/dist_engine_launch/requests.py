@@ -35,7 +35,8 @@ class TrainRequest:
         return []
 
     def execute(self) -> int:
-        summary = run_attempt(Setup(self.settings, world(), self.callbacks()), self.attempt)
+        setup = Setup(self.settings, world(), self.callbacks(), self.attempt.overwrite)
+        summary = run_attempt(setup, self.attempt)
         return STOPPED if summary["status"] == "stopped" else 0
 
     def restarted(self, restarts: int) -> Self:

@@ -13,7 +13,7 @@ from dist_engine.train.data.splits import Data, Split
 class Arrays(HeldOut, AugmentedSource):
     train: FilePath = setting(..., TRAIN)
 
-    def load(self, document: Document, group: Communicator) -> Data:
+    def load(self, document: Document, group: Communicator, revision: int) -> Data:
         with reading(document, "train"):
             train = Split(*read_arrays(self.train))
         if self.augmentation() and len(shape := train.sample_shape()) < 2:

@@ -9,6 +9,10 @@ from dist_engine.imperative.lod_tensor import LoDTensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.core.arrays import Array
 
+# The revisions of the rules by which data becomes numbers. A run keeps the one that it began with.
+FIRST_REVISION = 1
+LATEST_REVISION = 2
+
 
 @dataclass
 class Encoding:
@@ -18,6 +22,7 @@ class Encoding:
     target_scale: list[float] | None = None
     inputs: dict[str, Any] = field(default_factory=dict)  # Whatever JSON the kind of data needs to encode new inputs.
     tokenizer: str | None = None  # The text of a tokenizer.json.
+    revision: int = LATEST_REVISION
 
     def in_units(self, values: Array) -> Array:
         """Targets or outputs of a regression, [samples, targets], in the user's own units."""

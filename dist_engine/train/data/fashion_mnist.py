@@ -52,7 +52,7 @@ class FashionMnist(AugmentedSource, UnitPixels):
         "Where to download the files from.",
     )
 
-    def load(self, document: Document, group: Communicator) -> Data:
+    def load(self, document: Document, group: Communicator, revision: int) -> Data:
         folder = group.agreeing(lambda: self.folder(group))
         try:
             train, test = (read_split(folder, part) for part in ("train", "t10k"))

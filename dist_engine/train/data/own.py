@@ -76,7 +76,7 @@ class OwnData(Source):
     def arguments(self, document: Document) -> dict[str, Any]:
         return self.given
 
-    def load(self, document: Document, group: Communicator) -> Data:
+    def load(self, document: Document, group: Communicator, revision: int) -> Data:
         function = resolve(self.function, document, ("data", "type"))
         check_names(function, self.given, document, ("data",))
         returned = function(**self.given)

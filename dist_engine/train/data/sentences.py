@@ -47,7 +47,7 @@ class Sentences(HeldOut):
     vocabulary: Count = setting(2**16, "The number of ids that words are hashed to.")
     encoding: TextEncoding = setting("utf-8", ENCODING)
 
-    def load(self, document: Document, group: Communicator) -> Data:
+    def load(self, document: Document, group: Communicator, revision: int) -> Data:
         with reading(document, "train"):
             samples = reference_paragraphs() if self.train is None else self.labelled(self.train)
             classes = class_names(Counter(sample.label for sample in samples).items())

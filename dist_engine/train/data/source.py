@@ -41,8 +41,8 @@ class Source(Section):
         """Defaults that suit this kind of data better than the model's own, given the config's `model` section."""
         return {}
 
-    def load(self, document: Document, group: Communicator) -> Data:
-        """Every rank calls it."""
+    def load(self, document: Document, group: Communicator, revision: int) -> Data:
+        """Every rank calls it. `revision` is that of the encoding rules to follow."""
         raise NotImplementedError
 
     def read(self, path: Path, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:

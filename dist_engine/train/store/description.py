@@ -1,6 +1,7 @@
 """model.json: all that is needed, beside the config and the weights, to use a run without its training data.
 
 Every later version must open every format, so add fields with defaults and never change one.
+The format's number is the revision of the run's encoding rules.
 """
 
 import json
@@ -13,9 +14,8 @@ from pydantic_core import to_jsonable_python
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.files import write_atomically
-from dist_engine.train.data.encoding import Encoding, InputDescription
+from dist_engine.train.data.encoding import LATEST_REVISION, Encoding, InputDescription
 
-FORMAT = 1
 DESCRIPTION, TOKENIZER = "model.json", "tokenizer.json"
 
 
@@ -30,17 +30,19 @@ class Description:
     def write(self, folder: Path) -> None:
         fields = asdict(self)
         tokenizer = fields["encoding"].pop("tokenizer")
+        revision = fields["encoding"].pop("revision")
         if tokenizer is not None:
             write_atomically(folder / TOKENIZER, tokenizer.encode())
-        content = {"format": FORMAT, **fields, "tokenizer": tokenizer is not None}
+        content = {"format": revision, **fields, "tokenizer": tokenizer is not None}
         write_atomically(folder / DESCRIPTION, json.dumps(content, indent=1, default=to_jsonable_python).encode())
 
     @classmethod
     def read(cls, folder: Path) -> "Description":
         try:
             content = json.loads((folder / DESCRIPTION).read_bytes())
-            if content["format"] <= FORMAT:
+            if content["format"] <= LATEST_REVISION:
                 description = TypeAdapter(cls).validate_python(content)
+                description.encoding.revision = content["format"]
                 if content["tokenizer"]:
                     description.encoding.tokenizer = (folder / TOKENIZER).read_bytes().decode()
                 return description

@@ -20,7 +20,9 @@ from dist_engine.train.config.comparison import differences
 from dist_engine.train.config.document import Document, parse
 from dist_engine.train.config.loading import as_yaml
 from dist_engine.train.config.schema import Config, DistributedSection
+from dist_engine.train.data.encoding import FIRST_REVISION, LATEST_REVISION
 from dist_engine.train.store.checkpoint_files import CheckpointFiles
+from dist_engine.train.store.description import DESCRIPTION
 
 FORMAT = 1
 MARKER = "run.json"  # Written first. A folder without it is not a run, and nothing in it is ever replaced.
@@ -71,17 +73,25 @@ class RunDirectory:
     def write_json(self, name: str, value: Any) -> None:
         write_atomically(self.path / name, json.dumps(strict_json(value), indent=2).encode() + b"\n")
 
-    def claim(self, config: Config, document: Document, fingerprint: str, overwrite: str | None) -> None:
+    def revision(self) -> int:
+        """That of the encoding rules of the run that is here; the latest if there is none."""
+        with contextlib.suppress(OSError):  # `claim` names the cause.
+            if (self.path / MARKER).exists() and (self.path / "config.yaml").exists():
+                recorded = self.read_json(MARKER).get("revision")  # The first release's marker has none.
+                return int(recorded or self.read_json(DESCRIPTION).get("format", FIRST_REVISION))
+        return LATEST_REVISION
+
+    def claim(self, config: Config, document: Document, fingerprint: str, revision: int, overwrite: str | None) -> None:
         """Take the directory for this job: a new run, or one with the same result to continue.
 
         `overwrite` identifies the launch, so that a restart within it does not replace its own work.
         """
         try:
-            self._claim(config, fingerprint, overwrite)
+            self._claim(config, fingerprint, revision, overwrite)
         except OSError as error:
             raise document.error(("output",), f"cannot write to {self.path}: {error.strerror}") from None
 
-    def _claim(self, config: Config, fingerprint: str, overwrite: str | None) -> None:
+    def _claim(self, config: Config, fingerprint: str, revision: int, overwrite: str | None) -> None:
         is_run = (self.path / MARKER).exists()
         if not is_run and (taken := [name for name in (*FILES, *FOLDERS) if (self.path / name).exists()]):
             raise InputError(f"{self.path} is not a run directory, and has its own {taken[0]}. Set another output.")
@@ -91,11 +101,11 @@ class RunDirectory:
         if is_run and overwrite is not None and marker.get("launch") != overwrite:
             self._clear()
         elif (self.path / "config.yaml").exists():
-            self._require_same_run(config, marker, fingerprint)
+            self._require_same_run(config, marker, fingerprint, revision)
         for name in (MARKER, *FILES):  # What a killed writer had begun.
             for partial in self.path.glob(f".{name}.*.partial"):
                 partial.unlink()
-        self.write_json(MARKER, {"format": FORMAT, "data": fingerprint, "launch": overwrite})
+        self.write_json(MARKER, {"format": FORMAT, "data": fingerprint, "revision": revision, "launch": overwrite})
 
     def _take_lock(self) -> None:
         self._lock = (self.path / ".lock").open("ab")
@@ -119,15 +129,17 @@ class RunDirectory:
         for name in reversed(FILES):
             (self.path / name).unlink(missing_ok=True)
 
-    def _require_same_run(self, config: Config, marker: Mapping[str, Any], fingerprint: str) -> None:
+    def _require_same_run(self, config: Config, marker: Mapping[str, Any], fingerprint: str, revision: int) -> None:
         if marker.get("format", FORMAT) > FORMAT:
             raise InputError(f"{self.path} has format {marker['format']}; upgrade dist-engine to open it")
+        if self.revision() > LATEST_REVISION:
+            raise InputError(f"{self.path} has encoding rules of a later version; upgrade dist-engine to open it")
         try:
             stored = Config.model_validate(parse((self.path / "config.yaml").read_bytes(), "config.yaml")[0])
         except ValueError:
             raise InputError(f"{self.path} holds a run whose config.yaml cannot be read. {CHOICES}") from None
         changes = differences(stored, config)
-        if not changes and marker.get("data", fingerprint) != fingerprint:
+        if not changes and (marker.get("data", fingerprint) != fingerprint or self.revision() != revision):
             changes = ["the data has changed"]
         if changes:
             raise InputError(f"{self.path} holds a run that this config would change: {'; '.join(changes)}. {CHOICES}")

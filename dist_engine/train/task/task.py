@@ -16,7 +16,7 @@ from dist_engine.train.config.document import Document, Key
 from dist_engine.train.config.references import anchored, resolve
 from dist_engine.train.config.schema import Config
 from dist_engine.train.config.validation import blaming
-from dist_engine.train.data.encoding import Encoding, InputDescription
+from dist_engine.train.data.encoding import LATEST_REVISION, Encoding, InputDescription
 from dist_engine.train.data.kinds import source_of
 from dist_engine.train.data.splits import Data, Split
 from dist_engine.train.store.description import Description
@@ -28,9 +28,11 @@ from dist_engine.train.task.objectives import OBJECTIVES, Objective, OwnLoss, bu
 from dist_engine.train.task.settings import Settings
 
 
-def load_data(settings: Settings, group: Communicator) -> Data:
+def load_data(settings: Settings, group: Communicator, revision: int = LATEST_REVISION) -> Data:
     randomness.seed(settings.config.seed)
-    return source_of(settings.config.data, settings.document).load(settings.document, group)
+    data = source_of(settings.config.data, settings.document).load(settings.document, group, revision)
+    data.encoding.revision = revision
+    return data
 
 
 def build_objective(config: Config, document: Document, usual: str, encoding: Encoding) -> Objective:

@@ -17,7 +17,7 @@ class Digits(UnitPixels):
     valid_fraction: Fraction = setting(0.2, VALID_FRACTION)
     images: bool = setting(False, "Give samples of [1, 8, 8], in place of [64].")
 
-    def load(self, document: Document, group: Communicator) -> Data:
+    def load(self, document: Document, group: Communicator, revision: int) -> Data:
         with np.load(Path(__file__).with_name("digits.npz")) as archive:
             pixels = archive["x"].astype(np.float32) / DARKEST
             everything = Split(pixels.reshape(-1, 1, 8, 8) if self.images else pixels, archive["y"])

@@ -94,7 +94,7 @@ class Images(HeldOut):
     flip: Flip = False
     channels: Literal[1, 3] = setting(3, "3 for colour, 1 for greyscale.")
 
-    def load(self, document: Document, group: Communicator) -> Data:
+    def load(self, document: Document, group: Communicator, revision: int) -> Data:
         options = self.options(document)
         notes = list[str]()
         with reading(document, "train"):

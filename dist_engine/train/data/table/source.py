@@ -58,7 +58,7 @@ class Table(HeldOut):
         with open_table(path, wanted, self.encoding, SEPARATORS.get(self.separator or "")) as file:
             yield TableValues(file, self.decimal, self.date_order, self.missing)
 
-    def load(self, document: Document, group: Communicator) -> Data:
+    def load(self, document: Document, group: Communicator, revision: int) -> Data:
         with reading(document, "train"), self.opened(self.train, self.target) as table:
             data = self.fitted(table, document.values.get("loss"))
         if self.valid is not None:

@@ -46,7 +46,7 @@ class Text(HeldOut):
             arguments["tokenizer"] = str(path)
         return arguments
 
-    def load(self, document: Document, group: Communicator) -> Data:
+    def load(self, document: Document, group: Communicator, revision: int) -> Data:
         tokenizer = self.chosen_tokenizer(document)
         context = int(self.context or document.values["model"].get("context") or DEFAULT_CONTEXT)
         with reading(document, "train"):
