@@ -8,12 +8,16 @@ from typing import Any, Self
 import numpy as np
 
 from dist_engine.imperative.core.dtypes import DEFAULT_FLOAT, DTypeLike, as_dtype
+from dist_engine.imperative.core.graph import Version
 from dist_engine.imperative.core.hooks import HookHandle, Hooks
 from dist_engine.imperative.core.place import as_place, moved
 from dist_engine.imperative.functions.conversion import integers
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.initializer import Constant, Initializer, XavierUniform
-from dist_engine.nn.parameter import ParamAttr, Parameter
+from dist_engine.nn.parameter import ParamAttr, Parameter, snake_case, unique_name
+
+# It advances whenever any layer gains or loses a tensor or a sublayer. Whoever has listed those then looks again.
+STRUCTURE = Version()
 
 
 def joined(prefix: str, name: str) -> str:
@@ -43,9 +47,45 @@ class Layer:
     _buffers: dict[str, bool]  # Whether each is saved.
     _pre_hooks: Hooks
     _post_hooks: Hooks
+    _full_name = ""  # Such as "linear_0". It leads the names of the parameters that this layer makes.
 
     def __init__(self, name_scope: str | None = None, dtype: DTypeLike = DEFAULT_FLOAT) -> None:
         self._dtype = as_dtype(dtype)
+        self._full_name = unique_name(name_scope or snake_case(type(self).__name__))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        held = vars(self).get(name)
+        if isinstance(value, VarBase | Layer) or isinstance(held, VarBase | Layer):
+            STRUCTURE.count += 1
+        if value is not None:
+            self._check_assignment(name, held, value)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        STRUCTURE.count += 1
+
+    def _check_assignment(self, name: str, held: Any, value: Any) -> None:
+        """State must not leave the model unnoticed. What may be meant, such as a weight made of others, only warns."""
+        if isinstance(held, Parameter) and not isinstance(value, Parameter):
+            role, may_be_meant = "parameter", isinstance(value, VarBase) and not value.stop_gradient
+            advice = f"Change its values with {name}.set_value(...), or `del` it first."
+        elif isinstance(held, Layer) and not isinstance(value, Layer) and held.state_dict():
+            role, may_be_meant = "sublayer", callable(value)
+            advice = "Assign a Layer, or `del` it first."
+        elif isinstance(held, VarBase) and name in self._buffers and not isinstance(value, VarBase):
+            role, may_be_meant = "buffer", False
+            advice = "Assign a tensor, or `del` it first."
+        else:
+            return
+        kind = "plain tensor" if isinstance(value, VarBase) else type(value).__name__
+        message = (
+            f"{type(self).__name__}.{name} is a {role}, and a {kind} in its place would take it out of training and "
+            f"out of state_dict. {advice}"
+        )
+        if not may_be_meant:
+            raise TypeError(message)
+        warnings.warn(message, stacklevel=3)
 
     def forward(self, *inputs: Any, **keywords: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
@@ -84,7 +124,8 @@ class Layer:
         settings = attr if isinstance(attr, ParamAttr) else ParamAttr(initializer=attr if callable(attr) else None)
         parameter = Parameter(moved(np.zeros(integers(shape), as_dtype(dtype or self._dtype))))
         (settings.initializer or default_initializer or (Constant() if is_bias else XavierUniform()))(parameter)
-        parameter.name = settings.name or ""
+        self._full_name = self._full_name or unique_name(snake_case(type(self).__name__))
+        parameter.name = settings.name or unique_name(f"{self._full_name}.{'b' if is_bias else 'w'}")
         parameter.trainable = settings.trainable
         parameter.learning_rate, parameter.need_clip = settings.learning_rate, settings.need_clip
         return parameter
@@ -105,10 +146,10 @@ class Layer:
         """State that is not trained. It is in `state_dict` if `persistable`."""
         if tensor is not None and not isinstance(tensor, VarBase):
             raise TypeError(f"buffer {name!r} must be a tensor, not {type(tensor).__name__}")
+        setattr(self, name, tensor)
+        self._buffers[name] = persistable
         if tensor is not None:
             tensor.persistable = persistable
-        self._buffers[name] = persistable
-        setattr(self, name, tensor)
 
     def named_children(self) -> Iterator[tuple[str, "Layer"]]:
         return ((name, value) for name, value in list(vars(self).items()) if isinstance(value, Layer))
@@ -140,7 +181,7 @@ class Layer:
         return {name: value for name, value in vars(self).items() if isinstance(value, Parameter)}
 
     def _own_buffers(self) -> dict[str, VarBase]:
-        return {name: value for name in self._buffers if (value := getattr(self, name, None)) is not None}
+        return {name: value for name in self._buffers if isinstance(value := getattr(self, name, None), VarBase)}
 
     def _named(self, prefix: str, deep: bool, own: Callable[["Layer"], Mapping[str, Any]]) -> Iterator[tuple[str, Any]]:
         seen: set[int] = set()

@@ -36,6 +36,7 @@ def test_recurrent_gradients_with_lengths_and_states(kind):
     layer = kind(1, 2, direction="bidirect").astype("float64")
 
     def run(x, hidden, layer_weight):
+        del layer.weight_hh_l0_reverse
         layer.weight_hh_l0_reverse = layer_weight
         output, state = layer(x, (hidden, hidden * 2) if kind is nn.LSTM else hidden, [2, 1])
         return [output, *state]

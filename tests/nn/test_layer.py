@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -110,3 +111,44 @@ def test_a_users_initializer_and_parameter_settings():
 
     weight = nn.Linear(2, 1, de.ParamAttr(initializer=Counting(), trainable=False, name="table")).weight
     assert (weight.tolist(), weight.stop_gradient, weight.name) == ([[0], [1]], True, "table")
+
+
+def test_state_cannot_be_assigned_away():
+    model = de.nn.Sequential(("dense", de.nn.Linear(2, 2)), ("norm", de.nn.BatchNorm1D(2)))
+    keys = list(model.state_dict())
+    for owner, name, value in [
+        (model.dense, "weight", de.ones([2, 2])),
+        (model.dense, "bias", np.zeros(2)),
+        (model.norm, "_mean", np.zeros(2)),
+        (model, "dense", [de.nn.Linear(2, 2)]),
+    ]:
+        with pytest.raises(TypeError, match=f"{type(owner).__name__}.{name} is a .* out of state_dict"):
+            setattr(owner, name, value)
+    with pytest.raises(TypeError, match="weight is a parameter"):
+        model.dense.register_buffer("weight", de.ones([2, 2]))
+    assert list(model.state_dict()) == keys and len(model.buffers()) == 2
+
+
+def test_an_assignment_that_may_be_meant_only_warns():
+    model = de.nn.Sequential(("dense", de.nn.Linear(2, 2)))
+    with pytest.warns(UserWarning, match="Linear.weight is a parameter"):
+        model.dense.weight = model.dense.weight * 2
+    with pytest.warns(UserWarning, match="Sequential.dense is a sublayer"):
+        model.dense = de.tanh
+
+
+@pytest.mark.filterwarnings("error")
+def test_state_can_be_replaced_by_its_like_or_removed():
+    layer = de.nn.BatchNorm1D(2)
+    layer.weight, layer.bias, layer._mean = layer.bias, None, de.ones([2])
+    del layer._variance
+    layer._variance = 1.0
+    assert {name: tensor.tolist() for name, tensor in layer.state_dict().items()} == {"weight": [0, 0], "_mean": [1, 1]}
+
+
+def test_parameters_are_named_after_their_layer_so_that_decay_can_be_chosen_by_name():
+    model = de.nn.Sequential(de.nn.Conv2D(1, 1, 1), de.nn.BatchNorm2D(1), de.nn.LayerNorm(2))
+    stems = ["conv2d_N.w_0", "conv2d_N.b_0", "batch_norm2d_N.w_0", "batch_norm2d_N.b_0", "layer_norm_N.w_0"]
+    assert [re.sub(r"_\d+\.", "_N.", each.name) for each in model.parameters()[:5]] == stems
+    original, twin = model[2].weight, copy.deepcopy(model)[2].weight
+    assert twin.name != original.name and twin.name.startswith(original.name)
