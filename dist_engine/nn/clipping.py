@@ -1,11 +1,19 @@
 """Gradient clipping, given to an optimizer as `grad_clip`."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from dist_engine_ops.core.arrays import Array
+
+SHRINK = 2.0**-80  # It brings the square of any float32 into range, and as a power of two it rounds nothing.
+
+
+def rescale(gradients: Sequence[Array], factor: float) -> None:
+    for gradient in gradients:
+        gradient *= factor
 
 
 @dataclass
@@ -20,8 +28,10 @@ class ClipGradByGlobalNorm:
 
     def __call__(self, gradients: Sequence[Array], global_norm: Callable[[], float]) -> None:
         if (norm := global_norm()) > self.clip_norm:
-            for gradient in gradients:
-                gradient *= self.clip_norm / norm
+            if math.isinf(norm):  # Perhaps only the squares overflowed, and dividing by it would lose the step.
+                rescale(gradients, SHRINK)
+                norm = max(global_norm(), self.clip_norm * SHRINK)
+            rescale(gradients, self.clip_norm / norm)
 
 
 @dataclass

@@ -28,6 +28,7 @@ FUNCTIONS = {
     "in_place": written,
     "pieces": lambda x: (*de.concat([x, x * 2]).split(2), *x.topk(2), de.stack([x, x], 1).tile([1, 2, 1, 1])),
     "masks": lambda x: ((x > 0) & ~(x > 1), de.where(x > 0, x, 0.0), (x > 0).sum(1), (x > 0).astype("int32") // 2),
+    "hidden_keys": lambda x: F.scaled_dot_product_attention(*[x[:, :, None]] * 3, x[:, None, None, :, 0] > 0.5),
     "threads": lambda x: de.go(de.tanh, x).result() + x,
     "outputs_that_are_inputs": lambda x: {"same": x, "einsum": de.einsum("bij,bkj->bik", x, x)},
     "losses": lambda x: (F.cross_entropy(x, x.argmin(2)), F.smooth_l1_loss(x, x * 3), F.one_hot(x.argmax(2), 4)),

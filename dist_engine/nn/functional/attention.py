@@ -6,7 +6,7 @@ from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.conversion import as_tensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.common import dropout
-from dist_engine_ops.nn import activations, attention
+from dist_engine_ops.nn import attention
 from dist_engine_ops.tensor import elementwise
 
 
@@ -38,9 +38,18 @@ def scaled_dot_product_attention(
 
 
 def attention_weights(
-    query: VarBase, key: VarBase, value: VarBase, mask: VarBase | None, scale: float, causal: bool
+    query: VarBase,
+    key: VarBase,
+    value: VarBase,
+    mask: VarBase | None,
+    scale: float,
+    causal: bool,
+    hidden_score: float = -np.inf,
 ) -> VarBase:
-    """[batch, heads, queries, keys]. A float mask is added to the scores; any other hides the keys where it is 0."""
+    """[batch, heads, queries, keys]. A float mask is added to the scores; any other hides the keys where it is 0.
+
+    A query whose scores are all -inf attends to nothing.
+    """
     try:
         attention.check_attention(query.array, key.array, value.array)
     except (TypeError, ValueError) as error:
@@ -54,6 +63,5 @@ def attention_weights(
         if mask.dtype.kind == "f":
             scores = scores + mask.astype(scores.dtype)
         else:
-            # Finite, so that a query with every key hidden attends evenly instead of making NaN.
-            scores = elementwise.where(mask.astype("bool"), scores, float(np.finfo(scores.dtype).min))
-    return activations.softmax(scores, axis=3)
+            scores = elementwise.where(mask.astype("bool"), scores, hidden_score)
+    return attention.masked_softmax(scores, axis=3)

@@ -107,6 +107,7 @@ def soft_items(
     weights = label_weights(label, None, ignore_index, scores) if hard else None
     if weights is not None:
         targets = targets * weights[..., None]
+        scores = where(weights[..., None] == 0, 1, scores)  # An ignored row may hold anything, such as only -inf.
     # A class that cannot occur costs nothing, even at a probability of 0.
     logs = log_softmax(scores) if use_softmax else where((targets == 0) & (scores == 0), 1, scores).log()
     items = -(targets * where((targets == 0) & (logs == -float("inf")), 0, logs)).sum(-1)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Self
 
+import numpy as np
+
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.conversion import as_tensor
 from dist_engine.imperative.varbase import VarBase
@@ -51,14 +53,15 @@ class MultiHeadAttention(Layer):
         key = self._heads(self.k_proj, query if key is None else key)
         value = self._heads(self.v_proj, query if value is None else value)
         query = self._heads(self.q_proj, query)
-        if not self.need_weights:
-            mixed = functional.scaled_dot_product_attention(
-                query, key, value, attn_mask, self.dropout, training=self.training
-            )
+        if attn_mask is None and not self.need_weights:
+            mixed = functional.scaled_dot_product_attention(query, key, value, None, self.dropout, False, self.training)
             return self.out_proj(mixed.flatten(2))
-        weights = attention_weights(query, key, value, attn_mask, query.shape[3] ** -0.5, causal=False)
+        # As in PaddlePaddle's layer, a query whose keys a boolean mask all hides attends evenly.
+        lowest = float(np.finfo(query.dtype).min)
+        weights = attention_weights(query, key, value, attn_mask, query.shape[3] ** -0.5, False, hidden_score=lowest)
         weights = functional.dropout(weights, self.dropout, training=self.training)
-        return self.out_proj(as_tensor(weighted_sum(weights, value)).flatten(2)), weights
+        output = self.out_proj(as_tensor(weighted_sum(weights, value)).flatten(2))
+        return (output, weights) if self.need_weights else output
 
 
 class TransformerEncoderLayer(Layer):

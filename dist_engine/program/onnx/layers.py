@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from dist_engine.program.onnx.graph import INT, Graph, Size, Value, translation
-from dist_engine.program.onnx.reductions import mean_loss
+from dist_engine.program.onnx.reductions import mean_loss, reduce_all
 from dist_engine.program.onnx.shapes import at_or_below, owners_of_rows
 from dist_engine_ops.nn.sequences import LENGTH_POWERS
 
@@ -18,6 +18,12 @@ def linear(graph: Graph, x: Value, weight: Value, bias: Value | None = None) -> 
 @translation
 def softmax(graph: Graph, x: Value, *, axis: int) -> Value:
     return graph("Softmax", x, axis=axis) if x.ndim else x - x + 1
+
+
+@translation
+def masked_softmax(graph: Graph, x: Value, *, axis: int) -> Value:
+    hidden = reduce_all(graph, x.equals(-math.inf), axes=(axis,), keepdim=True)
+    return graph.where(hidden, 0, graph("Softmax", x, axis=axis))
 
 
 @translation

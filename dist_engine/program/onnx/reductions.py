@@ -76,6 +76,11 @@ def variance(graph: Graph, x: Value, *, axes: Shape, correction: float, keepdim:
 
 
 @translation
+def standard_deviation(graph: Graph, x: Value, *, axes: Shape, correction: float, keepdim: bool) -> Value:
+    return graph("Sqrt", variance(graph, x, axes=axes, correction=correction, keepdim=keepdim))
+
+
+@translation
 def logsumexp(graph: Graph, x: Value, *, axes: Shape, keepdim: bool) -> Value:
     largest = graph.reduce("Max", x, axes, True)
     shift = graph.where(isfinite(graph, largest), largest, 0)

@@ -14,7 +14,7 @@ from dist_engine_ops import loops
 from dist_engine_ops.core import threads
 from dist_engine_ops.core.arrays import Array, require_one_float_dtype, require_rank, require_shape
 from dist_engine_ops.core.registry import operator
-from dist_engine_ops.nn.activations import softmax, softmax_gradient
+from dist_engine_ops.nn.activations import softmax, softmax_gradient, softmax_gradient_fast
 from dist_engine_ops.tensor.elementwise import where
 from dist_engine_ops.tensor.products import matmul, swap_last_axes
 from dist_engine_ops.tensor.shapes import transpose
@@ -34,6 +34,25 @@ def attention_scores(query: Array, key: Array, scale: float, causal: bool) -> Ar
     """[batch, heads, queries, keys], before the softmax."""
     scores = matmul(swap_time_and_heads(query) * scale, swap_last_axes(swap_time_and_heads(key)))
     return where(causal_mask(scores), scores, -np.inf) if causal else scores
+
+
+@operator()
+def masked_softmax(x: Array, *, axis: int) -> Array:
+    """A row of nothing but -inf gives zeros, where softmax gives NaN."""
+    return np.where((x == -np.inf).all(axis, keepdims=True), 0, softmax.kernel(x, axis=axis))
+
+
+@masked_softmax.fast
+def masked_softmax_fast(x: Array, *, axis: int) -> Array:
+    weights = softmax(x, axis=axis)
+    rows = np.moveaxis(weights, axis, -1)
+    suspect = np.isnan(rows[..., 0])  # A row is NaN as a whole, so the others need no second pass.
+    rows[suspect] = np.where((np.moveaxis(x, axis, -1)[suspect] == -np.inf).all(-1, keepdims=True), 0, np.nan)
+    return weights
+
+
+masked_softmax.gradient(softmax_gradient)
+masked_softmax.gradient_of("x", fast=True)(softmax_gradient_fast)
 
 
 def weighted_sum(weights: Array, values: Array) -> Array:

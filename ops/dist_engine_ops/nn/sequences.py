@@ -5,6 +5,7 @@ import numpy as np
 from dist_engine_ops.core.arrays import Array, require_one_float_dtype, require_shape
 from dist_engine_ops.core.gpu import on_host
 from dist_engine_ops.core.registry import operator
+from dist_engine_ops.tensor.elementwise import where
 from dist_engine_ops.tensor.indexing import get_item
 
 POOL_TYPES = ("sum", "average", "sqrt", "max", "first", "last")
@@ -52,8 +53,9 @@ def check_sequence_pool(x: Array, offsets: Array, *, pool_type: str, pad_value: 
 
 
 @sequence_pool.gradient
-def sequence_pool_gradient(grad: Array, owners: Array, shares: Array) -> Array:
-    return get_item(grad, owners, pattern=("array",)) * shares
+def sequence_pool_gradient(grad: Array, owners: Array, shares: Array, pool_type: str) -> Array:
+    rows = get_item(grad, owners, pattern=("array",))
+    return rows * shares if pool_type in LENGTH_POWERS else where(shares, rows, 0)
 
 
 @operator(differentiable=False)

@@ -103,10 +103,10 @@ def negative_gradient(grad: Array) -> Array:
 
 @power.gradient_of("x")
 def power_x_gradient(grad: Array, x: Array, y: Array) -> Array:
-    # At x = y = 0 the exponent stays 0, or the slope of a constant would be 0 * inf.
     if isinstance(y, int | float):
-        return grad * y * power(x, y - 1 if y else 0)
-    return grad * y * power(x, where(not_equal(x, 0) | not_equal(y, 0), y - 1, y))
+        return grad * y * power(x, y - 1) if y else where(False, grad, 0)
+    # At y = 0 the exponent stays 0 for an x whose inverse may be infinite, or a constant's slope would be 0 * inf.
+    return grad * y * power(x, where(not_equal(x * x, 0) | not_equal(y, 0), y - 1, y))
 
 
 @power.gradient_of("y")

@@ -103,6 +103,26 @@ def variance_gradient(grad: Array, x: Array, axes: Shape, correction: float) -> 
     return scaled * (x - reduce_mean(x, axes=axes, keepdim=True))
 
 
+@operator()
+def standard_deviation(x: Array, *, axes: Shape, correction: float, keepdim: bool = False) -> Array:
+    def root(values: Array) -> Array:
+        return np.sqrt(variance.kernel(values, axes=axes, correction=correction, keepdim=keepdim))
+
+    deviation = root(x)
+    if (out_of_range := np.isinf(deviation) | (deviation == 0)).any():  # Squares leave it long before their root does.
+        deviation = np.where(out_of_range, root(x.astype(np.float64)), deviation)
+    if x.size:  # A rounded mean would leave equal values a deviation, whose slope is not small.
+        deviation = deviation * (max_over(x, axes, keepdims=keepdim) != min_over(x, axes, keepdims=keepdim))
+    return deviation.astype(x.dtype)
+
+
+@standard_deviation.gradient
+def standard_deviation_gradient(grad: Array, x: Array, output: Array, axes: Shape, correction: float) -> Array:
+    # Equal values have no slope. Zero keeps NaN out of the weights.
+    constant = equal(output, 0)
+    return variance_gradient(where(constant, 0, grad) / (2 * where(constant, 1, output)), x, axes, correction)
+
+
 def degrees_of_freedom(shape: Shape, axes: Shape, correction: float) -> float:
     return max(math.prod(shape[axis] for axis in axes) - correction, 0)
 
@@ -130,10 +150,10 @@ def vector_norm(x: Array, *, order: float, axes: Shape, keepdim: bool = False) -
 def vector_norm_gradient(grad: Array, x: Array, output: Array, order: float, axes: Shape) -> Array:
     # Where the norm or an element is zero there may be no slope. Zero keeps NaN out of the weights.
     norm = with_kept_axes(output, x.shape, axes)
-    slope = x / where(equal(norm, 0), 1, norm)
-    if order != 2:
+    slope = sign(x) if order == 1 else x / where(equal(norm, 0), math.inf, norm)
+    if order not in (1, 2):
         slope = sign(slope) * power(where(equal(slope, 0), 1, absolute(slope)), order - 1)
-    return with_kept_axes(grad, x.shape, axes) * slope
+    return where(equal(norm, 0), 0, with_kept_axes(grad, x.shape, axes)) * slope
 
 
 @operator()

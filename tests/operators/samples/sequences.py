@@ -23,6 +23,11 @@ SAMPLES = {
         attention_call(1, 131, 131, 1, 16, 40, True),
         Call(*values(3, 2, 2, 3, 1).transpose(0, 4, 3, 2, 1), scale=-1.0, causal=True),
     ],
+    "masked_softmax": [
+        Call(values(2, 3), axis=0),
+        Call(np.where(np.tri(3, k=-1), values(2, 3, 3), -np.inf), axis=2),
+        Call(values(3), axis=0),
+    ],
     "causal_mask": [Call(values(2, 3))],
     "layer_norm": [
         Call(values(2, 3), values(3), values(3, high=0.5), rank=1, epsilon=1e-2, centred=True),

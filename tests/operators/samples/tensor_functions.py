@@ -61,6 +61,7 @@ SAMPLES = {
     "argsort": [Call(values(2, 3), axis=1, descending=True, count=2)],
     "reduce_prod": [Call(values(2, 5), axis=1), Call(np.array([[0.0, 0, 2], [3, 0, 4], [5, 6, 7]]), axis=0)],
     "variance": [Call(values(2, 3, 2), axes=(0, 2), correction=1.0)],
+    "standard_deviation": [Call(values(2, 3, 2), axes=(0, 2), correction=1.0)],
     "vector_norm": [Call(values(2, 3), order=order, axes=(1,)) for order in (2.0, 1.0, 3.5, -1.0)],
     "contract": [
         Call(values(2, 2, 3), values(2, 3, 1), labels=("bij", "bjk", "kbi")),
