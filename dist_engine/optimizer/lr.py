@@ -1,12 +1,16 @@
 """Learning-rate schedules. The user calls `step()`, once a step or once an epoch."""
 
 import bisect
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+
+from dist_engine.imperative.core.errors import warn_user
+from dist_engine.optimizer.attributes import CHANGED, Baseline
 
 __all__ = [
     "CosineAnnealingDecay",
@@ -24,7 +28,31 @@ __all__ = [
 
 
 class LRScheduler:
-    """A subclass defines `get_lr` from `base_lr` and `last_epoch`, and sets its own attributes before `__init__`."""
+    """A subclass defines `get_lr` from `base_lr` and `last_epoch`, and sets its own attributes before `__init__`.
+
+    The state holds the attributes that have changed since construction. The others are settings, which a user may
+    edit before resuming.
+    """
+
+    __slots__ = ("__dict__", "__weakref__", "_baseline")  # Outside vars(), which a subclass may take as its state.
+    _baseline: Baseline
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        schedule = super().__new__(cls)
+        schedule._baseline = Baseline(schedule)  # The first release's pickles bring none.
+        return schedule
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if (construct := vars(cls).get("__init__")) is None:
+            return
+
+        @functools.wraps(construct)
+        def construct_and_remember(self: LRScheduler, *args: Any, **kwargs: Any) -> None:
+            construct(self, *args, **kwargs)
+            self._baseline = Baseline(self)
+
+        cls.__init__ = construct_and_remember  # type: ignore[method-assign]
 
     def __init__(self, learning_rate: float = 0.1, last_epoch: int = -1) -> None:
         if not learning_rate >= 0:
@@ -32,6 +60,7 @@ class LRScheduler:
         self.base_lr = self.last_lr = float(learning_rate)
         self.last_epoch = last_epoch
         self._advance(None)
+        self._baseline = Baseline(self)
 
     def get_lr(self) -> float:
         raise NotImplementedError
@@ -47,10 +76,18 @@ class LRScheduler:
         self.last_lr = self.get_lr()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"last_epoch": int(self.last_epoch), "last_lr": float(self.last_lr)}
+        changed = self._baseline.changes(self)
+        return {"last_epoch": int(self.last_epoch), "last_lr": float(self.last_lr), CHANGED: changed}
 
     def set_state_dict(self, state_dict: dict[str, Any]) -> None:
-        for key in self.state_dict():
+        keys = self.state_dict().keys() - {CHANGED}
+        if missing := sorted(keys - state_dict.keys()):
+            raise ValueError(f"the state is another kind of schedule's: it lacks {type(self).__name__}'s {missing}")
+        if type(self).set_state_dict is LRScheduler.set_state_dict and (unused := state_dict.keys() - keys - {CHANGED}):
+            warn_user(f"the state is another kind of schedule's: {type(self).__name__} has no {sorted(unused)}")
+        if CHANGED in state_dict:
+            vars(self).update(self._baseline.restored(self, state_dict[CHANGED]))
+        for key in keys:
             setattr(self, key, state_dict[key])
 
 

@@ -109,7 +109,7 @@ class AdamW(Adam):
         super().__init__(learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip, lazy_mode)
 
     def _settings_for(self, parameter: VarBase, group: Settings) -> Settings:
-        settings = super()._settings_for(parameter, group)
+        settings = group
         if self._lr_ratio is not None:
             settings = {**settings, "learning_rate": settings["learning_rate"] * self._lr_ratio(parameter)}
         return settings if self._decays is None or self._decays(parameter.name) else {**settings, "weight_decay": 0.0}

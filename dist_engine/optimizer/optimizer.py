@@ -1,12 +1,17 @@
 """What all optimizers share: parameter groups, clipping, and stepping over flat storage."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from dist_engine.base.messages import listed
+from dist_engine.imperative.core.aliases import clear_gradient
+from dist_engine.imperative.core.errors import warn_user
 from dist_engine.imperative.core.graph import Accumulator
+from dist_engine.imperative.core.variable import update_settings
 from dist_engine.imperative.storage import ensure_flat
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.optimizer.lr import LRScheduler
@@ -23,15 +28,24 @@ class ParameterEntry:
 
     parameter: VarBase
     accumulator: Accumulator
-    settings: Settings
+    group: Settings
+    settings: Settings  # The group's, with the parameter's own applied.
     step: int = 0
+
+    def apply_own_settings(self) -> None:
+        factor = self.parameter.learning_rate
+        check_ranges({"learning_rate": factor})
+        own = {} if factor == 1 else {"learning_rate": self.group["learning_rate"] * factor}
+        own |= {} if self.parameter.need_clip else {"grad_clip": None}
+        self.settings = self.group | own if own else self.group
 
 
 class Optimizer:
     """A subclass names its state arrays and defines `_update`.
 
     `parameters` is a list of tensors, or of groups: dicts with `params` and any of the optimizer's settings. A group's
-    `learning_rate` is a factor on the optimizer's. A parameter with no gradient is skipped, weight decay included.
+    `learning_rate` is a factor on the optimizer's. A parameter that is frozen or has no gradient is skipped, weight
+    decay included.
     """
 
     state_names: tuple[str, ...] = ()
@@ -44,15 +58,20 @@ class Optimizer:
         grad_clip: Clip | None = None,
         **settings: Any,
     ) -> None:
-        if not isinstance(learning_rate, LRScheduler) and not learning_rate >= 0:
-            raise ValueError(f"learning_rate must be a schedule or a number that is not negative, not {learning_rate}")
-        self._learning_rate = learning_rate
+        check_rate(learning_rate)
+        self._learning_rate = self._constructed_rate = learning_rate
+        self._rate_was_set = False
+        self._first_epoch = getattr(learning_rate, "last_epoch", None)  # The schedule's, until the first step.
         defaults = {"learning_rate": 1.0, "weight_decay": weight_decay, "grad_clip": grad_clip, **settings}
         check_ranges(defaults)
         self._entries = [entry for group in as_groups(parameters) for entry in self._group_entries(group, defaults)]
         if len({id(entry.parameter) for entry in self._entries}) < len(self._entries):
             raise ValueError("a parameter appears twice in `parameters`")
-        self._clips = any(entry.settings["grad_clip"] is not None for entry in self._entries)
+        self._lay_out()
+
+    def _lay_out(self) -> None:
+        self._clips = any(entry.group["grad_clip"] is not None for entry in self._entries)
+        self._settings_seen = -1
         self._state = FlatState(self.state_names)
         ensure_flat([entry.parameter for entry in self._entries if not entry.parameter.stop_gradient])
 
@@ -67,9 +86,7 @@ class Optimizer:
         return False
 
     def _settings_for(self, parameter: VarBase, group: Settings) -> Settings:
-        factor = getattr(parameter, "learning_rate", 1.0)
-        settings = group if factor == 1 else {**group, "learning_rate": group["learning_rate"] * factor}
-        return settings if getattr(parameter, "need_clip", True) else {**settings, "grad_clip": None}
+        return group
 
     def _group_entries(self, group: Mapping[str, Any], defaults: Settings) -> list[ParameterEntry]:
         if unknown := group.keys() - defaults.keys() - {"params"}:
@@ -77,12 +94,11 @@ class Optimizer:
         settings = {name: group.get(name, default) for name, default in defaults.items()}
         settings["weight_decay"] = float(settings["weight_decay"] or 0)
         check_ranges(settings)
-        parameters = list(group["params"])
+        parameters = [group["params"]] if isinstance(group["params"], VarBase) else in_order(group["params"])
         if not all(isinstance(parameter, VarBase) and parameter.is_leaf for parameter in parameters):
             raise TypeError("an optimizer's parameters must be leaf tensors, such as layer.parameters()")
-        return [
-            ParameterEntry(each, each.gradient_accumulator(), self._settings_for(each, settings)) for each in parameters
-        ]
+        chosen = [(each, self._settings_for(each, settings)) for each in parameters]
+        return [ParameterEntry(each, each.gradient_accumulator(), its, its) for each, its in chosen]
 
     def get_lr(self) -> float:
         return float(self._learning_rate() if isinstance(self._learning_rate, LRScheduler) else self._learning_rate)
@@ -90,15 +106,22 @@ class Optimizer:
     def set_lr(self, value: float) -> None:
         if isinstance(self._learning_rate, LRScheduler):
             raise RuntimeError("this optimizer's learning rate comes from a schedule, and cannot be set")
+        check_rate(value)
         self._learning_rate = float(value)
+        self._rate_was_set = True
 
     def clear_grad(self, set_to_zero: bool = False) -> None:
-        """Make every gradient None. The memory is kept, and the next backward overwrites it."""
+        """Make every gradient None or, with `set_to_zero`, zeros. The next backward uses the same memory."""
         for entry in self._entries:
-            entry.accumulator.gradient = None
+            if (accumulator := entry.accumulator).version.aliases or set_to_zero:
+                clear_gradient(accumulator, set_to_zero)
+            else:
+                accumulator.gradient = None
 
     @timeline.spanning(timeline.OPTIMIZER, "optimizer")
     def step(self) -> None:
+        if self._settings_seen != update_settings.count:
+            self._prepare()
         runs, sparse = self._plan_step()
         if self._clips:
             clip_gradients(runs, [(entry.settings, gradient.values) for entry, gradient in sparse])
@@ -114,9 +137,29 @@ class Optimizer:
         for entry, gradient in sparse:
             self._update_rows(entry, gradient, rate * entry.settings["learning_rate"])
 
+    def _prepare(self) -> None:
+        """Before the first step, and after any tensor's own settings have changed."""
+        self._settings_seen = update_settings.count
+        for entry in self._entries:
+            entry.apply_own_settings()
+        if self._first_epoch is not None and getattr(self._learning_rate, "last_epoch", None) == self._first_epoch + 1:
+            warn_user("the schedule stepped before the optimizer, so its first rate is never used. Step it afterwards.")
+        self._first_epoch = None
+
+    def _warn_of_idle_parameters(self) -> None:
+        if all(entry.accumulator.gradient is None for entry in self._entries):
+            warn_user(
+                "step() does nothing, as none of this optimizer's parameters has a gradient. Call it between "
+                "backward() and clear_grad(), and give the optimizer the parameters of the model that is in use."
+            )
+
     def _plan_step(self) -> tuple[list[Run], list[tuple[ParameterEntry, SelectedRows]]]:
         """Count the step for each parameter that has a gradient, and join neighbours into runs."""
-        active = [entry for entry in self._entries if entry.accumulator.gradient is not None]
+        active = [
+            entry for entry in self._entries if (held := entry.accumulator).gradient is not None and not held.frozen
+        ]
+        if not active:
+            self._warn_of_idle_parameters()
         if thawed := [entry.parameter for entry in active if entry.parameter.slot is None]:
             ensure_flat(thawed)
         runs: list[Run] = []
@@ -147,16 +190,41 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the whole state, with parameters known by their position. If sharded, every rank must call it."""
+        state = self._parameter_state()
+        if isinstance(self._learning_rate, LRScheduler):
+            return state | {"LR_Scheduler": self._learning_rate.state_dict()}
+        # None stands for the constructor's rate, which the user may edit before resuming.
+        changed = self._rate_was_set or self._learning_rate is not self._constructed_rate
+        return state | {"learning_rate": self.get_lr() if changed else None}
+
+    def _parameter_state(self) -> dict[str, Any]:
         state: dict[str, Any] = {"steps": [entry.step for entry in self._entries]}
         stepped = {index: entry.parameter for index, entry in enumerate(self._entries) if entry.step}
         for index, arrays in zip(stepped, self._state.read(list(stepped.values())), strict=True):
             state |= {f"{index}.{name}": VarBase(array) for name, array in zip(self.state_names, arrays, strict=True)}
-        if isinstance(self._learning_rate, LRScheduler):
-            state["LR_Scheduler"] = self._learning_rate.state_dict()
         return state
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         self._check_state(state_dict)
+        self._set_rate_state(state_dict)
+        self._set_parameter_state(state_dict)
+        self._first_epoch = None
+
+    def _set_rate_state(self, state_dict: Mapping[str, Any]) -> None:
+        if isinstance(self._learning_rate, LRScheduler):
+            if "LR_Scheduler" in state_dict:
+                self._learning_rate.set_state_dict(state_dict["LR_Scheduler"])
+            else:
+                warn_user("the state comes from an optimizer with no schedule, so this one's schedule is not restored")
+        elif "LR_Scheduler" in state_dict:
+            warn_user(f"the state holds a schedule's, and this optimizer has none; its rate stays {self.get_lr()}")
+        elif (rate := state_dict.get("learning_rate")) is not None:
+            self.set_lr(rate)
+        elif "learning_rate" in state_dict:
+            self._learning_rate = self._constructed_rate
+            self._rate_was_set = False
+
+    def _set_parameter_state(self, state_dict: Mapping[str, Any]) -> None:
         for index, (entry, step) in enumerate(zip(self._entries, state_dict["steps"], strict=True)):
             if step or entry.step:
                 ensure_flat([entry.parameter])
@@ -164,8 +232,6 @@ class Optimizer:
                 arrays = [np.asarray(state_dict[f"{index}.{name}"]) if step else blank for name in self.state_names]
                 self._state.write(entry.parameter, arrays)
             entry.step = step
-        if isinstance(self._learning_rate, LRScheduler) and "LR_Scheduler" in state_dict:
-            self._learning_rate.set_state_dict(state_dict["LR_Scheduler"])
 
     def _check_state(self, state_dict: Mapping[str, Any]) -> None:
         steps = state_dict.get("steps", ())
@@ -175,9 +241,44 @@ class Optimizer:
             for key in [f"{index}.{name}" for name in self.state_names if step]:
                 if key not in state_dict or list(state_dict[key].shape) != entry.parameter.shape:
                     raise ValueError(f"the state has no {key!r} of shape {entry.parameter.shape}")
+        names = {match[1] for key in state_dict if (match := re.fullmatch(r"\d+\.(\w+)", str(key)))}
+        if foreign := sorted(names - set(self.state_names)):
+            raise ValueError(
+                f"the state is another kind of optimizer's: {type(self).__name__} has no {listed(foreign)}"
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Copied parameters lie outside flat storage, so a copy holds state by parameter and lays it out again."""
+        if any(entry.parameter.slot and entry.parameter.slot.bucket.shard for entry in self._entries):
+            raise RuntimeError(
+                "an optimizer under shard_optimizer=True cannot be copied or pickled, as each worker holds only a part "
+                "of its state. Make a new one and give it state_dict(), on every worker."
+            )
+        entries = [(e.parameter, e.group, e.accumulator.gradient, e.accumulator.frozen) for e in self._entries]
+        return vars(self) | {"_entries": entries, "_state": self._parameter_state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._entries = []
+        for parameter, group, gradient, frozen in state["_entries"]:
+            accumulator = parameter.gradient_accumulator()
+            accumulator.assign(gradient)
+            accumulator.frozen = frozen
+            self._entries.append(ParameterEntry(parameter, accumulator, group, group))
+        self._lay_out()
+        self._set_parameter_state(state["_state"])
+
+
+def check_rate(rate: Any) -> None:
+    if not isinstance(rate, LRScheduler) and not hasattr(rate, "__float__"):
+        raise TypeError(f"learning_rate must be a schedule or a number, not a {type(rate).__name__}")
+    if not isinstance(rate, LRScheduler) and not rate >= 0:
+        raise ValueError(f"learning_rate must be a schedule or a number that is not negative, not {rate}")
 
 
 def check_ranges(settings: Settings) -> None:
+    if not ((clip := settings.get("grad_clip")) is None or callable(clip)):
+        raise TypeError(f"grad_clip must be a clipping object such as nn.ClipGradByGlobalNorm(1.0), not {clip!r}")
     for name in ("learning_rate", "weight_decay", "epsilon", "momentum", "beta1", "beta2", "rho"):
         if not (settings.get(name) or 0) >= 0:
             raise ValueError(f"{name} must not be negative, and is {settings[name]}")
@@ -191,7 +292,13 @@ def check_ranges(settings: Settings) -> None:
 def as_groups(parameters: Iterable[Any] | None) -> list[Mapping[str, Any]]:
     if isinstance(parameters, VarBase | Mapping):
         raise TypeError("`parameters` must be a list of tensors or of groups")
-    listed = list(parameters or ())
-    if not listed:
+    given = in_order(parameters or ())
+    if not given:
         raise ValueError("an optimizer needs parameters: pass parameters=layer.parameters()")
-    return listed if isinstance(listed[0], Mapping) else [{"params": listed}]
+    return given if isinstance(given[0], Mapping) else [{"params": given}]
+
+
+def in_order(parameters: Iterable[Any]) -> list[Any]:
+    if isinstance(parameters, set | frozenset):
+        warn_user("a set's order differs between runs and workers, and an optimizer's state goes by order. Use a list.")
+    return list(parameters)

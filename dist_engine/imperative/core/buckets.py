@@ -23,11 +23,11 @@ class Shard(Protocol):
 class Bucket:
     """It does not refer to its parameters, so a dropped model is freed without the cycle collector."""
 
-    def __init__(self, size: int, members: int, model: Array, shard: Shard | None) -> None:
-        """It has the dtype and the place of `model`."""
+    def __init__(self, size: int, members: int, model: Array, shard: Shard | None, adopt: bool = False) -> None:
+        """It has the dtype and the place of `model`. With `adopt`, it has its memory too."""
         self.shard = shard
         self.owned = slice(0, size) if shard is None else slice(shard.start, shard.stop)
-        self.values = np.empty(size, model.dtype, like=model)
+        self.values = model.reshape(-1) if adopt else np.empty(size, model.dtype, like=model)
         # One flag per member follows the gradients, so the collective that sums them also tells who used what.
         self.message = np.zeros(size + members, model.dtype, like=model)
         self.gradients, self.used = self.message[:size], self.message[size:]

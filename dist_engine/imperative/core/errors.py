@@ -1,6 +1,7 @@
 """Error messages that name the op, its inputs and the line of the user's program."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from types import FrameType
@@ -20,12 +21,25 @@ def in_engine(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(ENGINE_FOLDERS)
 
 
-def user_line() -> str:
+def user_frame() -> FrameType:
     """The innermost caller outside the engine."""
-    frame: FrameType = sys._getframe()
+    frame: FrameType = sys._getframe(1)
     while frame.f_back is not None and in_engine(frame):
         frame = frame.f_back
+    return frame
+
+
+def user_line() -> str:
+    frame = user_frame()
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def warn_user(message: str) -> None:
+    """A warning at the user's line, which Python shows once for that line."""
+    frame = user_frame()
+    shown = frame.f_globals.setdefault("__warningregistry__", {})
+    module = frame.f_globals.get("__name__", "<string>")
+    warnings.warn_explicit(message, UserWarning, frame.f_code.co_filename, frame.f_lineno, module, shown)
 
 
 def describe(value: Any) -> str:

@@ -25,10 +25,27 @@ class Version:
 
     count = 0
     last_write = ""
+    # Both stay None while one tensor has the memory to itself.
+    owner: "weakref.ref[Any] | None" = None  # The tensor that had it first.
+    aliases: "dict[int, weakref.ref[Any]] | None" = None  # By id. Python reuses ids, so dead entries do not pile up.
 
     def bump(self, write: str) -> None:
         self.count += 1
         self.last_write = write
+
+    def add_alias(self, alias: Any, source: Any = None) -> None:
+        if self.aliases is None:
+            self.aliases = {}
+            if source is not None:
+                self.aliases[id(source)] = self.owner = weakref.ref(source)
+        self.aliases[id(alias)] = weakref.ref(alias)
+
+    def live_aliases(self) -> list[Any]:
+        references = list((self.aliases or {}).values())
+        return [alias for reference in references if (alias := reference()) is not None]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"count": self.count, "last_write": self.last_write}
 
 
 class Accumulator:
@@ -38,6 +55,7 @@ class Accumulator:
         self.gradient: Array | SelectedRows | None = None
         self.storage: Array | None = None  # Someone else's buffer, in which a dense gradient lives.
         self.version = Version()
+        self.frozen = False  # The variable was frozen, so optimizers leave the gradient that it holds alone.
         self.value_hooks, self.void_hooks = Hooks(), Hooks()
 
     def assign(self, gradient: Array | SelectedRows | None) -> None:

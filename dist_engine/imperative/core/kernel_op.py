@@ -109,8 +109,8 @@ class KernelOp(OpBase):
         variable = VarBase(value, self.versions[position][0])
         edge = node.edges[position]
         if edge is not None and isinstance(edge.target, Accumulator):
+            variable.stop_gradient = False  # First, or it would thaw the original's accumulator.
             variable.accumulator = edge.target
-            variable.stop_gradient = False
         elif edge is not None and isinstance(edge.target, GradOpNode):
             variable.attach(edge.target, edge.position)
         return variable

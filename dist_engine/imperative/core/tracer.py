@@ -102,6 +102,7 @@ class Tracer(threading.local):
         for output in outputs:
             if isinstance(source, VarBase) and np.may_share_memory(output.array, source.array):
                 output.version = source.version
+                output.version.add_alias(output, source)
                 if self.grad_enabled:
                     output.base = source if source.base is None else source.base
                     output.base_node = output.base.node

@@ -7,23 +7,43 @@ only declared here, and `varbase` binds them.
 import itertools
 import weakref
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from dist_engine.imperative.core import debugging
+from dist_engine.imperative.core import aliases, debugging
 from dist_engine.imperative.core.buckets import Slot
 from dist_engine.imperative.core.dtypes import DType, DTypeLike, as_dtype
+from dist_engine.imperative.core.errors import warn_user
 from dist_engine.imperative.core.graph import Accumulator, Edge, GradOpNode, Version
 from dist_engine.imperative.core.hooks import HookHandle, Hooks
 from dist_engine.imperative.core.place import Place, place_of
+from dist_engine.imperative.core.sizes import ElementCount, ShapeList
 from dist_engine_ops.core.arrays import Array
-from dist_engine_ops.core.gpu import placed_like, to_host
+from dist_engine_ops.core.gpu import ARRAYS, placed_like, to_host
 from dist_engine_ops.core.selected_rows import SelectedRows
 from dist_engine_ops.tensor.elementwise import cast
 from dist_engine_ops.tensor.shapes import transpose
 
 _numbers = itertools.count()
+update_settings = Version()  # Counts the changes to any tensor's, so that an optimizer's step need not look at each.
+
+
+class UpdateSetting:
+    """An attribute of a tensor that its optimizer acts on."""
+
+    def __init__(self, default: Any) -> None:
+        self.default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, tensor: Any, owner: type) -> Any:
+        return self.default if tensor is None else vars(tensor).get(self.name, self.default)
+
+    def __set__(self, tensor: Any, value: Any) -> None:
+        vars(tensor)[self.name] = value
+        update_settings.bump(self.name)
 
 
 class VarBase:
@@ -35,6 +55,8 @@ class VarBase:
     base_node: GradOpNode | None = None
     slot: Slot | None = None
     persistable = False
+    learning_rate = UpdateSetting(1.0)  # A factor on the optimizer's.
+    need_clip = UpdateSetting(True)
     _stop_gradient = True
     _name = ""
 
@@ -42,8 +64,12 @@ class VarBase:
     __hash__ = object.__hash__  # By identity, though == compares elements.
 
     def __init__(self, array: Array, version: Version | None = None) -> None:
-        """Wraps `array` without copying or checking it. `to_tensor` does both."""
-        self.array = array
+        """Wraps `array` without copying or converting it. `to_tensor` does both."""
+        if type(array) is not np.ndarray and not isinstance(array, (*ARRAYS, np.generic)):
+            raise TypeError(
+                f"Tensor() wraps an array, not {type(array).__name__}. Write to_tensor(data) or zeros(shape)."
+            )
+        self.array: Array = array
         self.version = version or Version()
         if debugging.enabled:
             debugging.register(self)
@@ -60,7 +86,7 @@ class VarBase:
 
     @property
     def shape(self) -> list[int]:
-        return list(self.array.shape)
+        return ShapeList(self.array.shape)
 
     @property
     def dtype(self) -> DType:
@@ -72,7 +98,7 @@ class VarBase:
 
     @property
     def size(self) -> int:
-        return self.array.size
+        return ElementCount(self.array.size)
 
     @property
     def place(self) -> Place:
@@ -97,15 +123,44 @@ class VarBase:
         if bool(stop) != self.stop_gradient:
             self._stop_gradient = bool(stop)
             self.base = None  # The user's setting wins over the base's history.
+            if self.accumulator is not None:
+                self.accumulator.frozen = bool(stop)
+
+    @property
+    def requires_grad(self) -> bool:
+        return not self.stop_gradient
+
+    @requires_grad.setter
+    def requires_grad(self, requires: bool) -> None:
+        if requires and self.dtype.kind != "f":
+            raise TypeError(f"only a tensor of floats can get a gradient, and {self.name} holds {self.dtype}")
+        self.stop_gradient = not requires
+
+    trainable = requires_grad
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        self.requires_grad = requires_grad
+        return self
+
+    @property
+    def data(self) -> "VarBase":
+        return self.detach()
+
+    @data.setter
+    def data(self, values: Any) -> None:
+        self.__set_data__(values)
 
     @property
     def grad(self) -> Any:
-        """None, a tensor that shares the stored gradient's memory, or SelectedRows for a sparse one."""
+        """None, SelectedRows, or a tensor that shares the stored gradient's memory until that is cleared."""
+        if self.accumulator is None and self.node is not None and not self._stop_gradient:
+            warn_user("grad is None for a tensor that is no leaf. Call retain_grads() on it before backward().")
         if self.accumulator is None or (stored := self.accumulator.gradient) is None:
             return None
         if isinstance(stored, SelectedRows):
             return stored
         gradient = VarBase(stored, self.accumulator.version)
+        gradient.version.add_alias(gradient)
         gradient.name = f"{self.name}@GRAD"
         return gradient
 
@@ -115,7 +170,11 @@ class VarBase:
             gradient = placed_like(np.asarray(gradient, self.dtype), self.array)
         if gradient is not None and list(gradient.shape) != self.shape:
             raise ValueError(f"a gradient of shape {list(gradient.shape)} does not fit a tensor of shape {self.shape}")
-        self.gradient_accumulator().assign(gradient)
+        accumulator = self.gradient_accumulator()
+        if accumulator.gradient is None and gradient is not None:
+            accumulator.frozen = False  # This one is not left over from before the freezing.
+        aliases.release_gradient(accumulator)
+        accumulator.assign(gradient)
 
     def attach(self, node: GradOpNode, position: int) -> None:
         self.node = node
@@ -137,9 +196,9 @@ class VarBase:
         return self.accumulator
 
     def clear_gradient(self, set_to_zero: bool = False) -> None:
-        """Make `grad` None. `set_to_zero` is accepted for scripts written for PaddlePaddle, and changes nothing."""
+        """Make `grad` None. With `set_to_zero`, a dense one becomes zeros."""
         if self.accumulator is not None:
-            self.accumulator.gradient = None
+            aliases.clear_gradient(self.accumulator, set_to_zero)
 
     clear_grad = clear_gradient
 
@@ -170,7 +229,9 @@ class VarBase:
 
     def detach(self) -> "VarBase":
         """The same memory, outside the graph."""
-        return VarBase(self.array, self.version)
+        alias = VarBase(self.array, self.version)
+        self.version.add_alias(alias, self)
+        return alias
 
     @property
     def T(self) -> "VarBase":
@@ -191,10 +252,16 @@ class VarBase:
 
     def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> Array:
         # Writes through shared memory would escape the version counter, so sharing must be asked for.
-        return np.array(self.array if copy is False else to_host(self.array), dtype, copy=copy is not False)
+        return np.array(self._lent() if copy is False else to_host(self.array), dtype, copy=copy is not False)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self.array.__dlpack__(**options)
+        return self._lent().__dlpack__(**options)
+
+    def _lent(self) -> Array:
+        """A view for another library. While that holds it, the memory must stay where it is."""
+        view = self.array[...]
+        self.version.add_alias(view, self)
+        return view
 
     def __dlpack_device__(self) -> Any:
         return self.array.__dlpack_device__()
@@ -220,7 +287,9 @@ class VarBase:
         return int(self)
 
     def __format__(self, specification: str) -> str:
-        return format(self.item(), specification) if specification else repr(self)
+        if specification:
+            return format(self.item(), specification)
+        return repr(self) if self.ndim else str(self.array.item())
 
     def __repr__(self) -> str:
         values = np.array2string(to_host(self.array), separator=", ", prefix=" " * 7)
@@ -230,12 +299,29 @@ class VarBase:
     def __getstate__(self) -> dict[str, Any]:
         """Copies and pickles are leaves of their own, outside any graph and any flat storage."""
         links = ("node", "position", "accumulator", "slot", "base", "base_node", "_name")
-        return {key: value for key, value in vars(self).items() if key not in links}
+        state = {key: value for key, value in vars(self).items() if key not in links}
+        self.version.add_alias(self, self)  # A shallow copy will share the memory.
+        owner = self.version.owner() if self.version.owner else None
+        if owner is None or owner is self or not (owner.persistable or (owner.is_leaf and owner.requires_grad)):
+            return state
+        # An alias of a parameter or buffer is stored as a part of that one's array, so that their copies are tied too.
+        if owner.array.flags.carray and (found := aliases.layout_in(self.array, owner.array)):
+            state |= {"array": owner.array, "_layout": tuple(found)}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.version.add_alias(self)
+        if layout := vars(self).pop("_layout", None):
+            self.array = aliases.ViewLayout(*layout).view_of(self.array)
+        elif self.version.owner is None:
+            self.version.owner = weakref.ref(self)
 
     if TYPE_CHECKING:
         # Any other method is a tensor function that returns one tensor.
         def __getattr__(self, name: str) -> Callable[..., "VarBase"]: ...
         def __follow_base__(self, base: "VarBase") -> None: ...
+        def __set_data__(self, values: Any) -> None: ...
         def __setitem__(self, index: Any, value: Any) -> None: ...
         def __eq__(self, other: Any) -> Any: ...
         def __ne__(self, other: Any) -> Any: ...

@@ -7,14 +7,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dist_engine.imperative.core.dtypes import DEFAULT_FLOAT, DType, DTypeLike, as_dtype, common_dtype
-from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.errors import user_line, warn_user
 from dist_engine.imperative.core.place import CPU, Place, as_place, moved
+from dist_engine.imperative.core.sizes import ElementCount
+from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.core.transfer import transferred
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions.registry import method_only, public
 from dist_engine_ops.core.arrays import Array, Shape
 
 Axes: TypeAlias = int | Sequence[int] | None
+WRAPPED_NUMBERS = (np.generic, ElementCount)  # NumPy lets these widen an array, and a plain number not.
 
 
 @public(method=False)
@@ -23,6 +26,11 @@ def to_tensor(
 ) -> VarBase:
     """A new leaf that holds a copy of `data`. Arrays and tensors keep their dtype; other floats become float32."""
     array = np.array(data)
+    if stop_gradient and isinstance(first := first_item(data), VarBase) and tracer.grad_enabled and first.node:
+        warn_user(
+            "this copies a tensor out of its graph, so no gradient flows back. To keep the graph, write stack(tensors) "
+            "or x.clone(). To leave it, detach() first."
+        )
     if dtype is None and array.dtype == np.float64 and takes_default_float(data):
         dtype = DEFAULT_FLOAT
     wanted = as_dtype(array.dtype if dtype is None else dtype).newbyteorder("=")
@@ -40,10 +48,12 @@ def new_tensor(array: Array) -> VarBase:
 def to(x: VarBase, device: Any = None, dtype: DTypeLike = None, blocking: bool = True) -> VarBase:
     """Move to a place, convert to a dtype, or both. The copy is done on return, `blocking` or not."""
     if isinstance(device, VarBase):
-        return transferred(x, device.place).astype(device.dtype)
-    if isinstance(device, Place) or str(device).partition(":")[0] in ("cpu", "gpu", "cuda"):
+        x = transferred(x, device.place).astype(device.dtype)
+    elif isinstance(device, Place) or str(device).partition(":")[0] in ("cpu", "gpu", "cuda"):
         x = transferred(x, as_place(device))
     elif device is not None:
+        if not isinstance(dtype, bool | None) and as_dtype(dtype) != as_dtype(device):
+            raise TypeError(f"to at {user_line()} was given two dtypes, {device} and {dtype}")
         return x.astype(device)
     return x if dtype is None or isinstance(dtype, bool) else x.astype(dtype)
 
@@ -58,11 +68,14 @@ def cuda(x: VarBase) -> VarBase:
     return transferred(x, Place("gpu"))
 
 
+def first_item(data: Any) -> Any:
+    while isinstance(data, list | tuple) and data:
+        data = data[0]
+    return data
+
+
 def takes_default_float(data: Any) -> bool:
-    first = data
-    while isinstance(first, list | tuple) and first:
-        first = first[0]
-    return not hasattr(data, "dtype") and not isinstance(first, VarBase)
+    return not hasattr(data, "dtype") and not isinstance(first_item(data), VarBase)
 
 
 def as_tensor(value: Any) -> VarBase:
@@ -85,8 +98,8 @@ def promoted(x: Any, y: Any) -> tuple[Any, Any]:
     """Two operands of one dtype. A number stays a Python number, which takes on the tensor's dtype."""
     if isinstance(x, VarBase) and isinstance(y, VarBase) and x.array.dtype == y.array.dtype:
         return x, y
-    x = x.item() if isinstance(x, np.generic) else x
-    y = y.item() if isinstance(y, np.generic) else y
+    x = x.item() if isinstance(x, WRAPPED_NUMBERS) else x
+    y = y.item() if isinstance(y, WRAPPED_NUMBERS) else y
     if isinstance(y, int | float):
         return as_float(x) if isinstance(y, float) else as_tensor(x), y
     if isinstance(x, int | float):

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine.imperative.core import errors, inplace
+from dist_engine.imperative.core import aliases, errors, inplace
+from dist_engine.imperative.core.graph import Version
 from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions import conversion
 from dist_engine.imperative.functions.registry import method_only, public
-from dist_engine_ops.core.gpu import as_array, to_host
+from dist_engine_ops.core.gpu import as_array, copy_of, to_host
 from dist_engine_ops.tensor import indexing
 
 
@@ -27,15 +28,25 @@ def _encoded(index: Any) -> tuple[indexing.Pattern, list[VarBase]]:
             pattern.append(int(item))
         else:
             array = conversion.as_tensor(item)
+            if _is_integer(array) and not tracer.read_listeners:  # A program must keep it as an input.
+                pattern.append(int(array))
+                continue
             pattern.append("array")
             arrays.append(array if array.size or array.dtype.kind != "f" else array.astype("int64"))  # x[[]]
     return tuple(pattern), arrays
 
 
+def _is_integer(index: VarBase) -> bool:
+    return not index.ndim and index.dtype.kind in "iu"
+
+
 @method_only
 def __getitem__(x: VarBase, index: Any) -> VarBase:
     pattern, arrays = _encoded(index)
-    return indexing.get_item(x, *arrays, pattern=pattern)
+    part = indexing.get_item(x, *arrays, pattern=pattern)
+    if arrays and tracer.read_listeners and all(map(_is_integer, arrays)):
+        part.array.flags.writeable = False  # Outside a recording it is a view, and a write would reach `x`.
+    return part
 
 
 def _assign(x: VarBase, index: Any, value: Any, name: str) -> None:
@@ -87,6 +98,33 @@ def set_value(x: VarBase, value: Any) -> None:
     inplace.write(x, "set_value", ..., array)
 
 
+@method_only
+def __set_data__(x: VarBase, value: Any) -> None:
+    """`x.data = value`. Earlier aliases keep the earlier values, as scripts that swap weights in and out expect."""
+    value = conversion.as_tensor(value)
+    if (value.shape, value.dtype) != (x.shape, x.dtype):
+        raise ValueError(
+            f"data at {errors.user_line()}: {value.dtype}{value.shape} cannot replace {x.dtype}{x.shape}. "
+            "set_value(values) casts them, layer.astype(dtype) converts a layer, and a new shape needs a new tensor."
+        )
+    if value.array is x.array:
+        return
+    if any(getattr(each, "persistable", False) for each in (value, *value.version.live_aliases()) if each is not x):
+        errors.warn_user(
+            "assigning to data copies the values, and does not tie the two tensors. To copy, write "
+            "x.set_value(other). To tie, assign one parameter to both layers."
+        )
+    for listener in tracer.read_listeners if aliases.aliases_in(x.array, x.version, x) else ():
+        listener(x, "assigning to the data of a tensor that has aliases")
+    if aliases.can_move(x) or x.slot is not None:
+        aliases.part_from(x.array, x.version, x)
+    else:
+        x.array = copy_of(x.array)
+        x.version = Version()
+        x.base = None
+    set_value(x, value)
+
+
 def _integer_index(name: str, index: Any) -> VarBase:
     tensor = conversion.as_tensor(index)
     if tensor.dtype.kind not in "iu":
@@ -102,7 +140,10 @@ def _select(name: str, x: VarBase, index: Any, axis: int) -> VarBase:
             f"{name} at {errors.user_line()}: the index must have at most one dimension, not shape {index.shape}. "
             "For an index per element, use take_along_axis."
         )
-    return x[(*[slice(None)] * conversion.axis_of(name, axis, x.ndim), index)]
+    if getattr(axis, "ndim", 0) > 1:
+        raise TypeError(f"{name} at {errors.user_line()}: the axis must be an integer, and comes after the index")
+    pattern = (*[(None, None, None)] * conversion.axis_of(name, axis, x.ndim), "array")
+    return indexing.get_item(x, index, pattern=pattern)
 
 
 @public()
