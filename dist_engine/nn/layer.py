@@ -4,17 +4,23 @@ import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
+from weakref import WeakSet
 
 import numpy as np
 
+from dist_engine.imperative.core import aliases
 from dist_engine.imperative.core.dtypes import DEFAULT_FLOAT, DTypeLike, as_dtype
+from dist_engine.imperative.core.errors import warn_user
 from dist_engine.imperative.core.graph import Version
 from dist_engine.imperative.core.hooks import HookHandle, Hooks
 from dist_engine.imperative.core.place import as_place, moved
+from dist_engine.imperative.core.variable import update_settings
 from dist_engine.imperative.functions.conversion import integers
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.initializer import Constant, Initializer, XavierUniform
 from dist_engine.nn.parameter import ParamAttr, Parameter, snake_case, unique_name
+from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.gpu import copy_of
 
 # It advances whenever any layer gains or loses a tensor or a sublayer. Whoever has listed those then looks again.
 STRUCTURE = Version()
@@ -30,8 +36,30 @@ def replace_arrays(tensors: list[VarBase], change: Callable[[Any], Any], action:
             f"{action} before giving it to an optimizer, DataParallel or fit(). Later, use a copy.deepcopy of it"
         )
     for tensor in tensors:
-        tensor.array = change(tensor.array)
+        tensor.base = None  # A view's link would keep the larger tensor alive.
+    changed: set[int] = set()
+    for tensor in sorted(tensors, key=lambda each: -each.size):  # A whole comes before its parts, which follow it.
+        if id(tensor) not in changed:
+            changed.update(map(id, replace_array(tensor, change(tensor.array), action)))
         tensor.clear_gradient()
+
+
+def replace_array(tensor: VarBase, array: Array, action: str) -> list[Any]:
+    """Returns the aliases that have followed it."""
+    found = aliases.aliases_in(tensor.array, tensor.version, tensor)
+    followers = [alias for alias, layout in found if layout is not None]
+    if len(followers) < len(found):
+        warn_user(f"to {action} gives {tensor.name}{tensor.shape} new memory, which ends its tie to another tensor")
+    if followers:
+        array = copy_of(array, "C")
+        aliases.follow(tensor.version, tensor.array, array)
+    tensor.array = array
+    tensor.version.bump(f"a call to {action}")
+    return followers
+
+
+def parameters_in(value: Any) -> list[Parameter]:
+    return value.parameters() if isinstance(value, Layer) else [value] if isinstance(value, Parameter) else []
 
 
 class Layer:
@@ -59,11 +87,21 @@ class Layer:
             STRUCTURE.count += 1
         if value is not None:
             self._check_assignment(name, held, value)
+        if value is not held:
+            self._note_replacement(name, held, value)
         super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
         STRUCTURE.count += 1
+
+    def _note_replacement(self, name: str, held: Any, value: Any) -> None:
+        """For an optimizer that goes on holding the parameters that leave, and so lacks those that come."""
+        if leaving := [parameter for parameter in parameters_in(held) if parameter.slot is not None]:
+            coming = [parameter.gradient_accumulator() for parameter in parameters_in(value) if parameter.trainable]
+            for parameter in leaving:
+                parameter.gradient_accumulator().replacement = f"{type(self).__name__}.{name}", WeakSet(coming)
+            update_settings.bump("replacement")
 
     def _check_assignment(self, name: str, held: Any, value: Any) -> None:
         """State must not leave the model unnoticed. What may be meant, such as a weight made of others, only warns."""
@@ -237,15 +275,15 @@ class Layer:
         fn(self)
         return self
 
-    def train(self) -> Self:
-        return self.apply(lambda layer: setattr(layer, "training", True))
+    def train(self, mode: bool = True) -> Self:
+        return self.apply(lambda layer: setattr(layer, "training", bool(mode)))
 
     def eval(self) -> Self:
         return self.apply(lambda layer: setattr(layer, "training", False))
 
     def clear_gradients(self, set_to_zero: bool = False) -> None:
         for parameter in self.parameters():
-            parameter.clear_gradient()
+            parameter.clear_gradient(set_to_zero)
 
     def to(self, device: Any = None, dtype: DTypeLike = None, blocking: bool = True) -> Self:
         """Move or convert the parameters and buffers. Do it before making an optimizer or a DataParallel."""

@@ -25,20 +25,10 @@ def snake_case(class_name: str) -> str:
 class Parameter(VarBase):
     persistable = True
     sparse = False  # Its gradient is expected as SelectedRows, so it is kept out of the dense allreduce.
-    need_clip = True
-    learning_rate = 1.0  # A factor on the optimizer's.
 
     def __init__(self, array: Array) -> None:
         super().__init__(array)
         self.stop_gradient = False
-
-    @property
-    def trainable(self) -> bool:
-        return not self.stop_gradient
-
-    @trainable.setter
-    def trainable(self, trainable: bool) -> None:
-        self.stop_gradient = not trainable
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_name": unique_name(f"{self.name}_deepcopy")}

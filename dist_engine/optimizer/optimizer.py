@@ -39,6 +39,14 @@ class ParameterEntry:
         own |= {} if self.parameter.need_clip else {"grad_clip": None}
         self.settings = self.group | own if own else self.group
 
+    def warn_if_replaced(self) -> None:
+        place, successors = self.accumulator.replacement or ("", ())
+        if any(not each.has_optimizer for each in successors):
+            warn_user(
+                f"{place} was replaced after this optimizer was made, and no optimizer trains its new parameters. "
+                "Make a new optimizer, or change the values in place with set_value or set_state_dict."
+            )
+
 
 class Optimizer:
     """A subclass names its state arrays and defines `_update`.
@@ -72,6 +80,8 @@ class Optimizer:
     def _lay_out(self) -> None:
         self._clips = any(entry.group["grad_clip"] is not None for entry in self._entries)
         self._settings_seen = -1
+        for entry in self._entries:
+            entry.accumulator.has_optimizer = True
         self._state = FlatState(self.state_names)
         ensure_flat([entry.parameter for entry in self._entries if not entry.parameter.stop_gradient])
 
@@ -138,10 +148,11 @@ class Optimizer:
             self._update_rows(entry, gradient, rate * entry.settings["learning_rate"])
 
     def _prepare(self) -> None:
-        """Before the first step, and after any tensor's own settings have changed."""
+        """Before the first step, and after any parameter was replaced or had its own settings changed."""
         self._settings_seen = update_settings.count
         for entry in self._entries:
             entry.apply_own_settings()
+            entry.warn_if_replaced()
         if self._first_epoch is not None and getattr(self._learning_rate, "last_epoch", None) == self._first_epoch + 1:
             warn_user("the schedule stepped before the optimizer, so its first rate is never used. Step it afterwards.")
         self._first_epoch = None
@@ -193,9 +204,8 @@ class Optimizer:
         state = self._parameter_state()
         if isinstance(self._learning_rate, LRScheduler):
             return state | {"LR_Scheduler": self._learning_rate.state_dict()}
-        # None stands for the constructor's rate, which the user may edit before resuming.
-        changed = self._rate_was_set or self._learning_rate is not self._constructed_rate
-        return state | {"learning_rate": self.get_lr() if changed else None}
+        was_set = self._rate_was_set or self._learning_rate is not self._constructed_rate
+        return state | {"learning_rate": self.get_lr(), "rate_was_set": was_set}
 
     def _parameter_state(self) -> dict[str, Any]:
         state: dict[str, Any] = {"steps": [entry.step for entry in self._entries]}
@@ -218,9 +228,9 @@ class Optimizer:
                 warn_user("the state comes from an optimizer with no schedule, so this one's schedule is not restored")
         elif "LR_Scheduler" in state_dict:
             warn_user(f"the state holds a schedule's, and this optimizer has none; its rate stays {self.get_lr()}")
-        elif (rate := state_dict.get("learning_rate")) is not None:
-            self.set_lr(rate)
-        elif "learning_rate" in state_dict:
+        elif state_dict.get("rate_was_set"):
+            self.set_lr(state_dict["learning_rate"])
+        elif "rate_was_set" in state_dict:  # The constructor's rate is a setting, which the user may have edited.
             self._learning_rate = self._constructed_rate
             self._rate_was_set = False
 

@@ -97,7 +97,8 @@ def test_a_rate_that_was_set_is_restored_and_the_constructors_is_not(tmp_path):
     loading.set_state_dict(untouched)
     assert loading.get_lr() == 0.3
     loading._learning_rate = 0.7
-    assert loading.state_dict()["learning_rate"] == 0.7
+    saving.set_state_dict(loading.state_dict())
+    assert saving.get_lr() == 0.7
 
 
 class Restless(lr.LRScheduler):
@@ -220,6 +221,18 @@ def test_set_to_zero_leaves_zeros():
     weight.backward()
     optimizer.clear_grad(set_to_zero=True)
     assert weight.grad.tolist() == [0] and unused.grad is None
+
+
+def test_an_optimizer_says_when_its_parameters_were_replaced():
+    model = tied_model()
+    optimizer = de.optimizer.SGD(0.1, model.parameters())
+    model[0] = de.nn.Sequential(model[0])
+    model[2].bias = model[0][0].bias
+    train(model, optimizer)
+    model[2] = de.nn.Linear(3, 3).astype("float64")
+    with pytest.warns(UserWarning, match="Sequential.2 was replaced"):
+        train(model, optimizer)
+    train(model, de.optimizer.SGD(0.1, model.parameters()))
 
 
 def test_likely_mistakes_get_a_warning():

@@ -56,6 +56,26 @@ def test_an_alias_that_is_copied_with_its_parameter_stays_tied(take, duplicate):
     assert alias.tolist() == (take(weight) / 2).tolist()
 
 
+@every_alias
+def test_an_alias_is_converted_with_its_layer(take):
+    layer = de.nn.Linear(2, 3)
+    alias = take(layer.weight)
+    stale = layer.weight.square().sum()
+    layer.astype("float64").weight.set_value(matrix())
+    assert alias.dtype == de.float64 and alias.tolist() == take(matrix()).tolist()
+    with pytest.raises(RuntimeError, match="overwritten"):
+        stale.backward()
+
+
+def test_a_conversion_says_when_it_ends_a_tie():
+    layer, table = de.nn.Layer(), de.ones([4])
+    layer.register_buffer("alone", de.ones([4])[:2])
+    layer.astype("float64")
+    layer.register_buffer("shared", table[:2])
+    with pytest.warns(UserWarning, match="ends its tie"):
+        layer.astype("float64")
+
+
 def test_a_slice_of_data_is_pickled_alone():
     data = de.zeros([1000, 100])
     assert len(pickle.dumps(data[0])) < 2000

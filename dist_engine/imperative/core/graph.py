@@ -56,6 +56,9 @@ class Accumulator:
         self.storage: Array | None = None  # Someone else's buffer, in which a dense gradient lives.
         self.version = Version()
         self.frozen = False  # The variable was frozen, so optimizers leave the gradient that it holds alone.
+        self.has_optimizer = False
+        # Where a layer has put other parameters in this one's place, and their accumulators.
+        self.replacement: tuple[str, weakref.WeakSet[Accumulator]] | None = None
         self.value_hooks, self.void_hooks = Hooks(), Hooks()
 
     def assign(self, gradient: Array | SelectedRows | None) -> None:
