@@ -1,8 +1,20 @@
-"""Writing files so that a crash leaves no half of one."""
+"""Where files may go, and writing them so that a crash leaves no half of one."""
 
 import os
+import re
 import threading
 from pathlib import Path
+
+from dist_engine.base.errors import InputError
+
+URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # A Path has made one slash of the two.
+
+
+def local_path(path: str | os.PathLike[str]) -> Path:
+    """A URL would otherwise become a folder named after its scheme."""
+    if URL.match(os.fspath(path)):
+        raise InputError(f"{os.fspath(path)} is a URL, and only paths on a mounted file system are supported")
+    return Path(path)
 
 
 def write_atomically(path: Path, content: bytes) -> None:

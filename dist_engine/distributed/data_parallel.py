@@ -6,10 +6,12 @@ from typing import Any
 
 from dist_engine.base.tree import tree_map
 from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.job.world import world
 from dist_engine.distributed import replicas
 from dist_engine.distributed.bucket_hooks import BucketHook
 from dist_engine.distributed.environment import prepared_world
 from dist_engine.distributed.reducer import Reducer
+from dist_engine.distributed.replica import Replica, without_reducer
 from dist_engine.imperative.core.modes import is_grad_enabled
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
@@ -39,24 +41,42 @@ class DataParallel(Layer):
             raise TypeError(f"DataParallel wraps a Layer, not {type(layers).__name__}")
         self._layers = layers
         self.training = layers.training
-        self._group = group = prepared_world()
+        group = prepared_world()
         replicas.require_same_structure(layers, group)
+        for owner in self._earlier_reducers():
+            require_same_options(owner, shard_optimizer, overlap, bucket_hook)
         replicas.copy_first_rank(layers, group)
         number_layers(layers)
-        # A parameter has one reducer. One that an earlier wrapper holds is still reduced by that wrapper's.
-        parameters = [parameter for parameter in layers.parameters() if parameter.dtype.kind == "f"]
-        owners = [Reducer.of(parameter) for parameter in parameters]
-        free = [parameter for parameter, owner in zip(parameters, owners, strict=True) if owner is None]
-        overlap = overlap_pays(group) if overlap is None else overlap
-        self.reducers = sorted({owner for owner in owners if owner}, key=lambda owner: owner.number)
-        if free:
-            self.reducers.append(Reducer(free, group, sharded=shard_optimizer, overlap=overlap, hook=bucket_hook))
+        self._bucket_hook = bucket_hook
+        self.reducers = self._earlier_reducers()
+        if (free := without_reducer(layers)) or not self.reducers:
+            overlap = overlap_pays(group) if overlap is None else overlap
+            channel = group.new_channel("gradient channel")
+            self.reducers.append(Reducer(group, channel, sharded=shard_optimizer, overlap=overlap, hook=bucket_hook))
+            self.reducers[-1].add(list(free.values()))
+            self.reducers[-1].prepare()
+        self._replica = Replica(layers, self.reducers[-1])
+
+    def _earlier_reducers(self) -> list[Reducer]:
+        """A parameter has one reducer. One that an earlier wrapper holds is still reduced by that wrapper's."""
+        owners = {owner for parameter in self._layers.parameters() if (owner := Reducer.of(parameter))}
+        return sorted(owners, key=lambda owner: owner.number)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("reducers", "_replica")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """One rank alone may make a copy, so it gets no channel, and takes up its parameters at its first backward."""
+        vars(self).update(state)
+        own = Reducer(world(), world(), sharded=False, overlap=False, hook=self._bucket_hook)
+        self.reducers = self._earlier_reducers() or [own]
+        self._replica = Replica(self._layers, self.reducers[-1])
 
     def _child_path(self, prefix: str, name: str) -> str:
         return prefix  # Names stay those of the wrapped layer.
 
     def forward(self, *inputs: Any, **keywords: Any) -> Any:
-        output = self._layers(*inputs, **keywords)
+        output = self._replica.call(inputs, keywords)
         return tree_map(self._marked, output, is_leaf=is_users_container) if is_grad_enabled() else output
 
     def _marked(self, output: Any) -> Any:
@@ -85,9 +105,24 @@ class DataParallel(Layer):
 
     def synchronize(self) -> None:
         """Average the gradients held now. A rank with no samples calls this in place of forward and backward."""
+        self._replica.follow()
         for reducer in self.reducers:
             reducer.prepare()
             reducer.finish()
+
+
+def require_same_options(owner: Reducer, sharded: bool, overlap: bool | None, hook: BucketHook | None) -> None:
+    """Options that are left at their defaults ask for nothing."""
+    conflicts = {
+        "shard_optimizer": sharded and not owner.sharded,
+        "overlap": overlap not in (None, owner.overlap),
+        "bucket_hook": hook not in (None, owner.hook),
+    }
+    if names := [name for name, conflict in conflicts.items() if conflict]:
+        raise ValueError(
+            f"an earlier DataParallel already reduces this model's gradients, so {' and '.join(names)} would have no "
+            "effect. Give it to the first wrapper."
+        )
 
 
 def is_users_container(value: Any) -> bool:

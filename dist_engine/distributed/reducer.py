@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.rounds import Want, await_turn
@@ -21,6 +21,15 @@ from dist_engine.nn.parameter import Parameter
 from dist_engine_ops.core import timeline
 
 
+class Follower(Protocol):
+    """Keeps the rest of a wrapped model in step, around the reduction of its gradients."""
+
+    def follow(self) -> None:
+        """Before any pass, so it must not communicate."""
+
+    def after_reduction(self, backward_pass: BackwardPass | None) -> None: ...
+
+
 class Reducer:
     _owners: ClassVar["weakref.WeakKeyDictionary[Accumulator, weakref.ref[Reducer]]"] = weakref.WeakKeyDictionary()
     _numbers: ClassVar = itertools.count()
@@ -28,36 +37,42 @@ class Reducer:
 
     def __init__(
         self,
-        parameters: Sequence[Parameter],
         group: Communicator,
+        channel: Communicator,
         *,
         sharded: bool,
         overlap: bool,
         hook: BucketHook | None,
     ) -> None:
         self.group = group
-        self.channel = group.new_channel("gradient channel")
+        self.channel = channel
         self.number = next(self._numbers)
         self.enabled = True
         self.average = self.awaits_turn = True
         self.outputs: weakref.WeakSet[Any] = weakref.WeakSet()  # Where the graph ends at the wrapped model's outputs.
         self.buckets: list[SharedBucket] = []
         self.sparse: list[Accumulator] = []
-        self._sharded, self._hook = sharded, hook
-        self._accumulators = [parameter.gradient_accumulator() for parameter in parameters]
-        self._unplanned = list(parameters)
+        self.followers: list[Follower] = []
+        self.sharded, self.overlap, self.hook = sharded, overlap, hook
+        self._accumulators: list[Accumulator] = []
+        self._unplanned: list[Parameter] = []
         self._void_hooks: list[HookHandle] = []
         self._thread = ThreadPoolExecutor(1, "dist-engine overlap") if overlap else None
         self._pass: BackwardPass | None = None
         self._launched = 0
         self._running = list[Future[None]]()
-        self._owners.update(dict.fromkeys(self._accumulators, weakref.ref(self)))
-        self.prepare()
         observe_backward(self)
 
+    def add(self, parameters: Sequence[Parameter]) -> None:
+        """They get their buckets in `prepare`."""
+        accumulators = [parameter.gradient_accumulator() for parameter in parameters]
+        self._accumulators += accumulators
+        self._unplanned += parameters
+        self._owners.update(dict.fromkeys(accumulators, weakref.ref(self)))
+
     @classmethod
-    def of(cls, parameter: Parameter) -> "Reducer | None":
-        owner = cls._owners.get(parameter.gradient_accumulator())
+    def of(cls, parameter: Parameter | Accumulator) -> "Reducer | None":
+        owner = cls._owners.get(parameter if isinstance(parameter, Accumulator) else parameter.gradient_accumulator())
         return None if owner is None else owner()
 
     def close(self) -> None:
@@ -72,6 +87,7 @@ class Reducer:
             self._thread.shutdown(wait=False)
         self._accumulators.clear()  # With `outputs`, so that no later pass concerns it.
         self.outputs.clear()
+        self.followers.clear()
 
     @contextmanager
     def summing(self, awaits_turn: bool) -> Iterator[None]:
@@ -92,7 +108,7 @@ class Reducer:
             self._unplanned = [parameter for parameter in self._unplanned if parameter.stop_gradient]
             self.sparse += [parameter.gradient_accumulator() for parameter in thawed if parameter.sparse]
             for members in plan_buckets([parameter for parameter in thawed if not parameter.sparse]):
-                self.buckets.append(bucket := SharedBucket(members, self.channel, self._sharded))
+                self.buckets.append(bucket := SharedBucket(members, self.channel, self.sharded))
                 for member in members:
                     hook = partial(self._gradient_stored, bucket, member.gradient_accumulator())
                     self._void_hooks.append(member.register_void_hook(hook))
@@ -100,6 +116,8 @@ class Reducer:
             bucket.reopen(self.average)
 
     def begin(self, backward_pass: BackwardPass) -> bool:
+        for follower in self.followers:
+            follower.follow()
         reached = backward_pass.dependencies
         if reached.keys().isdisjoint(self._accumulators) and reached.keys().isdisjoint(self.outputs):
             return False
@@ -126,7 +144,7 @@ class Reducer:
     def _launch_next(self) -> None:
         if self._launched == 0:
             self._await_turn()
-        reduce = partial(self.buckets[self._launched].reduce, self.average, self._hook)
+        reduce = partial(self.buckets[self._launched].reduce, self.average, self.hook)
         self._launched += 1
         if self._thread is None:
             reduce()
@@ -147,6 +165,8 @@ class Reducer:
                 timeline.timed(timeline.WAITING, "waiting", running.result)
             if self.sparse:
                 self._reduce_sparse()
+            for follower in self.followers if self.average else ():  # A caller that sums sees to the rest itself.
+                follower.after_reduction(self._pass)
         finally:
             self.abandon()
 

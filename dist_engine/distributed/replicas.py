@@ -2,6 +2,7 @@
 
 import zlib
 from collections import Counter
+from collections.abc import Mapping
 from itertools import zip_longest
 
 import numpy as np
@@ -12,6 +13,7 @@ from dist_engine.comm.communicator import Communicator
 from dist_engine.distributed.collectives import overwritten
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
+from dist_engine.nn.unregistered import buffer_names
 from dist_engine_ops.core.arrays import dense
 from dist_engine_ops.core.gpu import to_host
 
@@ -40,30 +42,35 @@ def copy_first_rank(layer: Layer, group: Communicator) -> None:
             group.broadcast(array)
 
 
-def require_same_parameters(layer: Layer, group: Communicator) -> None:
-    """Replicas apply the same updates to the same bits, so any difference is a fault."""
-    parameters = dict(layer.named_parameters())
-    checksums = group.all_gather_object(
-        [zlib.crc32(dense(to_host(parameter.array)).data) for parameter in parameters.values()]
-    )
-    for name, by_rank in zip(parameters, zip(*checksums, strict=True), strict=True):
+def first_unlike(tensors: Mapping[str, VarBase], group: Communicator) -> str | None:
+    """Which of the tensors is not the same on all ranks, and where."""
+    checksums = group.all_gather_object([zlib.crc32(dense(to_host(each.array)).data) for each in tensors.values()])
+    for name, by_rank in zip(tensors, zip(*checksums, strict=True), strict=True):
         usual = Counter(by_rank).most_common(1)[0][0]
         if odd := [rank for rank, checksum in enumerate(by_rank) if checksum != usual]:
-            raise RunError(
-                f"the replicas disagree: {name} differs on {name_ranks(odd)} from rank {by_rank.index(usual)}. "
-                "Look for code that changes a parameter outside the optimizer, unlike processors, or faulty memory."
-            )
+            return f"{name} differs on {name_ranks(odd)} from rank {by_rank.index(usual)}"
+    return None
+
+
+def require_same_parameters(layer: Layer, group: Communicator) -> None:
+    """Replicas apply the same updates to the same bits, so any difference is a fault."""
+    if unlike := first_unlike(dict(layer.named_parameters()), group):
+        raise RunError(
+            f"the replicas disagree: {unlike}. "
+            "Look for code that changes a parameter outside the optimizer, unlike processors, or faulty memory."
+        )
 
 
 def average_buffers(layer: Layer, group: Communicator) -> None:
-    """Each worker's BatchNorm has tracked its own shards. Buffers that are already alike keep their bits."""
-    buffers = [buffer for buffer in layer.buffers() if buffer.persistable and buffer.dtype.kind == "f"]
-    if not buffers or group.size == 1:
+    """For what has changed them outside a step. Buffers that are already alike keep their bits."""
+    if group.size == 1 or not any(map(buffer_names, layer.sublayers(include_self=True))):
         return
-    # In float64 the sum of equal float32 values is exact.
-    total = np.concatenate([to_host(buffer.array).reshape(-1) for buffer in buffers], dtype=np.float64)
-    if len(set(group.all_gather_object(zlib.crc32(total.data)))) == 1:
-        return
-    group.all_reduce(total)
-    for buffer, values in zip(buffers, np.split(total, np.cumsum([each.size for each in buffers])), strict=False):
-        buffer.set_value(values.reshape(buffer.shape) / group.size)
+    saved = set(map(id, layer.state_dict().values()))
+    buffers = [buffer for buffer in layer.buffers() if id(buffer) in saved and buffer.dtype.kind == "f"]
+    arrays = [dense(to_host(buffer.array)) for buffer in buffers]
+    found = group.all_gather_object([(array.shape, zlib.crc32(array.data)) for array in arrays])
+    for buffer, array, by_rank in zip(buffers, arrays, zip(*found, strict=False), strict=False):
+        shapes, checksums = map(set, zip(*by_rank, strict=True))
+        if len(shapes) == 1 and len(checksums) > 1:
+            group.all_reduce(total := array.astype(np.float64))
+            buffer.set_value(total.reshape(buffer.shape) / group.size)

@@ -1,7 +1,6 @@
 """A trained model, opened from its run directory. It needs no training data, and changes nothing there."""
 
 import os
-from collections.abc import Mapping
 from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +9,8 @@ from typing import Any
 from dist_engine import nn
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import warn
-from dist_engine.imperative.serialization import load
+from dist_engine.comm.job.world import joined_rank
+from dist_engine.imperative import randomness
 from dist_engine.models.families import FAMILIES
 from dist_engine.nn.initializer import skipping_initializers
 from dist_engine.train.config.document import Document
@@ -18,14 +18,20 @@ from dist_engine.train.config.schema import Config
 from dist_engine.train.config.validation import blaming, validated
 from dist_engine.train.data.kinds import source_of
 from dist_engine.train.data.source import Source
-from dist_engine.train.store.checkpointer import decode
+from dist_engine.train.store.attributes import ModelAttributes
 from dist_engine.train.store.description import Description
 from dist_engine.train.store.own_files import follow_project, warn_of_edits
-from dist_engine.train.store.run_directory import MARKER, RunDirectory
+from dist_engine.train.store.run_directory import MARKER
+from dist_engine.train.store.stored_model import check_output, model_of_run, same_output
 from dist_engine.train.task.metrics import OwnMetrics
 from dist_engine.train.task.model import constructor_of
 from dist_engine.train.task.objectives import Objective
-from dist_engine.train.task.task import build_objective
+from dist_engine.train.task.task import build_objective, random_state_after_building
+
+REBUILT_UNLIKE = (
+    "{model}, rebuilt from {run}, does not give the outputs that it gave in training. Look for edited code or weights, "
+    "and for values that it keeps outside its attributes or draws from another generator than dist_engine's."
+)
 
 
 class SavedRun:
@@ -47,20 +53,39 @@ class SavedRun:
         self.input, self.encoding = self.description.input, self.description.encoding
         warn_of_edits(self.config, self.description.code)
 
-    @cached_property
+    @property
     def model(self) -> nn.Layer:
         """In eval mode. A model of the user's own is imported from its file."""
-        weights = self.weights()
+        return self._rebuilt[0]
+
+    @property
+    def random_state(self) -> randomness.RandomState:
+        return self._rebuilt[1]
+
+    @cached_property
+    def _rebuilt(self) -> tuple[nn.Layer, randomness.RandomState]:
+        stored = model_of_run(self.path, self.best)
         constructor = constructor_of(self.config.model.type, self.document)
         with blaming(self.document, ("model",), "it no longer fits the run's weights: "):
-            # A model of the user's may derive state that is not saved from its starting weights.
-            with skipping_initializers() if self.config.model.type in FAMILIES else nullcontext():
+            # A model of the user's may derive state that is not saved from its starting weights, or draw it.
+            built_in = self.config.model.type in FAMILIES
+            with randomness.replaying(randomness.snapshot()), skipping_initializers() if built_in else nullcontext():
+                randomness.seed(self.config.seed)
                 model: nn.Layer = constructor(**self.description.arguments).astype(self.config.train.dtype)
-            if odd := weights.keys() ^ model.state_dict().keys():
-                raise ValueError(f"only one of them has {min(odd)}")
-            model.set_state_dict(weights)
+                random_state = random_state_after_building(self.encoding)
+                attributes = ModelAttributes(model)
+                if stored.weights.keys() - model.state_dict().keys():  # It may make layers at its first call.
+                    model.eval()(self.input.example())
+            stored.load_into(model, attributes)
         model.eval()
-        return model
+        check = stored.extras.get("check")
+        if (
+            check is not None
+            and not same_output(check_output(model, self.input, random_state), check)
+            and joined_rank() == 0
+        ):
+            warn(REBUILT_UNLIKE.format(model=type(model).__name__, run=self.path))
+        return model, random_state
 
     @cached_property
     def source(self) -> Source:
@@ -76,33 +101,3 @@ class SavedRun:
 
     def as_input(self, x: Any) -> Any:
         return self.input.as_input(x)
-
-    def weights(self) -> Mapping[str, Any]:
-        file = self.path / ("best.safetensors" if self.best else "model.safetensors")
-        if self.best and not file.exists():
-            raise InputError(f"{self.path} has no best weights: they need validation data and checkpoint.best")
-        # A run that was given more steps still holds the weights with which it first finished.
-        finished = RunDirectory(self.path).read_json("summary.json").get("status") == "finished"
-        if not self.best and not (finished and file.exists()) and (newest := self._newest_checkpoint()):
-            return newest
-        if not file.exists():
-            raise InputError(f"{self.path} holds no weights yet: it has neither finished nor saved a checkpoint")
-        try:
-            weights: Mapping[str, Any] = load(file)
-        except (OSError, ValueError) as error:
-            raise InputError(str(error)) from None
-        return weights
-
-    def _newest_checkpoint(self) -> Mapping[str, Any] | None:
-        files = RunDirectory(self.path).checkpoints()
-        for step in reversed(files.steps()):
-            try:
-                weights = decode(files.read(step))["model"]
-            except InputError:
-                raise
-            except (OSError, ValueError) as error:
-                warn(f"checkpoint {files.path(step)} is damaged ({error})")
-            else:
-                warn(f"{self.path} has no final weights; using its checkpoint of step {step}")
-                return weights
-        return None

@@ -1,37 +1,22 @@
 """The DataLoader."""
 
 import itertools
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from dist_engine.base.messages import warn
 from dist_engine.imperative import randomness
-from dist_engine.io.collation import as_tensors, collate
+from dist_engine.io.collation import as_tensors, collate, empty_batch
 from dist_engine.io.datasets import IterableDataset, TensorDataset
 from dist_engine.io.prefetch import prefetched
 from dist_engine.io.samplers import DistributedBatchSampler, Share
 
-_loading = threading.local()
-
-
-def sample_generator() -> np.random.Generator:
-    """For augmentation in `__getitem__`. It depends on the seed, the epoch and the sample, not on the worker."""
-    if (key := getattr(_loading, "key", None)) is None:
-        return randomness.generator()
-    _loading.calls += 1
-    return np.random.default_rng([*key, _loading.calls])
-
 
 def keyed_sample(dataset: Any, index: int, seed: int, epoch: int) -> Any:
-    _loading.key = (seed, epoch, index)
-    _loading.calls = 0
-    try:
-        return dataset[index]
-    finally:
-        _loading.key = None
+    return randomness.load_with_key((seed, epoch, index), dataset.__getitem__, index)
 
 
 class DataLoader:
@@ -86,15 +71,18 @@ class DataLoader:
             self._epoch += 1
         self._position = self._resume_at
         self._resume_at = 0
+        opened = None
         try:
             for samples, batch in self._batches(self._position):
                 self._position += 1
-                randomness.set_samples(samples)
+                if samples is not None:
+                    randomness.open_batch(samples, opened)
+                    opened = samples
                 yield batch
             self._epoch = self._epoch + 1
             self._position = 0
         finally:
-            randomness.set_samples(None)
+            randomness.close_batch(opened)
 
     __call__ = __iter__  # PaddlePaddle scripts write `for batch in loader():`.
 
@@ -113,7 +101,7 @@ class DataLoader:
         def take(_: int) -> list[Any]:
             return list(itertools.islice(samples, self.batch_size))
 
-        for taken in prefetched(take, itertools.count(), min(self._ahead, 1)):
+        for taken in prefetched(partial(randomness.load_with_key, None, take), itertools.count(), min(self._ahead, 1)):
             if len(taken) < (self.batch_size if self.drop_last else 1):
                 return
             yield None, as_tensors((self.collate_fn or collate)(taken))
@@ -122,20 +110,32 @@ class DataLoader:
         positions = randomness.Samples(share.first, len(share.indices)) if self._shared else None
         if type(self.dataset) is TensorDataset and self.collate_fn is None:
             return positions, as_tensors(self.dataset[share.indices])
-        # An empty share borrows the fields' shapes from one sample.
-        samples = [
-            keyed_sample(self.dataset, index, randomness.current_seed(), epoch)
-            for index in share.indices.tolist() or [0]
-        ]
-        return positions, as_tensors((self.collate_fn or collate)(samples), slice(None if len(share.indices) else 0))
+        if not len(share.indices):
+            return positions, empty_batch(lambda count: self._collated(epoch, [0] * count))
+        return positions, self._collated(epoch, share.indices.tolist())
+
+    def _collated(self, epoch: int, indices: list[int]) -> Any:
+        seed = randomness.state().seed
+        samples = [keyed_sample(self.dataset, index, seed, epoch) for index in indices]
+        key = (seed, epoch, indices[0], len(indices))
+        return as_tensors(randomness.load_with_key(key, self.collate_fn or collate, samples))
+
+    def _samples_in_a_batch(self) -> int:
+        return getattr(self.batch_sampler, "global_batch_size", self.batch_size)
 
     def state_dict(self) -> dict[str, int]:
         """The epoch, and how many of its batches have been handed out."""
-        return {"epoch": self._epoch, "position": self._position, "seed": getattr(self.batch_sampler, "seed", 0)}
+        order = {"seed": getattr(self.batch_sampler, "seed", 0), "batch_size": self._samples_in_a_batch()}
+        return {"epoch": self._epoch, "position": self._position, **order}
 
     def set_state_dict(self, state_dict: Mapping[str, int]) -> None:
         """The next pass yields the rest of that epoch."""
-        self._epoch, self._position = state_dict["epoch"], state_dict["position"]
+        self._epoch = state_dict["epoch"]
+        size = self._samples_in_a_batch()
+        # A batch size for each worker gives other global batches on another number of workers.
+        self._position, repeated = divmod(state_dict["position"] * state_dict.get("batch_size", size), size)
+        if repeated:
+            warn(f"the loader was saved with batches of {state_dict['batch_size']}, so {repeated} samples come again")
         self._resume_at = self._position
         if isinstance(sampler := self.batch_sampler, DistributedBatchSampler):
             sampler.epoch = self._epoch

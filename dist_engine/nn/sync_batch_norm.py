@@ -2,21 +2,25 @@
 
 import itertools
 import weakref
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dist_engine.comm import rounds
 from dist_engine.comm.job.world import world
-from dist_engine.imperative.autograd.py_layer import PyLayer
+from dist_engine.imperative.autograd.py_layer import PyLayerContext
+from dist_engine.imperative.core.graph import BufferFor, GradOpNode, OpBase
+from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.normalization import track
 from dist_engine.nn.layer import Layer
-from dist_engine.nn.layers.batch_normalization import BatchNormBase
+from dist_engine.nn.layers.batch_normalization import BatchNorm1D, BatchNorm2D, BatchNormBase
 from dist_engine_ops.core.arrays import Array, channels_last
 from dist_engine_ops.nn.batch_normalization import centred_sums, channel_affine, check_channels, rough_mean
 
-_numbers = itertools.count()
+_counter = itertools.count()
+_numbers: "weakref.WeakKeyDictionary[SyncBatchNorm, int]" = weakref.WeakKeyDictionary()
 _numbered: "weakref.WeakValueDictionary[int, SyncBatchNorm]" = weakref.WeakValueDictionary()
 
 
@@ -47,40 +51,85 @@ def moments(parts: list[Contribution]) -> tuple[int, Array, Array]:
     return count, mean, np.maximum(squares / max(count, 1), 0)
 
 
-class Normalize(PyLayer):
-    @staticmethod
-    def forward(ctx: Any, x: VarBase, weight: VarBase, bias: VarBase, layer: "SyncBatchNorm") -> VarBase:
+class SumOverWorkers(OpBase):
+    """Every worker gets the sum, so its gradient is the same sum."""
+
+    name = "SyncBatchNorm's sum"
+    opaque = True
+
+    def __init__(self, layer: int) -> None:
+        self.layer = layer
+
+    def of_array(self, own: Array) -> Array:
+        parts = exchange(Contribution(self.layer, False, 0, own, own))
+        return np.asarray(np.add.reduce([part.sums for part in parts]))
+
+    def __call__(self, own: VarBase) -> VarBase:
+        total = VarBase(self.of_array(own.array))
+        tracer.py_trace(self, [own], [total])
+        return total
+
+    def backward(
+        self, node: GradOpNode, grads: Sequence[Any], buffer_for: BufferFor, needs: tuple[bool, ...], traced: bool
+    ) -> Sequence[Any]:
+        return [self(grads[0]) if traced else self.of_array(grads[0])]
+
+
+class Normalize(OpBase):
+    name = "SyncBatchNorm"
+    opaque = True  # It communicates.
+
+    def __init__(self, layer: "SyncBatchNorm") -> None:
+        self.layer = layer
+        self.total = SumOverWorkers(number_of(layer))
+
+    def __call__(self, x: VarBase, weight: VarBase, bias: VarBase) -> VarBase:
         check_channels(x.array, weight.array, bias.array)
-        items = x.size // weight.size
         centre = rough_mean(images := channels_last(x.array))
         sums = centred_sums(images, centre, images, centre)
-        parts = exchange(Contribution(layer.number, True, items, centre.astype(np.float64), sums))
-        ctx.count, mean, variance = layer.observe(parts)
-        ctx.layer = layer.number
-        ctx.mean = mean.astype(x.dtype)
-        ctx.inverse = 1 / np.sqrt(variance + layer.epsilon)
-        ctx.save_for_backward(x, weight)
-        return VarBase(channel_affine(x.array, ctx.mean, (weight.array * ctx.inverse).astype(x.dtype), bias.array))
+        parts = exchange(Contribution(self.total.layer, True, x.size // weight.size, centre.astype(np.float64), sums))
+        self.count, mean, variance = self.layer.observe(parts)
+        self.mean = mean.astype(x.dtype)
+        self.inverse = 1 / np.sqrt(variance + self.layer.epsilon)
+        self.saved = PyLayerContext(self.name)
+        self.saved.save_for_backward(x, weight)
+        output = VarBase(channel_affine(x.array, self.mean, (weight.array * self.inverse).astype(x.dtype), bias.array))
+        tracer.py_trace(self, [x, weight, bias], [output])
+        return output
 
-    @staticmethod
-    def backward(ctx: Any, grad: VarBase) -> tuple[VarBase, ...]:
-        x, weight = ctx.saved_tensor()
-        zeros = np.zeros_like(ctx.mean)
-        scale = weight.array * ctx.inverse
-        own = centred_sums(channels_last(grad.array), zeros, channels_last(x.array), ctx.mean)
-        parts = exchange(Contribution(ctx.layer, False, 0, zeros, own))
-        grad_mean, covariance = np.add.reduce([part.sums for part in parts]) / max(ctx.count, 1)
-        slope, shift = (-scale * covariance * ctx.inverse**2).astype(x.dtype), (-scale * grad_mean).astype(x.dtype)
-        x_gradient = channel_affine(grad.array, zeros, scale.astype(x.dtype), shift)
-        x_gradient += channel_affine(x.array, ctx.mean, slope, zeros)
-        return VarBase(x_gradient), VarBase(own[1] * ctx.inverse), VarBase(own[0])
+    def backward(
+        self, node: GradOpNode, grads: Sequence[Any], buffer_for: BufferFor, needs: tuple[bool, ...], traced: bool
+    ) -> Sequence[Any]:
+        x, weight = self.saved.saved_tensor()
+        if traced:
+            return self._recorded_gradients(grads[0], x, weight)
+        zeros = np.zeros_like(self.mean)
+        scale = weight.array * self.inverse
+        own = centred_sums(channels_last(grads[0]), zeros, channels_last(x.array), self.mean)
+        grad_mean, covariance = self.total.of_array(own) / max(self.count, 1)
+        slope, shift = (-scale * covariance * self.inverse**2).astype(x.dtype), (-scale * grad_mean).astype(x.dtype)
+        x_gradient = channel_affine(grads[0], zeros, scale.astype(x.dtype), shift)
+        x_gradient += channel_affine(x.array, self.mean, slope, zeros)
+        return x_gradient, own[1] * self.inverse, own[0]
+
+    def _recorded_gradients(self, grad: VarBase, x: VarBase, weight: VarBase) -> tuple[VarBase, ...]:
+        """The same in tensor functions, with the statistics taken again, so that it can be differentiated."""
+        axes = [0, *range(2, x.ndim)]
+
+        def mean(values: VarBase) -> VarBase:
+            return self.total(values.sum(axes, keepdim=True)) / max(self.count, 1)
+
+        centred = x - mean(x)
+        inverse = 1 / (mean(centred * centred) + self.layer.epsilon).sqrt()
+        normal = centred * inverse
+        x_gradient = weight.reshape(inverse.shape) * inverse * (grad - mean(grad) - normal * mean(grad * normal))
+        return x_gradient, (grad * normal).sum(axes), grad.sum(axes)
 
 
 class SyncBatchNorm(BatchNormBase):
     """In training, N workers compute what one would on the whole batch, at the price of two exchanges a layer."""
 
     ranks = (2, 3, 4, 5)
-    number = -1  # The same on every rank, once a DataParallel has wrapped the layer.
 
     def forward(self, input: VarBase) -> VarBase:
         if not self.training or self.use_global_stats or world().size == 1:
@@ -90,8 +139,7 @@ class SyncBatchNorm(BatchNormBase):
         weight = VarBase(np.ones_like(self._mean.array)) if self.weight is None else self.weight
         bias = VarBase(np.zeros_like(self._mean.array)) if self.bias is None else self.bias
         # Its sums are compiled loops, so it works on the host.
-        output: VarBase = Normalize.apply(input.cpu(), weight.cpu(), bias.cpu(), self)
-        return output.to(input.place)
+        return Normalize(self)(input.cpu(), weight.cpu(), bias.cpu()).to(input.place)
 
     def observe(self, parts: list[Contribution]) -> tuple[int, Array, Array]:
         count, mean, variance = moments(parts)
@@ -104,16 +152,36 @@ class SyncBatchNorm(BatchNormBase):
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:
         """Turn every BatchNorm in `layer` into a SyncBatchNorm, in place, with its parameters and statistics."""
         for sublayer in layer.sublayers(include_self=True):
-            if isinstance(sublayer, BatchNormBase):
-                sublayer.__class__ = cls
+            if isinstance(sublayer, BatchNormBase) and not isinstance(sublayer, cls):
+                sublayer.__class__ = synchronised(type(sublayer), cls)
         return layer
 
 
-def number_layers(model: Layer) -> None:
+def synchronised(kind: type[BatchNormBase], base: type[SyncBatchNorm]) -> type[SyncBatchNorm]:
+    """A subclass of the user's keeps its own methods, and its `super().forward` reaches SyncBatchNorm's."""
+    if kind in (BatchNorm1D, BatchNorm2D) or issubclass(base, kind):
+        return base
+
+    def reduced(layer: Layer, protocol: int) -> Any:  # Pickle could not find this class by its name.
+        return new_synchronised, (kind, base), vars(layer)
+
+    return type(f"Sync{kind.__name__}", (kind, base), {"__reduce_ex__": reduced})
+
+
+def new_synchronised(kind: type[BatchNormBase], base: type[SyncBatchNorm]) -> SyncBatchNorm:
+    return Layer.__new__(synchronised(kind, base))
+
+
+def number_layers(model: Layer, only_new: bool = False) -> None:
+    """The numbers are the same on every rank, as DataParallel gives them."""
     for layer in model.sublayers(include_self=True):
-        if isinstance(layer, SyncBatchNorm):
-            layer.number = next(_numbers)
-            _numbered[layer.number] = layer
+        if isinstance(layer, SyncBatchNorm) and not (only_new and layer in _numbers):
+            _numbers[layer] = next(_counter)
+            _numbered[_numbers[layer]] = layer
+
+
+def number_of(layer: SyncBatchNorm) -> int:
+    return _numbers.get(layer, -1)
 
 
 def follow_without_samples(parts: list[Contribution]) -> None:

@@ -67,8 +67,9 @@ def undisturbed(function: Function) -> Iterator[None]:
 
 
 def random_progress() -> tuple[Any, ...]:
-    state = randomness.snapshot()
-    return state.generator.bit_generator.state, state.draws, state.samples
+    state = randomness.state()
+    draws = [(samples.masks, samples.noises) for samples in state.open_batches]
+    return state.generator.bit_generator.state, state.masks, draws
 
 
 def record_once(function: Function, arguments: Sequence[Argument]) -> Recording:

@@ -21,12 +21,14 @@ class Watch:
     mark: float | None = None  # The cost to beat by min_delta. Smaller gains do not move it, so they can add up.
     misses: int = 0
     weights: dict[str, Array] = field(default_factory=dict)  # Those of the best step, with restore_best.
+    attributes: dict[str, Any] = field(default_factory=dict)  # The model's, with those weights.
 
     def stored(self) -> dict[str, Any]:
         """Of the best scores, only the goal's cost is kept."""
         cost = self.goal.cost(self.best.scores) if self.goal and self.best.scores else None
         best = {"best": cost, "best_step": self.best.step}
-        return {"goal": " ".join(self.goal or ()), **best, "mark": self.mark, "misses": self.misses}
+        extra = {"attributes": self.attributes} if self.attributes else {}
+        return {"goal": " ".join(self.goal or ()), **best, "mark": self.mark, "misses": self.misses, **extra}
 
     @classmethod
     def restored(cls, stored: Mapping[str, Any], weights: dict[str, Array]) -> "Watch":
@@ -35,7 +37,8 @@ class Watch:
         goal = Goal(*stored["goal"].split(" ", 1))
         # Taking the cost of a cost gives the score back.
         scores = None if stored["best"] is None else {goal.metric: goal.cost({goal.metric: stored["best"]})}
-        return cls(goal, Best(stored["best_step"], scores), stored["mark"], stored["misses"], weights)
+        best = Best(stored["best_step"], scores)
+        return cls(goal, best, stored["mark"], stored["misses"], weights, stored.get("attributes", {}))
 
 
 @dataclass
@@ -45,7 +48,7 @@ class History:
     total_steps: int = 0
     skipped_steps: int = 0
     loss_sum: float = 0.0  # With `items`, since the last line of metrics.
-    items: int = 0
+    items: float = 0
     valid: dict[str, float] | None = None  # Of the weights at this step, if they have been evaluated.
     best: Best = field(default_factory=Best)  # That of best.safetensors.
     stop_request: str | None = None  # The reason that a callback gave for finishing at this step.
@@ -56,7 +59,7 @@ class History:
         self.reported = False
         self.valid = None
 
-    def add_loss(self, loss_sum: float, items: int) -> None:
+    def add_loss(self, loss_sum: float, items: float) -> None:
         self.loss_sum += loss_sum
         self.items += items
 

@@ -7,10 +7,10 @@ from dist_engine.base.errors import RunError
 from dist_engine.base.messages import warn
 from dist_engine.base.stop_signals import request_stop, stop_reason
 from dist_engine.distributed.replicas import average_buffers, require_same_parameters
-from dist_engine.imperative.serialization import encode
 from dist_engine.train.best import Goal
 from dist_engine.train.callbacks import Callback, RunState, StepCallback
 from dist_engine.train.history import History
+from dist_engine.train.kept_weights import KeptWeights
 from dist_engine.train.report.reporter import Reporter
 from dist_engine.train.step.batches import Batches, Work
 from dist_engine.train.step.outcome import Votes
@@ -19,6 +19,7 @@ from dist_engine.train.stopping import Stopping
 from dist_engine.train.store.checkpointer import Checkpointer
 from dist_engine.train.store.run_directory import RunDirectory
 from dist_engine.train.task.evaluation import InterruptedEvaluationError, Scores
+from dist_engine.train.users_state import UsersState
 
 
 def due(step: int, every: int | None) -> bool:
@@ -36,15 +37,21 @@ class Loop:
         self.history = History()
         self.state = RunState(self.task.model, directory.path, self.group.rank, self.group.size, batches.total)
         files = directory.checkpoints(self.config.checkpoint.keep)
+        self._users_state = UsersState(self.task, callbacks)
+        alike = {**step.parts(), "trainer": self.history}
+        parts = {"attributes": self._users_state, **alike}
         self.checkpointer = Checkpointer(
-            files, {**step.parts(), "trainer": self.history}, self.group, directory.catch_up
+            files, parts, self.group, directory.catch_up, alike=alike.keys(), optional=["attributes"]
         )
         self._deadline = self._saved_at = time.monotonic()
 
     def restore(self) -> int:
         """Load the newest checkpoint and return its step. It comes before `run`."""
         step = self.checkpointer.restore()
+        kept = KeptWeights(self.task, self.history, self.directory, self.group)
         self.stopping = Stopping(self.config.early_stopping, self.history, self.state, self.group)
+        if step:
+            kept.choose_by_present_goals()
         self.state.step = step
         self.state.epoch = self.batches.epoch_of(step)
         return step
@@ -55,6 +62,7 @@ class Loop:
         self.history.total_steps = self.batches.total
         for callback in self.callbacks:
             callback.on_start(self.state)
+        self._users_state.after_start()
         try:
             with self.reporter.layers.listening():
                 self._train(stop_after or self.batches.total)
@@ -98,7 +106,7 @@ class Loop:
         self.state.step = work.step
         self.state.epoch = self.batches.epoch_of(work.step)
         self.state.lr = self.step.rate(work.step)
-        self.state.loss = None if outcome.not_finite else outcome.loss_sum / max(outcome.items, 1)
+        self.state.loss = None if outcome.not_finite else outcome.loss_sum / (outcome.items or 1)
         self.reporter.count_step(self.state, work.samples)
         if due(work.step, self.config.distributed.compare_every_steps):
             self._compare_replicas()
@@ -160,15 +168,16 @@ class Loop:
         if metric is not None and self.history.best.update(Goal.of(metric), step, scores):
             average_buffers(model, self.group)
             if self.group.rank == 0:
-                self.directory.keep_best(encode(model.state_dict()))
+                self.directory.keep_best(model.state_dict(), self.task.extras())
         self.reporter.announce(self.state, scores)
-        self.stopping.early.observe(step, scores, model)
+        self.stopping.early.observe(step, scores, self.task)
         for callback in self.callbacks:
             callback.after_evaluation(self.state, dict(scores))
         self.stopping.gather_requests()
         return scores
 
     def save_checkpoint(self) -> None:
+        self.step.require_same_parameters()
         self._compare_replicas()  # Rank 0's weights are saved, so they had better be everyone's.
         self.stopping.gather_requests()  # Else a run resumed from here would not know of them.
         self.checkpointer.save(self.history.step)

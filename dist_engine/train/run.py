@@ -13,10 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from dist_engine.base.errors import InputError, RunError
-from dist_engine.base.messages import log
+from dist_engine.base.messages import log, warn
 from dist_engine.base.stop_signals import signals_caught, stop_reason
 from dist_engine.distributed.replicas import average_buffers
-from dist_engine.imperative.serialization import encode, load
 from dist_engine.train.loop import Loop
 from dist_engine.train.report.profiler import Profiler
 from dist_engine.train.report.progress import describe_scores
@@ -27,7 +26,9 @@ from dist_engine.train.step.reproducible import ReproducibleStep
 from dist_engine.train.step.step import Step
 from dist_engine.train.store.description import DESCRIPTION
 from dist_engine.train.store.own_files import warn_of_edits
-from dist_engine.train.store.run_directory import CHOICES, RunDirectory
+from dist_engine.train.store.run_directory import CHOICES, FINAL, RunDirectory
+from dist_engine.train.store.stored_model import StoredModel
+from dist_engine.train.task.idle_settings import idle_settings
 
 Summary = dict[str, Any]
 
@@ -131,13 +132,13 @@ class Training:
             raise RunError(f"cannot write to {self.directory.path}: {cause}. The same command resumes the run.")
 
     def _stays_finished(self, earlier: Summary) -> bool:
-        final = self.directory.path / "model.safetensors"
+        final = self.directory.path / FINAL
         if not self.group.on_first_rank(final.exists):
             return False
         if not self.resumed_from:  # People delete checkpoints to save space. Training afresh would replace the result.
             if earlier["steps"] < self.loop.batches.total and not earlier.get("early_stop"):
                 raise InputError(f"{self.directory.path} has finished, and has no checkpoint to go on from. {CHOICES}")
-            self.loop.task.model.set_state_dict(self.group.on_first_rank(lambda: load(final)))
+            self.loop.task.load(self.group.on_first_rank(lambda: StoredModel.read(final)))
             return True
         step, watch = self.history.step, self.history.watch
         same_weights = earlier.get("weights_step", step) == (watch.best.step if watch.weights else step)
@@ -175,6 +176,8 @@ class Training:
             f"{Path(config.loss or '').name}, {loop.batches.total:,} steps of {config.train.batch_size} "
             f"-> {self.directory.path}"
         )
+        for warning in (*loop.task.warnings, *idle_settings(loop.task, loop.batches.total)) if group.rank == 0 else ():
+            warn(warning)
         if self.resumed_from:
             self.say(f"resuming from step {self.resumed_from}")
         if self.resumed_from and history.total_steps != loop.batches.total:
@@ -184,7 +187,7 @@ class Training:
         """Go back to the best weights if early stopping has kept any. Returns the step that the weights are from."""
         if not (watch := self.history.watch).weights:
             return self.history.step
-        self.loop.task.model.set_state_dict(watch.weights)
+        self.loop.task.load(StoredModel(watch.weights, {"attributes": watch.attributes}))
         return watch.best.step
 
     def _finish(self) -> Summary:
@@ -194,7 +197,7 @@ class Training:
         if loop.task.data.valid is not None and loop.reporter.evaluated_step != self.weights_step:
             history.valid = loop.reporter.evaluate(self.weights_step)
         average_buffers(loop.task.model, self.group)
-        self._write(lambda: self.directory.keep_final(encode(loop.task.model.state_dict())))
+        self._write(lambda: self.directory.keep_final(loop.task.model.state_dict(), loop.task.extras()))
         if self.early_stop:
             self.say(f"ending early at step {history.step}: {self.early_stop}")
         if self.weights_step != history.step:

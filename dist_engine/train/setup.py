@@ -37,6 +37,9 @@ class Setup:
         if odd := [rank for rank, fingerprint in enumerate(others, 1) if fingerprint != self.fingerprint]:
             raise settings.document.error(("data",), f"{group.monitor.name(odd[0])} has loaded other data than rank 0")
         self.task = group.agreeing(lambda: Task(settings, data, downloaded))
+        attributes = group.on_first_rank(self.task.attributes.state_dict)
+        if group.rank > 0:  # Like the weights, arrays that the model has drawn are rank 0's everywhere.
+            self.task.attributes.set_state_dict(attributes, quiet=True)
         group.agreeing(lambda: check_early_stopping(self.task))
         self.callbacks = [*group.agreeing(lambda: configured_callbacks(settings)), *callbacks]
 

@@ -4,7 +4,6 @@ import math
 
 from dist_engine.base.messages import counted, nearest
 from dist_engine.comm.communicator import Communicator
-from dist_engine.nn.layer import Layer
 from dist_engine.train.best import Goal
 from dist_engine.train.callbacks import RunState
 from dist_engine.train.config.schema import EarlyStoppingSection
@@ -33,9 +32,9 @@ class EarlyStopping:
         goal = Goal.of(options.metric, options.mode) if options.enabled else None
         self.watch = watch if watch.goal == goal else Watch(goal)
         if not options.restore_best:
-            self.watch.weights = {}
+            self.watch.weights, self.watch.attributes = {}, {}
 
-    def observe(self, step: int, scores: dict[str, float], model: Layer) -> None:
+    def observe(self, step: int, scores: dict[str, float], task: Task) -> None:
         watch = self.watch
         if watch.goal is None:
             return
@@ -46,7 +45,8 @@ class EarlyStopping:
             watch.mark = cost
             watch.misses = 0
         if watch.best.update(watch.goal, step, scores) and self.options.restore_best:
-            watch.weights = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
+            watch.weights = {name: tensor.numpy() for name, tensor in task.model.state_dict().items()}
+            watch.attributes = task.attributes.state_dict()
 
     def verdict(self) -> str | None:
         """Why the run should end, if it should."""

@@ -105,11 +105,11 @@ def time_major_gru():
 
 
 def dropped(run, x, first, count):
-    randomness.set_samples(randomness.Samples(first, count, step=1))
+    randomness.open_batch(samples := randomness.Samples(first, count, step=1), None)
     try:
         return run(x[first : first + count]).numpy()
     finally:
-        randomness.set_samples(None)
+        randomness.close_batch(samples)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 """The group that this process belongs to."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from dist_engine.comm.communicator import Communicator
@@ -8,16 +11,32 @@ from dist_engine.comm.job.launchers import outside_launcher
 from dist_engine.comm.job.mpi import MpiSession
 from dist_engine_ops import loops
 
+
+class StandIn(threading.local):
+    group: Communicator | None = None
+
+
 _world: Communicator | None = None
+_stand_in = StandIn()
 _mpi_session: MpiSession | None = None
 abort_on_exception()
 
 
 def world() -> Communicator:
     """Joins on first use: the MPI job if a launcher started several processes, else a group of one."""
-    if _world is not None:
-        return _world
+    if (group := _stand_in.group or _world) is not None:
+        return group
     return adopt(Communicator.alone()) if outside_launcher() is None else join_mpi(None)
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """For the block, this thread is a group of one, so that what it runs cannot communicate."""
+    outer, _stand_in.group = _stand_in.group, Communicator.alone()
+    try:
+        yield
+    finally:
+        _stand_in.group = outer
 
 
 def join_mpi(communicator: Any) -> Communicator:

@@ -1,36 +1,64 @@
-"""Random tensors, all drawn from the generator that `seed` sets."""
+"""Random tensors. They follow from `seed` and, while a batch is computed, from each sample's place in it."""
 
 import operator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from dist_engine.imperative import randomness
-from dist_engine.imperative.core.dtypes import DEFAULT_FLOAT, DTypeLike, dtype_or
+from dist_engine.imperative.core.dtypes import DEFAULT_FLOAT, DType, DTypeLike, dtype_or
 from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.place import moved
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions.conversion import as_float, as_tensor, integers, new_tensor
 from dist_engine.imperative.functions.registry import public
+from dist_engine.imperative.functions.shapes import stack
+from dist_engine.imperative.noise import Draw, next_noise, next_seed
+from dist_engine_ops.core.arrays import Shape
 from dist_engine_ops.tensor import sources
 
 
-def _next_seed() -> int:
-    return int(randomness.generator().integers(2**63))
+def _drawn(shape: Shape, draw: Draw) -> VarBase:
+    noise = next_noise(shape)
+    return new_tensor(draw(randomness.generator(), shape) if noise is None else noise.values(shape, draw))
+
+
+def _drawn_like(x: VarBase, draw: Draw, source: Callable[..., VarBase]) -> VarBase:
+    """`source` is the same draw as an operator, which a program can record."""
+    if (noise := next_noise(x.array.shape, may_hold_samples=not x.persistable)) is None:
+        return source(x, seed=next_seed(randomness.generator()))
+    return VarBase(moved(noise.values(x.array.shape, draw), x.place))
+
+
+def _uniform(dtype: DType) -> Draw:
+    return lambda generator, shape: generator.random(shape, dtype)
+
+
+def _normal(dtype: DType) -> Draw:
+    return lambda generator, shape: generator.standard_normal(shape, dtype)
+
+
+def _integers(low: int, high: int, dtype: DType) -> Draw:
+    return lambda generator, shape: generator.integers(low, high, shape, dtype)
 
 
 @public(method=False)
 def rand(shape: Any, dtype: DTypeLike = None) -> VarBase:
-    return new_tensor(randomness.generator().random(integers(shape), dtype_or(dtype, DEFAULT_FLOAT)))
+    return _drawn(integers(shape), _uniform(dtype_or(dtype, DEFAULT_FLOAT)))
 
 
 @public(method=False)
 def randn(shape: Any, dtype: DTypeLike = None) -> VarBase:
-    return new_tensor(randomness.generator().standard_normal(integers(shape), dtype_or(dtype, DEFAULT_FLOAT)))
+    return _drawn(integers(shape), _normal(dtype_or(dtype, DEFAULT_FLOAT)))
 
 
 @public(method=False)
 def randint(low: int = 0, high: int | None = None, shape: Any = (1,), dtype: DTypeLike = None) -> VarBase:
     """From `low` up to, but not including, `high`. With no `high`, from 0 up to `low`."""
     low, high = _integer_range("randint", low, high)
-    return new_tensor(randomness.generator().integers(low, high, integers(shape), dtype_or(dtype, "int64")))
+    return _drawn(integers(shape), _integers(low, high, dtype_or(dtype, "int64")))
 
 
 def _integer_range(name: str, low: int, high: int | None) -> tuple[int, int]:
@@ -42,7 +70,8 @@ def _integer_range(name: str, low: int, high: int | None) -> tuple[int, int]:
 
 @public(method=False)
 def randperm(n: int, dtype: DTypeLike = "int64") -> VarBase:
-    return new_tensor(randomness.generator().permutation(operator.index(n))).astype(dtype)
+    length = operator.index(n)
+    return _drawn((), lambda generator, _: generator.permutation(length)).astype(dtype)
 
 
 @public(method=False)
@@ -64,18 +93,21 @@ def normal(mean: Any = 0.0, std: Any = 1.0, shape: Any = None) -> VarBase:
 
 @public(method=False)
 def rand_like(input: VarBase, *, dtype: DTypeLike = None) -> VarBase:
-    return sources.uniform_like(as_tensor(input), dtype=dtype_or(dtype, input.dtype).name, seed=_next_seed())
+    wanted = dtype_or(dtype, input.dtype)
+    return _drawn_like(as_tensor(input), _uniform(wanted), partial(sources.uniform_like, dtype=wanted.name))
 
 
 @public(method=False)
 def randn_like(x: VarBase, dtype: DTypeLike = None) -> VarBase:
-    return sources.normal_like(as_tensor(x), dtype=dtype_or(dtype, x.dtype).name, seed=_next_seed())
+    wanted = dtype_or(dtype, x.dtype)
+    return _drawn_like(as_tensor(x), _normal(wanted), partial(sources.normal_like, dtype=wanted.name))
 
 
 @public(method=False)
 def randint_like(x: VarBase, low: int = 0, high: int | None = None, dtype: DTypeLike = None) -> VarBase:
     low, high = _integer_range("randint_like", low, high)
-    return sources.integers_like(as_tensor(x), low=low, high=high, seed=_next_seed()).astype(dtype_or(dtype, x.dtype))
+    source = partial(sources.integers_like, low=low, high=high)
+    return _drawn_like(as_tensor(x), _integers(low, high, np.dtype("int64")), source).astype(dtype_or(dtype, x.dtype))
 
 
 @public(method=False)
@@ -88,5 +120,16 @@ def bernoulli(x: VarBase) -> VarBase:
 @public(method=False)
 def multinomial(x: VarBase, num_samples: int = 1, replacement: bool = False) -> VarBase:
     """Category numbers, drawn in proportion to the weights in each row."""
+    x = as_float(x)
     count = operator.index(num_samples)
-    return sources.multinomial(as_float(x), count=count, replacement=replacement, seed=_next_seed())
+    source = partial(sources.multinomial, count=count, replacement=replacement)
+    # One row of weights can serve a whole batch, by a draw for each sample.
+    noise = next_noise((*x.shape[:-1], count), may_hold_samples=x.ndim == 2 or replacement)
+    if noise is None:
+        return source(x, seed=next_seed(randomness.generator()))
+    seed = next_seed(np.random.default_rng(noise.key))
+    if noise.axis != 0 or not x.size:
+        return source(x, seed=seed)
+    if x.ndim == 1:
+        return source(x, count=noise.first + count, seed=seed)[noise.first :]
+    return stack([source(weights, seed=seed + row) for row, weights in enumerate(x, noise.first)])

@@ -24,6 +24,10 @@ class Origin(NamedTuple):
     place: str
     folder: Path  # What a path written there is relative to.
 
+    def is_from_python(self) -> bool:
+        """A dict or an override, and no file."""
+        return self.place == "config" or self.place.startswith("override ")
+
 
 class Constructor(SafeConstructor):
     """Dates stay text, as in `name: 2030-01-31`."""

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, GetPydanticSchema, model_validator
 from pydantic_core import core_schema
 
+from dist_engine.base.files import local_path
+
 
 def setting(default: Any, description: str) -> Any:
     """A key's field. The default is `...` if the key is required, and a class if each config needs its own instance."""
@@ -45,7 +47,7 @@ Natural = Annotated[int, Number, Field(ge=0)]
 Positive = Annotated[float, Number, Field(gt=0)]
 NotNegative = Annotated[float, Number, Field(ge=0)]
 Fraction = Annotated[float, Number, Field(ge=0, lt=1)]
-FilePath = Annotated[Path, BeforeValidator(number_as_text)]
+FilePath = Annotated[Path, BeforeValidator(number_as_text), AfterValidator(local_path)]
 TextEncoding = Annotated[str, AfterValidator(known_encoding)]
 
 

@@ -18,13 +18,13 @@ class Votes(NamedTuple):
 
 class Outcome(NamedTuple):
     loss_sum: float
-    items: int  # The terms in that sum: samples, or tokens.
+    items: float  # The terms in that sum: samples, tokens, or the sum of their weights.
     not_finite: str | None  # What kept the step from updating the weights.
     votes: Votes
 
 
 def agree(
-    group: Communicator, loss_sum: float, items: int, votes: Votes, *, finite_loss: bool, finite_gradient: bool
+    group: Communicator, loss_sum: float, items: float, votes: Votes, *, finite_loss: bool, finite_gradient: bool
 ) -> Outcome:
     """The whole group's outcome, from each rank's own part."""
     message = np.zeros(3 + len(votes) + group.size)
@@ -36,4 +36,4 @@ def agree(
     not_finite = "the gradient" if bad_gradients else None
     if bad_ranks := bad_losses.nonzero()[0].tolist():
         not_finite = f"the loss on {name_ranks(bad_ranks)}"
-    return Outcome(loss_sum, int(all_items), not_finite, Votes(*map(bool, voters)))
+    return Outcome(loss_sum, all_items, not_finite, Votes(*map(bool, voters)))

@@ -3,24 +3,19 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
+from dist_engine.distributed.buffers import Changes
 from dist_engine.distributed.ordered_sum import OrderedSum
 from dist_engine.train.step.batches import MicroBatch, Work
 from dist_engine.train.step.outcome import Outcome, Votes, agree
 from dist_engine.train.step.step import Step
-from dist_engine_ops.core.arrays import Array
 
 
 class MicroBatchResult(NamedTuple):
     first: int  # Its position in the global batch, by which results sort.
-    samples: int
     loss_sum: float
-    items: int
-    buffer_gains: dict[int, Array]
-
-    def is_finite(self) -> bool:
-        return math.isfinite(self.loss_sum) and all(np.isfinite(gain).all() for gain in self.buffer_gains.values())
+    items: float
+    finite: bool
+    changes: Changes
 
 
 class ReproducibleStep(Step):
@@ -35,17 +30,16 @@ class ReproducibleStep(Step):
                 own.append(self._result_of(work, work.micro_batches[turn]))
             total.add_round()
         results = sorted(result for results in self.group.all_gather_object(own) for result in results)
-        for result in results:
-            for index, gain in result.buffer_gains.items():
-                tensor = self.buffers.tensors[index]
-                tensor.set_value(tensor.array + gain * (result.samples / work.samples))
+        self.buffers.apply([result.changes for result in results])
         items = sum(result.items for result in results)
-        total.finish(1 / max(items, 1))
-        finite = all(result.is_finite() for result in own)
+        total.finish(1 / (items or 1))
+        finite = all(result.finite for result in own)
         outcome = agree(self.group, 0.0, 0, votes, finite_loss=finite, finite_gradient=self.gradient_is_finite())
         return outcome._replace(loss_sum=sum(result.loss_sum for result in results), items=items)
 
     def _result_of(self, work: Work, micro_batch: MicroBatch) -> MicroBatchResult:
         with self.parallel.no_sync():
             loss_sum, items = self.backward(work, micro_batch, 1.0)
-        return MicroBatchResult(micro_batch.first, len(micro_batch.y), loss_sum, items, self.buffers.roll_back())
+        finite = math.isfinite(loss_sum + items) and self.buffers.are_finite()
+        changes = self.buffers.take_changes(self.task.probe(micro_batch.x), len(micro_batch.y), with_statistics=True)
+        return MicroBatchResult(micro_batch.first, loss_sum, items, finite, changes)

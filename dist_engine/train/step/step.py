@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from dist_engine.base.errors import RunError
+from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
 from dist_engine.distributed.bucket_hooks import bfloat16_hook
 from dist_engine.distributed.buckets import store_sum
+from dist_engine.distributed.buffers import Buffers
 from dist_engine.distributed.data_parallel import DataParallel
 from dist_engine.distributed.reducer import Reducer
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.place import device_scope
 from dist_engine.imperative.varbase import VarBase
+from dist_engine.nn.layer import STRUCTURE
 from dist_engine.train.step.batches import MicroBatch, Work
-from dist_engine.train.step.buffers import Buffers
 from dist_engine.train.step.optimization import build_optimizer, build_schedule
 from dist_engine.train.step.outcome import Outcome, Votes, agree
 from dist_engine.train.task.model import uses_sync_batch_norm
@@ -31,8 +34,10 @@ class Step:
         self._owned = ExitStack()
         self._owned.enter_context(device_scope(task.place))
         self._take_reducer()
-        self._owned.enter_context(randomness.sample_scope())
-        self.buffers = Buffers(task.model)
+        self._owned.enter_context(randomness.replaying(task.random_state))
+        self.buffers = Buffers(task.model, group)
+        self._parameters = task.model.parameters()
+        self._structure = STRUCTURE.count
         self.optimizer = build_optimizer(task.config.optimizer, task.model)
         self._owned.callback(self.optimizer.clear_grad)
         self._schedule = build_schedule(task.config, total_steps)
@@ -66,6 +71,7 @@ class Step:
         """Every rank gets the same outcome. A step that makes no update leaves the buffers as they were too."""
         self.buffers.remember()
         outcome = self.compute_gradient(work, votes)
+        self.require_same_parameters()
         if outcome.not_finite or outcome.votes.finish:
             self.buffers.roll_back()
         else:
@@ -74,29 +80,52 @@ class Step:
         self.optimizer.clear_grad()
         return outcome
 
+    def require_same_parameters(self) -> None:
+        """The optimizer and the checkpoints are for those that the model had at the start."""
+        if self._structure == STRUCTURE.count:
+            return
+        self._structure = STRUCTURE.count
+        known = set(map(id, self._parameters))
+        present = dict(self.task.model.named_parameters())
+        added = [name for name, parameter in present.items() if id(parameter) not in known]
+        if added or len(present) != len(known):
+            change = f"gained {listed(added)}" if added else "lost a parameter"
+            raise RunError(
+                f"the model has {change} since the run began, so it could be neither trained nor resumed. "
+                "Make every layer in the constructor, and freeze or thaw it."
+            )
+
     def compute_gradient(self, work: Work, votes: Votes) -> Outcome:
         weight = 1 / work.samples
-        losses = []
-        for micro_batch in work.micro_batches[:-1]:
-            with self.parallel.no_sync():
-                losses.append(self.backward(work, micro_batch, weight))
-        if work.micro_batches:
-            losses.append(self.backward(work, work.micro_batches[-1], weight))
-        else:
+        divided = self.group.size > 1 or len(work.micro_batches) > 1
+        loss_sum = items = 0.0
+        finite = True
+        changes = []
+        for micro_batch in work.micro_batches:
+            if micro_batch is work.micro_batches[-1]:
+                loss, count = self.backward(work, micro_batch, weight)
+            else:
+                with self.parallel.no_sync():
+                    loss, count = self.backward(work, micro_batch, weight)
+            loss_sum += loss
+            items += count
+            finite = finite and math.isfinite(loss + count) and self.buffers.are_finite()
+            if divided and self.buffers.any_registered:
+                changes.append(self.buffers.take_changes(self.task.probe(micro_batch.x), len(micro_batch.y)))
+        if not work.micro_batches:
             self.parallel.synchronize()
-        loss_sum = sum(loss for loss, _ in losses)
-        items = sum(count for _, count in losses)
-        finite = math.isfinite(loss_sum) and self.buffers.are_finite()
+        if divided and self.buffers.any_registered:
+            self.buffers.combine(changes, sum(part.samples for part in changes))
         outcome = agree(
             self.group, loss_sum, items, votes, finite_loss=finite, finite_gradient=self.gradient_is_finite()
         )
         if outcome.items != work.samples:  # The loss counts tokens, or ignores some samples.
-            self._rescale(work.samples / max(outcome.items, 1))
+            self._rescale(work.samples / (outcome.items or 1))
         return outcome
 
-    def backward(self, work: Work, micro_batch: MicroBatch, weight: float) -> tuple[float, int]:
+    def backward(self, work: Work, micro_batch: MicroBatch, weight: float) -> tuple[float, float]:
         """Returns the sum of the losses, and their count."""
-        randomness.begin_samples(randomness.Samples(micro_batch.first, len(micro_batch.y)), work.step)
+        randomness.begin_samples(micro_batch.first, len(micro_batch.y), work.step)
         loss, count = self.task.objective.loss(self.parallel(micro_batch.x), micro_batch.y)
         loss.backward(VarBase(np.array(weight, loss.dtype)))
         return loss.item(), count

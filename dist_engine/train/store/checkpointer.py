@@ -2,7 +2,7 @@
 
 import atexit
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
@@ -10,22 +10,30 @@ from typing import Any
 import safetensors.numpy
 
 from dist_engine.base import background
-from dist_engine.base.messages import warn
+from dist_engine.base.messages import listed, warn
+from dist_engine.base.tree import tree_map
 from dist_engine.comm.communicator import Communicator
 from dist_engine.distributed.replicas import average_buffers
 from dist_engine.imperative.serialization import joined_state, split_state
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
 from dist_engine.train.store.checkpoint_files import CheckpointFiles
+from dist_engine.train.store.plain_values import checksum
 
 STATE = "state.json"
+RANK = ".rank-"  # Joins the name of a part and a rank other than 0.
 
 _writing: set[Future[bool]] = set()
 atexit.register(lambda: [future.result() for future in list(_writing)])
 
 
 class Checkpointer:
-    """`write_first` writes whatever a run that resumes from the next checkpoint will take for granted."""
+    """A part is stored once if it is the same on all ranks, and otherwise for each.
+
+    write_first: writes whatever a run that resumes from the next checkpoint will take for granted.
+    alike: the parts that are known to be the same on all ranks.
+    optional: those that are left out when empty, and that a checkpoint may lack.
+    """
 
     def __init__(
         self,
@@ -33,7 +41,11 @@ class Checkpointer:
         parts: Mapping[str, Any],
         group: Communicator,
         write_first: Callable[[], None] = lambda: None,
+        *,
+        alike: Collection[str] = (),
+        optional: Collection[str] = (),
     ) -> None:
+        self._alike, self._optional = alike, optional
         self._files, self._parts, self._group, self._write_first = files, parts, group, write_first
         self._latest: Future[bool] | None = None
         self._failure: str | None = None
@@ -43,6 +55,8 @@ class Checkpointer:
             if isinstance(part, Layer):
                 average_buffers(part, self._group)
         states = {name: part.state_dict() for name, part in self._parts.items()}
+        states |= self._of_other_ranks(states)
+        states = {name: state for name, state in states.items() if state or name not in self._optional}
         if self._group.rank > 0:
             return
         self._wait()  # One at a time, so that a slow disk cannot fill the memory.
@@ -52,6 +66,18 @@ class Checkpointer:
             self._latest = background.submit(partial(self._succeeds, step, write))
             _writing.add(self._latest)
             self._latest.add_done_callback(_writing.discard)
+
+    def _of_other_ranks(self, states: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that are unlike rank 0's."""
+        names = [name for name in states if name not in self._alike]
+        if self._group.size == 1 or not names:
+            return {}
+        by_rank = self._group.all_gather_object([checksum(states[name]) for name in names])
+        unlike = [name for name, *sums in zip(names, *by_rank, strict=True) if len(set(sums)) > 1]
+        if not unlike:
+            return {}
+        gathered = self._group.all_gather_object({name: as_arrays(states[name]) for name in unlike})
+        return {f"{name}{RANK}{rank}": gathered[rank][name] for name in unlike for rank in range(1, len(gathered))}
 
     def _succeeds(self, step: int, write: Callable[[], None]) -> bool:
         try:
@@ -76,11 +102,29 @@ class Checkpointer:
             return 0
         step, files = found
         states = decode(files)
-        if missing := self._parts.keys() - states.keys():
+        if missing := self._parts.keys() - states.keys() - set(self._optional):
             raise ValueError(f"{self._files.path(step)} holds {sorted(states)}, and not {sorted(missing)}")
         for name, part in self._parts.items():
-            part.set_state_dict(states[name])
+            state = self._own_state(states, name)
+            part.set_state_dict(state)
+            if isinstance(part, Layer) and (unused := sorted(state.keys() - part.state_dict().keys())):
+                warn(f"{name} has no place for {listed(unused)}, which {self._files.path(step)} holds")
         return step
+
+    def _own_state(self, states: Mapping[str, Any], name: str) -> Any:
+        by_rank = [states.get(name, {}), *(state for key, state in states.items() if key.startswith(name + RANK))]
+        if len(by_rank) == self._group.size:
+            return by_rank[self._group.rank]
+        if len(by_rank) > 1 and self._group.rank == 0:
+            warn(
+                f"each of {len(by_rank)} workers saved its own state of {name}, which cannot be divided among "
+                f"{self._group.size}. All take rank 0's, so the result may differ from an unbroken run's."
+            )
+        return by_rank[0]
+
+
+def as_arrays(state: Any) -> Any:
+    return tree_map(lambda leaf: leaf.numpy() if isinstance(leaf, VarBase) else leaf, state, any_mapping=True)
 
 
 def encode(states: Mapping[str, Mapping[str, Any]]) -> dict[str, bytes]:

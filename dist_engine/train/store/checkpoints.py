@@ -2,16 +2,20 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dist_engine.base import stop_signals
+from dist_engine.base.files import local_path
 from dist_engine.comm.job.world import world
 from dist_engine.imperative import randomness
+from dist_engine.nn.layer import Layer
+from dist_engine.train.store.attributes import Attributes, ModelAttributes, global_generators
 from dist_engine.train.store.checkpoint_files import CheckpointFiles
 from dist_engine.train.store.checkpointer import Checkpointer
+
+MODE = ("training",)  # A loop may save between eval() and train(), and would resume past the second.
 
 
 class RandomPart:
@@ -38,8 +42,13 @@ class Checkpoints:
             if not hasattr(part, "state_dict") or not hasattr(part, "set_state_dict"):
                 raise TypeError(f"{name} needs state_dict and set_state_dict to be in a checkpoint")
         self._group = world()
-        parts = {**parts, "random": RandomPart()} if random else parts
-        self._checkpointer = Checkpointer(CheckpointFiles(Path(folder).absolute(), keep), parts, self._group)
+        layers = {name: part for name, part in parts.items() if isinstance(part, Layer)}
+        extras: dict[str, Any] = {f"{name}.attributes": ModelAttributes(layer, MODE) for name, layer in layers.items()}
+        if random:
+            parts["random"] = RandomPart()
+            extras["random.attributes"] = Attributes(global_generators())
+        files = CheckpointFiles(local_path(folder).absolute(), keep)
+        self._checkpointer = Checkpointer(files, extras | parts, self._group, optional=extras.keys())
         self._catching = False
 
     def save(self, step: int) -> None:

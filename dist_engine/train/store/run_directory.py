@@ -16,6 +16,7 @@ from dist_engine.base.errors import InputError
 from dist_engine.base.files import write_atomically
 from dist_engine.base.messages import log, warn
 from dist_engine.base.tree import tree_map
+from dist_engine.imperative.serialization import encode
 from dist_engine.train.config.comparison import differences
 from dist_engine.train.config.document import Document, parse
 from dist_engine.train.config.loading import as_yaml
@@ -26,13 +27,16 @@ from dist_engine.train.store.description import DESCRIPTION
 
 FORMAT = 1
 MARKER = "run.json"  # Written first. A folder without it is not a run, and nothing in it is ever replaced.
+FINAL, BEST = "model.safetensors", "best.safetensors"
 FILES = (
     "config.yaml",
     "summary.json",
     "metrics.jsonl",
     "workers.json",
-    "model.safetensors",
-    "best.safetensors",
+    FINAL,
+    BEST,
+    "model.extras.safetensors",
+    "best.extras.safetensors",
     "model.json",
     "tokenizer.json",
     "report.html",
@@ -52,6 +56,23 @@ def strict_json(value: Any) -> Any:
     return tree_map(finite, value, any_mapping=True)
 
 
+def extras_beside(weights: Path) -> Path:
+    return weights.with_name(f"{weights.stem}.extras.safetensors")
+
+
+def model_files(path: Path, weights: Mapping[str, Any], extras: Mapping[str, Any]) -> dict[Path, bytes | None]:
+    return {extras_beside(path): encode(extras) if extras else None, path: encode(weights)}
+
+
+def write_files(files: Mapping[Path, bytes | None]) -> None:
+    """None removes a file."""
+    for path, content in files.items():
+        if content is None:
+            path.unlink(missing_ok=True)
+        else:
+            write_atomically(path, content)
+
+
 class RunDirectory:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -59,7 +80,7 @@ class RunDirectory:
         self._log: logging.Handler | None = None
         self.metrics: list[str] = []  # The lines of metrics.jsonl.
         self._metrics_intact = False
-        self._unwritten_best: bytes | None = None
+        self._unwritten_best: dict[Path, bytes | None] = {}
 
     def checkpoints(self, keep: int = 1) -> CheckpointFiles:
         return CheckpointFiles(self.path / "checkpoints", keep)
@@ -150,12 +171,17 @@ class RunDirectory:
             (self.path / name).unlink(missing_ok=True)
         write_atomically(self.path / "config.yaml", as_yaml(config).encode())
         self.write_json("workers.json", workers)
+        self.metrics += [f"{json.dumps(record)}\n" for record in self.read_metrics() if record["step"] <= reported_step]
+        self._rewrite_metrics()
+
+    def read_metrics(self) -> list[dict[str, Any]]:
         path = self.path / "metrics.jsonl"
+        records = []
         for line in path.read_text(errors="replace").splitlines() if path.exists() else ():
             with contextlib.suppress(ValueError, KeyError, TypeError):  # A crash can leave half a line.
-                if json.loads(line)["step"] <= reported_step:
-                    self.metrics.append(f"{line}\n")
-        self._rewrite_metrics()
+                if (record := json.loads(line))["step"] >= 0:
+                    records.append(record)
+        return records
 
     def _rewrite_metrics(self) -> None:
         write_atomically(self.path / "metrics.jsonl", "".join(self.metrics).encode())
@@ -178,9 +204,9 @@ class RunDirectory:
                 warn(f"could not write {self.path / 'metrics.jsonl'}: {error.strerror}")
             self._metrics_intact = False
 
-    def keep_best(self, weights: bytes) -> None:
+    def keep_best(self, weights: Mapping[str, Any], extras: Mapping[str, Any]) -> None:
         """A full disk does not end the run here either."""
-        self._unwritten_best = weights
+        self._unwritten_best = model_files(self.path / BEST, weights, extras)
         try:
             self.catch_up()
         except OSError as error:
@@ -188,15 +214,14 @@ class RunDirectory:
 
     def catch_up(self) -> None:
         """Write what a full disk has held back. No checkpoint may run ahead of that, or a resume would lose it."""
-        if self._unwritten_best is not None:
-            write_atomically(self.path / "best.safetensors", self._unwritten_best)
-            self._unwritten_best = None
+        write_files(self._unwritten_best)
+        self._unwritten_best = {}
         if not self._metrics_intact:
             self._rewrite_metrics()
 
-    def keep_final(self, weights: bytes) -> None:
+    def keep_final(self, weights: Mapping[str, Any], extras: Mapping[str, Any]) -> None:
         self.catch_up()
-        write_atomically(self.path / "model.safetensors", weights)
+        write_files(model_files(self.path / FINAL, weights, extras))
 
     def end(self, summary: Mapping[str, Any]) -> None:
         self.write_json("workers.json", [])

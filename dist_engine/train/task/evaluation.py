@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from dist_engine.comm.communicator import Communicator
+from dist_engine.distributed.probe import BatchAxes, Probe
 from dist_engine.distributed.replicas import average_buffers
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.modes import no_grad
@@ -30,6 +31,10 @@ class Scored(Protocol):
 
     @property
     def model(self) -> Layer: ...
+
+    @property
+    def random_state(self) -> randomness.RandomState:
+        """As the model's constructor left it. Steps and evaluations draw by its seed."""
 
     @property
     def objective(self) -> Objective: ...
@@ -64,12 +69,13 @@ def outputs_of(
     train = task.config.train
     size = train.micro_batch_size or -(-train.batch_size // group.size)
     average_buffers(task.model, group)
-    with evaluating(task.model):
+    axes: BatchAxes = {}
+    with evaluating(task.model), randomness.replaying(task.random_state):
         for turn in range(0, len(split), size * group.size):
             if (first := turn + group.rank * size) < len(split):
                 x, y = split.batch(np.arange(first, min(first + size, len(split))))
-                randomness.begin_samples(randomness.Samples(first, len(y)), 0)
-                yield first, task.model(task.as_input(x)), y
+                randomness.begin_samples(first, len(y), 0)
+                yield first, Probe(task.model, [task.as_input(x)], {}, axes).call(), y
             group.all_reduce(stops := np.array([int(stop())]))
             if stops[0]:
                 raise InterruptedEvaluationError

@@ -38,6 +38,7 @@ def build_model(settings: Settings, sizes: Sizes, scaling: PixelScaling | None, 
     config, document = settings.config, settings.document
     constructor = constructor_of(config.model.type, document)
     family = FAMILIES.get(config.model.type)
+    randomness.seed(config.seed)
     if config.model.pretrained and family and family.layout:
         model, arguments = pretrained_model(constructor, family.layout, settings, sizes, scaling, downloaded)
     else:
@@ -65,7 +66,6 @@ def new_model(constructor: Callable[..., Any], settings: Settings, sizes: Sizes)
         if name not in arguments and parameter.default is parameter.empty:
             raise document.error(("model", name), "this key is required by the model's constructor")
     kept = copy.deepcopy(arguments)  # The constructor may change its own.
-    randomness.seed(settings.config.seed)
     with blaming(document, ("model",)):
         return constructor(**arguments), kept
 
@@ -79,7 +79,6 @@ def pretrained_model(
     downloaded: Path | None,
 ) -> tuple[Any, Arguments]:
     section = settings.config.model
-    randomness.seed(settings.config.seed)
     try:
         source = Published(downloaded or section.pretrained or "", layout)
         arguments = source.layout.for_data(source.arguments, section.arguments, sizes, scaling)

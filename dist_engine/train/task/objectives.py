@@ -28,7 +28,7 @@ class Objective:
     def check(self, output: VarBase, y: Array) -> None:
         """`output` is the model's for a few samples, and `y` holds all targets."""
 
-    def loss(self, output: VarBase, y: Array) -> tuple[VarBase, int]:
+    def loss(self, output: VarBase, y: Array) -> tuple[VarBase, float]:
         raise NotImplementedError
 
     def score(self, output: Array, y: Array) -> float:
@@ -55,10 +55,13 @@ class CrossEntropy(Objective):
         return max(int(y.max()) + 1, 2)
 
     def check(self, output: VarBase, y: Array) -> None:
+        shapes = f"for each sample the model gives {output.shape[1:]} and y holds {list(y.shape[1:])}."
+        if output.ndim > 2 and output.shape[2:] == list(y.shape[1:]) != output.shape[1:-1]:
+            order = [0, *range(2, output.ndim), 1]
+            raise ValueError(f"{shapes} cross_entropy takes the classes last: return logits.transpose({order}).")
         if output.ndim < 2 or math.prod(output.shape[1:-1]) != math.prod(y.shape[1:]):
             raise ValueError(
-                f"for each sample the model gives {output.shape[1:]} and y holds {list(y.shape[1:])}. "
-                "cross_entropy takes one class number for each row of logits, not one-hot vectors."
+                f"{shapes} cross_entropy takes one class number for each row of logits, not one-hot vectors."
             )
         if (largest := int(y.max())) >= output.shape[-1]:
             raise ValueError(
@@ -66,7 +69,7 @@ class CrossEntropy(Objective):
                 f"outputs, for labels 0 to {output.shape[-1] - 1}"
             )
 
-    def loss(self, output: VarBase, y: Array) -> tuple[VarBase, int]:
+    def loss(self, output: VarBase, y: Array) -> tuple[VarBase, float]:
         labels = y.astype(np.int64).reshape(output.shape[:-1])
         total = functional.cross_entropy(output, VarBase(labels), ignore_index=IGNORED, reduction="sum")
         return total, int(np.count_nonzero(labels != IGNORED))
@@ -88,7 +91,7 @@ class Elementwise(Objective):
         if math.prod(output.shape[1:]) != math.prod(y.shape[1:]):
             raise ValueError(f"for each sample the model gives {output.shape[1:]} and y holds {list(y.shape[1:])}")
 
-    def loss(self, output: VarBase, y: Array) -> tuple[VarBase, int]:
+    def loss(self, output: VarBase, y: Array) -> tuple[VarBase, float]:
         targets = VarBase(moved(y.astype(output.dtype).reshape(output.shape), output.place))
         return self.function(output, targets, reduction="sum") / math.prod(y.shape[1:]), len(y)
 
@@ -128,10 +131,10 @@ class OwnLoss(Objective):
     def check(self, output: VarBase, y: Array) -> None:
         self.loss(output, y[: len(output)])
 
-    def loss(self, output: VarBase, y: Array) -> tuple[VarBase, int]:
+    def loss(self, output: VarBase, y: Array) -> tuple[VarBase, float]:
         result = self.function(output, to_tensor(y, output.dtype if y.dtype.kind == "f" else "int64", output.place))
         if isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], VarBase):
-            return result[0].sum(), int(result[1])
+            return result[0].sum(), checked_count(result[1])
         if not isinstance(result, VarBase) or result.shape[:1] != [len(y)]:
             raise ValueError(
                 "the loss function must return a tensor with a row for each sample, or (sum, count). "
@@ -143,6 +146,17 @@ class OwnLoss(Objective):
                 "as broadcasting [n] against [n, 1] does. If pairs of samples are meant, return (sum, count)."
             )
         return result.sum() / math.prod(result.shape[1:]), len(y)
+
+
+def checked_count(count: Any) -> float:
+    """It may be a sum of weights. A whole number stays an integer, as the summary shows it."""
+    if isinstance(count, VarBase) and not count.stop_gradient:
+        raise ValueError("the count in (sum, count) depends on the parameters, and gets no gradient. Detach it.")
+    value = np.asarray(count)
+    if value.size != 1 or value.dtype.kind not in "biuf" or value.item() < 0:
+        raise ValueError(f"the count in (sum, count) must be one number that is not negative, not {count!r}")
+    number = float(value.item())
+    return int(number) if number.is_integer() else number
 
 
 OBJECTIVES: dict[str, Objective] = {

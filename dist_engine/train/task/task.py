@@ -7,32 +7,42 @@ from typing import Any
 import numpy as np
 
 from dist_engine.comm.communicator import Communicator
+from dist_engine.distributed.probe import BatchAxes, Probe
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.modes import no_grad
 from dist_engine.imperative.core.place import Place, as_place, device_scope, moved
 from dist_engine.imperative.varbase import VarBase
+from dist_engine.models.families import FAMILIES
 from dist_engine.models.published import Sizes
 from dist_engine.train.config.document import Document, Key
 from dist_engine.train.config.references import anchored, resolve
 from dist_engine.train.config.schema import Config
 from dist_engine.train.config.validation import blaming
-from dist_engine.train.data.encoding import LATEST_REVISION, Encoding, InputDescription
+from dist_engine.train.data.encoding import FIRST_REVISION, LATEST_REVISION, Encoding, InputDescription
 from dist_engine.train.data.kinds import source_of
 from dist_engine.train.data.splits import Data, Split
+from dist_engine.train.store.attributes import ModelAttributes
 from dist_engine.train.store.description import Description
 from dist_engine.train.store.own_files import code_checksums
+from dist_engine.train.store.stored_model import StoredModel, check_output
 from dist_engine.train.task.evaluation import evaluating
 from dist_engine.train.task.metrics import OwnMetrics
 from dist_engine.train.task.model import build_model
 from dist_engine.train.task.objectives import OBJECTIVES, Objective, OwnLoss, built_in_objective, usual_loss
 from dist_engine.train.task.settings import Settings
+from dist_engine.train.task.used_tensors import UsedTensors
 
 
 def load_data(settings: Settings, group: Communicator, revision: int = LATEST_REVISION) -> Data:
-    randomness.seed(settings.config.seed)
+    randomness.restart(settings.config.seed, noise_by_sample=revision > FIRST_REVISION)
     data = source_of(settings.config.data, settings.document).load(settings.document, group, revision)
     data.encoding.revision = revision
     return data
+
+
+def random_state_after_building(encoding: Encoding) -> randomness.RandomState:
+    randomness.state().noise_by_sample = encoding.revision > FIRST_REVISION
+    return randomness.snapshot()
 
 
 def build_objective(config: Config, document: Document, usual: str, encoding: Encoding) -> Objective:
@@ -56,6 +66,7 @@ class Task:
         self.config = settings.config
         self.document = settings.document
         self.data = data
+        self._batch_axes: BatchAxes = {}
         self.place = chosen_place(settings)
         self.source = source_of(self.config.data, self.document)
         usual = usual_loss([split.y for split in data.splits().values()])
@@ -66,6 +77,8 @@ class Task:
             built = build_model(settings, self._sizes(), data.pixel_scaling, downloaded)
             self.model, arguments, self._takes_ids = built
             self.model.to(self.place)
+            self.random_state = random_state_after_building(data.encoding)
+            self.attributes = ModelAttributes(self.model)
             self._try_out()
         expected = InputDescription.of(self.as_input(data.train.first_sample()[0]))
         self.description = Description(arguments, expected, data.encoding, usual, code_checksums(self.config))
@@ -93,17 +106,38 @@ class Task:
 
     def _try_out(self) -> None:
         x, _ = self.data.train.batch(np.arange(min(2, len(self.data.train))))
-        with evaluating(self.model), blaming(self.document, ("model",), "it does not fit the data: "):
+        used = UsedTensors()
+        with evaluating(self.model), used.watching(), blaming(self.document, ("model",), "it does not fit the data: "):
             output = self.model(self.as_input(x))
         if not isinstance(output, VarBase) or output.shape[:1] != [len(x)]:
             raise self.document.error(("model", "type"), "forward must return one tensor with a row for each sample")
         for name, split in self.data.splits().items():
             own = isinstance(self.objective, OwnLoss)
             key, lead = (("loss",), "") if own else (self._key_of(name), "the targets do not fit the model: ")
-            with no_grad(), blaming(self.document, key, lead):
+            with no_grad(), used.watching(constants=False), blaming(self.document, key, lead):
                 self.objective.check(output, split.y)
+        del x, output
+        self.warnings = used.warnings_about(self.model)
         if (best := self.config.checkpoint.best) not in (None, "loss", self.objective.metric):
             raise self.document.error(("checkpoint", "best"), f"the loss {self.config.loss} has no metric {best}")
+
+    def adopt(self, other: "Task") -> None:
+        """Train the other's model, which has the same shape."""
+        self.model, self.attributes = other.model, other.attributes
+
+    def load(self, stored: StoredModel) -> None:
+        stored.load_into(self.model, self.attributes)
+
+    def extras(self) -> dict[str, Any]:
+        """What is stored beside the present weights. A built-in model is always rebuilt alike, and needs no check."""
+        extras: dict[str, Any] = {"attributes": attributes} if (attributes := self.attributes.state_dict()) else {}
+        if self.config.model.type not in FAMILIES:
+            with device_scope(self.place):
+                extras["check"] = check_output(self.model, self.description.input, self.random_state)
+        return extras
+
+    def probe(self, x: Any) -> Probe:
+        return Probe(self.model, [x], {}, self._batch_axes)
 
     def as_input(self, x: Any) -> Any:
         """Integers stay integers only for a model that looks them up."""

@@ -1,0 +1,105 @@
+"""Calling a model again on other rows of its input, to learn how it treats a batch. Such a call leaves no trace."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dist_engine.base.tree import leaves_of, tree_map
+from dist_engine.comm.job.world import alone
+from dist_engine.imperative import randomness
+from dist_engine.imperative.autograd.rehearsal import rehearsal
+from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.modes import no_grad
+from dist_engine.imperative.core.tracer import tracer_mode
+from dist_engine.imperative.lod_tensor import LoDTensor
+from dist_engine.imperative.varbase import VarBase
+from dist_engine.nn.layer import Layer
+from dist_engine_ops.core.arrays import Array, Shape
+
+# The axis that holds the samples in each random tensor of a model, by its line, its number and the model's mode.
+BatchAxes = dict[tuple[str, int, bool], int | None]
+
+probing = ContextVar("probing", default=False)
+
+
+def has_rows(value: Any) -> bool:
+    return isinstance(value, LoDTensor) or (isinstance(value, VarBase | np.ndarray) and value.ndim > 0)
+
+
+class Probe:
+    """One call of a model. Its batch is the first input that has rows, and every other of that length."""
+
+    def __init__(self, model: Layer, inputs: Sequence[Any], keywords: Mapping[str, Any], axes: BatchAxes) -> None:
+        self.model, self._inputs, self._keywords, self._axes = model, inputs, keywords, axes
+
+    @cached_property
+    def rows(self) -> int:
+        return next((len(leaf) for leaf in leaves_of((self._inputs, self._keywords)) if has_rows(leaf)), 0)
+
+    def call(self, rank: int | None = None) -> Any:
+        """The call itself. Its random tensors follow the sample along whichever axis grows with the batch."""
+        state = randomness.state()
+        outer = state.call
+        # A plain function, unlike a method, is shared and not copied by a snapshot of the state.
+        state.call = outer or randomness.ModelCall(lambda *draw: self._batch_axis(*draw), rank)
+        try:
+            return self.model(*self._inputs, **self._keywords)
+        finally:
+            state.call = outer
+
+    @contextmanager
+    def rehearsing(self) -> Iterator[None]:
+        """Whatever the block does to the model and to the random state is taken back, and it communicates nothing."""
+        with ExitStack() as scopes:
+            scopes.callback(probing.reset, probing.set(True))
+            for scope in (rehearsal(self.model), randomness.replaying(randomness.snapshot()), alone(), no_grad()):
+                scopes.enter_context(scope)
+            scopes.enter_context(tracer_mode("recorder", None))
+            yield
+
+    def call_on(self, rows: Array, first: int, scales: Array | None = None) -> Any:
+        """Inside `rehearsing`. The rows take the positions from `first` on, and floats are multiplied by `scales`."""
+
+        def picked(leaf: Any) -> Any:
+            if not has_rows(leaf) or len(leaf) != self.rows:
+                return leaf
+            if scales is None or not isinstance(leaf, VarBase) or leaf.dtype.kind != "f":
+                return leaf[rows]
+            return leaf[rows] * scales.reshape(-1, *[1] * (leaf.ndim - 1)).astype(leaf.dtype)
+
+        open_batches = randomness.state().open_batches
+        step = open_batches[-1].step if open_batches else None
+        open_batches[:] = [
+            randomness.Samples(first, len(rows), step or 0, open_batches[-1].batch if open_batches else 0)
+        ]
+        inputs, keywords = tree_map(picked, (self._inputs, self._keywords))
+        return Probe(self.model, inputs, keywords, self._axes).call()
+
+    def _batch_axis(self, number: int, shape: Shape) -> int | None:
+        key = (user_line(), number, self.model.training)
+        if key not in self._axes and self.rows and not probing.get():
+            of_two, of_three = self._noise_shapes(2), self._noise_shapes(3)
+            for draw in of_two.keys() & of_three.keys():
+                lengths = enumerate(zip(of_two[draw], of_three[draw], strict=False))
+                self._axes[draw] = next((axis for axis, (two, three) in lengths if two != three), None)
+            self._axes.setdefault(key, 0)
+        axis = self._axes.get(key, 0)
+        return axis if axis is None or axis < len(shape) else None
+
+    def _noise_shapes(self, rows: int) -> dict[tuple[str, int, bool], Shape]:
+        shapes = {}
+
+        def note(number: int, shape: Shape) -> None:
+            shapes[user_line(), number, self.model.training] = shape
+
+        try:
+            with self.rehearsing():
+                randomness.state().call = randomness.ModelCall(note, None)
+                self.call_on(np.arange(rows) % self.rows, 0)
+        except Exception:  # The model takes no such batch. Its draws are judged by their first axis.
+            return {}
+        return shapes

@@ -1,0 +1,96 @@
+"""All of a wrapped model that is not its gradients: its buffers, its noise, and changes to its structure."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dist_engine.base.messages import listed, warn
+from dist_engine.distributed.buffers import Buffers
+from dist_engine.distributed.probe import BatchAxes, Probe, probing
+from dist_engine.distributed.reducer import Reducer
+from dist_engine.distributed.replicas import first_unlike
+from dist_engine.imperative.core.engine import BackwardPass
+from dist_engine.imperative.core.graph import Accumulator
+from dist_engine.imperative.core.modes import is_grad_enabled
+from dist_engine.nn.layer import STRUCTURE, Layer
+from dist_engine.nn.parameter import Parameter
+from dist_engine.nn.sync_batch_norm import number_layers
+from dist_engine.nn.unregistered import NOT_TRAINED, unregistered_tensors
+
+
+def without_reducer(model: Layer) -> dict[str, Parameter]:
+    return {name: each for name, each in model.named_parameters() if each.dtype.kind == "f" and not Reducer.of(each)}
+
+
+class Replica:
+    """One worker's copy of the model."""
+
+    def __init__(self, model: Layer, reducer: Reducer) -> None:
+        self._model, self._reducer, self._group = model, reducer, reducer.group
+        self._buffers: Buffers | None = None
+        self._axes: BatchAxes = {}
+        self._structure = -1
+        self._added: dict[str, Parameter] = {}  # Since the last reduction.
+        self._samples = 0  # Likewise.
+        self._inspected = False
+        reducer.followers.append(self)
+
+    def call(self, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        probe = Probe(self._model, inputs, keywords, self._axes)
+        if self._group.size == 1:
+            return probe.call()
+        if not is_grad_enabled() or not self._reducer.average or probing.get():
+            return probe.call(self._group.rank)
+        self.follow()
+        buffers = self._resumed_buffers()
+        output = probe.call(self._group.rank)
+        if buffers.any_registered:
+            if not self._samples:
+                buffers.changes(probe, probe.rows)  # Rules are found by the first call, whose start is known.
+            self._samples += probe.rows
+            buffers.pause()
+        return output
+
+    def _resumed_buffers(self) -> Buffers:
+        self._buffers = self._buffers or Buffers(self._model, self._group)
+        self._buffers.resume()
+        return self._buffers
+
+    def follow(self) -> None:
+        if self._structure != STRUCTURE.count:
+            self._structure = STRUCTURE.count
+            added = without_reducer(self._model)
+            self._reducer.add(list(added.values()))
+            self._added |= added
+            number_layers(self._model, only_new=True)
+
+    def after_reduction(self, backward_pass: BackwardPass | None) -> None:
+        added, self._added = self._added, {}
+        if added and (unlike := first_unlike(added, self._group)):
+            raise RuntimeError(
+                f"the model has changed since DataParallel wrapped it, and {unlike}. Wrap it again after the change, "
+                "which copies rank 0's values, or call de.seed before making the new part."
+            )
+        if not self._inspected:
+            self._inspected = True
+            self._name_strays(backward_pass)
+        if self._group.size > 1 and (buffers := self._resumed_buffers()).any_registered:
+            buffers.combine([buffers.changes(None, max(self._samples, 1))], self._samples)
+            buffers.remember()
+            self._samples = 0
+
+    def _name_strays(self, backward_pass: BackwardPass | None) -> None:
+        """Leaves that get a gradient which no reducer averages."""
+        hidden = unregistered_tensors(self._model)
+        reached = () if backward_pass is None else backward_pass.dependencies
+        strays = {leaf for leaf in reached if isinstance(leaf, Accumulator) and not Reducer.of(leaf)}
+        named = {name: each.accumulator for name, each in hidden.items() if each.accumulator in strays}
+        optimized = [leaf.storage for leaf in strays - set(named.values()) if leaf.storage is not None]
+        if self._group.rank > 0:
+            return
+        if named:
+            warn(NOT_TRAINED.format(model=type(self._model).__name__, names=listed(list(named))))
+        if optimized and self._group.size > 1:
+            warn(
+                f"an optimizer holds a parameter of shape {list(optimized[0].shape)} that is in no DataParallel, so "
+                "each worker trains its own. Make it part of a wrapped Layer."
+            )

@@ -1,0 +1,102 @@
+"""How the updates that the parts of a batch make to a buffer become the update that the whole batch would make."""
+
+import enum
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dist_engine.distributed.probe import Probe
+from dist_engine_ops.core.arrays import Array
+
+TOLERANCE = 1e-3  # Of an update's size.
+REPLAY_TOLERANCE = 0.2  # Likewise, where dropout may have drawn other masks.
+
+
+class Reduction(enum.Enum):
+    MEAN = enum.auto()  # A running mean.
+    EXTREME = enum.auto()  # A maximum, a minimum, a flag, a count of steps, or a table in which a sample has its row.
+    SUM = enum.auto()  # A total, or a count of samples.
+    UNKNOWN = enum.auto()  # None fits, as for a variance. Floats are averaged.
+    OWN = enum.auto()  # It has a row for each sample, and stays with them.
+
+
+class Update(NamedTuple):
+    samples: int
+    value: Array
+
+
+def combined(rule: Reduction, start: Array, updates: Sequence[Update]) -> Array:
+    """Each update began at `start`. Their order decides the rounding."""
+    values = [update.value for update in updates]
+    if rule is not Reduction.SUM and len(values) > 1 and all(np.array_equal(value, values[0]) for value in values):
+        return values[0]
+    if rule is Reduction.EXTREME or (rule is not Reduction.SUM and start.dtype.kind != "f"):
+        highest, lowest = np.maximum.reduce(values), np.minimum.reduce(values)
+        return np.where(highest > start, highest, lowest)
+    samples = sum(update.samples for update in updates)
+    total = start
+    for update in updates:
+        gain = update.value - start
+        total = total + (gain if rule is Reduction.SUM else gain * (update.samples / samples))
+    return total
+
+
+def find_rules(
+    probe: Probe, real: dict[str, Array], starts: dict[str, Array], updated_by: Callable[..., dict[str, Array]]
+) -> dict[str, Reduction]:
+    """By trial: which rule gives, from two parts of a batch, what the model makes of both together?
+
+    real: the buffers after the probe's own call.
+    updated_by: takes the arguments of `Probe.call_on`, and gives the buffers after such a call from `starts`.
+    """
+    count = probe.rows
+    rows = np.arange(count)
+    fewer = rows[: -(-count // 2)]
+    halved = np.full(len(fewer), 0.5)  # Even a batch of one sample then has a second part that is unlike it.
+    try:
+        first = updated_by(rows, 0)
+        # Like parts tell a sum from the rest, and unlike ones a mean from an extreme.
+        like = count, updated_by(rows, count), updated_by(np.tile(rows, 2), 0)
+        both = updated_by(np.concatenate([rows, fewer]), 0, np.concatenate([np.ones(count), halved]))
+        unlike = len(fewer), updated_by(fewer, count, halved), both
+    except Exception:  # The model takes no such batch.
+        return dict.fromkeys(real, Reduction.UNKNOWN)
+
+    def rule_of(name: str) -> Reduction:
+        start = starts[name]
+        trials = [
+            ([Update(count, first[name]), Update(size, part[name])], whole[name])
+            for size, part, whole in (like, unlike)
+        ]
+        if any(whole.shape != start.shape or parts[1].value.shape != start.shape for parts, whole in trials):
+            return Reduction.OWN
+        # A model that combines the buffer itself, by a collective, has done something else than it does alone.
+        if not is_near(first[name], real[name], start, REPLAY_TOLERANCE):
+            return Reduction.UNKNOWN
+        for rule in rules_for(start):
+            if all(is_near(combined(rule, start, parts), whole, start, TOLERANCE) for parts, whole in trials):
+                return rule
+        # BatchNorm before it, say, makes no rule exact. A sum is then still far nearer than a mean.
+        nearly_summed = start.dtype.kind != "b" and all(
+            is_near(combined(Reduction.SUM, start, parts), whole, start, REPLAY_TOLERANCE) for parts, whole in trials
+        )
+        return Reduction.SUM if nearly_summed and not np.array_equal(first[name], start) else Reduction.UNKNOWN
+
+    with np.errstate(all="ignore"):
+        return {name: rule_of(name) for name in real}
+
+
+def rules_for(buffer: Array) -> Iterable[Reduction]:
+    if buffer.dtype.kind == "f":
+        return Reduction.MEAN, Reduction.EXTREME, Reduction.SUM
+    return (Reduction.EXTREME,) if buffer.dtype.kind == "b" else (Reduction.EXTREME, Reduction.SUM)
+
+
+def is_near(value: Array, expected: Array, start: Array, tolerance: float) -> bool:
+    unequal = value != expected
+    wanted = expected.astype(np.float64)
+    gain = np.nan_to_num(wanted - start, posinf=0, neginf=0)  # A maximum may start from minus infinity.
+    rounding = 8 * np.finfo(expected.dtype).eps * np.abs(wanted[unequal]) if expected.dtype.kind == "f" else 0
+    error = np.maximum(np.abs(value[unequal] - wanted[unequal]) - rounding, 0)
+    return bool(np.linalg.norm(error) <= tolerance * np.linalg.norm(gain))

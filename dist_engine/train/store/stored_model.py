@@ -1,0 +1,99 @@
+"""A run's weights, and the extras beside them: the model's other attributes, and an output to check it by."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dist_engine.base.errors import InputError
+from dist_engine.base.messages import warn
+from dist_engine.distributed.probe import Probe
+from dist_engine.imperative import randomness
+from dist_engine.imperative.core.place import moved
+from dist_engine.imperative.lod_tensor import LoDTensor
+from dist_engine.imperative.serialization import load
+from dist_engine.imperative.varbase import VarBase
+from dist_engine.nn.layer import Layer
+from dist_engine.train.data.encoding import InputDescription
+from dist_engine.train.store.attributes import ModelAttributes
+from dist_engine.train.store.checkpointer import decode
+from dist_engine.train.store.run_directory import BEST, FINAL, RunDirectory, extras_beside
+from dist_engine_ops.core.arrays import Array
+
+CHECKED_VALUES = 256
+TOLERANCE = 1e-2  # Of the output's size. Other processors round differently.
+
+
+class StoredModel(NamedTuple):
+    weights: Mapping[str, Any]
+    extras: Mapping[str, Any]
+
+    @classmethod
+    def read(cls, file: Path) -> "StoredModel":
+        extras = extras_beside(file)
+        try:
+            return cls(load(file), load(extras) if extras.exists() else {})
+        except (OSError, ValueError) as error:
+            raise InputError(str(error)) from None
+
+    def load_into(self, model: Layer, attributes: ModelAttributes) -> None:
+        attributes.set_state_dict(attributes.as_at_first() | self.extras.get("attributes", {}), quiet=True)
+        if odd := self.weights.keys() ^ model.state_dict().keys():
+            raise ValueError(f"only one of them has {min(odd)}")
+        model.set_state_dict(self.weights)
+
+
+def model_of_run(run: Path, best: bool = False) -> StoredModel:
+    """The final weights; the best if `best`; the newest whole checkpoint's if the run has not finished."""
+    file = run / (BEST if best else FINAL)
+    if best and not file.exists():
+        raise InputError(f"{run} has no best weights: they need validation data and checkpoint.best")
+    # A run that was given more steps still holds the weights with which it first finished.
+    finished = RunDirectory(run).read_json("summary.json").get("status") == "finished"
+    if not best and not (finished and file.exists()) and (newest := newest_checkpoint(run)):
+        return newest
+    if not file.exists():
+        raise InputError(f"{run} holds no weights yet: it has neither finished nor saved a checkpoint")
+    return StoredModel.read(file)
+
+
+def newest_checkpoint(run: Path) -> StoredModel | None:
+    files = RunDirectory(run).checkpoints()
+    for step in reversed(files.steps()):
+        try:
+            states = decode(files.read(step))
+        except InputError:
+            raise
+        except (OSError, ValueError) as error:
+            warn(f"checkpoint {files.path(step)} is damaged ({error})")
+        else:
+            warn(f"{run} has no final weights; using its checkpoint of step {step}")
+            return StoredModel(states["model"], {"attributes": states.get("attributes", {}).get("model", {})})
+    return None
+
+
+def check_output(model: Layer, expected: InputDescription, random_state: randomness.RandomState) -> Array | None:
+    """Some of the model's output for a made-up input, which holds nothing of the user's data. None if it takes none."""
+    example = expected.example()
+    values = example.values if isinstance(example, LoDTensor) else example
+    waves = np.sin(np.arange(values.size, dtype=np.float64)).reshape(values.shape)
+    values.set_value(waves if values.dtype.kind == "f" else (waves > 0).astype(values.dtype))
+    values.array = moved(values.array)
+    probe = Probe(model, [example], {}, {})
+    try:
+        with randomness.replaying(random_state), probe.rehearsing():
+            model.eval()
+            output: VarBase = probe.call_on(np.arange(2), 0)
+            flat = output.numpy().reshape(-1)
+    except Exception:  # The user's model may insist on real data.
+        return None
+    return flat[:: flat.size // CHECKED_VALUES + 1]
+
+
+def same_output(found: Array | None, stored: Any) -> bool:
+    expected = np.nan_to_num(np.asarray(stored, np.float64), posinf=0, neginf=0)
+    if found is None or found.shape != expected.shape:
+        return False
+    difference = np.nan_to_num(found.astype(np.float64), posinf=0, neginf=0) - expected
+    return bool(np.linalg.norm(difference) <= TOLERANCE * np.linalg.norm(expected))

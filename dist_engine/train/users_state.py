@@ -1,0 +1,59 @@
+"""The part of a checkpoint that holds what the user's code keeps: in the model's attributes, callbacks and the loss."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+from dist_engine.train.callbacks import Callback, StepCallback
+from dist_engine.train.store.attributes import Attributes, global_generators
+from dist_engine.train.store.plain_values import LOST, has_own_state
+from dist_engine.train.task.objectives import OwnLoss
+from dist_engine.train.task.task import Task
+
+
+def by_class_name(callbacks: Sequence[Callback]) -> dict[str, Any]:
+    """So that callbacks can be added and removed before a resume."""
+    seen = Counter[str]()
+    named = {}
+    for callback in callbacks:
+        seen[name := type(callback).__name__] += 1
+        named[name if seen[name] == 1 else f"{name} {seen[name]}"] = callback
+    return named
+
+
+class AttributesWithoutLogs(Attributes):
+    """A list that starts empty is taken for a log of this launch, which a callback may already have written out."""
+
+    def state_dict(self) -> dict[str, Any]:
+        logs = {name for name, first in self.as_at_first().items() if first == {"list": []}}
+        return {name: LOST if name in logs else each for name, each in super().state_dict().items()}
+
+
+class UsersState:
+    """`on_start` runs again at each resume, so attributes are restored after it, over whatever it has set up."""
+
+    def __init__(self, task: Task, callbacks: Sequence[Callback]) -> None:
+        owners = by_class_name([callback for callback in callbacks if not isinstance(callback, StepCallback)])
+        if isinstance(task.objective, OwnLoss):
+            owners["loss"] = task.objective.function
+        declaring = {name: owner for name, owner in owners.items() if has_own_state(owner)}
+        self._model = task.model
+        self._plain = {name: owner for name, owner in owners.items() if name not in declaring} | global_generators()
+        self._parts = {"model": task.attributes, "declared": Attributes({"": SimpleNamespace(**declaring)}, task.model)}
+        self._stored: Mapping[str, Any] = {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: state for name, part in self._parts.items() if (state := part.state_dict())}
+
+    def set_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._stored = state
+        self._parts["model"].set_state_dict(state.get("model", {}), quiet=True)
+        self._parts["declared"].set_state_dict(state.get("declared", {}))
+
+    def after_start(self) -> None:
+        self._parts["model"].pin_changes()
+        self._parts["plain"] = AttributesWithoutLogs(self._plain, self._model)
+        for name in ("model", "plain"):
+            self._parts[name].set_state_dict(self._stored.get(name, {}))
+        self._stored = {}
