@@ -6,12 +6,15 @@ from pathlib import Path
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.extras import optional
+from dist_engine.inference.prediction import deciding_loss
 from dist_engine.inference.saved_run import SavedRun
 from dist_engine.program import Program, export_onnx, record
+from dist_engine.train.data.kinds import SOURCES
 from dist_engine.train.store.description import DESCRIPTION, TOKENIZER
 from dist_engine.train.store.run_directory import MARKER
 
-METADATA = "dist_engine.encoding"
+METADATA, TOKENIZER_METADATA = "dist_engine.encoding", "dist_engine.tokenizer"
+OUTPUTS = {"cross_entropy": "class_logits", "binary_cross_entropy": "binary_logits", "mse": "quantities"}
 OWN_FILES = (DESCRIPTION, MARKER, TOKENIZER, "summary.json", "workers.json")
 
 
@@ -30,13 +33,25 @@ def export_run(run: SavedRun, path: Path) -> str:
         if suffix == ".json":
             program.save(path)
         else:
-            encoding = {key: value for key, value in asdict(run.encoding).items() if value and key != "tokenizer"}
-            export_onnx(program, path, {METADATA: json.dumps(encoding)})
+            export_onnx(program, path, metadata(run))
     except (ValueError, RuntimeError) as error:
         raise InputError(f"cannot export {run.path}: {error}") from None
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
-    return "\n".join([f"wrote {path}", *signature(program), *remarks(run)])
+    return "\n".join([f"wrote {path}", *signature(program), *remarks(run, suffix)])
+
+
+def metadata(run: SavedRun) -> dict[str, str]:
+    """As docs/export.md specifies it. Programs elsewhere read it, so add keys and never change one."""
+    fields = asdict(run.encoding) | {
+        "data": run.config.data.type if run.config.data.type in SOURCES else "own",
+        "inputs": run.source.recipe(run.encoding),
+        "output": OUTPUTS[deciding_loss(run)],
+    }
+    del fields["tokenizer"]
+    tokenizer = run.encoding.tokenizer
+    encoding = json.dumps({key: value for key, value in fields.items() if value})
+    return {METADATA: encoding} | ({TOKENIZER_METADATA: tokenizer} if tokenizer else {})
 
 
 def signature(program: Program) -> list[str]:
@@ -48,7 +63,8 @@ def signature(program: Program) -> list[str]:
     ]
 
 
-def remarks(run: SavedRun) -> list[str]:
-    if not (run.encoding.inputs or run.encoding.tokenizer or run.encoding.target_scale):
+def remarks(run: SavedRun, suffix: str) -> list[str]:
+    if not (run.source.recipe(run.encoding) or run.encoding.tokenizer or run.encoding.target_scale):
         return []
-    return [f"It holds the model alone. How the data is encoded for it is in {run.path / DESCRIPTION}."]
+    place = f"its metadata, under {METADATA}" if suffix == ".onnx" else run.path / DESCRIPTION
+    return [f"It holds the model alone. How the data is encoded for it is in {place}."]

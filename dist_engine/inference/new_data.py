@@ -13,7 +13,14 @@ from dist_engine.train.data.source import Source
 from dist_engine.train.data.splits import Split
 
 # They say how a file was saved, and nothing about what was fitted.
-READING_KEYS = ("data.encoding", "data.separator", "data.decimal", "data.date_order", "data.missing")
+READING_KEYS = (
+    "data.encoding",
+    "data.separator",
+    "data.decimal",
+    "data.date_order",
+    "data.missing",
+    "data.pixel_range",
+)
 
 
 def source_with(run: SavedRun, overrides: Iterable[str]) -> Source:

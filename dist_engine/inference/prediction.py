@@ -68,10 +68,15 @@ def as_cell(value: object) -> str:
     return f"'{text}" if isinstance(value, str) and FORMULA.match(text) else text
 
 
+def deciding_loss(run: SavedRun) -> str:
+    """The built-in loss that says what the model's outputs mean."""
+    return run.config.loss if run.config.loss in OBJECTIVES else run.description.usual_loss
+
+
 def prediction_columns(run: SavedRun, outputs: Array) -> dict[str, Iterable[object]]:
     encoding = run.encoding
     flat = outputs.reshape(len(outputs), -1)
-    loss = run.config.loss if run.config.loss in OBJECTIVES else run.description.usual_loss
+    loss = deciding_loss(run)
     if loss == "cross_entropy":
         return class_columns(run, outputs)
     if loss != "binary_cross_entropy":

@@ -7,6 +7,7 @@ from dist_engine.base.errors import InputError
 from dist_engine.comm.communicator import Communicator
 from dist_engine.inference.new_data import read_split, source_with
 from dist_engine.inference.saved_run import SavedRun
+from dist_engine.train.config.schema import TypedSection
 from dist_engine.train.data.splits import Split
 from dist_engine.train.store.run_directory import MARKER, RunDirectory
 from dist_engine.train.task import evaluation
@@ -18,7 +19,8 @@ def held_out(run: SavedRun, group: Communicator) -> Split:
     """The part of the training data that the run was validated on."""
     advice = "Name the data to score: dist-engine evaluate RUN DATA"
     try:
-        data = load_data(Settings(run.config, run.document), group, run.encoding.revision)
+        config = run.config.model_copy(update={"data": TypedSection(**run.document.values["data"])})  # As overridden.
+        data = load_data(Settings(config, run.document), group, run.encoding.revision)
     except InputError as error:
         raise InputError(f"{error}\n{advice}") from None
     if data.valid is None:

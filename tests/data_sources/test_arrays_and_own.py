@@ -38,6 +38,13 @@ def absolute(output, y):
 def median_error(outputs, targets):
     return np.median(np.abs(outputs - targets))
 """
+READER = """
+import numpy as np
+
+def read(sources, split):
+    with np.load(sources[0]) as file:
+        return {split: (file["x"], file["y"]), "valid": (file["x"], file["y"])}
+"""
 WATCHED = """
 import re, resource, sys
 from pathlib import Path
@@ -126,3 +133,29 @@ def test_own_loss_and_metric_and_both_commands_on_several_ranks(own):
     assert read_json("run/summary.json")["valid"] == expected and said.count("11 predictions") == 1
     assert json.loads(run(MPIRUN, "-n", 2, ENGINE, "evaluate", "run", cwd=".").splitlines()[-1]) == expected
     assert "no file" in run(ENGINE, "evaluate", "run", "gone.npz", cwd=".", status=2)
+
+
+def test_what_arrays_lose_is_named():
+    x = np.column_stack([np.linspace(0, 1, 20), 1.7e9 + np.arange(20)])
+    np.savez("train.npz", x=x, y=np.arange(20) % 2)
+    np.savez("valid.npz", x=x, y=np.arange(20) % 3)
+    data = {"type": "arrays", "train": "train.npz", "valid": "valid.npz"}
+    blurred, unseen = loaded(data).notes
+    assert "1 column(s) of x, such as number 1" in blurred and unseen.endswith("no training sample has: '2'")
+    assert loaded(data, train={"epochs": 1, "dtype": "float64"}).notes == [unseen]
+
+
+def test_a_path_for_an_own_function_is_relative_to_the_config(monkeypatch):
+    Path("project/train").mkdir(parents=True)
+    Path("project/reader.py").write_text(READER)
+    for name, count in {"project/d.npz": 12, "d.npz": 5, "only_here.npz": 3}.items():
+        np.savez(name, x=np.arange(count), y=np.arange(count) % 2)
+    data = {"type": "reader.py:read", "sources": ["d.npz"], "split": "train"}
+    Path("project/job.yaml").write_text(json.dumps(config_of(data)))
+    assert de.Trainer("project/job.yaml").fit(stop_after=1)["status"] == "stopped"
+    assert de.Trainer("project/job.yaml", ["data.sources=[d.npz]"]).evaluate()["count"] == 5
+    Path("project/other.yaml").write_text(json.dumps(config_of(data | {"sources": ["only_here.npz"]})))
+    assert de.Trainer("project/other.yaml").evaluate()["count"] == 3
+    assert evaluated()["count"] == 12
+    monkeypatch.chdir("project")
+    assert de.Trainer("job.yaml", ["output=../run"]).fit()["resumed_from"] == 1

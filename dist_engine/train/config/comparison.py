@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from dist_engine.base.tree import leaves_of
 from dist_engine.train.config.schema import Config
 
 FREE_KEYS: dict[str, Any] = {
@@ -32,8 +33,12 @@ def deciding_values(config: Config) -> dict[str, Any]:
     return values
 
 
+def holds_path(value: Any) -> bool:
+    return any(isinstance(leaf, Path) for leaf in leaves_of(value))
+
+
 def differences(stored: Config, given: Config) -> list[str]:
     old, new = deciding_values(stored), deciding_values(given)
-    locations = DATA_LOCATIONS | {f"data.{key}" for key, value in given.data if isinstance(value, Path)}
+    locations = DATA_LOCATIONS | {f"data.{key}" for key, value in given.data if holds_path(value)}
     changed = [key for key in old | new if key not in locations and old.get(key) != new.get(key)]
     return [f"{key} was {old.get(key)!r}, is {new.get(key)!r}" for key in changed]

@@ -1,6 +1,9 @@
 """`arrays`: an .npz file that holds `x` and `y`, or a pair of .npy files, which are memory-mapped."""
 
+import numpy as np
+
 from dist_engine.base.errors import InputError
+from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.values import FilePath, setting
@@ -8,6 +11,9 @@ from dist_engine.train.data.array_files import read_arrays
 from dist_engine.train.data.augmentation import AugmentedSource
 from dist_engine.train.data.source import TRAIN, HeldOut, reading
 from dist_engine.train.data.splits import Data, Split
+from dist_engine_ops.core.arrays import Array
+
+EXAMINED_VALUES = 2**20
 
 
 class Arrays(HeldOut, AugmentedSource):
@@ -18,11 +24,41 @@ class Arrays(HeldOut, AugmentedSource):
             train = Split(*read_arrays(self.train))
         if self.augmentation() and len(shape := train.sample_shape()) < 2:
             raise document.error(("data",), f"flip and shift need images, and a sample of x has shape {shape}")
-        if self.valid is None:
-            return Data(*train.divided(self.valid_fraction or 0), augment=self.augmentation())
-        with reading(document, "valid"):
-            require_alike(train, valid := Split(*read_arrays(self.valid)))
-        return Data(train, valid, augment=self.augmentation())
+        train, valid = train.divided(self.valid_fraction or 0)
+        if self.valid is not None:
+            with reading(document, "valid"):
+                require_alike(train, valid := Split(*read_arrays(self.valid)))
+        return Data(train, valid, augment=self.augmentation(), notes=array_notes(train, valid, document))
+
+
+def array_notes(train: Split, valid: Split | None, document: Document) -> list[str]:
+    """Arrays are taken as they are, so what the model cannot get from them is only said."""
+    notes = []
+    if (document.values.get("train") or {}).get("dtype") != "float64" and not train.slow:
+        stride = train.first_sample()[0].size * len(train) // EXAMINED_VALUES + 1
+        for name, values in zip("xy", train.batch(np.arange(0, len(train), stride)), strict=True):
+            if len(places := blurred_by_float32(values.reshape(len(values), -1))):
+                notes.append(
+                    f"float32 has too few digits for the variation of {len(places):,} column(s) of {name}, such as "
+                    f"number {places[0]}. Subtract the mean, or set train.dtype: float64"
+                )
+    if valid and train.y.ndim == 1 and train.y.dtype.kind in "iu" and document.values.get("loss") != "mse":
+        scored, learned = (split.y[split.rows_of(np.arange(len(split)))] for split in (valid, train))
+        if len(unseen := np.setdiff1d(scored, learned)):
+            notes.append(
+                f"the validation data has labels that no training sample has: {listed(list(map(str, unseen)))}"
+            )
+    return notes
+
+
+def blurred_by_float32(values: Array) -> Array:
+    """The columns in which rounding to float32 is a hundredth or more of all their variation."""
+    if values.dtype.itemsize < 4 or values.dtype == np.float32:
+        return np.arange(0)
+    with np.errstate(all="ignore"):
+        exact = values.astype(np.float64)
+        error = np.ptp(exact.astype(np.float32) - exact, axis=0)
+        return np.flatnonzero(100 * error > np.ptp(exact, axis=0))
 
 
 def require_alike(train: Split, valid: Split) -> None:

@@ -22,6 +22,7 @@ from dist_engine.train.data.splits import Data, Split
 from dist_engine_ops.core.arrays import Array
 
 DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
+URL = "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion"
 DAMAGE = (OSError, EOFError, ValueError, zlib.error)
 # SHA-256 of the unpacked files, as mirrors compress them in different ways.
 CHECKSUMS = {
@@ -48,27 +49,30 @@ class Pixels:
 class FashionMnist(AugmentedSource, UnitPixels):
     root: FilePath | None = setting(None, "A folder with the four IDX files.")
     url: str = setting(
-        "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion",
+        URL,
         "Where to download the files from.",
     )
 
     def load(self, document: Document, group: Communicator, revision: int) -> Data:
-        folder = group.agreeing(lambda: self.folder(group))
+        is_cache = self.root is None and not DEBIAN_FOLDER.is_dir()
+        folder = cache_folder() if is_cache else self.root or DEBIAN_FOLDER
+        missing = [name for name in CHECKSUMS if is_cache and not (folder / f"{name}.gz").exists()]
+        notes = [f"data.url is not used: the files are in {folder}"] * (self.url != URL and not missing)
+        group.agreeing(lambda: self.fetch(missing, group))
         try:
             train, test = (read_split(folder, part) for part in ("train", "t10k"))
         except DAMAGE as error:
             raise document.error(("data", "root"), f"cannot read Fashion-MNIST in {folder}: {error}") from None
-        return Data(train, test, augment=self.augmentation())
+        return Data(train, test, augment=self.augmentation(), notes=notes)
 
-    def folder(self, group: Communicator) -> Path:
-        if self.root is not None or DEBIAN_FOLDER.is_dir():
-            return self.root or DEBIAN_FOLDER
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dist-engine" / "fashion-mnist"
+    def fetch(self, names: list[str], group: Communicator) -> None:
         if group.monitor.hosts.index(group.monitor.hosts[group.rank]) == group.rank:  # One rank on each host.
-            for name in CHECKSUMS:
-                if not (cache / f"{name}.gz").exists():
-                    download(f"{self.url.rstrip('/')}/{name}.gz", CHECKSUMS[name], cache / f"{name}.gz")
-        return cache
+            for name in names:
+                download(f"{self.url.rstrip('/')}/{name}.gz", CHECKSUMS[name], cache_folder() / f"{name}.gz")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dist-engine" / "fashion-mnist"
 
 
 def download(url: str, checksum: str, target: Path) -> None:

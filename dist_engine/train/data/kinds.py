@@ -8,7 +8,7 @@ from dist_engine.train.data.digits import Digits
 from dist_engine.train.data.fashion_mnist import FashionMnist
 from dist_engine.train.data.images.source import Images
 from dist_engine.train.data.own import OwnData
-from dist_engine.train.data.sentences import Sentences
+from dist_engine.train.data.sentences.source import Sentences
 from dist_engine.train.data.source import Source
 from dist_engine.train.data.table.source import Table
 from dist_engine.train.data.text.source import Text

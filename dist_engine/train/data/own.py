@@ -1,12 +1,18 @@
 """Data from the user's own function."""
 
+import glob
+import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dist_engine.base.errors import InputError
+from dist_engine.base.tree import tree_map
 from dist_engine.comm.communicator import Communicator
 from dist_engine.io.datasets import Dataset, IterableDataset
 from dist_engine.io.loader import keyed_sample
@@ -14,12 +20,14 @@ from dist_engine.train.config.document import Document
 from dist_engine.train.config.references import resolve
 from dist_engine.train.config.validation import check_names
 from dist_engine.train.data.array_files import checked
-from dist_engine.train.data.arrays import require_alike
+from dist_engine.train.data.arrays import array_notes, require_alike
+from dist_engine.train.data.encoding import FIRST_REVISION
 from dist_engine.train.data.source import Source, reading
 from dist_engine.train.data.splits import Data, Draw, Split
 from dist_engine_ops.core.arrays import Array
 
 EXPECTED = "{'train': (x, y)} with arrays x and y or a de.io.Dataset in their place, and perhaps 'valid' likewise"
+PATH_KEY = re.compile(r"(path|file|filename|dir|directory|folder|root)s?$|^(data|train|valid|test)$")
 
 
 @dataclass
@@ -74,20 +82,55 @@ class OwnData(Source):
     given: dict[str, Any]
 
     def arguments(self, document: Document) -> dict[str, Any]:
-        return self.given
+        return {key: tree_map(partial(located, document, key), value) for key, value in self.given.items()}
+
+    def passed(self, document: Document, revision: int, notes: list[str]) -> dict[str, Any]:
+        """The function's arguments. A path stays as it was written if that leads to the same place from here."""
+
+        def as_passed(value: Any, written: Any) -> Any:
+            if not isinstance(value, Path):
+                return value
+            if isinstance(written, str | Path) and is_there(written):
+                # In the first revision a path is relative to the working directory.
+                if Path(written).resolve() == value.resolve() or revision == FIRST_REVISION:
+                    return written
+                notes.append(f"using {value}, and not {written} in the working directory")
+            return value if isinstance(written, Path) else str(value)
+
+        written = document.values["data"]
+        return {key: tree_map(as_passed, value, written[key]) for key, value in self.given.items()}
 
     def load(self, document: Document, group: Communicator, revision: int) -> Data:
         function = resolve(self.function, document, ("data", "type"))
         check_names(function, self.given, document, ("data",))
-        returned = function(**self.given)
+        notes = list[str]()
+        returned = function(**self.passed(document, revision, notes))
         with reading(document, "type"):
             if isinstance(returned, Dataset | IterableDataset):
-                return Data(*own_split("train", returned).divided(0.1))
+                return Data(*own_split("train", returned).divided(0.1), notes=notes)
             if not isinstance(returned, Mapping) or set(returned) - {"valid"} != {"train"}:
                 raise InputError(f"the function must return {EXPECTED}")
             splits = {name: own_split(name, given) for name, given in returned.items()}
             require_alike(splits["train"], splits.get("valid", splits["train"]))
-        return Data(splits["train"], splits.get("valid"))
+        notes += array_notes(splits["train"], splits.get("valid"), document)
+        return Data(splits["train"], splits.get("valid"), notes=notes)
+
+
+def located(document: Document, key: str, value: Any) -> Any:
+    """A relative path as an absolute one, if it names something beside the config.
+
+    A bare word counts only under a key that suggests a path: `split: train` is none, whatever folders there are.
+    """
+    looks_so = isinstance(value, str) and (re.search(r"/|\w\.[A-Za-z*]", value) or PATH_KEY.search(key))
+    if (looks_so or isinstance(value, Path)) and value and not Path(value).is_absolute():
+        path = document.origin(("data", key)).folder / value
+        return path if is_there(path) else value
+    return value
+
+
+def is_there(path: str | Path) -> bool:
+    """It may be a pattern, such as shards/*.npy."""
+    return os.path.exists(path) or ("*" in str(path) and any(glob.iglob(str(path))))  # noqa: PTH110, PTH207
 
 
 def own_split(name: str, given: Any) -> Split:

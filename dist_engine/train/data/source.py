@@ -33,6 +33,8 @@ class Source(Section):
         for key, value in arguments.items():
             if isinstance(value, Path):
                 arguments[key] = path = document.path(("data", key), value)
+                if "://" in str(document.values["data"].get(key)):
+                    raise document.error(("data", key), "data is not read from a URL. Download it, and give its path.")
                 if not path.exists():
                     raise document.error(("data", key), f"there is no file or folder {path}")
         return arguments
@@ -57,6 +59,10 @@ class Source(Section):
         else:
             raise InputError(f"{path}: a sample of x has shape {shape}, and the model was trained on {expected.shape}")
         return Split(x, y)
+
+    def recipe(self, encoding: Encoding) -> dict[str, Any]:
+        """All that another program needs to make the model's inputs, as docs/export.md specifies it."""
+        return encoding.inputs
 
 
 class UnitPixels(Source):

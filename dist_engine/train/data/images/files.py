@@ -1,8 +1,11 @@
-"""Finding and decoding image files."""
+"""Finding and reading image files."""
 
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,6 +16,16 @@ from dist_engine_ops.core.arrays import Array
 # No others are opened, whatever a file holds: Pillow starts an outside program for some.
 FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 SUFFIXES = (".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+BITS_PER_SAMPLE, PLANAR_CONFIGURATION, SAMPLE_FORMAT = 258, 284, 339  # TIFF tags.
+OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+# For each layout of 16-bit colour, the one by which Pillow reads its low bytes.
+LOW_BYTES = {"LA;16B": "RGBA"} | {
+    f"{bands};16{order}": f"{bands};16{other}"
+    for bands in ("RGB", "RGBA", "RGBX")
+    for order, other in OTHER_BYTE_ORDER.items()
+}
+
+Depth = Literal["integer", "float"]  # Of an image with more than 8 bits a channel.
 
 
 def is_hidden(name: str) -> bool:
@@ -32,27 +45,61 @@ def visible_files(folder: Path) -> list[Path]:
     return sorted(found)
 
 
-def decode(path: Path, size: tuple[int, int], channels: int, header_only: bool = False) -> Array:
-    """Bytes [channels, height, width]: upright, scaled to cover `size`, and trimmed to it about the centre."""
-    pillow, operations = optional("PIL.Image", "images"), optional("PIL.ImageOps", "images")
+@contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """A Pillow image, of which only the header has been read."""
+    pillow = optional("PIL.Image", "images")
     try:
         with pillow.open(path, formats=FORMATS) as image:
-            if header_only:
-                return np.zeros(0)
-            image.draft(None, (2 * max(size),) * 2)  # A large JPEG decodes much faster at a fraction of its size.
-            upright = opaque(operations.exif_transpose(image), pillow).convert("L" if channels == 1 else "RGB")
-            pixels = np.asarray(operations.fit(upright, size[::-1], pillow.Resampling.BICUBIC))
+            yield image
+    except InputError:
+        raise
     except (OSError, ValueError, SyntaxError, EOFError, pillow.DecompressionBombError) as error:
         raise InputError(f"cannot read the image {path}: {error}") from None
-    return pixels.reshape(*size, channels).transpose(2, 0, 1)
 
 
-def opaque(image: Any, pillow: Any) -> Any:
-    """With 8 bits a channel, and white where it was transparent."""
+def upright(image: Any) -> Any:
+    return optional("PIL.ImageOps", "images").exif_transpose(image)
+
+
+def layout(image: Any) -> str:
+    """Pillow's raw mode: how the file holds a pixel. It is known only until the image is decoded."""
+    arguments = image.tile[0][3] if image.tile else ""
+    return str(arguments[0] if isinstance(arguments, tuple) else arguments)
+
+
+def depth_of(image: Any) -> Depth | None:
+    """None for 8 bits a channel."""
     if image.mode == "F":
-        raise ValueError("its pixels are floats, which have no fixed range. Save them as arrays.")
-    if image.mode.startswith("I"):  # Pillow's own conversion would clip 16 bits to 255.
-        return pillow.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        return pillow.alpha_composite(pillow.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image
+        return "float"
+    return "integer" if image.mode.startswith("I") or layout(image) in LOW_BYTES else None
+
+
+def is_cut_to_8_bits(image: Any) -> bool:
+    """The rare layouts of 16-bit colour of which Pillow gives only the upper half."""
+    if image.format == "PPM":
+        decoder, _, _, arguments = image.tile[0]
+        return bool(image.mode == "RGB" and decoder != "raw" and arguments[-1] > 255)
+    tags = getattr(image, "tag_v2", {})
+    is_deep_colour = len(bits := tags.get(BITS_PER_SAMPLE, ())) > 1 and bits[0] > 8
+    return is_deep_colour and (layout(image) not in LOW_BYTES or tags.get(PLANAR_CONFIGURATION) == 2)
+
+
+def deep_pixels(path: Path, image: Any) -> tuple[Array, Array | None]:
+    """The values as stored, [height, width, 1 or 3], and the opacity from 0 to 1 if there is any."""
+    if image.mode == "F" or image.mode.startswith("I"):
+        is_unsigned = image.format == "TIFF" and image.mode == "I" and image.tag_v2.get(SAMPLE_FORMAT, (1,)) == (1,)
+        values = np.asarray(upright(image))[..., None]
+        return values.view(np.uint32) if is_unsigned else values, None
+    # Pillow keeps the high byte of 16-bit colour. Told that the bytes are in the other order, it gives the low one.
+    stored = layout(image)
+    with opened(path) as again:
+        again.tile = [with_layout(tile, LOW_BYTES[stored]) for tile in again.tile]
+        low = np.asarray(upright(again))
+    values = 256 * np.asarray(upright(image), np.uint16) + (low[..., [1, 1, 1, 3]] if stored == "LA;16B" else low)
+    return values[..., :3], values[..., 3:] / 65535 if image.mode == "RGBA" else None
+
+
+def with_layout(tile: Any, mode: str) -> Any:
+    arguments = (mode, *tile[3][1:]) if isinstance(tile[3], tuple) else mode
+    return getattr(tile, "_make", tuple)((*tile[:3], arguments))  # Before Pillow 11, a tile is a plain tuple.

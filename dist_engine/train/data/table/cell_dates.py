@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Order = Literal["day_first", "month_first"]
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -20,6 +20,28 @@ ONE_ORDER = [
         r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
     )
 ]
+
+
+class Numbering(NamedTuple):
+    """A way to write dates as numbers. It is known by the range that they lie in, which spans a century or so."""
+
+    name: str
+    lowest: float
+    highest: float
+    days: Callable[[float], float]
+
+
+def compact_days(number: float) -> float:
+    digits = f"{number:.0f}"
+    return math.nan if number % 1 else days(f"{digits[:4]}-{digits[4:6]}-{digits[6:]}", "day_first")
+
+
+NUMBERINGS = {
+    "excel": Numbering("Excel's serial dates", 1e4, 8e4, lambda number: number - 25569),
+    "yyyymmdd": Numbering("dates written as YYYYMMDD", 1.8e7, 2.2e7, compact_days),
+    "unix_s": Numbering("Unix times in seconds", 1e8, 5e9, lambda number: number / 86400),
+    "unix_ms": Numbering("Unix times in milliseconds", 1e11, 5e12, lambda number: number / 86400e3),
+}
 
 
 def days(text: str, order: Order) -> float:

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from decimal import Decimal
 from itertools import islice
 from typing import Literal
 
@@ -43,7 +44,7 @@ def common_unit(texts: Iterable[str]) -> str:
     return units.most_common(1)[0][0] if units else ""
 
 
-def number(text: str, mark: Mark, unit: str) -> float:
+def number(text: str, mark: Mark, unit: str, origin: int = 0) -> float:
     """NaN if it is none. The unit may be left out, except that 0.5 among percentages could be either 0.5% or 50%."""
     text = tidied(text)
     if unit == "%" and unit not in text and text != "0":
@@ -54,14 +55,18 @@ def number(text: str, mark: Mark, unit: str) -> float:
         text = f"-{text[1:-1]}"
     elif text.endswith("-"):
         text = f"-{text[:-1]}"
-    return float(text.translate(TO_PLAIN[mark])) if PATTERNS[mark].fullmatch(text) else math.nan
+    if not PATTERNS[mark].fullmatch(text):
+        return math.nan
+    plain = text.translate(TO_PLAIN[mark])
+    return float(Decimal(plain) - origin) if origin and "e" not in plain.lower() else float(plain) - origin
 
 
-def numbers(texts: list[str], mark: Mark, unit: str) -> Array:
-    if not unit and not NOT_PLAIN[mark].search(joined := ";".join(texts)):
+def numbers(texts: list[str], mark: Mark, unit: str, origin: int = 0) -> Array:
+    """Less `origin`, which is subtracted before any digit is lost."""
+    if not unit and not origin and not NOT_PLAIN[mark].search(joined := ";".join(texts)):
         with suppress(ValueError):  # Plain numbers, which is the usual case, go many times faster.
             return np.array(joined.replace(",", ".").split(";"), float).reshape(len(texts))
-    return np.array([number(text, mark, unit) for text in texts], float)
+    return np.array([number(text, mark, unit, origin) for text in texts], float)
 
 
 def readings(text: str, unit: str) -> list[Mark]:

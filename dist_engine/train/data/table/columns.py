@@ -1,21 +1,19 @@
 """How a table's columns become a model's inputs. `Column` is stored with the run: add fields, and never change one."""
 
-import re
-from collections import Counter
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 
 from dist_engine.base.messages import listed
+from dist_engine.train.data.encoding import FIRST_REVISION
 from dist_engine.train.data.labels import label_key
-from dist_engine.train.data.table.files import Cells, column_key
-from dist_engine.train.data.table.values import TableValues
+from dist_engine.train.data.table.cell_dates import NUMBERINGS
+from dist_engine.train.data.table.files import Cells
+from dist_engine.train.data.table.values import ZERO_PADDED, TableValues
 from dist_engine_ops.core.arrays import Array
 
-MAX_CATEGORIES = 1000  # Rarer ones count as unseen.
-IDENTIFIER = re.compile(r"(.* )?(id|uuid)|index|idx|row( ?(no|number))?|no\.?|#|unnamed: \d+|index level \d+")
-MEND = "Mend the cell, list its text in data.missing, or name the column in data.categorical or data.ignore."
+FAR = 100  # Standard deviations. Such a value is most likely in another unit.
 
 
 @dataclass
@@ -28,6 +26,12 @@ class Column:
     has_missing: bool = False  # If so, one more input says where.
     periods: list[float] = field(default_factory=list)  # In days. A date's place in each gives a sine and a cosine.
     categories: list[str] = field(default_factory=list)  # The empty one stands for a missing value.
+    origin: int = 0  # Subtracted from each number while it is exact, as a float has too few digits for some.
+    numbering: str = ""  # How the training file wrote dates as numbers, if it did.
+
+    @property
+    def width(self) -> int:
+        return len(self.categories) if self.kind == "category" else 1 + 2 * len(self.periods) + self.has_missing
 
     def dense(self, values: Array) -> list[Array]:
         """The inputs for numbers or dates. A missing one counts as the mean."""
@@ -73,10 +77,9 @@ class Features:
 
 
 def category_keys(table: TableValues, cells: Cells) -> list[str]:
-    return [
-        label_key(text) if there else ""
-        for text, there in zip(cells.texts, table.present(cells, labels=True), strict=True)
-    ]
+    key = label_key(table.spelling)
+    present = table.present(cells, labels=True)
+    return [key(text) if there else "" for text, there in zip(cells.texts, present, strict=True)]
 
 
 def category_numbers(column: Column, keys: list[str]) -> Array:
@@ -84,64 +87,58 @@ def category_numbers(column: Column, keys: list[str]) -> Array:
     return np.array([known.get(key, -1) for key in keys], np.int32)
 
 
-def fit_column(table: TableValues, cells: Cells, rows: Array, asked: str | None) -> tuple[Column, Array] | str:
-    """The column as fitted on the training `rows`, with its values in all rows; or why it is left out."""
-    kind, unit = ("text", "") if asked == "categorical" else table.kind(cells)
-    if kind == "text" and asked != "numeric":
-        return fit_category(table, cells, rows, asked is not None)
-    values = table.dates(cells, MEND) if kind == "date" else table.numbers(cells, unit, MEND)
-    seen = values[rows][~np.isnan(values[rows])]
-    has_missing = len(seen) < len(rows)
-    if not len(seen) or (np.ptp(seen) == 0 and not has_missing):
-        return "never changes"
-    named_so = IDENTIFIER.fullmatch(column_key(re.sub("(?<=[a-z])(?=I[dD]$)", " ", cells.name)))
-    if named_so and not asked and len(np.unique(seen)) > len(seen) / 2 and not (seen % 1).any():
-        return "is an identifier"
-    column = Column(cells.name, "number", unit, float(seen.mean()), deviation(seen), has_missing)
-    if kind == "date":
-        column.kind = "date"
-        column.periods = [365.2425, 7.0] + [1.0] * bool(np.ptp(seen % 1) > 1e-6)
-    return column, values
-
-
-def deviation(values: Array) -> float:
-    return float(values.std()) if np.ptp(values) else 1.0
-
-
-def fit_category(table: TableValues, cells: Cells, rows: Array, asked: bool) -> tuple[Column, Array] | str:
-    keys = category_keys(table, cells)
-    counts = Counter[str]()
-    for key, count in zip(keys, np.bincount(cells.codes[rows], minlength=len(keys)).tolist(), strict=True):
-        counts[key] += count
-    counts = +counts
-    distinct = len(counts.keys() - {""})
-    filled = counts.total() - counts[""]
-    if len(counts) < 2:
-        return "never changes"
-    if not asked and distinct > max(filled / 2, 10):
-        return "is an identifier or free text"
-    commonest = sorted(counts, key=lambda key: (-counts[key], key))[:MAX_CATEGORIES]
-    column = Column(cells.name, "category", categories=sorted(commonest))
-    return column, category_numbers(column, keys)[cells.codes]
-
-
-def encode_columns(table: TableValues, columns: list[Column]) -> Features:
+def encode_columns(table: TableValues, columns: list[Column], revision: int) -> Features:
     """Another file, as the training file's columns were fitted."""
     features = Features(len(table.table.rows))
-    advice = "Mend the cell, or list its text in data.missing."
     for column in columns:
         cells = table.cells(column.name)
         if column.kind == "category":
-            numbers = category_numbers(column, keys := category_keys(table, cells))
-            if unseen := [cells.texts[code] for code in np.flatnonzero(numbers < 0) if keys[code]]:
-                features.notes.append(
-                    f"column {cells.name!r} has categories that training did not: {listed(unseen, 3)}"
-                )
-            features.add(column, numbers[cells.codes])
+            values, remarks = encoded_categories(table, cells, column, revision)
         else:
-            is_date = column.kind == "date"
-            values = table.dates(cells, advice) if is_date else table.numbers(cells, column.unit, advice)
-            if not column.has_missing and (gaps := np.count_nonzero(np.isnan(values))):
-                features.notes.append(f"column {cells.name!r} has {gaps:,} missing, which count as the training mean")
-            features.add(column, values)
+            values, remarks = encoded_quantities(table, cells, column)
+        features.add(column, values)
+        features.notes += [f"column {cells.name!r} {remark}" for remark in remarks]
     return features.finish()
+
+
+def encoded_categories(table: TableValues, cells: Cells, column: Column, revision: int) -> tuple[Array, list[str]]:
+    keys = category_keys(table, cells)
+    numbers = category_numbers(column, keys)
+    remarks = []
+    padded = {key.lstrip("0"): number for number, key in enumerate(column.categories) if ZERO_PADDED.fullmatch(key)}
+    stripped = [code for code in np.flatnonzero(numbers < 0) if keys[code] and keys[code] in padded]
+    if stripped and revision != FIRST_REVISION:
+        numbers[stripped] = [padded[keys[code]] for code in stripped]
+        example = f"{cells.texts[stripped[0]]!r} as {column.categories[numbers[stripped[0]]]!r}"
+        remarks.append(f"has lost zeros in front, as in a spreadsheet; taking {example}")
+    if unknown := [cells.texts[code] for code in np.flatnonzero(numbers < 0)]:
+        remarks.append(f"has categories that the model has no input for: {listed(unknown, 3)}")
+    return numbers[cells.codes], remarks
+
+
+def encoded_quantities(table: TableValues, cells: Cells, column: Column) -> tuple[Array, list[str]]:
+    advice = "Mend the cell, or list its text in data.missing."
+    remarks = []
+    if column.kind == "number":
+        values = table.numbers(cells, column.unit, advice, column.origin)
+    else:
+        numbering = table.numbering(cells) or column.numbering
+        values = table.dates(cells, advice, numbering)
+        if numbering != column.numbering:
+            remarks.append(f"is taken as {NUMBERINGS[numbering].name}")
+    if not column.has_missing and (gaps := np.count_nonzero(np.isnan(values))):
+        remarks.append(f"has {gaps:,} missing, which count as the training mean")
+    if (far := np.abs(values - column.mean) > FAR * column.scale).any():
+        place = table.table.place(int(far.argmax()))
+        remarks.append(f"has {far.sum():,} value(s) over {FAR} deviations from the training mean, as at {place}")
+    return values, remarks
+
+
+def laid_out(columns: list[Column]) -> list[dict[str, Any]]:
+    """In the order in which the model takes them, each with the place and number of its inputs."""
+    described = []
+    start = 0
+    for column in sorted(columns, key=lambda column: column.kind == "category"):
+        described.append(asdict(column) | {"start": start, "width": column.width})
+        start += column.width
+    return described

@@ -5,7 +5,7 @@ import difflib
 import glob
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice, takewhile
@@ -61,8 +61,13 @@ class Cells:
 
 
 @contextmanager
-def open_table(path: Path, wanted: Sequence[str], encoding: str, separator: str | None) -> Iterator["TableFile"]:
-    """The header is the row that names the `wanted` columns, or most of them."""
+def open_table(
+    path: Path, wanted: Sequence[str], encoding: str, separator: str | None, is_category: Callable[[str, str], bool]
+) -> Iterator["TableFile"]:
+    """The header is the row that names the `wanted` columns, or most of them.
+
+    `is_category` says whether a trained run knows a text in the column of that name. A row that starts so is no note.
+    """
     duckdb = optional("duckdb", "tables")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".npy", ".npz", ".gz", ".zip"):
         raise InputError(f"{path}: save the table as a CSV, TSV or Parquet file")
@@ -70,7 +75,7 @@ def open_table(path: Path, wanted: Sequence[str], encoding: str, separator: str 
         TemporaryDirectory() as scratch,
         duckdb.connect(config={**NO_DOWNLOADS, "threads": 1, "temp_directory": scratch}) as database,
     ):
-        table = TableFile(path, database, Path(scratch, "table.csv"))
+        table = TableFile(path, database, Path(scratch, "table.csv"), is_category)
         try:
             if path.suffix.lower() in (".parquet", ".pq"):
                 table.load_parquet()
@@ -90,11 +95,13 @@ def brief(error: Exception) -> str:
 
 
 class TableFile:
-    def __init__(self, path: Path, database: Any, copy: Path) -> None:
+    def __init__(self, path: Path, database: Any, copy: Path, is_category: Callable[[str, str], bool]) -> None:
         self.path, self._database, self._copy = path, database, copy
+        self.is_category = is_category
         self.separator: str | None = None  # None for Parquet.
         self.header: list[str] = []
         self.rows: Array = np.arange(0)  # The records that are data.
+        self.empty_rows: Array = np.arange(0)  # Those that have cells, and nothing in them.
         self.notes: list[str] = []
 
     def load_parquet(self) -> None:
@@ -151,6 +158,8 @@ class TableFile:
         short, remark = self._fetch(f"c{width - 1} is null"), self._fetch("coalesce(c0 like '#%', false)")
         rows = np.flatnonzero(filled(0, columns) & ~(short & remark))
         self.rows = rows[rows > header_at]
+        self.empty_rows = np.flatnonzero(~filled(0, columns) & self._fetch("trim(c0) = c0 or c1 is not null"))
+        self.empty_rows = self.empty_rows[self.empty_rows > header_at]
         self._drop_notes()
         for wrong, cause in ((short, "fewer"), (filled(width, columns), "more")):
             if wrong[self.rows].any():
@@ -167,7 +176,7 @@ class TableFile:
             alone = len(self.header) > 2 and not any(cell.strip() for cell in row[1:written])
             remark = (alone or written <= len(self.header) / 2) and re.search(r"[^\W\d_]{2}", first)
             repeats = self._database.execute("select count(*) from cells where c0 = ?", row[:1]).fetchone()[0]
-            if repeats > 1 or not (remark or TOTAL.fullmatch(folded(first))):
+            if repeats > 1 or self.is_category(self.header[0], first) or not (remark or TOTAL.fullmatch(folded(first))):
                 return
             self.notes.append(f"left out the row {first[:40]!r} at the end of {self.path.name}: it is not data")
             self.rows = self.rows[:-1]
@@ -175,6 +184,16 @@ class TableFile:
     def _fetch(self, expression: str) -> Array:
         values: Array = self._database.execute(f"select {expression} as x from cells").fetchnumpy()["x"]
         return values
+
+    def header_rows(self) -> Array:
+        """For each row of data, whether it says what the header says, as in files that were joined."""
+        same = " and ".join(f"trim(c{index}, ' \ufeff') = ?" for index in range(len(self.header)))
+        found = self._database.execute(f"select rowid from cells where {same}", self.header).fetchnumpy()["rowid"]
+        return np.isin(self.rows, found)
+
+    def texts_of(self, row: int) -> list[str]:
+        record = self._database.execute(f"from cells where rowid = {self.rows[row]}").fetchone()
+        return [(cell or "").strip() for cell in record[: len(self.header)]]
 
     def no_column(self, name: str) -> InputError:
         names = list(filter(None, self.header))
@@ -189,12 +208,16 @@ class TableFile:
         return Cells(self.header[index], list(distinct), codes, self)
 
     def place(self, row: int) -> str:
-        """Its line, as an editor counts them. DuckDB keeps no count, and passes over empty lines."""
+        line = self.line_of(int(self.rows[row]))
+        return f"{self.path}:{line}" if line else f"{self.path}, row {row + 1} of the data"
+
+    def line_of(self, record: int) -> int:
+        """As an editor counts them; 0 if there are none. DuckDB keeps no count, and passes over empty lines."""
         if self.separator is not None:
             with self._copy.open(encoding="utf-8") as file, suppress(csv.Error):
                 records = csv.reader(file, delimiter=self.separator, skipinitialspace=True)
-                for _ in islice(filter(None, records), int(self.rows[row])):
+                for _ in islice(filter(None, records), record):
                     pass
                 empty = list(takewhile(lambda line: line == "\n", file))
-                return f"{self.path}:{records.line_num + len(empty) + 1}"
-        return f"{self.path}, row {row + 1} of the data"
+                return records.line_num + len(empty) + 1
+        return 0

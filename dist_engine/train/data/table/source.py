@@ -1,7 +1,6 @@
 """`table`: a CSV, TSV or Parquet file with a header, from whose other columns the `target` is predicted."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -15,15 +14,18 @@ from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.values import FilePath, TextEncoding, setting
-from dist_engine.train.data.encoding import Encoding, InputDescription
+from dist_engine.train.data.encoding import FIRST_REVISION, Encoding, InputDescription
+from dist_engine.train.data.labels import Spelling, label_key, untrained_notes
 from dist_engine.train.data.source import ENCODING, TRAIN, HeldOut, reading
 from dist_engine.train.data.splits import Data, Split
 from dist_engine.train.data.table.cell_dates import Order
 from dist_engine.train.data.table.cell_numbers import Mark
-from dist_engine.train.data.table.columns import Column, Features, deviation, encode_columns, fit_column
+from dist_engine.train.data.table.columns import Column, Features, encode_columns, laid_out
 from dist_engine.train.data.table.files import column_key, open_table
-from dist_engine.train.data.table.targets import as_learned, decide_targets, target_values
-from dist_engine.train.data.table.values import TableValues
+from dist_engine.train.data.table.fitting import Fitter
+from dist_engine.train.data.table.rows import keep_one_row_a_sample, leave_out_headers
+from dist_engine.train.data.table.targets import as_learned, decide_targets, fit_scales, target_notes, target_values
+from dist_engine.train.data.table.values import NO_LABEL, NO_VALUE, TableValues, missing_spellings
 from dist_engine_ops.core.arrays import Array
 
 
@@ -33,6 +35,7 @@ def as_list(value: Any) -> Any:
 
 Names = Annotated[list[str], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
+NAMED = 30  # The most columns that a note names.
 
 
 class Table(HeldOut):
@@ -41,6 +44,8 @@ class Table(HeldOut):
     ignore: Names = setting(list, "Columns to leave out.")
     categorical: Names = setting(list, "Columns to take as categories, whatever they look like.")
     numeric: Names = setting(list, "Columns to take as numbers, whatever they look like.")
+    dates: Names | None = setting(None, "Columns to take as dates, though they hold numbers.")
+    spelling: Spelling = None
     missing: Names | None = setting(None, "The spellings of a missing value, in place of the usual ones.")
     decimal: Mark | None = setting(None, "The decimal mark, where the file does not show it.")
     date_order: Order | None = setting(None, "The order of day and month, where the file does not show it.")
@@ -54,13 +59,21 @@ class Table(HeldOut):
         return {"hidden": [256], "dropout": 0.3} if model["type"] == "mlp" and "hidden" not in model else {}
 
     @contextmanager
-    def opened(self, path: Path, wanted: list[str]) -> Iterator[TableValues]:
-        with open_table(path, wanted, self.encoding, SEPARATORS.get(self.separator or "")) as file:
-            yield TableValues(file, self.decimal, self.date_order, self.missing)
+    def opened(self, path: Path, wanted: list[str], columns: Sequence[Column] = ()) -> Iterator[TableValues]:
+        categories = {column_key(column.name): column.categories for column in columns}
+
+        def is_category(name: str, text: str) -> bool:
+            return label_key(self.spelling)(text) in categories.get(column_key(name), ())
+
+        with open_table(path, wanted, self.encoding, SEPARATORS.get(self.separator or ""), is_category) as file:
+            is_set = {"separator": self.separator, "decimal": self.decimal, "encoding": self.encoding != "utf-8"}
+            if file.separator is None and (unused := [f"data.{key}" for key, value in is_set.items() if value]):
+                file.notes.append(f"not used for {path.name}, which is Parquet: {', '.join(unused)}")
+            yield TableValues(file, self.decimal, self.date_order, self.missing, self.spelling)
 
     def load(self, document: Document, group: Communicator, revision: int) -> Data:
         with reading(document, "train"), self.opened(self.train, self.target) as table:
-            data = self.fitted(table, document.values.get("loss"))
+            data = self.fitted(table, document.values.get("loss"), revision)
         if self.valid is not None:
             with reading(document, "valid"):
                 data.valid = self.encoded(self.valid, data.encoding, labelled=True)
@@ -70,74 +83,113 @@ class Table(HeldOut):
     def asked(self, table: TableValues) -> dict[str, str]:
         """What the config says about single columns."""
         asked: dict[str, str] = {}
-        for role in ("ignore", "categorical", "numeric"):
-            for name in getattr(self, role):
+        for role in ("ignore", "categorical", "numeric", "dates"):
+            for name in getattr(self, role) or ():
                 if column_key(name) not in table.columns:
                     raise table.table.no_column(name)
                 if asked.setdefault(column_key(name), role) != role:
                     raise InputError(f"column {name!r} is in both data.{asked[column_key(name)]} and data.{role}")
         return asked
 
-    def fitted(self, table: TableValues, loss: str | None) -> Data:
+    def fitted(self, table: TableValues, loss: str | None, revision: int) -> Data:
+        units = None if revision == FIRST_REVISION else leave_out_headers(table)
         targets = [table.cells(name) for name in self.target]
         asked = self.asked(table)
-        encoding, decision = decide_targets(table, targets, loss, asked.get(column_key(self.target[0])))
+        encoding, decision = decide_targets(table, targets, loss, asked.get(column_key(self.target[0])), revision)
         y = target_values(table, targets, encoding)
         notes = table.table.notes
         labelled = labelled_rows(y, table, notes)
         train, valid = Split(labelled, labelled).divided(self.valid_fraction or 0)
         rows = train.batch(np.arange(len(train)))[1]
         if encoding.classes is None and loss != "binary_cross_entropy":
-            encoding.target_mean = y[rows].mean(0).tolist()
-            encoding.target_scale = [deviation(column) for column in y[rows].T]
-        columns, features = self.fitted_columns(table, rows, asked, notes)
+            notes += fit_scales(y[rows], encoding)
+        columns, features = self.fitted_columns(Fitter(table, rows, revision), asked, notes)
         saved_as = {"separator": table.table.separator, "decimal": table.usual_decimal, "date_order": table.usual_order}
         encoding.inputs |= {"columns": [asdict(column) for column in columns], **saved_as}
-        kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(column.kind for column in columns).items())
-        notes += [f"{len(labelled):,} rows; input columns: {kinds}", decision]
+        if units:
+            encoding.inputs["units_row"] = units
         whole = Split(features, as_learned(y, encoding))
+        train = replace(whole, rows=rows)
+        notes += kind_notes(columns, len(labelled)) + target_notes(table, targets, encoding)
+        notes += self.overruled(asked, encoding) + (
+            untrained_notes(train, encoding.classes) if encoding.classes else []
+        )
         held_out = valid and replace(whole, rows=valid.batch(np.arange(len(valid)))[1])
-        return Data(replace(whole, rows=rows), held_out, encoding=encoding, notes=notes)
+        return Data(train, held_out, encoding=encoding, notes=[*notes, decision])
 
-    def fitted_columns(
-        self, table: TableValues, rows: Array, asked: dict[str, str], notes: list[str]
-    ) -> tuple[list[Column], Features]:
+    def overruled(self, asked: dict[str, str], encoding: Encoding) -> list[str]:
+        """Notes on keys that name a target, and ask for what the loss or the other targets do not allow."""
+        followed = "numeric" if encoding.classes is None else "categorical"
+        roles = {name: asked.get(column_key(name), followed) for name in self.target}
+        return [
+            f"data.{role} does not apply to the target {name!r}" for name, role in roles.items() if role != followed
+        ]
+
+    def fitted_columns(self, fitter: Fitter, asked: dict[str, str], notes: list[str]) -> tuple[list[Column], Features]:
         """In order of their names, so that their order in the file makes no difference."""
+        table = fitter.table
         columns = []
         features = Features(len(table.table.rows))
-        left_out = dict[str, list[str]]()
         for key in sorted(table.columns.keys() - set(map(column_key, self.target))):
             if not key:
-                left_out["has no name"] = [f"column {index + 1}" for index in table.columns[key]]
+                fitter.remarks["left out, as it has no name"] = [f"column {index + 1}" for index in table.columns[key]]
             elif asked.get(key) != "ignore":
                 cells = table.cells(table.table.header[table.columns[key][0]])
-                if isinstance(result := fit_column(table, cells, rows, asked.get(key)), str):
-                    left_out.setdefault(result, []).append(cells.name)
-                else:
-                    columns.append(result[0])
-                    features.add(*result)
-        reasons = [f"left out, as it {reason}: {listed(names)}" for reason, names in left_out.items()]
+                if fitted := fitter.fit(cells, asked.get(key)):
+                    columns.append(fitted[0])
+                    features.add(*fitted)
+        remarks = [f"{remark}: {listed(names, NAMED)}" for remark, names in fitter.remarks.items()]
         if not columns:
-            raise InputError("; ".join([f"{self.train} has no column to predict from", *reasons]))
-        notes += reasons
-        return columns, features.finish()
+            raise InputError("; ".join([f"{self.train} has no column to predict from", *remarks]))
+        notes += remarks + fitter.notes[:NAMED]
+        if len(fitter.notes) > NAMED:
+            notes.append(f"and {len(fitter.notes) - NAMED:,} more such notes on categories")
+        return sorted(columns, key=lambda column: column.kind == "category"), features.finish()
 
     def read(self, path: Path, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
         return self.encoded(path, encoding, labelled)
 
+    def recipe(self, encoding: Encoding) -> dict[str, Any]:
+        return encoding.inputs | {
+            "columns": laid_out([Column(**fields) for fields in encoding.inputs["columns"]]),
+            "date_origin": "1970-01-01T00:00:00+00:00",
+            "spelling": self.spelling or "loose",
+            "missing_values": sorted(missing_spellings(self.missing, NO_VALUE)),
+            "missing_categories": sorted(missing_spellings(self.missing, NO_LABEL)),
+        }
+
     def encoded(self, path: Path, encoding: Encoding, labelled: bool) -> Split:
         columns = [Column(**fields) for fields in encoding.inputs["columns"]]
         names = encoding.targets or []
-        with self.opened(path, [*(column.name for column in columns), *names]) as table:
+        with self.opened(path, [*(column.name for column in columns), *names], columns) as table:
             table.usual_order = encoding.inputs["date_order"]
             if table.table.separator == encoding.inputs["separator"]:
                 table.usual_decimal = encoding.inputs["decimal"]
-            features = encode_columns(table, columns)
+            if not labelled:
+                keep_one_row_a_sample(table, encoding.inputs.get("units_row", {}))
+            elif encoding.revision != FIRST_REVISION:
+                leave_out_headers(table)
+            features = encode_columns(table, columns, encoding.revision)
             notes = table.table.notes + features.notes
             if not labelled:
                 return Split(features, np.zeros(len(features)), notes=notes)
-            y = target_values(table, [table.cells(name) for name in names], encoding)
+            targets = [table.cells(name) for name in names]
+            y = target_values(table, targets, encoding)
+            notes += target_notes(table, targets, encoding)
             return Split(features, as_learned(y, encoding), labelled_rows(y, table, notes), notes)
+
+
+def kind_notes(columns: list[Column], rows: int) -> list[str]:
+    names: dict[str, list[str]] = {}
+    for column in columns:
+        names.setdefault(column.kind, []).append(column.name)
+    counts = ", ".join(f"{len(each):,} {kind}" for kind, each in names.items())
+    is_cut = any(len(each) > NAMED for each in names.values())
+    return [
+        f"{rows:,} rows; input columns: {counts}" + ". model.json lists them all" * is_cut,
+        *(f"  {kind}: {listed(each, NAMED)}" for kind, each in names.items()),
+        "  to change a kind, name the column in data.numeric, data.dates, data.categorical or data.ignore",
+    ]
 
 
 def labelled_rows(y: Array, table: TableValues, notes: list[str]) -> Array:

@@ -1,6 +1,7 @@
 """What a table's cells mean: numbers, dates or text. A bad or ambiguous cell is refused with its row."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal
@@ -8,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from dist_engine.base.errors import InputError
+from dist_engine.train.data.labels import Spelling
 from dist_engine.train.data.table import cell_dates, cell_numbers
 from dist_engine.train.data.table.cell_dates import Order
 from dist_engine.train.data.table.cell_numbers import Mark
@@ -19,26 +21,37 @@ NO_LABEL = ["na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n", "?
 NO_VALUE = [*NO_LABEL, "none", "nil", "missing", "-", "--", "\u2013", "\u2014", "."]  # The rest could be real labels.
 SAMPLE = 200  # Distinct texts, from which a column's kind and unit are told.
 LARGEST = 1e100  # Far beyond any measurement. Its square is still finite.
+DIGITS = re.compile(r"-?\d+(?:[.,]0+)?")  # pandas adds .0 to whole numbers in a column that has a gap.
+ZERO_PADDED = re.compile(r"0\d+")
 
 
 def sample(texts: list[str]) -> list[str]:
     return texts[:: len(texts) // SAMPLE + 1]
 
 
+def missing_spellings(given: list[str] | None, usual: list[str]) -> set[str]:
+    return {"", *(text.strip().casefold() for text in (usual if given is None else given))}
+
+
 class TableValues:
     """`decimal` and `date_order` are the user's word. `usual` ones, the training file's, hold where this shows none."""
 
     def __init__(
-        self, table: TableFile, decimal: Mark | None, date_order: Order | None, missing: list[str] | None
+        self,
+        table: TableFile,
+        decimal: Mark | None,
+        date_order: Order | None,
+        missing: list[str] | None,
+        spelling: Spelling,
     ) -> None:
-        self.table, self.date_order = table, date_order
+        self.table = table
+        self.date_order = date_order
+        self.spelling = spelling
         self.decimal: Mark | None = "point" if table.separator is None else decimal
         self.usual_decimal: Mark | None = None
         self.usual_order: Order | None = None
-        self._no_value, self._no_label = (
-            {"", *(text.strip().casefold() for text in (usual if missing is None else missing))}
-            for usual in (NO_VALUE, NO_LABEL)
-        )
+        self._no_value = missing_spellings(missing, NO_VALUE)
+        self._no_label = missing_spellings(missing, NO_LABEL)
         self.columns: dict[str, list[int]] = {}
         for index, name in enumerate(table.header):
             self.columns.setdefault(column_key(name), []).append(index)
@@ -79,8 +92,24 @@ class TableValues:
                 return "number", unit
         return "text", ""
 
-    def numbers(self, cells: Cells, unit: str, advice: str = "") -> Array:
-        """One for each row; NaN where it is missing."""
+    def holds_digits(self, cells: Cells) -> bool:
+        return all(map(DIGITS.fullmatch, self._present_texts(cells)[1]))
+
+    def is_zero_padded(self, cells: Cells) -> bool:
+        return any(map(ZERO_PADDED.fullmatch, cells.texts))
+
+    def numbering(self, cells: Cells) -> str:
+        """The way of writing dates as numbers that fits every cell; empty if none does."""
+        texts = [text.replace(",", ".") for text in self._present_texts(cells)[1]]
+        if texts and all(re.fullmatch(r"\d+\.?\d*", text) for text in texts):
+            values = list(map(float, texts))
+            for key, form in cell_dates.NUMBERINGS.items():
+                if all(form.lowest <= value <= form.highest and not math.isnan(form.days(value)) for value in values):
+                    return key
+        return ""
+
+    def numbers(self, cells: Cells, unit: str, advice: str = "", origin: int = 0) -> Array:
+        """One for each row, less `origin`; NaN where it is missing."""
         codes, texts = self._present_texts(cells)
         mark = self.decimal or cell_numbers.shown_mark(texts, unit)
         if mark is None and (doubtful := cell_numbers.first_ambiguous(texts, unit)):
@@ -90,11 +119,17 @@ class TableValues:
                 raise cells.error(cells.texts.index(doubtful), cause)
         self.usual_decimal = self.usual_decimal or mark
         expected = f"a number{f' in {unit}' * bool(unit)}{' with a decimal comma' * (mark == 'comma')}"
-        return by_row(cells, codes, cell_numbers.numbers(texts, mark or "point", unit), f"is not {expected}. {advice}")
+        values = cell_numbers.numbers(texts, mark or "point", unit, origin)
+        return by_row(cells, codes, values, f"is not {expected}. {advice}")
 
-    def dates(self, cells: Cells, advice: str = "") -> Array:
-        """Days since 1970 for each row; NaN where it is missing."""
+    def dates(self, cells: Cells, advice: str = "", numbering: str = "") -> Array:
+        """Days since 1970 for each row; NaN where it is missing. `numbering` applies if the cells are numbers."""
         codes, texts = self._present_texts(cells)
+        if numbering and self.kind(cells) == ("number", ""):
+            form = cell_dates.NUMBERINGS[numbering]
+            numbers = cell_numbers.numbers([text.replace(",", ".") for text in texts], "point", "")
+            values = np.array([form.days(number) for number in numbers.tolist()])
+            return by_row(cells, codes, values, f"is none of the {form.name}. {advice}")
         order = self.date_order or cell_dates.shown_order(texts)
         if order is None and (doubtful := cell_dates.first_ambiguous(texts)):
             shown = {cell_dates.shown_order(others) for others in self._all_texts()} - {None}

@@ -1,0 +1,1 @@
+"""The `sentences` kind of data, its reader and its tokens."""

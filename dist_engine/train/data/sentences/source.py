@@ -1,0 +1,104 @@
+"""`sentences`: labelled texts of any length, as ragged sequences of hashed words.
+
+Without a file, the task is to tell which chapter of Python's language reference a paragraph comes from.
+"""
+
+import zlib
+from collections import Counter
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dist_engine.base.errors import InputError
+from dist_engine.base.messages import listed
+from dist_engine.comm.communicator import Communicator
+from dist_engine.imperative.lod_tensor import LoDTensor
+from dist_engine.train.config.document import Document
+from dist_engine.train.config.values import Count, FilePath, TextEncoding, setting
+from dist_engine.train.data.encoding import FIRST_REVISION, Encoding, InputDescription
+from dist_engine.train.data.labels import Spelling, class_names, class_numbers, label_notes, untrained_notes
+from dist_engine.train.data.sentences.files import Sentence, SentenceFile
+from dist_engine.train.data.sentences.words import UNSPACED, splitter
+from dist_engine.train.data.source import ENCODING, TRAIN, HeldOut, reading
+from dist_engine.train.data.splits import Data, Split
+from dist_engine.train.data.text.source import python_reference
+
+CHAPTERS = ("compound", "debugger", "formatstrings", "specialnames", "string-methods")
+
+
+class Sentences(HeldOut):
+    train: FilePath | None = setting(None, TRAIN)
+    vocabulary: Count = setting(2**16, "The number of ids that words are hashed to.")
+    spelling: Spelling = None
+    encoding: TextEncoding = setting("utf-8", ENCODING)
+
+    def load(self, document: Document, group: Communicator, revision: int) -> Data:
+        encoding = Encoding(revision=revision)
+        notes = list[str]()
+        with reading(document, "train"):
+            samples = reference_paragraphs() if self.train is None else self.samples(self.train, encoding, True, notes)
+            classes = encoding.classes = class_names(Counter(each.label for each in samples).items(), self.spelling)
+            if len(classes) > max(len(samples) / 2, 10):
+                raise InputError(f"{self.train} has {len(classes)} labels in {len(samples)} lines. Is the label first?")
+            whole = self.encoded(samples, encoding, self.train, notes)
+        train, valid = whole.divided(self.valid_fraction or 0)
+        if self.valid is not None:
+            with reading(document, "valid"):
+                valid = self.encoded(self.samples(self.valid, encoding, True, notes), encoding, self.valid, notes)
+        if 2 * (used := len(np.unique(whole.x.values))) > self.vocabulary:  # type: ignore[attr-defined]
+            notes.append(
+                f"the words fill {used:,} of {self.vocabulary:,} ids, so many share one. Raise data.vocabulary"
+            )
+        notes += [f"classes: {listed(classes)}", *untrained_notes(train, classes)]
+        sizes = {"vocabulary": self.vocabulary, "outputs": max(len(classes), 2)}
+        return Data(train, valid, sizes, encoding=encoding, notes=notes)
+
+    def read(self, path: Path, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
+        notes = list[str]()
+        samples = self.samples(path, encoding, labelled, notes)
+        if labelled:
+            return self.encoded(samples, encoding, path, notes)
+        return Split(self.hashed(samples, encoding, path, notes), np.zeros(len(samples)), notes=notes)
+
+    def recipe(self, encoding: Encoding) -> dict[str, Any]:
+        if encoding.revision == FIRST_REVISION:
+            return {"vocabulary": self.vocabulary, "hash": "crc32", "splitting": "words"}
+        return {"vocabulary": self.vocabulary, "hash": "crc32", "splitting": "unicode", "unspaced": UNSPACED}
+
+    def samples(self, path: Path, encoding: Encoding, labelled: bool, notes: list[str]) -> list[Sentence]:
+        @cache
+        def is_class(label: str) -> bool:
+            return class_numbers([label], encoding.classes or [], self.spelling) != [-1]
+
+        file = SentenceFile(path, self.encoding, is_class, tabs_only=labelled and encoding.revision == FIRST_REVISION)
+        samples = file.labelled() if labelled else file.unlabelled()
+        notes += file.notes
+        return samples
+
+    def encoded(self, samples: list[Sentence], encoding: Encoding, path: Path | None, notes: list[str]) -> Split:
+        labels = [sample.label for sample in samples]
+        classes = encoding.classes or []
+        numbers = class_numbers(labels, classes, self.spelling)
+        if -1 in numbers:
+            label, _, line = samples[numbers.index(-1)]
+            raise InputError(f"{path}:{line}: the label {label!r} is not in the training file")
+        notes += label_notes(f"labels of {path and path.name}", labels, classes, self.spelling)
+        return Split(self.hashed(samples, encoding, path, notes), np.array(numbers), notes=notes)
+
+    def hashed(self, samples: list[Sentence], encoding: Encoding, path: Path | None, notes: list[str]) -> LoDTensor:
+        split = splitter(encoding.revision)
+        ids = LoDTensor.from_sequences(
+            [zlib.crc32(token.encode()) % self.vocabulary for token in split(sample.text)] for sample in samples
+        )
+        if len(empty := np.flatnonzero(ids.lengths == 0)):
+            first = f"{path}:{samples[empty[0]].line}"
+            notes.append(f"{len(empty):,} text(s) have no word, and are all alike to the model; the first is {first}")
+        return ids
+
+
+def reference_paragraphs() -> list[Sentence]:
+    topics = python_reference()
+    paragraphs = ((name, text) for name in CHAPTERS for text in dict.fromkeys(topics[name].split("\n\n")))
+    return [Sentence(name, text) for name, text in paragraphs if len(text) > 80]
