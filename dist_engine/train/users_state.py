@@ -23,11 +23,17 @@ def by_class_name(callbacks: Sequence[Callback]) -> dict[str, Any]:
 
 
 class AttributesWithoutLogs(Attributes):
-    """A list that starts empty is taken for a log of this launch, which a callback may already have written out."""
+    """A list that grows is taken for a log of this launch, which a callback may already have written out."""
 
     def state_dict(self) -> dict[str, Any]:
-        logs = {name for name, first in self.as_at_first().items() if first == {"list": []}}
-        return {name: LOST if name in logs else each for name, each in super().state_dict().items()}
+        state = super().state_dict()
+        logs = [name for name, first in self.as_at_first().items() if 0 <= length_of(first) < length_of(state[name])]
+        return state | dict.fromkeys(logs, LOST)
+
+
+def length_of(description: Any) -> int:
+    """-1 unless it is of a list."""
+    return len(description["list"]) if isinstance(description, dict) and "list" in description else -1
 
 
 class UsersState:
