@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from dist_engine import autograd, distributed, io, models, nn, optimizer, program, tensor
 from dist_engine.distributed.data_parallel import DataParallel
+from dist_engine.imperative.core import spellings as _spellings
 from dist_engine.imperative.core.backward import grad
 from dist_engine.imperative.core.debugging import alive_var_names, set_debug_mode
 from dist_engine.imperative.core.modes import enable_grad, is_grad_enabled, no_grad
@@ -66,3 +67,9 @@ def __getattr__(name: str) -> Any:
     if name == "Trainer":
         return importlib.import_module("dist_engine.train.trainer").Trainer
     raise AttributeError(f"module 'dist_engine' has no attribute {name!r}")
+
+
+for _module in (tensor, autograd, distributed, io, nn, nn.functional, optimizer, optimizer.lr, sys.modules[__name__]):
+    _spellings.advise(_module)
+tensor.__class__ = _spellings.TensorModule
+sys.meta_path.append(_spellings.ImportAdvice)

@@ -97,11 +97,15 @@ class Layer:
 
     def _note_replacement(self, name: str, held: Any, value: Any) -> None:
         """For an optimizer that goes on holding the parameters that leave, and so lacks those that come."""
-        if leaving := [parameter for parameter in parameters_in(held) if parameter.slot is not None]:
-            coming = [parameter.gradient_accumulator() for parameter in parameters_in(value) if parameter.trainable]
-            for parameter in leaving:
-                parameter.gradient_accumulator().replacement = f"{type(self).__name__}.{name}", WeakSet(coming)
-            update_settings.bump("replacement")
+        if not isinstance(held, Parameter | Layer):
+            return
+        coming = [parameter.gradient_accumulator() for parameter in parameters_in(value) if parameter.trainable]
+        for accumulator in coming:
+            accumulator.replacement = None
+        for accumulator in (parameter.gradient_accumulator() for parameter in parameters_in(held)):
+            if accumulator.has_optimizer:
+                accumulator.replacement = f"{type(self).__name__}.{name}", WeakSet(coming)
+        update_settings.bump("replacement")
 
     def _check_assignment(self, name: str, held: Any, value: Any) -> None:
         """State must not leave the model unnoticed. What may be meant, such as a weight made of others, only warns."""
@@ -287,6 +291,8 @@ class Layer:
 
     def to(self, device: Any = None, dtype: DTypeLike = None, blocking: bool = True) -> Self:
         """Move or convert the parameters and buffers. Do it before making an optimizer or a DataParallel."""
+        if isinstance(device, np.dtype | type) or str(device).startswith("float"):
+            return self.astype(device).to(None, dtype)
         if device is not None:
             place = as_place(device)
             tensors = [tensor for tensor in (*self.parameters(), *self.buffers()) if tensor.place != place]

@@ -100,7 +100,10 @@ class Optimizer:
 
     def _group_entries(self, group: Mapping[str, Any], defaults: Settings) -> list[ParameterEntry]:
         if unknown := group.keys() - defaults.keys() - {"params"}:
-            raise ValueError(f"a parameter group takes {['params', *defaults]}, not {sorted(unknown)}")
+            raise ValueError(
+                f"a parameter group takes {['params', *defaults]}, not {sorted(unknown)}. "
+                "Its learning_rate is a factor on the optimizer's."
+            )
         settings = {name: group.get(name, default) for name, default in defaults.items()}
         settings["weight_decay"] = float(settings["weight_decay"] or 0)
         check_ranges(settings)
@@ -205,7 +208,7 @@ class Optimizer:
         if isinstance(self._learning_rate, LRScheduler):
             return state | {"LR_Scheduler": self._learning_rate.state_dict()}
         was_set = self._rate_was_set or self._learning_rate is not self._constructed_rate
-        return state | {"learning_rate": self.get_lr(), "rate_was_set": was_set}
+        return state | {"learning_rate": float(self._learning_rate), "rate_was_set": was_set}
 
     def _parameter_state(self) -> dict[str, Any]:
         state: dict[str, Any] = {"steps": [entry.step for entry in self._entries]}

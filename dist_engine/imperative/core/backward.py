@@ -2,7 +2,6 @@
 
 import itertools
 import threading
-import warnings
 import weakref
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -10,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from dist_engine.imperative.core import engine
-from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.errors import user_line, warn_user
 from dist_engine.imperative.core.graph import Edge
 from dist_engine.imperative.core.tracer import tracer_mode
 from dist_engine.imperative.core.transfer import transferred
@@ -95,7 +94,7 @@ def backward_from(tensor: VarBase, given: VarBase | None, retain_graph: bool) ->
 
 def store_gradients(starts: Sequence[tuple[Edge, VarBase]], retain_graph: bool) -> None:
     if not starts:
-        warnings.warn("backward does nothing here: the tensor has stop_gradient=True", stacklevel=4)
+        warn_user("backward does nothing here: the tensor has stop_gradient=True")
         return
     backward_pass = engine.BackwardPass([edge for edge, _ in starts], retain_graph=retain_graph)
     listening = [] if _nesting.depth else _observers.valuerefs()

@@ -51,7 +51,7 @@ def require_gpu(name: str) -> None:
 
 def as_place(place: Place | str | None) -> Place:
     """None stands for the current device."""
-    return Place(place) if isinstance(place, str) else place or _current
+    return _current if place is None else place if isinstance(place, Place) else Place(place)
 
 
 def set_device(device: str) -> Place:

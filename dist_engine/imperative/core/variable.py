@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from dist_engine.imperative.core import aliases, debugging
+from dist_engine.imperative.core import aliases, debugging, spellings
 from dist_engine.imperative.core.buckets import Slot
 from dist_engine.imperative.core.dtypes import DType, DTypeLike, as_dtype
 from dist_engine.imperative.core.errors import warn_user
@@ -57,6 +57,7 @@ class VarBase:
     persistable = False
     learning_rate = UpdateSetting(1.0)  # A factor on the optimizer's.
     need_clip = UpdateSetting(True)
+    __pair__: tuple[str, str] | None = None  # The function that made it and the line, if PyTorch's would give a pair.
     _stop_gradient = True
     _name = ""
 
@@ -270,7 +271,9 @@ class VarBase:
         return len(self.array)
 
     def __iter__(self) -> Iterator["VarBase"]:
-        return (self[row] for row in range(len(self)))
+        if self.__pair__ is not None:
+            spellings.check_unpacking(self.__pair__[0], len(self.array) if self.ndim else 0)
+        return (self[row,] for row in range(len(self)))  # A tuple is never taken for half of a pair.
 
     def __bool__(self) -> bool:
         return bool(self.array)
@@ -298,7 +301,7 @@ class VarBase:
 
     def __getstate__(self) -> dict[str, Any]:
         """Copies and pickles are leaves of their own, outside any graph and any flat storage."""
-        links = ("node", "position", "accumulator", "slot", "base", "base_node", "_name")
+        links = ("node", "position", "accumulator", "slot", "base", "base_node", "_name", "__pair__")
         state = {key: value for key, value in vars(self).items() if key not in links}
         self.version.add_alias(self, self)  # A shallow copy will share the memory.
         owner = self.version.owner() if self.version.owner else None

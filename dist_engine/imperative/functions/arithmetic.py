@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from dist_engine.imperative.core import spellings
+from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions import conversion
 from dist_engine.imperative.functions.elementwise import add, multiply
-from dist_engine.imperative.functions.registry import public
+from dist_engine.imperative.functions.registry import METHODS, public
 from dist_engine_ops.tensor import elementwise
 
 
@@ -15,6 +18,16 @@ def divide(x: Any, y: Any) -> VarBase:
     x, y = (value if isinstance(value, int | float) else conversion.as_float(value) for value in (x, y))
     quotient: VarBase = elementwise.divide(x, y)
     return quotient
+
+
+def _augmented_assignment(x: VarBase, y: Any) -> Any:
+    """Python goes on to the plain operator. State on the left, outside a graph, is an update written for PyTorch."""
+    if x.node is None and (x.persistable if x.stop_gradient else not tracer.grad_enabled):
+        spellings.check_augmented_assignment(is_trained=not x.stop_gradient)
+    return NotImplemented
+
+
+METHODS.update(dict.fromkeys(["__iadd__", "__isub__", "__imul__", "__itruediv__"], _augmented_assignment))
 
 
 @public()
@@ -39,7 +52,11 @@ def scale(x: VarBase, scale: float = 1.0, bias: float = 0.0, bias_after_scale: b
 
 @public()
 def where(condition: Any, x: Any, y: Any) -> VarBase:
-    return elementwise.where(conversion.as_tensor(condition), *conversion.promoted(x, y))
+    condition = conversion.as_tensor(condition)
+    if condition.dtype.kind != "b" and isinstance(x, VarBase) and x.dtype.kind == "b":
+        raise TypeError(f"where at {user_line()}: the condition comes first, even in the method")
+    chosen: VarBase = elementwise.where(condition, *conversion.promoted(x, y))
+    return chosen
 
 
 @public()

@@ -113,12 +113,16 @@ def promoted(x: Any, y: Any) -> tuple[Any, Any]:
 
 def integers(values: Any) -> Shape:
     """One integer, or a sequence or tensor of them, as a tuple."""
+    if type(values) is bool:
+        return (values,)  # It counts as a size, and `axis_of` refuses it.
     single = isinstance(values, int) or (not isinstance(values, list | tuple) and np.ndim(values) == 0)
     return tuple(map(operator.index, [values] if single else values))
 
 
 def axis_of(name: str, axis: int, rank: int) -> int:
     """`axis` counted from the front."""
+    if type(axis) is bool:
+        raise TypeError(f"{name} at {user_line()}: {axis} is in the place of the axis. Give that flag by name")
     axis = operator.index(axis)
     if not -rank <= axis < rank:
         raise IndexError(f"{name} at {user_line()}: axis {axis} is out of range for {rank} dimensions")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine.imperative.core import aliases, errors, inplace
+from dist_engine.imperative.core import aliases, errors, inplace, spellings
 from dist_engine.imperative.core.graph import Version
 from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.core.variable import VarBase
@@ -42,6 +42,8 @@ def _is_integer(index: VarBase) -> bool:
 
 @method_only
 def __getitem__(x: VarBase, index: Any) -> VarBase:
+    if x.__pair__ is not None:
+        spellings.check_indexing(*x.__pair__, index)
     pattern, arrays = _encoded(index)
     part = indexing.get_item(x, *arrays, pattern=pattern)
     if arrays and tracer.read_listeners and all(map(_is_integer, arrays)):
@@ -133,6 +135,8 @@ def _integer_index(name: str, index: Any) -> VarBase:
 
 
 def _select(name: str, x: VarBase, index: Any, axis: int) -> VarBase:
+    if isinstance(index, int) and getattr(axis, "ndim", 0) > 0:
+        raise TypeError(f"{name} at {errors.user_line()}: the index comes before the axis")
     index = _integer_index(name, index)
     index = index.flatten() if index.shape[1:] == [1] else index
     if index.ndim > 1:
@@ -140,8 +144,6 @@ def _select(name: str, x: VarBase, index: Any, axis: int) -> VarBase:
             f"{name} at {errors.user_line()}: the index must have at most one dimension, not shape {index.shape}. "
             "For an index per element, use take_along_axis."
         )
-    if getattr(axis, "ndim", 0) > 1:
-        raise TypeError(f"{name} at {errors.user_line()}: the axis must be an integer, and comes after the index")
     pattern = (*[(None, None, None)] * conversion.axis_of(name, axis, x.ndim), "array")
     return indexing.get_item(x, index, pattern=pattern)
 

@@ -4,6 +4,7 @@ import operator
 from typing import NamedTuple
 
 from dist_engine.imperative.core.dtypes import DTypeLike
+from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions import conversion
 from dist_engine.imperative.functions.registry import public
@@ -47,7 +48,9 @@ def argsort(x: VarBase, axis: int = -1, descending: bool = False, stable: bool =
 
 @public()
 def sort(x: VarBase, axis: int = -1, descending: bool = False, stable: bool = False) -> VarBase:
-    return _picked(x, _ranked("sort", x, axis, descending), axis)
+    values = _picked(x, _ranked("sort", x, axis, descending), axis)
+    values.__pair__ = "sort", user_line()
+    return values
 
 
 @public()

@@ -23,10 +23,25 @@ def _over_axes(name: str, op: Operator, convert: Callable[[Any], VarBase], **opt
 
 mean = _over_axes("mean", reductions.reduce_mean, conversion.as_float)
 logsumexp = _over_axes("logsumexp", reductions.logsumexp, conversion.as_float)
-max = _over_axes("max", reductions.reduce_max, conversion.as_tensor, aliases=["amax"])
-min = _over_axes("min", reductions.reduce_min, conversion.as_tensor, aliases=["amin"])
+amax = _over_axes("amax", reductions.reduce_max, conversion.as_tensor)
+amin = _over_axes("amin", reductions.reduce_min, conversion.as_tensor)
 all = _over_axes("all", reductions.reduce_all, conversion.as_tensor)
 any = _over_axes("any", reductions.reduce_any, conversion.as_tensor)
+
+
+def _extreme(name: str, op: Operator) -> Callable[..., VarBase]:
+    def function(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
+        x = conversion.as_tensor(x)
+        values: VarBase = op(x, axes=conversion.axes_of(name, axis, x.ndim), keepdim=keepdim)
+        if isinstance(axis, int):
+            values.__pair__ = name, user_line()
+        return values
+
+    return public_as(name, function)
+
+
+max = _extreme("max", reductions.reduce_max)
+min = _extreme("min", reductions.reduce_min)
 
 
 @public()
@@ -99,7 +114,7 @@ def norm(x: VarBase, p: float | str | None = None, axis: conversion.Axes = None,
 
 def _vector_norm(x: VarBase, order: float, axes: conversion.Axes, keepdim: bool) -> VarBase:
     if math.isinf(order):
-        return (max if order > 0 else min)(x.abs(), axes, keepdim)
+        return (amax if order > 0 else amin)(x.abs(), axes, keepdim)
     if order == 0:
         return sum(x != 0, axes, x.dtype, keepdim)
     return reductions.vector_norm(x, order=float(order), axes=axes, keepdim=keepdim)

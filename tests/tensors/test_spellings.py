@@ -1,0 +1,165 @@
+"""Other frameworks' spellings work, or raise or warn with what to write."""
+
+import json
+import pickle
+import re
+
+import numpy as np
+import pytest
+
+import dist_engine as de
+from dist_engine import nn
+from dist_engine.imperative.core import foreign_names, spellings
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def names():
+    layer = nn.Linear(3, 2)
+    optimizer = de.optimizer.SGD(0.1, layer.parameters())
+    x = de.to_tensor([[1.0, 5, 3], [4, 2, 6]])
+    return {"de": de, "nn": nn, "F": nn.functional, "x": x, "layer": layer, "p": layer.weight, "optimizer": optimizer}
+
+
+@pytest.mark.parametrize(
+    ("code", "error", "advice"),
+    [
+        ("x.size(0)", TypeError, "x.shape[0]"),
+        ("de.zeros(2, 3)", TypeError, "zeros([2, 3])"),
+        ("de.randn(2, 3, 4)", TypeError, "randn([2, 3])"),
+        ("de.tensor([1.0])", TypeError, "to_tensor"),
+        ("de.Tensor([1.0])", TypeError, "to_tensor"),
+        ("de.ones([2], requires_grad=True)", TypeError, "requires_grad_()"),
+        ("de.cat", AttributeError, "concat"),
+        ("x.view(-1, 2)", AttributeError, "reshape"),
+        ("x.float()", AttributeError, 'astype("float32")'),
+        ("x.reshape(6, 1)", TypeError, "as a list"),
+        ("x.transpose(0, 1)", TypeError, "order of all axes"),
+        ("x.mean(dim=1)", TypeError, "axis="),
+        ("x.max(dim=1)", TypeError, "argmax"),
+        ("values, indices = x.max(0)", ValueError, "argmax"),
+        ("x.split(2, 1)", ValueError, "number of parts"),
+        ("x.gather(1, de.to_tensor([[0]]))", TypeError, "take_along_axis"),
+        ("x.index_select(0, de.to_tensor([1]))", TypeError, "(index, axis)"),
+        ("x.where(x > 2, x)", TypeError, "de.where(condition, x, y)"),
+        ("x.std(False)", TypeError, "by name"),
+        ("x.to('float64', 'float16')", TypeError, "two dtypes"),
+        ("F.dropout(x, 0.5, False)", TypeError, "training="),
+        ("x.astype('int64').requires_grad = True", TypeError, "floats"),
+        ("p.optimize_attr = {'learning_rate': 0.1}", AttributeError, "p.learning_rate"),
+        ("p.regularizer = 0.1", AttributeError, "weight_decay"),
+        ("nn.Module", AttributeError, "nn.Layer"),
+        ("nn.Conv2d", AttributeError, "Conv2D"),
+        ("nn.Conv2D(1, 1, 1, bias=False)", TypeError, "bias_attr=False"),
+        ("nn.ReLU(True)", TypeError, "no arguments"),
+        ("layer.modules()", AttributeError, "sublayers"),
+        ("layer.requires_grad = False", AttributeError, "layer.parameters()"),
+        ("de.optimizer.Adam(layer.parameters(), 1e-3)", TypeError, "parameters=model.parameters()"),
+        ("de.optimizer.Adam(parameters=[p], lr=1e-3, betas=(0.9, 0.99))", TypeError, "beta1="),
+        ("de.optimizer.lr.StepDecay(optimizer, 10)", TypeError, "SGD(StepDecay"),
+        ("optimizer.zero_grad()", AttributeError, "clear_grad()"),
+        ("optimizer.lr = 0.5", AttributeError, "set_lr"),
+        ("optimizer.param_groups[0]['lr'] = 0.5", AttributeError, "set_lr"),
+        ("optimizer._grad_clip = None", AttributeError, "a new optimizer"),
+        ("import dist_engine.optim", ModuleNotFoundError, "dist_engine.optimizer"),
+        ("from dist_engine.utils.data import DataLoader", ModuleNotFoundError, "dist_engine.io"),
+        ("from dist_engine.nn import ModuleList", ImportError, "LayerList"),
+    ],
+)
+def test_an_error_says_what_to_write(code, error, advice):
+    with pytest.raises(error, match=re.escape(advice)):
+        exec(code, names())
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        ("values, indices = x.max(1)", "argmax"),
+        ("values, indices = de.sort(x)", "argsort"),
+        ("x.min(1, keepdim=True)[1]", "argmin"),
+        ("(p * 2).grad", "retain_grads"),
+        ("de.to_tensor([p.sum(), p.mean()])", "stack"),
+        ("with de.no_grad(): p -= 1", "subtract_"),
+        ("p.trainable = False; p *= 0.9", "multiply_"),
+    ],
+)
+def test_a_likely_mistake_gets_a_warning(code, advice):
+    with pytest.warns(UserWarning, match=advice) as caught:
+        exec(code, names())
+    assert [warning.filename for warning in caught] == ["<string>"]
+
+
+def test_what_only_resembles_a_mistake_gets_none():
+    layer, x = nn.Linear(3, 2), names()["x"]
+    layer.register_buffer("total", de.zeros([]))
+    layer.total += 1
+    first, second = x.amax(1)
+    largest = x.max(1)
+    assert [first, second] == [largest[0], largest[1]] == list(x.max(1)) == [5, 6]
+    weight = layer.weight
+    weight += 1
+    assert layer.total == 1 and not weight.is_leaf
+
+
+def test_each_listed_name_is_missing_and_has_advice():
+    modules = de, nn, nn.functional, de.optimizer, de.optimizer.lr, de.io, de.autograd, de.distributed
+    made = names()
+    owners = {module.__name__: module for module in modules} | {
+        "VarBase": made["p"],
+        "Layer": made["layer"],
+        "DataParallel": de.DataParallel(made["layer"]),
+        "Recurrent": nn.GRU(1, 1),
+        "Optimizer": made["optimizer"],
+        "LRScheduler": de.optimizer.lr.StepDecay(0.1, 1),
+        "PyLayerContext": de.autograd.PyLayerContext("f"),
+    }
+    for owner, table in [*foreign_names.MISSING.items(), *foreign_names.WITHOUT_EFFECT.items()]:
+        for name in spellings.by_name(table):
+            with pytest.raises(AttributeError, match=r"\. Write "):
+                getattr(owners[owner], name)
+
+
+def test_users_may_define_the_same_names():
+    class Mixin:
+        def zero_grad(self):
+            return "mine"
+
+    class Model(nn.Layer, Mixin):
+        def __init__(self):
+            self.trainable = True
+            self.modules = [1]
+
+    model, x = Model(), de.ones([1])
+    model.trainable = False
+    x.device = "mine"
+    assert (model.zero_grad(), model.modules, model.trainable, x.device) == ("mine", [1], False, "mine")
+
+
+def test_advised_functions_keep_their_identity_through_pickle():
+    for function in (de.sum, de.broadcast_to, de.Tensor.to, nn.functional.softmax, de.load):
+        assert pickle.loads(pickle.dumps(function)) is function
+    assert de.sum is de.Tensor.sum is de.tensor.sum
+
+
+def test_each_name_for_freezing_takes_effect():
+    x = de.ones([2])
+    assert not x.requires_grad and not x.requires_grad_().stop_gradient
+    x.trainable = False
+    assert x.stop_gradient
+    x.requires_grad = True
+    assert (x * 2).requires_grad
+
+
+def test_a_layer_takes_a_mode_and_a_dtype_as_pytorchs_does():
+    layer = nn.Sequential(nn.Linear(1, 1))
+    assert not layer.train(False)[0].training
+    assert layer.to(de.float64)[0].weight.dtype == de.float64
+
+
+def test_shapes_sizes_and_messages_are_as_paddles():
+    x = de.ones([2, 3])
+    assert x.shape == (2, 3) and x.shape == [2, 3] and x.shape != (3, 2) and x.shape[1:] == (3,)
+    assert x.shape[:1] + (4,) == (2,) + de.ones([4]).shape == [2, 4]  # noqa: RUF005 (the operator is under test)
+    assert json.dumps([x.shape, x.size]) == str([x.shape, x.size]) == "[[2, 3], 6]"
+    assert (x / x.size).dtype == de.where(x > 0, x, x.size).dtype == (x.numpy() * x.size).dtype == np.float32
+    assert f"{de.to_tensor(1.5)} {de.to_tensor(2)} {de.to_tensor([0.25]):.1f}" == "1.5 2 0.2"
