@@ -81,7 +81,7 @@ class Probe:
 
     def _batch_axis(self, number: int, shape: Shape) -> int | None:
         key = (user_line(), number, self.model.training)
-        if key not in self._axes and self.rows and not probing.get():
+        if key not in self._axes and self.rows:
             of_two, of_three = self._noise_shapes(2), self._noise_shapes(3)
             for draw in of_two.keys() & of_three.keys():
                 lengths = enumerate(zip(of_two[draw], of_three[draw], strict=False))

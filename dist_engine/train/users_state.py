@@ -1,10 +1,17 @@
 """The part of a checkpoint that holds what the user's code keeps: in the model's attributes, callbacks and the loss."""
 
+import random
+import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
+from dist_engine.base.tree import leaves_of
+from dist_engine.imperative.core.errors import ENGINE_FOLDERS
 from dist_engine.train.callbacks import Callback, StepCallback
 from dist_engine.train.store.attributes import Attributes, global_generators
 from dist_engine.train.store.plain_values import LOST, has_own_state
@@ -36,6 +43,26 @@ def length_of(description: Any) -> int:
     return len(description["list"]) if isinstance(description, dict) and "list" in description else -1
 
 
+class ModuleVariables(Attributes):
+    """The numbers and generators at the top of the user's files. They are not restored, and a resume names them."""
+
+    def __init__(self, users_objects: Iterable[object]) -> None:
+        modules = {}
+        for module in (sys.modules.get(getattr(each, "__module__", "")) for each in users_objects):
+            if (file := getattr(module, "__file__", None)) and not file.startswith(ENGINE_FOLDERS):
+                modules[Path(file).name] = module
+        variables = [item for module in modules.values() for item in vars(module).items()]
+        super().__init__(modules, skipped={name for name, value in variables if not is_small_state(value)})
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict.fromkeys(self.as_at_first(), LOST)
+
+
+def is_small_state(value: Any) -> bool:
+    leaves = leaves_of(value) if isinstance(value, list | dict) and 0 < len(value) < 100 else [value]
+    return all(isinstance(leaf, int | float | np.random.Generator | random.Random) for leaf in leaves)
+
+
 class UsersState:
     """`on_start` runs again at each resume, so attributes are restored after it, over whatever it has set up."""
 
@@ -45,6 +72,7 @@ class UsersState:
             owners["loss"] = task.objective.function
         declaring = {name: owner for name, owner in owners.items() if has_own_state(owner)}
         self._model = task.model
+        self._users_objects = [task.model, *owners.values()]
         self._plain = {name: owner for name, owner in owners.items() if name not in declaring} | global_generators()
         self._parts = {"model": task.attributes, "declared": Attributes({"": SimpleNamespace(**declaring)}, task.model)}
         self._stored: Mapping[str, Any] = {}
@@ -60,6 +88,7 @@ class UsersState:
     def after_start(self) -> None:
         self._parts["model"].pin_changes()
         self._parts["plain"] = AttributesWithoutLogs(self._plain, self._model)
-        for name in ("model", "plain"):
+        self._parts["modules"] = ModuleVariables(self._users_objects)
+        for name in ("model", "plain", "modules"):
             self._parts[name].set_state_dict(self._stored.get(name, {}))
         self._stored = {}

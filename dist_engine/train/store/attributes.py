@@ -70,7 +70,7 @@ class Attributes:
         if lost and not quiet and joined_rank() == 0:
             warn(
                 f"{listed(lost)} changed during the run and was not saved. If training depends on that, the result "
-                "will differ from an unbroken run's: give its class a state_dict and a set_state_dict."
+                "will differ from an unbroken run's. Keep it in a buffer, or behind state_dict and set_state_dict."
             )
 
 

@@ -2,7 +2,9 @@
 
 import contextlib
 import copy
+import json
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -20,16 +22,14 @@ from dist_engine.train.task.settings import Settings
 from dist_engine_launch.backends.base import Launcher
 from dist_engine_launch.backends.choice import open_launcher
 from dist_engine_launch.diagnosis.agreement import TOLERANCES, Difference, first_beyond_rounding, first_unequal
+from dist_engine_launch.diagnosis.causes import CausesRequest
 from dist_engine_launch.diagnosis.traced_run import Trace, TracedRequest
+from dist_engine_launch.requests import Request
 from dist_engine_launch.supervisor import DELIBERATE, Policy, Supervisor
 
-WORKERS_HINT = (
-    "Look for code that depends on the rank or the number of workers, that mixes the samples of a batch, or that "
-    "draws random numbers other than by dropout."
-)
-RESUME_HINT = (
-    "Look for state that is not in the model's state_dict, such as a counter in an attribute (make it a buffer with "
-    "register_buffer), and for random numbers that do not come from dist_engine."
+NO_CAUSE = (
+    "No trial has found the cause. Look for code that depends on the clock, the host or a file, for callbacks that "
+    "differ by rank, and for state that is kept outside the attributes of the model and the callbacks."
 )
 BATCH_NORM = (
     "{layer} is a plain BatchNorm, which normalises by each worker's own samples, so the result depends on the number "
@@ -87,6 +87,8 @@ class Verification:
         self.config = config = self.settings.config
         self.workers = max(config.distributed.workers, 2)
         self._runs = 0
+        self._warnings: list[str] = []
+        self._told: set[str] = set()
         config.train.epochs = None
         config.train.max_steps = steps
         config.train.time_limit = None
@@ -109,9 +111,11 @@ class Verification:
         pair = f"1 and {self.workers} workers"
         difference = self._difference_from_one(several)
         if difference is None:
+            if self.config.distributed.wire != "exact":
+                report("note", "distributed.wire rounds the gradients, on several workers only, so more is allowed")
             return report("ok", f"{pair} agree {'bit for bit' if self.config.train.reproducible else 'up to rounding'}")
         if self.config.train.reproducible or (layer := several.batch_norm()) is None:
-            return report("FAIL", f"{pair} differ {difference}", WORKERS_HINT)
+            return report("FAIL", f"{pair} differ {difference}", *self._causes(several, difference.step))
         report("note", f"{pair} differ {difference}, as expected", BATCH_NORM.format(layer=layer))
         # Whether that is the only cause shows once the statistics are those of the whole batch.
         usual = self.config.train
@@ -120,7 +124,21 @@ class Verification:
         self.config.train = usual
         if difference is None:
             return report("ok", f"with train.sync_batch_norm, {pair} agree up to rounding")
-        return report("FAIL", f"even with train.sync_batch_norm, {pair} differ {difference}", WORKERS_HINT)
+        causes = self._causes(several, difference.step)
+        return report("FAIL", f"even with train.sync_batch_norm, {pair} differ {difference}", *causes)
+
+    def _causes(self, trace: Trace, step: int) -> list[str]:
+        """What trials find with the weights before `step`, and what the runs have warned of. Each is told once."""
+        file = self.folder / "causes.json"
+        if not file.exists():
+            file.write_text("[]")  # The trials may themselves fail, on a model that takes no other batch.
+            settings = copy.deepcopy(self.settings)
+            settings.config.output = self.folder / "trials"
+            self._launch(CausesRequest(settings, Attempt(), trace.folder, max(step - 1, 0), file), 1)
+        causes = list(dict.fromkeys([*json.loads(file.read_text()), *self._warnings]))
+        fresh = [cause for cause in causes if cause not in self._told]
+        self._told.update(causes)
+        return fresh or ["See the causes above." if causes else NO_CAUSE]
 
     def _difference_from_one(self, several: Trace) -> Difference | None:
         if self.config.train.reproducible:
@@ -136,29 +154,34 @@ class Verification:
             return report("FAIL", f"a run that was to be killed after step {step} resumed from step {start or 0}")
         if (difference := first_unequal(unbroken, resumed, self.steps)) is None:
             return report("ok", f"a run killed after step {step} and resumed agrees bit for bit")
+        causes = self._causes(unbroken, difference.step)
         if difference.step <= step:
-            hint = "Look for random numbers that do not come from dist_engine, and for a dependence on the time."
-            return report("FAIL", f"two like runs differ even before any kill, {difference}", hint)
-        return report("FAIL", f"a run killed after step {step} and resumed differs {difference}", RESUME_HINT)
+            return report("FAIL", f"two like runs differ even before any kill, {difference}", *causes)
+        return report("FAIL", f"a run killed after step {step} and resumed differs {difference}", *causes)
 
     def _train(self, name: str, workers: int, kill_after: int | None = None, follows: Path | None = None) -> Trace:
         self._runs += 1
         settings = copy.deepcopy(self.settings)
         output = settings.config.output = self.folder / f"run-{self._runs}"
-        policy = Policy(workers, workers, int(kill_after is not None), self.config.distributed.timeout)
-        handlers = {number: signal.getsignal(number) for number in (*SIGNALS, signal.SIGHUP)}
-        with (self.folder / "output.txt").open("w+", errors="replace") as printed:
-            with output_into(printed):
-                status = Supervisor(
-                    self.launcher, TracedRequest(settings, Attempt(), kill_after, follows), policy
-                ).run()
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
-            if status:
-                printed.seek(0)
-                raise RunFailedError(name, status, printed.read(), RunDirectory(output).read_json("summary.json"))
+        request = TracedRequest(settings, Attempt(), kill_after, follows)
+        status, printed = self._launch(request, workers, restarts=int(kill_after is not None))
+        if status:
+            raise RunFailedError(name, status, printed, RunDirectory(output).read_json("summary.json"))
+        self._warnings += [line for line in re.findall(r"warning: (.*)", printed) if "has no effect" not in line]
         if not output.exists():
             raise InputError("rank 0 ran on another node; run verify on a node of the cluster that has CPUs to spare")
         if not (trace := Trace(output)).checkpoints.path(self.steps).exists():
             raise InputError(f"the run {name} was ended before step {self.steps}. Pass fewer --steps, or callbacks=[].")
         return trace
+
+    def _launch(self, request: Request, workers: int, restarts: int = 0) -> tuple[int, str]:
+        """The job's exit status, and what it has printed."""
+        policy = Policy(workers, workers, restarts, self.config.distributed.timeout)
+        handlers = {number: signal.getsignal(number) for number in (*SIGNALS, signal.SIGHUP)}
+        with (self.folder / "output.txt").open("w+", errors="replace") as printed:
+            with output_into(printed):
+                status = Supervisor(self.launcher, request, policy).run()
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+            printed.seek(0)
+            return status, printed.read()

@@ -1,0 +1,202 @@
+"""Why a config's result depends on the workers: trials on its first batch, one for each exception in the manual."""
+
+import json
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numpy as np
+
+from dist_engine.base.messages import listed
+from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.job.world import world
+from dist_engine.distributed import environment
+from dist_engine.imperative import randomness
+from dist_engine.imperative.core.errors import in_engine
+from dist_engine.imperative.core.place import device_scope
+from dist_engine.imperative.core.tracer import tracer_mode
+from dist_engine.imperative.nesting import tensors_in
+from dist_engine.imperative.varbase import VarBase
+from dist_engine.nn.layer import Layer
+from dist_engine.nn.layers.batch_normalization import BatchNormBase
+from dist_engine.nn.unregistered import buffer_names
+from dist_engine.train.data.splits import Draw, arrays_of
+from dist_engine.train.setup import Setup
+from dist_engine.train.store.attributes import Attributes, global_generators
+from dist_engine.train.task.settings import Settings
+from dist_engine.train.task.task import Task
+from dist_engine_launch.diagnosis.traced_run import Trace
+from dist_engine_launch.requests import TrainRequest
+from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.registry import Operator
+
+SAMPLES = 8
+OTHER_GENERATOR = "{who} gives other values each time, as if it drew from a generator not dist_engine's. Use {use}."
+
+
+@dataclass(frozen=True)
+class CausesRequest(TrainRequest):
+    """For one worker. It trains nothing: it tries the weights that a traced run had after `step`, and writes a list."""
+
+    traced: Path
+    step: int
+    file: Path
+
+    def execute(self) -> int:
+        self.file.write_text(json.dumps(find_causes(self.settings, Trace(self.traced).weights(self.step))))
+        return 0
+
+
+def find_causes(settings: Settings, weights: dict[str, Array]) -> list[str]:
+    with noting_questions() as lines:
+        task = Setup(settings, world()).task
+        task.model.set_state_dict(task.model.state_dict() | weights)
+        with device_scope(task.place), randomness.replaying(task.random_state):
+            causes = list(Trials(task).causes())
+    return [f"{line} asks for the rank or the number of workers." for line in dict.fromkeys(lines)] + causes
+
+
+@contextmanager
+def noting_questions() -> Iterator[list[str]]:
+    """The user's lines that call `get_rank` or `get_world_size`."""
+    lines = []
+
+    def noted_world() -> Communicator:
+        lines.append(users_line())
+        return world()
+
+    with mock.patch.object(environment, "world", noted_world):
+        yield lines
+
+
+def users_line() -> str:
+    """Unlike the engine's own, it passes over this file."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_code.co_filename != __file__)
+    frame = next(frame for frame in frames if not in_engine(frame))
+    return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
+
+
+class Pass(NamedTuple):
+    output: VarBase
+    layers: list[tuple[str, Array]]  # Each layer's outputs, in the order in which they were finished.
+    masks: list[tuple[str, tuple[int, ...]]]  # The line and the shape of each dropout.
+
+
+def is_close(found: Array, expected: Array) -> bool:
+    scale = np.abs(np.nan_to_num(expected.astype(np.float64), posinf=0, neginf=0)).max(initial=0)
+    return found.shape == expected.shape and np.allclose(found, expected, 1e-4, 1e-4 * scale, equal_nan=True)
+
+
+def is_made_of(whole: Array, first: Array, second: Array) -> bool:
+    """Whether two parts of a batch give the whole's result, along whichever axis holds the samples."""
+    if first.ndim != whole.ndim or second.ndim != whole.ndim:
+        return False
+    axis = next((axis for axis in range(whole.ndim) if first.shape[axis] != whole.shape[axis]), None)
+    if axis is None:
+        return is_close(first, whole) and is_close(second, whole)
+    return all(map(is_close, (first, second), np.split(whole, [first.shape[axis]], axis)))
+
+
+class Trials:
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._rows = np.arange(min(SAMPLES, len(task.data.train)))
+        self._parts = np.split(self._rows, [len(self._rows) * 3 // 8 or 1])
+        x, self._y = self._load()
+        self._probe = task.probe(task.as_input(x))
+
+    def _load(self) -> tuple[Any, Array]:
+        return self._task.data.train.drawn(self._rows, Draw(self._task.config.seed, 0, 1, range(len(self._rows))))
+
+    def causes(self) -> Iterator[str]:
+        if not all(map(np.array_equal, arrays_of(self._load()), arrays_of(self._load()))):
+            yield OTHER_GENERATOR.format(who="The Dataset", use="de.io.sample_generator()")
+        generators = Attributes(global_generators())
+        whole = self._run(self._rows)
+        again = zip(whole.layers, self._run(self._rows).layers, strict=False)
+        varying = next((name for (name, one), (_, other) in again if not is_close(one, other)), None)
+        if varying or generators.state_dict():
+            yield OTHER_GENERATOR.format(who=varying or "The model", use="de.rand and its kin")
+        else:
+            yield from self._causes_in_the_model(whole)
+        yield from self._causes_in_the_loss(whole.output)
+        if names := self._attributes_that_a_call_changes():
+            yield (
+                f"Each call of the model changes {listed(names)}, and each worker makes its own calls. Keep such state "
+                "in a buffer, or set it from a callback."
+            )
+
+    def _run(self, rows: Array, first: int = 0) -> Pass:
+        """BatchNorm is held still, as `verify` has a comparison of its own for that."""
+        layers: list[tuple[str, Array]] = []
+        masks = []
+
+        def note_layer(name: str, layer: Layer, inputs: Any, output: Any) -> None:
+            layers.extend((name, tensor.numpy()) for tensor in tensors_in(output))
+
+        def note_mask(op: Operator, inputs: Any, outputs: Any, attributes: Any) -> None:
+            if op.name == "dropout":
+                masks.append((users_line(), outputs[0].array.shape))
+
+        with self._probe.rehearsing(), tracer_mode("recorder", note_mask), ExitStack() as hooks:
+            for path, layer in self._task.model.named_sublayers(include_self=True):
+                name = f"{path} ({type(layer).__name__})" if path else f"{type(layer).__name__}.forward"
+                hooks.callback(layer.register_forward_post_hook(partial(note_layer, name)).remove)
+                if isinstance(layer, BatchNormBase):
+                    layer.use_global_stats = True
+            return Pass(self._probe.call_on(rows, first), layers, masks)
+
+    def _causes_in_the_model(self, whole: Pass) -> Iterator[str]:
+        some, others = self._parts
+        first, second = self._run(some), self._run(others, len(some))
+        if is_made_of(whole.output.numpy(), first.output.numpy(), second.output.numpy()):
+            return
+        outputs = zip(whole.layers, first.layers, second.layers, strict=False)
+        unlike = (name for (name, both), (_, one), (_, other) in outputs if not is_made_of(both, one, other))
+        layer = next(unlike, whole.layers[-1][0])
+        misplaced = [
+            f"The dropout at {line} is over a tensor of shape {list(shape)}, which does not hold the samples one after "
+            "another on its first axis. Transpose it so that the batch leads."
+            for (line, shape), (_, smaller) in zip(whole.masks, first.masks, strict=False)
+            if shape != smaller and (shape[1:] != smaller[1:] or shape[0] * len(some) != smaller[0] * len(self._rows))
+        ]
+        yield from dict.fromkeys(misplaced)
+        among_others = self._run(np.resize(some, len(self._rows))).output.numpy()
+        if not is_close(among_others[: len(some)], whole.output.numpy()[: len(some)]):
+            yield f"{layer} mixes the samples of a batch, and each worker has only its own."
+        elif not misplaced:
+            yield (
+                f"{layer} depends on the number of samples that it is given, or draws random numbers that are not "
+                "laid out sample after sample."
+            )
+
+    def _causes_in_the_loss(self, output: VarBase) -> Iterator[str]:
+        def totals(rows: Array) -> Array:
+            with self._probe.rehearsing():
+                randomness.begin_samples(int(rows[0]), len(rows), 1)
+                loss, count = self._task.objective.loss(output[rows], self._y[rows])
+            return np.array([loss.item(), count])
+
+        name = f"The loss {Path(self._task.config.loss or '').name}"
+        whole = totals(self._rows)
+        if not is_close(totals(self._rows), whole):
+            yield OTHER_GENERATOR.format(who=name, use="de.rand and its kin")
+        elif not np.allclose(sum(totals(rows) for rows in self._parts if len(rows)), whole, 1e-4):
+            yield (
+                f"{name} is no sum over the samples. It compares them, or is a mean or a ratio over the batch, and "
+                "each worker has only its own."
+            )
+
+    def _attributes_that_a_call_changes(self) -> list[str]:
+        layers = dict(self._task.model.named_sublayers(include_self=True))
+        attributes = Attributes(layers, self._task.model)
+        with self._probe.rehearsing():
+            self._probe.call_on(self._rows, 0)
+            changed = [name.rpartition(".") for name in attributes.state_dict()]
+        return ["".join(parts) for parts in changed if parts[2] not in buffer_names(layers[parts[0]])]

@@ -1,0 +1,26 @@
+"""Random small models: several workers against one, resumed against unbroken, and `predict` against validation."""
+
+from pathlib import Path
+
+import pytest
+
+from jobs import ENGINE, run
+
+SCRIPT = Path(__file__).with_name("properties.py")
+
+
+def check(folder, first, stop, *options):
+    output = run(ENGINE, "run", "--timeout", 60, *options, SCRIPT, first, stop, cwd=folder)
+    assert output.count(" agrees") == stop - first
+    assert not any(words in output for words in ("no mean, sum", "was not saved", "does not give the outputs"))
+
+
+@pytest.mark.processes
+def test_on_two_workers(tmp_path):
+    check(tmp_path, 0, 6, "--workers", 2)
+
+
+@pytest.mark.cluster
+def test_on_three_workers(tmp_path, backend):
+    first = 6 if "mpi" in backend else 40
+    check(tmp_path, first, first + (34 if "mpi" in backend else 10), "--workers", 3, *backend)
