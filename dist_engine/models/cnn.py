@@ -37,7 +37,8 @@ class CNN(nn.Layer):
         depths = [depth, *channels]
         self.stages = nn.Sequential(*(stage(*pair) for pair in pairwise(depths)))
         self.dropout = nn.Dropout(dropout)
-        self.classifier = MLP([depths[-1], height >> len(channels), width >> len(channels)], outputs, hidden, dropout)
+        features = [depths[-1], height >> len(channels), width >> len(channels)]
+        self.classifier = MLP(features, outputs, hidden, dropout if len(hidden) else 0.0)
 
     def forward(self, x: VarBase) -> VarBase:
         logits: VarBase = self.classifier(self.dropout(self.stages(x[:, None] if x.ndim == 3 else x)))

@@ -4,6 +4,7 @@ import math
 from itertools import pairwise
 
 from dist_engine import nn
+from dist_engine.imperative.core.errors import warn_user
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.models.settings import (
     DropoutRate,
@@ -21,6 +22,8 @@ class MLP(nn.Layer):
     ) -> None:
         super().__init__()
         widths = [math.prod(input_shape), *hidden]
+        if dropout and len(widths) == 1:
+            warn_user(f"an MLP's dropout={dropout} has no effect: it follows each hidden layer, and `hidden` is empty")
         self.hidden = nn.LayerList(nn.Linear(*pair) for pair in pairwise(widths))
         self.dropout = nn.Dropout(dropout)
         self.head = nn.Linear(widths[-1], outputs)

@@ -8,6 +8,7 @@ import numpy as np
 from annotated_types import doc
 
 from dist_engine import nn
+from dist_engine.imperative.core.errors import warn_user
 from dist_engine.imperative.functions.conversion import new_tensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.models.published import Published, loaded
@@ -112,6 +113,8 @@ class ResNet(nn.Layer):
             raise ValueError(f"a ResNet takes samples of [channels, height, width], not {list(input_shape)}")
         if not channels or len(depths) != len(channels):
             raise ValueError(f"channels {list(channels)} and blocks {depths} must each have an entry for every stage")
+        if min(depths) < 1:
+            warn_user(f"a ResNet's stage has at least one block, whatever blocks={blocks} says")
         if stem not in ("small", "imagenet"):
             raise ValueError(f"stem must be 'small' or 'imagenet', not {stem!r}")
         if block not in BLOCKS:

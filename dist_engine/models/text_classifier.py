@@ -31,7 +31,7 @@ class TextClassifier(nn.Layer):
         self.embedding = nn.Embedding(vocabulary, width, sparse=True, weight_attr=initializer)
         self.pool = pool
         self.dropout = nn.Dropout(dropout)
-        self.classifier = MLP([width], outputs, hidden, dropout)
+        self.classifier = MLP([width], outputs, hidden, dropout if len(hidden) else 0.0)
 
     def forward(self, ids: LoDTensor) -> VarBase:
         logits: VarBase = self.classifier(self.dropout(nn.functional.sequence_pool(self.embedding(ids), self.pool)))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dist_engine.imperative.core.errors import warn_user
 from dist_engine_ops.core.arrays import Array
 
 SHRINK = 2.0**-80  # It brings the square of any float32 into range, and as a power of two it rounds nothing.
@@ -42,5 +43,7 @@ class ClipGradByValue:
     min: float | None = None
 
     def __call__(self, gradients: Sequence[Array], global_norm: Callable[[], float]) -> None:
+        if (low := -self.max if self.min is None else self.min) > self.max:
+            warn_user(f"{self} makes every gradient {self.max}. Its first argument is the upper bound.")
         for gradient in gradients:
-            np.clip(gradient, -self.max if self.min is None else self.min, self.max, out=gradient)
+            np.clip(gradient, low, self.max, out=gradient)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from dist_engine.imperative import randomness
+from dist_engine.imperative.core.errors import warn_user
 from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.core.arrays import Array, Shape
 
@@ -71,7 +72,10 @@ class Assign(Initializer):
     value: Any
 
     def values(self, shape: Shape) -> Array:
-        return np.asarray(self.value).reshape(shape)
+        values = np.asarray(self.value)
+        if values.ndim == len(shape) and values.squeeze().shape != tuple(size for size in shape if size != 1):
+            warn_user(f"Assign reshapes values of {list(values.shape)} to {list(shape)}, and does not transpose them")
+        return values.reshape(shape)
 
 
 @dataclass
@@ -104,6 +108,8 @@ class TruncatedNormal(Initializer):
     def values(self, shape: Shape) -> Array:
         if not (self.a < self.b and self.std > 0):
             raise ValueError(f"{self} needs a below b and a positive std")
+        if not self.a - 2 * self.std <= self.mean <= self.b + 2 * self.std:
+            warn_user(f"{self} has its mean far outside a and b, which are values and not deviations")
         normal = NormalDist(self.mean, self.std)
         shares = Uniform(normal.cdf(self.a), normal.cdf(self.b)).values(shape).clip(1e-300, 1 - 2**-53)
         return np.vectorize(normal.inv_cdf, otypes=[float])(shares).clip(self.a, self.b)
@@ -147,6 +153,8 @@ class Kaiming(Initializer):
             raise ValueError(f"nonlinearity must be one of {', '.join(gains)}, not {self.nonlinearity!r}")
         if self.mode not in ("fan_in", "fan_out") or (self.mode == "fan_out" and self.fan_in is not None):
             raise ValueError(f"mode must be 'fan_in', or 'fan_out' with no fan_in given, not {self.mode!r}")
+        if self.negative_slope and self.nonlinearity != "leaky_relu":
+            warn_user(f"negative_slope has no effect unless nonlinearity is 'leaky_relu', not {self.nonlinearity!r}")
         return gains[self.nonlinearity] / math.sqrt(max(self.fan_in or fans(shape)[self.mode == "fan_out"], 1))
 
 

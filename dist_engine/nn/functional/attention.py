@@ -6,6 +6,7 @@ from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.conversion import as_tensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.common import dropout
+from dist_engine.nn.functional.mistakes import warn_of_foreign_mask
 from dist_engine_ops.nn import attention
 from dist_engine_ops.tensor import elementwise
 
@@ -59,7 +60,11 @@ def attention_weights(
         mask = as_tensor(mask)
         sizes = zip(reversed(mask.shape), reversed(scores.shape), strict=False)
         if mask.ndim > 4 or any(size not in (1, wanted) for size, wanted in sizes):
-            raise ValueError(f"attention at {user_line()}: mask {mask.shape} does not fit scores {scores.shape}")
+            raise ValueError(
+                f"attention at {user_line()}: mask {mask.shape} does not fit scores {scores.shape}, which are "
+                "[batch, heads, queries, keys] for inputs of [batch, time, heads, head size]"
+            )
+        warn_of_foreign_mask(mask, scores.array.shape)
         if mask.dtype.kind == "f":
             scores = scores + mask.astype(scores.dtype)
         else:

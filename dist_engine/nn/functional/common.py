@@ -4,7 +4,7 @@ from typing import Any
 
 from dist_engine.comm.job.world import joined_rank
 from dist_engine.imperative import randomness
-from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.errors import user_line, warn_user
 from dist_engine.imperative.functions.conversion import Axes, as_tensor, axis_of, integers
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.formats import is_channels_last
@@ -57,10 +57,15 @@ def pad(
     """`pad` holds a before and an after for every axis, or for the spatial axes from the last one backwards."""
     if mode not in NUMPY_PAD_MODES:
         raise ValueError(f"pad's mode must be one of {', '.join(NUMPY_PAD_MODES)}, not {mode!r}")
+    if value and mode != "constant":
+        warn_user(f"pad's value has no effect in mode {mode!r}")
     x = as_tensor(x)
     sides = integers(pad)
     pairs: list[Pair] = list(zip(sides[::2], sides[1::2], strict=False))
-    kept_last = int(data_format is not None and is_channels_last(data_format) and len(pairs) == x.ndim - 2)
+    channels_last = data_format is not None and is_channels_last(data_format)
+    kept_last = int(channels_last and len(pairs) == x.ndim - 2)
+    if channels_last and 0 < len(pairs) < x.ndim - 2:
+        warn_user(f"pad's data_format needs two numbers for every spatial axis; {list(sides)} begins at the channels")
     if len(sides) % 2 or len(pairs) > x.ndim:
         raise ValueError(f"pad at {user_line()}: {list(sides)} is not two numbers each for some axes of {x.shape}")
     if len(pairs) < x.ndim or not pad_from_left_axis:

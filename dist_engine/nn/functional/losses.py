@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.errors import user_line, warn_user
 from dist_engine.imperative.functions.arithmetic import where
 from dist_engine.imperative.functions.conversion import as_float, as_tensor, axis_of, promoted
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.activations import log_softmax, softplus
+from dist_engine.nn.functional.mistakes import warn_of_improbable, warn_of_stretched_labels
 from dist_engine_ops.nn import losses
 
 
@@ -69,7 +70,16 @@ def cross_entropy(
     targets = moved(label, axis, last) if has_axis else label
     soft = soft_label or (label_smoothing > 0 and label.dtype.kind == "f")
     if targets.shape not in ([scores.shape] if soft else [scores.shape[:-1], [*scores.shape[:-1], 1]]):
-        raise ValueError(f"cross_entropy at {user_line()}: labels {label.shape} do not fit logits {input.shape}")
+        raise ValueError(
+            f"cross_entropy at {user_line()}: labels {label.shape} do not fit logits {input.shape} with the classes on "
+            f"axis {axis}{'' if soft else label_advice(input, label)}"
+        )
+    if soft:
+        warn_of_improbable("cross_entropy's soft labels", label)
+    if soft and ignore_index != -100:
+        warn_user("cross_entropy's ignore_index has no effect on soft labels. Give such a row only zeros.")
+    if not use_softmax:
+        warn_of_improbable("with use_softmax=False, cross_entropy's inputs", input)
     if soft or label_smoothing:
         targets = targets.astype(scores.dtype) if soft else targets[..., 0] if has_axis else targets
         items, weights = soft_items(scores, targets, weight, ignore_index, use_softmax, label_smoothing)
@@ -78,6 +88,12 @@ def cross_entropy(
     if reduction == "none" and (has_axis or label_smoothing):
         return moved(items[..., None], last, axis)
     return reduced(items, reduction, weights)
+
+
+def label_advice(input: VarBase, label: VarBase) -> str:
+    if label.shape == input.shape:
+        return ". For a probability for each class, pass soft_label=True."
+    return ". For [batch, classes, ...], pass axis=1." if label.shape == input.shape[:1] + input.shape[2:] else ""
 
 
 def hard_items(
@@ -138,19 +154,31 @@ def binary_cross_entropy_with_logits(
     logit, label = promoted(as_float(logit), as_tensor(label))
     if logit.shape != label.shape:
         raise ValueError(f"binary cross-entropy at {user_line()}: labels {label.shape} do not fit logits {logit.shape}")
+    warn_of_improbable("binary cross-entropy's labels", label)
     items = losses.sigmoid_cross_entropy(logit, label)
     if pos_weight is not None:
         items = items + (as_tensor(pos_weight).to(items) - 1) * label * softplus(-logit, threshold=40)
-    return reduced(items if weight is None else items * as_tensor(weight).to(items), reduction)
+    if weight is not None:
+        items = items * as_tensor(weight).to(items)
+    if items.array.size > logit.array.size:
+        warn_user(f"binary cross-entropy: weight or pos_weight broadcasts the logits {logit.shape} to {items.shape}")
+    return reduced(items, reduction)
+
+
+def difference(name: str, input: VarBase, label: VarBase) -> VarBase:
+    input = as_float(input)
+    error = input - label
+    warn_of_stretched_labels(name, input, label, error)
+    return error
 
 
 def mse_loss(input: VarBase, label: VarBase, reduction: str = "mean") -> VarBase:
-    error = as_float(input) - label
+    error = difference("mse_loss", input, label)
     return reduced(error * error, reduction)
 
 
 def l1_loss(input: VarBase, label: VarBase, reduction: str = "mean") -> VarBase:
-    return reduced((as_float(input) - label).abs(), reduction)
+    return reduced(difference("l1_loss", input, label).abs(), reduction)
 
 
 def smooth_l1_loss(
@@ -159,5 +187,5 @@ def smooth_l1_loss(
     """The Huber loss; divided by `delta` unless `is_huber`."""
     if not delta > 0:
         raise ValueError(f"delta must be positive, not {delta}")
-    items = losses.huber(as_float(input) - label, delta=float(delta))
+    items = losses.huber(difference("smooth_l1_loss", input, label), delta=float(delta))
     return reduced(items if is_huber else items / delta, reduction)

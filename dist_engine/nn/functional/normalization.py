@@ -3,10 +3,11 @@
 import numpy as np
 
 from dist_engine.imperative.core import inplace
-from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.errors import user_line, warn_user
 from dist_engine.imperative.functions.conversion import as_tensor, integers
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.formats import from_format, to_format
+from dist_engine.nn.functional.mistakes import warn_of_lone_values, warn_of_negative_epsilon
 from dist_engine.nn.functional.windows import Size
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.nn import batch_normalization, layer_normalization
@@ -29,6 +30,7 @@ def batch_norm(
 
     `use_global_stats` overrides `training`: True always normalises by the running statistics, and False never.
     """
+    warn_of_negative_epsilon(epsilon)
     x = from_format(x, data_format)
     weight = VarBase(np.ones_like(running_mean.array)) if weight is None else weight
     bias = VarBase(np.zeros_like(running_mean.array)) if bias is None else bias
@@ -36,6 +38,7 @@ def batch_norm(
         scale = weight / (running_var + epsilon).sqrt()
         return to_format(batch_normalization.channel_affine(x, running_mean, scale, bias), data_format)
     output, mean, variance = batch_normalization.batch_norm.all_outputs(x, weight, bias, epsilon=float(epsilon))
+    warn_of_lone_values(x, running_mean)
     if x.size:
         track(running_mean, mean.array, momentum)
         track(running_var, variance.array, momentum)
@@ -43,6 +46,8 @@ def batch_norm(
 
 
 def track(running: VarBase, observed: Array, momentum: float) -> None:
+    if not 0 <= momentum <= 1:
+        warn_user(f"BatchNorm's momentum is the share of its statistics that is kept, from 0 to 1, not {momentum}")
     updated = running.array + (1 - momentum) * (observed - running.array)
     inplace.write(running, "batch_norm's running statistics", ..., updated)
 
@@ -50,6 +55,7 @@ def track(running: VarBase, observed: Array, momentum: float) -> None:
 def over_last_axes(
     x: VarBase, normalized_shape: Size, weight: VarBase | None, bias: VarBase | None, epsilon: float, centred: bool
 ) -> VarBase:
+    warn_of_negative_epsilon(epsilon)
     x = as_tensor(x)
     shape = integers(normalized_shape)
     if x.array.shape[-len(shape) :] != shape:
@@ -81,6 +87,7 @@ def group_norm(
     bias: VarBase | None = None,
     data_format: str = "NCHW",
 ) -> VarBase:
+    warn_of_negative_epsilon(epsilon)
     x = from_format(x, data_format)
     if x.ndim < 2 or num_groups < 1 or x.shape[1] % num_groups:
         raise ValueError(f"group_norm at {user_line()}: the channels of {x.shape} form no {num_groups} equal groups")

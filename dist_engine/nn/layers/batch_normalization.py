@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dist_engine.imperative.core.errors import warn_user
 from dist_engine.imperative.functions.creation import ones, zeros
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn import functional
@@ -26,6 +27,8 @@ class BatchNormBase(Normalization):
         use_global_stats: bool | None = None,
     ) -> None:
         super().__init__(num_features, epsilon, weight_attr, bias_attr)
+        if 0 < (momentum or 0) <= 1e-3:
+            warn_user(f"BatchNorm's second argument is its momentum, and {momentum} looks like an epsilon")
         self.momentum, self.data_format, self.use_global_stats = momentum, data_format, use_global_stats
         self.register_buffer("_mean", zeros([num_features]))
         self.register_buffer("_variance", ones([num_features]))

@@ -6,6 +6,7 @@ from dist_engine.imperative.functions.conversion import Axes
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn import functional
 from dist_engine.nn.layer import Layer
+from dist_engine.nn.layers.configured import Configured
 
 
 class Identity(Layer):
@@ -13,7 +14,7 @@ class Identity(Layer):
         return input
 
 
-class Flatten(Layer):
+class Flatten(Configured):
     def __init__(self, start_axis: int = 1, stop_axis: int = -1) -> None:
         super().__init__()
         self.start_axis, self.stop_axis = start_axis, stop_axis
@@ -34,7 +35,7 @@ class Linear(Layer):
         return functional.linear(input, self.weight, self.bias)
 
 
-class Dropout(Layer):
+class Dropout(Configured):
     def __init__(self, p: float = 0.5, *, axis: Axes = None, mode: str = "upscale_in_train") -> None:
         super().__init__()
         self.p, self.axis, self.mode = p, axis, mode

@@ -7,7 +7,7 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn import functional
 from dist_engine.nn.functional.windows import Size, pair, sizes
 from dist_engine.nn.initializer import Normal
-from dist_engine.nn.layer import Layer
+from dist_engine.nn.layers.configured import Configured
 
 
 def require_groups(in_channels: int, out_channels: int, groups: int) -> None:
@@ -15,7 +15,7 @@ def require_groups(in_channels: int, out_channels: int, groups: int) -> None:
         raise ValueError(f"{in_channels} inputs and {out_channels} outputs do not divide into {groups} groups")
 
 
-class Convolution(Layer):
+class Convolution(Configured):
     rank: int
 
     def __init__(
@@ -65,7 +65,7 @@ class Conv2D(Convolution):
     rank = 2
 
 
-class Conv2DTranspose(Layer):
+class Conv2DTranspose(Configured):
     def __init__(
         self,
         in_channels: int,

@@ -8,10 +8,10 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn import functional
 from dist_engine.nn.functional.windows import Size
 from dist_engine.nn.initializer import Constant
-from dist_engine.nn.layer import Layer
+from dist_engine.nn.layers.configured import Configured
 
 
-class Normalization(Layer):
+class Normalization(Configured):
     """A weight of ones and a bias of zeros. False as either one's attribute leaves it out."""
 
     def __init__(self, size: int, epsilon: float, weight_attr: Any, bias_attr: Any) -> None:

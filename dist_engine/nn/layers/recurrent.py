@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any, TypeAlias
 
-from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.errors import user_line, warn_user
 from dist_engine.imperative.functions.arithmetic import where
 from dist_engine.imperative.functions.conversion import as_tensor
 from dist_engine.imperative.functions.elementwise import tanh
@@ -12,7 +12,7 @@ from dist_engine.imperative.functions.shapes import concat
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional import dropout, linear, sigmoid
 from dist_engine.nn.initializer import Uniform
-from dist_engine.nn.layer import Layer
+from dist_engine.nn.layers.configured import Configured
 from dist_engine_ops.nn.sequences import length_mask
 from dist_engine_ops.tensor.batch_shapes import filled_after
 
@@ -24,7 +24,7 @@ def swap_leading(x: VarBase) -> VarBase:
     return x.transpose([1, 0, 2])
 
 
-class Recurrent(Layer):
+class Recurrent(Configured):
     gates: int
     state_parts: int
 
@@ -46,6 +46,8 @@ class Recurrent(Layer):
             raise ValueError(f"direction must be 'forward', 'bidirect' or 'bidirectional', not {direction!r}")
         if min(input_size, hidden_size, num_layers) < 1:
             raise ValueError("input_size, hidden_size and num_layers must be positive")
+        if dropout and num_layers == 1:
+            warn_user(f"dropout={dropout} has no effect: it applies between recurrent layers, and num_layers is 1")
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.num_directions = 1 if direction == "forward" else 2
         self.time_major = time_major

@@ -4,12 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from dist_engine.imperative.varbase import VarBase
-from dist_engine.nn.layer import Layer
+from dist_engine.nn.layers.configured import Configured
 
 
-class Stateless(Layer):
-    """Each setting is a plain attribute, read at every call."""
-
+class Stateless(Configured):
     def __init__(self, function: Callable[..., VarBase], **settings: Any) -> None:
         super().__init__()
         vars(self).update(settings)

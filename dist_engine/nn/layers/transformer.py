@@ -1,17 +1,19 @@
 """Attention and the transformer encoder, over [batch, time, features]."""
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, Self
 
 import numpy as np
 
-from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.errors import user_line, warn_user
 from dist_engine.imperative.functions.conversion import as_tensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn import functional
 from dist_engine.nn.functional.attention import attention_weights
-from dist_engine.nn.layer import Layer
+from dist_engine.nn.layer import Layer, joined
 from dist_engine.nn.layers.common import Dropout, Linear
+from dist_engine.nn.layers.configured import Configured
 from dist_engine.nn.layers.containers import LayerList
 from dist_engine.nn.layers.normalization import LayerNorm
 from dist_engine_ops.nn.attention import weighted_sum
@@ -64,7 +66,7 @@ class MultiHeadAttention(Layer):
         return (output, weights) if self.need_weights else output
 
 
-class TransformerEncoderLayer(Layer):
+class TransformerEncoderLayer(Configured):
     """`weight_attr` and `bias_attr` may each be a pair: one for the attention and one for the feed-forward part."""
 
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
@@ -95,6 +97,8 @@ class TransformerEncoderLayer(Layer):
         weights, biases = (
             attr if isinstance(attr, list | tuple) else (attr, attr) for attr in (weight_attr, bias_attr)
         )
+        if max(len(weights), len(biases)) > 2:
+            warn_user("TransformerEncoderLayer uses only the first two entries of weight_attr and bias_attr")
         rates = [dropout if rate is None else rate for rate in (attn_dropout, act_dropout)]
         self.activation = getattr(functional, activation)
         self.normalize_before = normalize_before
@@ -115,6 +119,18 @@ class TransformerEncoderLayer(Layer):
         )
 
 
+def settings_of(model: Layer) -> dict[str, Any]:
+    """By path, each sublayer's class and its public numbers, strings and functions. The mode is no setting."""
+    found: dict[str, Any] = {}
+    for path, layer in model.named_sublayers(include_self=True):
+        for name, value in [("__class__", type(layer)), *vars(layer).items()]:
+            if isinstance(value, type | FunctionType):
+                found[joined(path, name)] = value.__name__
+            elif isinstance(value, int | float | str) and name != "training" and not name.startswith("_"):
+                found[joined(path, name)] = value
+    return found
+
+
 class TransformerEncoder(Layer):
     """`encoder_layer` is the first layer. The others are built with its arguments and have weights of their own."""
 
@@ -126,6 +142,11 @@ class TransformerEncoder(Layer):
         (args, kwargs) = encoder_layer._arguments
         self.layers = LayerList([encoder_layer, *(kind(*args, **kwargs) for _ in range(num_layers - 1))])
         self.norm = norm
+        if changes := settings_of(encoder_layer).items() ^ settings_of(self.layers[-1]).items():
+            warn_user(
+                f"TransformerEncoder builds its other layers from encoder_layer's arguments, so they lack the change "
+                f"to {min(name for name, _ in changes)}. Make it in each of `layers`."
+            )
 
     def forward(self, src: VarBase, src_mask: VarBase | None = None) -> VarBase:
         for layer in self.layers:

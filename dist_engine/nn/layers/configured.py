@@ -1,0 +1,29 @@
+"""The base of layers whose settings are attributes."""
+
+from typing import Any
+
+from dist_engine.imperative.core.errors import warn_user
+from dist_engine.nn.layer import Layer
+
+# PyTorch's names for settings. PaddlePaddle's are ours after an underscore.
+FOREIGN_NAMES = {
+    "batch_first": "time_major",
+    "beta": "delta",
+    "dim": "axis",
+    "end_dim": "stop_axis",
+    "eps": "epsilon",
+    "norm_first": "normalize_before",
+    "start_dim": "start_axis",
+    "track_running_stats": "use_global_stats",
+}
+
+
+class Configured(Layer):
+    """A setting is read at every call. Assigning it under another framework's name warns."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        ours = FOREIGN_NAMES.get(name, name.removeprefix("_"))
+        # A user's subclass may read any name.
+        if ours != name and ours in vars(self) and type(self).__module__.startswith(f"{__package__}."):
+            warn_user(f"{type(self).__name__} never reads `{name}`. The setting that it has for this is `{ours}`.")
+        super().__setattr__(name, value)
