@@ -81,7 +81,10 @@ def var(
 
 @public()
 def std(x: VarBase, axis: conversion.Axes = None, unbiased: bool = True, keepdim: bool = False) -> VarBase:
-    return var(x, axis, unbiased, keepdim).sqrt()
+    x = conversion.as_float(x)
+    axes = conversion.axes_of("std", axis, x.ndim)
+    correction = float(1 if unbiased is None else unbiased)
+    return reductions.standard_deviation(x, axes=axes, correction=correction, keepdim=keepdim)
 
 
 @public()
