@@ -170,7 +170,7 @@ class Buffers:
         rules = {name: rules.get(name) or self._rules.get(name, Reduction.UNKNOWN) for name in values}
         return Changes(samples, {name: values[name] for name in values if rules[name] is not Reduction.OWN}, rules)
 
-    def take_changes(self, probe: Probe, samples: int, with_statistics: bool = False) -> Changes:
+    def take_changes(self, probe: Probe | None, samples: int, with_statistics: bool = False) -> Changes:
         """`changes`, which are then taken back, so that the next micro-batch starts where this one did."""
         changes = self.changes(probe, samples, with_statistics)
         for name in changes.values:

@@ -55,7 +55,7 @@ class DataParallel(Layer):
             self.reducers.append(Reducer(group, channel, sharded=shard_optimizer, overlap=overlap, hook=bucket_hook))
             self.reducers[-1].add(list(free.values()))
             self.reducers[-1].prepare()
-        self._replica = Replica(layers, self.reducers[-1])
+        self.replica = Replica(layers, self.reducers[-1])
 
     def _earlier_reducers(self) -> list[Reducer]:
         """A parameter has one reducer. One that an earlier wrapper holds is still reduced by that wrapper's."""
@@ -63,20 +63,20 @@ class DataParallel(Layer):
         return sorted(owners, key=lambda owner: owner.number)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("reducers", "_replica")}
+        return {name: value for name, value in vars(self).items() if name not in ("reducers", "replica")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """One rank alone may make a copy, so it gets no channel, and takes up its parameters at its first backward."""
         vars(self).update(state)
         own = Reducer(world(), world(), sharded=False, overlap=False, hook=self._bucket_hook)
         self.reducers = self._earlier_reducers() or [own]
-        self._replica = Replica(self._layers, self.reducers[-1])
+        self.replica = Replica(self._layers, self.reducers[-1])
 
     def _child_path(self, prefix: str, name: str) -> str:
         return prefix  # Names stay those of the wrapped layer.
 
     def forward(self, *inputs: Any, **keywords: Any) -> Any:
-        output = self._replica.call(inputs, keywords)
+        output = self.replica.call(inputs, keywords)
         return tree_map(self._marked, output, is_leaf=is_users_container) if is_grad_enabled() else output
 
     def _marked(self, output: Any) -> Any:
@@ -105,7 +105,7 @@ class DataParallel(Layer):
 
     def synchronize(self) -> None:
         """Average the gradients held now. A rank with no samples calls this in place of forward and backward."""
-        self._replica.follow()
+        self.replica.follow()
         for reducer in self.reducers:
             reducer.prepare()
             reducer.finish()

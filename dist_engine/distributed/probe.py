@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +36,8 @@ class Probe:
 
     def __init__(self, model: Layer, inputs: Sequence[Any], keywords: Mapping[str, Any], axes: BatchAxes) -> None:
         self.model, self._inputs, self._keywords, self._axes = model, inputs, keywords, axes
+        self._samples: dict[str, Any] = {"first": 0, "count": 0, "step": 0}  # As they stood when the call began.
+        self.communicated = False
 
     @cached_property
     def rows(self) -> int:
@@ -44,6 +47,8 @@ class Probe:
         """The call itself. Its random tensors follow the sample along whichever axis grows with the batch."""
         state = randomness.state()
         outer = state.call
+        if state.open_batches:
+            self._samples = vars(state.open_batches[-1]).copy()
         # A plain function, unlike a method, is shared and not copied by a snapshot of the state.
         state.call = outer or randomness.ModelCall(lambda *draw: self._batch_axis(*draw), rank)
         try:
@@ -62,7 +67,7 @@ class Probe:
             yield
 
     def call_on(self, rows: Array, first: int, scales: Array | None = None) -> Any:
-        """Inside `rehearsing`. The rows take the positions from `first` on, and floats are multiplied by `scales`."""
+        """Inside `rehearsing`. The rows stand `first` places after the call's own. `scales` multiply floats."""
 
         def picked(leaf: Any) -> Any:
             if not has_rows(leaf) or len(leaf) != self.rows:
@@ -71,11 +76,8 @@ class Probe:
                 return leaf[rows]
             return leaf[rows] * scales.reshape(-1, *[1] * (leaf.ndim - 1)).astype(leaf.dtype)
 
-        open_batches = randomness.state().open_batches
-        step = open_batches[-1].step if open_batches else None
-        open_batches[:] = [
-            randomness.Samples(first, len(rows), step or 0, open_batches[-1].batch if open_batches else 0)
-        ]
+        samples = randomness.Samples(**self._samples)
+        randomness.state().open_batches = [replace(samples, first=samples.first + first, count=len(rows))]
         inputs, keywords = tree_map(picked, (self._inputs, self._keywords))
         return Probe(self.model, inputs, keywords, self._axes).call()
 

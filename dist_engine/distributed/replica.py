@@ -32,22 +32,32 @@ class Replica:
         self._added: dict[str, Parameter] = {}  # Since the last reduction.
         self._samples = 0  # Likewise.
         self._inspected = False
+        self.latest_call: Probe | None = None
         reducer.followers.append(self)
 
     def call(self, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         probe = Probe(self._model, inputs, keywords, self._axes)
-        if self._group.size == 1:
-            return probe.call()
-        if not is_grad_enabled() or not self._reducer.average or probing.get():
-            return probe.call(self._group.rank)
+        if not self._reducer.average and not probing.get():
+            self.latest_call = probe  # The trainer combines the buffers itself.
+            return self._call(probe)
+        if self._group.size == 1 or not is_grad_enabled() or probing.get():
+            return self._call(probe)
         self.follow()
         buffers = self._resumed_buffers()
-        output = probe.call(self._group.rank)
+        output = self._call(probe)
         if buffers.any_registered:
             if not self._samples:
                 buffers.changes(probe, probe.rows)  # Rules are found by the first call, whose start is known.
             self._samples += probe.rows
             buffers.pause()
+        return output
+
+    def _call(self, probe: Probe) -> Any:
+        if self._group.size == 1:
+            return probe.call()
+        collectives = self._group.monitor.begun.get(self._group.channel)
+        output = probe.call(self._group.rank)
+        probe.communicated = self._group.monitor.begun.get(self._group.channel) != collectives
         return output
 
     def _resumed_buffers(self) -> Buffers:

@@ -10,7 +10,7 @@ from dist_engine.distributed.probe import Probe
 from dist_engine_ops.core.arrays import Array
 
 TOLERANCE = 1e-3  # Of an update's size.
-REPLAY_TOLERANCE = 0.2  # Likewise, where dropout may have drawn other masks.
+LOOSE_TOLERANCE = 0.2  # Where the buffer's input itself depends on the other samples.
 
 
 class Reduction(enum.Enum):
@@ -72,16 +72,18 @@ def find_rules(
         if any(whole.shape != start.shape or parts[1].value.shape != start.shape for parts, whole in trials):
             return Reduction.OWN
         # A model that combines the buffer itself, by a collective, has done something else than it does alone.
-        if not is_near(first[name], real[name], start, REPLAY_TOLERANCE):
+        if probe.communicated and not is_near(first[name], real[name], start, LOOSE_TOLERANCE):
+            return Reduction.UNKNOWN
+        if np.array_equal(first[name], start):  # The update does not repeat, as one that initialises does not.
             return Reduction.UNKNOWN
         for rule in rules_for(start):
             if all(is_near(combined(rule, start, parts), whole, start, TOLERANCE) for parts, whole in trials):
                 return rule
         # BatchNorm before it, say, makes no rule exact. A sum is then still far nearer than a mean.
         nearly_summed = start.dtype.kind != "b" and all(
-            is_near(combined(Reduction.SUM, start, parts), whole, start, REPLAY_TOLERANCE) for parts, whole in trials
+            is_near(combined(Reduction.SUM, start, parts), whole, start, LOOSE_TOLERANCE) for parts, whole in trials
         )
-        return Reduction.SUM if nearly_summed and not np.array_equal(first[name], start) else Reduction.UNKNOWN
+        return Reduction.SUM if nearly_summed else Reduction.UNKNOWN
 
     with np.errstate(all="ignore"):
         return {name: rule_of(name) for name in real}

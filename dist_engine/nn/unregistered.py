@@ -10,7 +10,7 @@ from dist_engine.imperative.core.errors import ENGINE_FOLDERS
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer, joined
 
-BOOKKEEPING = ("_buffers", "_pre_hooks", "_post_hooks", "_dtype", "_full_name", "_replica", "reducers")
+BOOKKEEPING = ("_buffers", "_pre_hooks", "_post_hooks", "_dtype", "_full_name")
 NOT_TRAINED = (
     "{model} uses {names}, which it has not registered, so no optimizer gets them from parameters(). Make each an "
     "attribute of a Layer, or hold them in de.nn.LayerList or de.nn.ParameterList."

@@ -147,6 +147,7 @@ if __name__ == "__main__":
         try:
             with contextlib.redirect_stdout(io.StringIO()):
                 check_trainer(seed)
+                de.distributed.init_parallel_env(threads=1)  # A Trainer of rank 0 alone has taken all cores.
                 check_own_loop(seed)
         except Exception as error:
             error.add_note(f"seed {seed}: {random_config(seed)}\n{random_models.describe(seed)}")

@@ -29,7 +29,7 @@ NOISES = {
     "shared": lambda h, weight: de.rand([1]) + de.randn([WIDTH]) + de.randperm(WIDTH),
     "on a weight": lambda h, weight: h @ de.randn_like(weight.exp()),
     "bernoulli": lambda h, weight: de.bernoulli(F.sigmoid(h)),
-    "categories": lambda h, weight: de.multinomial(F.softmax(h), 2)[:, :1],
+    "categories": lambda h, weight: de.multinomial(F.softmax(de.where(h.isnan(), 0, h)), 2)[:, :1],
 }
 
 # The first value, and the next one from the present one and a batch.

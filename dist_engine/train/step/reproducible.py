@@ -41,5 +41,5 @@ class ReproducibleStep(Step):
         with self.parallel.no_sync():
             loss_sum, items = self.backward(work, micro_batch, 1.0)
         finite = math.isfinite(loss_sum + items) and self.buffers.are_finite()
-        changes = self.buffers.take_changes(self.task.probe(micro_batch.x), len(micro_batch.y), with_statistics=True)
+        changes = self.buffers.take_changes(self.parallel.replica.latest_call, len(micro_batch.y), with_statistics=True)
         return MicroBatchResult(micro_batch.first, loss_sum, items, finite, changes)

@@ -111,7 +111,7 @@ class Step:
             items += count
             finite = finite and math.isfinite(loss + count) and self.buffers.are_finite()
             if divided and self.buffers.any_registered:
-                changes.append(self.buffers.take_changes(self.task.probe(micro_batch.x), len(micro_batch.y)))
+                changes.append(self.buffers.take_changes(self.parallel.replica.latest_call, len(micro_batch.y)))
         if not work.micro_batches:
             self.parallel.synchronize()
         if divided and self.buffers.any_registered:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from dist_engine.comm.communicator import Communicator
-from dist_engine.distributed.probe import BatchAxes, Probe
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.modes import no_grad
 from dist_engine.imperative.core.place import Place, as_place, device_scope, moved
@@ -66,7 +65,6 @@ class Task:
         self.config = settings.config
         self.document = settings.document
         self.data = data
-        self._batch_axes: BatchAxes = {}
         self.place = chosen_place(settings)
         self.source = source_of(self.config.data, self.document)
         usual = usual_loss([split.y for split in data.splits().values()])
@@ -135,9 +133,6 @@ class Task:
             with device_scope(self.place):
                 extras["check"] = check_output(self.model, self.description.input, self.random_state)
         return extras
-
-    def probe(self, x: Any) -> Probe:
-        return Probe(self.model, [x], {}, self._batch_axes)
 
     def as_input(self, x: Any) -> Any:
         """Integers stay integers only for a model that looks them up."""

@@ -17,6 +17,7 @@ from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.job.world import world
 from dist_engine.distributed import environment
+from dist_engine.distributed.probe import Probe
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.errors import in_engine
 from dist_engine.imperative.core.place import device_scope
@@ -109,7 +110,7 @@ class Trials:
         self._rows = np.arange(min(SAMPLES, len(task.data.train)))
         self._parts = np.split(self._rows, [len(self._rows) * 3 // 8 or 1])
         x, self._y = self._load()
-        self._probe = task.probe(task.as_input(x))
+        self._probe = Probe(task.model, [task.as_input(x)], {}, {})
 
     def _load(self) -> tuple[Any, Array]:
         return self._task.data.train.drawn(self._rows, Draw(self._task.config.seed, 0, 1, range(len(self._rows))))
