@@ -126,7 +126,8 @@ class Optimizer:
     def clear_grad(self, set_to_zero: bool = False) -> None:
         """Make every gradient None or, with `set_to_zero`, zeros. The next backward uses the same memory."""
         for entry in self._entries:
-            if (accumulator := entry.accumulator).version.aliases or set_to_zero:
+            accumulator = entry.accumulator
+            if set_to_zero or accumulator.version.aliases:
                 clear_gradient(accumulator, set_to_zero)
             else:
                 accumulator.gradient = None

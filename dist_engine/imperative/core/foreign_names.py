@@ -158,8 +158,6 @@ KEYWORDS = {
     "requires_grad": ("dtype", ".requires_grad_() after the call"),
     "device": ("dtype", '.to(device) after the call, or set_device("gpu") once'),
     "non_blocking": ("blocking", "the call without non_blocking"),
-    "gradient": ("grad_tensor", "grad_tensor="),
-    "create_graph": ("grad_tensor", "de.grad(outputs, inputs, create_graph=True)"),
     "map_location weights_only": ("path", "load(path) alone"),
     "strict": ("state_dict", "set_state_dict(state), which returns the missing and the unexpected keys"),
     "persistent": ("persistable", "persistable="),
@@ -183,6 +181,9 @@ KEYWORDS = {
     "set_to_none": ("set_to_zero", "the call without set_to_none"),
     "device_ids": ("layers", "DataParallel(model)"),
 }
+
+# PyTorch's has no keyword that needs advice, and every training step would pay for the wrapper.
+WITHOUT_ADVICE = {"cross_entropy"}
 
 # Calls that would mean something else even with the right keywords.
 OTHER_MEANING = {"max", "min", "sort", "split", "gather", "index_select", "add_", "subtract_", "Optimizer"}

@@ -55,6 +55,7 @@ class Accumulator:
         self.gradient: Array | SelectedRows | None = None
         self.storage: Array | None = None  # Someone else's buffer, in which a dense gradient lives.
         self.version = Version()
+        self.version.aliases = None  # Read at every step, which is faster from the instance than from the class.
         self.frozen = False  # The variable was frozen, so optimizers leave the gradient that it holds alone.
         self.has_optimizer = False
         # Where a layer has put other parameters in this one's place, and their accumulators.

@@ -127,6 +127,8 @@ def parameters_of(function: Callable[..., Any]) -> tuple[str, ...]:
 
 
 def has_advice(function: Callable[..., Any]) -> bool:
+    if function.__name__ in foreign_names.WITHOUT_ADVICE:
+        return False
     return function.__name__ in CALLS[TypeError] or not WITH_ADVICE.isdisjoint(parameters_of(function))
 
 

@@ -20,7 +20,7 @@ from dist_engine.imperative.core.hooks import HookHandle, Hooks
 from dist_engine.imperative.core.place import Place, place_of
 from dist_engine.imperative.core.sizes import ElementCount, ShapeList
 from dist_engine_ops.core.arrays import Array
-from dist_engine_ops.core.gpu import ARRAYS, placed_like, to_host
+from dist_engine_ops.core.gpu import placed_like, to_host
 from dist_engine_ops.core.selected_rows import SelectedRows
 from dist_engine_ops.tensor.elementwise import cast
 from dist_engine_ops.tensor.shapes import transpose
@@ -66,10 +66,10 @@ class VarBase:
 
     def __init__(self, array: Array, version: Version | None = None) -> None:
         """Wraps `array` without copying or converting it. `to_tensor` does both."""
-        if type(array) is not np.ndarray and not isinstance(array, (*ARRAYS, np.generic)):
-            raise TypeError(
-                f"Tensor() wraps an array, not {type(array).__name__}. Write to_tensor(data) or zeros(shape)."
-            )
+        try:
+            array.itemsize  # noqa: B018 (the cheapest check, as every operator makes tensors)
+        except AttributeError:
+            raise TypeError("Tensor() wraps an array. Write to_tensor(data) or zeros(shape).") from None
         self.array: Array = array
         self.version = version or Version()
         if debugging.enabled:
