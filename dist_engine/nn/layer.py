@@ -1,7 +1,6 @@
 """The base class of models and their parts."""
 
 import textwrap
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 from weakref import WeakSet
@@ -127,7 +126,7 @@ class Layer:
         )
         if not may_be_meant:
             raise TypeError(message)
-        warnings.warn(message, stacklevel=3)
+        warn_user(message)
 
     def forward(self, *inputs: Any, **keywords: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
@@ -267,7 +266,7 @@ class Layer:
         for name, value in given.items():
             own[name].set_value(value)
         if missing := [name for name in own if name not in state_dict]:
-            warnings.warn(f"the state dict has no value for {', '.join(missing)}", stacklevel=2)
+            warn_user(f"the state dict has no value for {', '.join(missing)}")
         return missing, [name for name in state_dict if name not in own]
 
     set_dict = load_dict = set_state_dict
