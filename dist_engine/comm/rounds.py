@@ -24,14 +24,15 @@ statistics_listeners: list[Callable[[list[Any]], None]] = []
 
 
 def await_turn(group: Communicator, want: Want, total: float = 0.0, count: float = 0.0) -> tuple[float, float]:
-    """Take part in rounds until `want` is served. Returns `total` and `count` summed over the ranks."""
+    """Take part in rounds until `want` is served. Returns `total` and `count` summed over the ranks that want it."""
     while True:
-        message = np.array([want is Want.STATISTICS, want is Want.MEAN, total, count], np.float64)
+        message = np.zeros((len(Want), 3))
+        message[want] = 1, total, count
         group.all_reduce(message)
-        for_statistics, for_mean, all_totals, all_counts = message.tolist()
-        served = Want.STATISTICS if for_statistics else Want.MEAN if for_mean else Want.GRADIENTS
+        rows = message.tolist()
+        served = Want.STATISTICS if rows[Want.STATISTICS][0] else Want.MEAN if rows[Want.MEAN][0] else Want.GRADIENTS
         if served is want:
-            return all_totals, all_counts
+            return rows[want][1], rows[want][2]
         if served is Want.STATISTICS:
             contributions = gather_contributions(group, None)
             for listener in statistics_listeners:

@@ -12,6 +12,7 @@ from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.rounds import Want, await_turn
 from dist_engine.distributed.bucket_hooks import BucketHook
 from dist_engine.distributed.buckets import SharedBucket, compact, store_sum
+from dist_engine.imperative import randomness
 from dist_engine.imperative.core.backward import observe_backward
 from dist_engine.imperative.core.engine import BackwardPass
 from dist_engine.imperative.core.graph import Accumulator
@@ -153,7 +154,10 @@ class Reducer:
 
     def _await_turn(self) -> None:
         if self.awaits_turn and self.group.size > 1:
-            await_turn(self.group, Want.GRADIENTS)
+            # A rank that has skipped its empty share has drawn no mask for it. Rank 0's share is never empty.
+            state = randomness.state()
+            own = state.masked_batches if self.group.rank == 0 else 0
+            state.masked_batches = int(await_turn(self.group, Want.GRADIENTS, own)[0])
 
     def finish(self) -> None:
         try:

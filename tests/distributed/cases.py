@@ -4,10 +4,12 @@ It runs the cases named in its arguments, or all of them, and leaves a file NAME
 """
 
 import copy
+import io
+import pickle
 import signal
 import sys
 import tempfile
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stderr
 from pathlib import Path
 
 import numpy as np
@@ -381,6 +383,128 @@ def case_an_own_loop_resumes_bit_for_bit_from_a_folder_that_only_the_first_rank_
             resumed = own_loop(steps, folder)
     for name, expected in own_loop(9).items():
         assert np.array_equal(resumed[name], expected), name
+
+
+def case_a_head_that_is_replaced_after_wrapping_is_averaged():
+    for through_the_wrapper in (True, False):
+        layers, reference = built(mlp), built(mlp)
+        model = de.DataParallel(layers)
+        for each in (layers, reference):
+            each[4] = built(lambda: nn.Linear(5, 3))
+        called = model if through_the_wrapper else layers
+        fit(model, lambda step, called=called: energy(called(rows(3, RANK, step))).backward())
+        whole = [de.concat([rows(3, rank, step) for rank in range(WORKERS)]) for step in range(4)]
+        fit(reference, lambda step, reference=reference, whole=whole: energy(reference(whole[step])).backward())
+        assert_same(model.state_dict(), reference.state_dict())
+
+
+def case_a_new_head_that_differs_by_rank_is_named_until_it_is_wrapped_again():
+    model = de.DataParallel(layers := built(mlp))
+    de.seed(RANK)
+    layers[4] = nn.Linear(5, 3).astype("float64")
+    with pytest.raises(RuntimeError, match=r"changed since DataParallel wrapped it, and 4\.weight differs on rank"):
+        energy(model(rows(3, RANK))).backward()
+    model.clear_gradients()
+    model = de.DataParallel(layers)
+    fit(model, lambda step: energy(model(rows(3, RANK, step))).backward())
+    assert_same(model.state_dict(), model.state_dict())
+
+
+def case_a_copy_of_a_wrapper_trains_as_the_original_does():
+    model = de.DataParallel(built(lambda: normalised(nn.SyncBatchNorm)))
+    optimizer = fit(model, lambda step: energy(model(rows(3, RANK, step))).backward())
+    if RANK == 0:  # As for keeping the best model. It must not communicate.
+        copy.deepcopy(model)
+    pairs = [(model, optimizer), copy.deepcopy((model, optimizer)), pickle.loads(pickle.dumps((model, optimizer)))]
+    for each, its_optimizer in pairs:
+        fit(each, lambda step, each=each: energy(each(rows(3, RANK, step))).backward(), 2, its_optimizer)
+    for each, _ in pairs[1:]:
+        assert_same(each.state_dict(), model.state_dict())
+
+
+def case_parameters_that_no_wrapper_holds_are_named():
+    class Listed(nn.Layer):
+        def __init__(self):
+            self.first, self.blocks = nn.Linear(4, 4), [nn.Linear(4, 2, bias_attr=False)]
+
+        def forward(self, x):
+            return self.blocks[0](self.first(x))
+
+    model, temperature = de.DataParallel(Listed()), de.to_tensor([1.0], stop_gradient=False)
+    de.optimizer.SGD(0.1, parameters=[*model.parameters(), temperature])
+    with redirect_stderr(io.StringIO()) as said:
+        energy(model(de.ones([2, 4])) * temperature).backward()
+    first = gathered(said.getvalue())[0]
+    assert "Listed uses 'blocks[0].weight'" in first and "shape [1] that is in no DataParallel" in first
+
+
+def case_a_buffer_that_the_model_combines_or_resets_itself_is_not_counted_twice():
+    class Counting(Scale):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("own", de.zeros([], "int64"))
+            self.register_buffer("reduced", de.zeros([], "int64"))
+
+        def forward(self, x):
+            distributed.all_reduce(count := de.to_tensor(len(x)))
+            self.own, self.reduced = self.own + len(x), self.reduced + count
+            return super().forward(x)
+
+    model = de.DataParallel(de.DataParallel(layer := Counting()))
+    for _ in range(2):
+        layer.own.set_value(np.array(100))
+        (model(de.ones([RANK + 1])) + model(de.ones([1]))).sum().backward()
+    samples = sum(range(2, WORKERS + 2))
+    assert (layer.own.item(), layer.reduced.item()) == (100 + samples, 2 * samples)
+
+
+def case_noise_without_positions_is_independent_inside_the_model_and_shared_outside():
+    class Jitter(Scale):
+        def forward(self, x):
+            return de.randn_like(x).tolist(), de.rand([3]).tolist()
+
+    de.seed(0)
+    for_samples, shared = zip(*gathered(de.DataParallel(Jitter())(de.ones([3]))), strict=True)
+    assert len(set(map(tuple, for_samples))) == WORKERS and len(set(map(tuple, shared))) == 1
+    assert len(set(gathered(de.rand([]).item()))) == 1
+
+
+def case_a_gradient_penalty_passes_sync_batch_norm_and_a_subclass_keeps_its_forward():
+    class Doubled(nn.BatchNorm1D):
+        def forward(self, x):
+            return 2 * super().forward(x)
+
+    def penalty(model, x):
+        x.stop_gradient = False
+        (slopes,) = de.grad(model(x).sin().sum(), x, create_graph=True)
+        return distributed.global_mean(slopes.square().sum(), len(x))
+
+    converted = nn.SyncBatchNorm.convert_sync_batchnorm(built(lambda: normalised(Doubled)))
+    model, reference = de.DataParallel(copy.deepcopy(converted)), built(lambda: normalised(Doubled))
+    whole = [de.concat([rows(rank + 1, rank, step) for rank in range(WORKERS)]) for step in range(4)]
+    fit(model, lambda step: penalty(model, rows(RANK + 1, RANK, step)).backward())
+    alone(lambda: fit(reference, lambda step: penalty(reference, whole[step]).backward()))
+    assert_same(model.state_dict(), reference.state_dict())
+
+
+def case_each_rank_resumes_its_own_stream():
+    class Stream(de.io.IterableDataset):
+        def __iter__(self):
+            return iter(np.arange(9) + 100 * RANK)
+
+    with tempfile.TemporaryDirectory() as folder:
+        first, second = de.io.DataLoader(Stream()), de.io.DataLoader(Stream())
+        batches = iter(first)
+        for _ in range(RANK + 1):
+            next(batches)
+        (checkpoints := de.Checkpoints(folder, loader=first)).save(1)
+        assert checkpoints.wait()
+        de.Checkpoints(folder, loader=second).restore()
+        assert [x.item() for x in second] == [x.item() for x in batches]
+        if RANK == 0:
+            with redirect_stderr(io.StringIO()) as said:
+                alone(lambda: de.Checkpoints(folder, loader=second).restore())
+            assert f"each of {WORKERS} workers saved its own state of loader" in said.getvalue()
 
 
 def case_different_models_are_named():

@@ -83,3 +83,58 @@ def test_a_stream_is_batched_in_order():
     assert numbers(DataLoader(Stream(), batch_size=2, drop_last=True)) == [[0, 1], [2, 3]]
     with pytest.raises(ValueError, match="decides its own order"):
         DataLoader(Stream(), shuffle=True)
+
+
+class Graphs:
+    def __init__(self, samples):
+        self.ids = [sample["pair"][0] for sample in samples]
+
+
+def empty_share(collate_fn):
+    sampler = DistributedBatchSampler(Records(), 2, num_replicas=2, rank=1)
+    return list(DataLoader(Records(), batch_sampler=sampler, collate_fn=collate_fn))[1]
+
+
+def test_an_empty_share_is_cut_along_whichever_axis_holds_the_samples():
+    def time_major(samples):
+        lengths = [len(sample.pop("name")) for sample in samples]
+        return np.stack([sample["image"][0] for sample in samples], 1), lengths, "train"
+
+    steps, lengths, mode = empty_share(time_major)
+    assert (steps.shape, lengths, mode) == ([2, 0], [], "train")
+
+
+@pytest.mark.parametrize("collate_fn", [Graphs, len, lambda samples: np.mean([each["image"] for each in samples], 0)])
+def test_an_empty_share_that_would_hold_another_sample_is_none(collate_fn):
+    assert empty_share(collate_fn) is None
+
+
+def test_a_second_loader_leaves_the_first_its_positions():
+    def drawn(rank, workers):
+        def loader(rows, size):
+            data = TensorDataset([de.ones([rows, 16])])
+            return DataLoader(
+                data, batch_sampler=DistributedBatchSampler(data, None, workers, rank, global_batch_size=size)
+            )
+
+        de.seed(0)
+        found = []
+        for (x,), (other,) in zip(loader(16, 8), loader(12, 6), strict=True):
+            list(loader(4, 4))
+            found.append([de.nn.functional.dropout(x), de.randn_like(x), de.rand(other.shape)])
+        return [tensor.tolist() for step in found for tensor in step]
+
+    assert drawn(0, 1) == [first + second for first, second in zip(drawn(0, 2), drawn(1, 2), strict=True)]
+
+
+def test_a_position_counts_samples_when_the_global_batch_has_changed(capsys):
+    def loader(workers):
+        data = TensorDataset([np.arange(24)])
+        return DataLoader(data, batch_sampler=DistributedBatchSampler(data, 2, workers, 0))
+
+    next(batches := iter(saved := loader(4)))
+    for workers, first in ((2, [8, 9]), (3, [6, 7])):
+        (resumed := loader(workers)).set_state_dict(saved.state_dict())
+        assert numbers(resumed)[0] == first
+    assert capsys.readouterr().err.count("so 2 samples come again") == 1
+    batches.close()

@@ -186,7 +186,7 @@ class DistributedSection(Section):
 class Config(Section):
     name: str | None = setting(None, "The report's title, and the folder under `runs/` if there is no `output`.")
     seed: Annotated[int, Number, Field(ge=0, lt=2**63)] = setting(
-        0, "Decides the starting weights, the order of samples, augmentation and dropout."
+        0, "Decides the starting weights, the order of samples, augmentation, dropout and noise."
     )
     output: FilePath = setting(..., "The run directory. By default `runs/` and the `name`, or the config file's name.")
     model: ModelSection = setting(..., "What to train.")

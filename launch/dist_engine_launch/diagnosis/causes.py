@@ -119,6 +119,7 @@ class Trials:
         if not all(map(np.array_equal, arrays_of(self._load()), arrays_of(self._load()))):
             yield OTHER_GENERATOR.format(who="The Dataset", use="de.io.sample_generator()")
         generators = Attributes(global_generators())
+        self._run(self._rows)  # The first pass has trial calls of its own inside it, for the axes of its noise.
         whole = self._run(self._rows)
         again = zip(whole.layers, self._run(self._rows).layers, strict=False)
         varying = next((name for (name, one), (_, other) in again if not is_close(one, other)), None)
