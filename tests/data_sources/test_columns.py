@@ -103,7 +103,7 @@ def test_a_class_that_is_wholly_held_out_is_named():
 def test_a_key_without_effect_is_named():
     notes = with_column("x", [1, 2], ignore=["kind"]).notes
     assert "data.ignore does not apply to the target 'kind'" in notes
-    with pytest.raises(InputError, match=r"data\.train: data is not read from a URL"):
+    with pytest.raises(InputError, match=r"data\.train: .* is a URL"):
         loaded(TABLE | {"train": "s3://bucket/t.csv"})
 
 
@@ -118,6 +118,7 @@ def test_each_row_gets_one_prediction_or_the_file_is_refused(capsys):
     for text, note in [
         ("grade,mass\ngood,2\naverage,1.5\n", "^$"),
         ("grade,mass\n,kg\ngood,2\naverage,1.5\n", r"new\.csv:2: it holds units"),
+        ("grade,mass\n,-\ngood,2\naverage,1.5\n", r"new\.csv:2: it holds units"),
         ("grade,mass,size\n[text],,[m]\ngood,2,1\naverage,1.5,1\n", r"new\.csv:2: it holds units"),
         ("grade,mass\ngood,2\n\ufeffgrade,mass\naverage,1.5\n", r"comes again, as at .*new\.csv:3"),
         ('grade,mass,remark\ngood,2,"two\nlines"\n,,\naverage,1.5,\n', r"only empty cells .*new\.csv:4"),

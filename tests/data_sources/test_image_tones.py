@@ -63,6 +63,25 @@ def test_16_bit_colour_keeps_its_low_bytes(colour_type, bands):
     np.testing.assert_allclose(found.transpose(1, 2, 0), values[..., bands] * 255 / 4095, atol=1e-4)
 
 
+def save_tiff(name, values, compressed):
+    """Little-endian and unsigned, in one strip. Pillow writes neither 16-bit colour nor unsigned 32 bits."""
+    strip = zlib.compress(values.tobytes()) if compressed else values.tobytes()
+    height, width, bands = values.shape
+    tags = {256: width, 257: height, 258: 8 * values.itemsize, 259: 8 if compressed else 1, 262: 2 if bands > 1 else 1}
+    tags |= {273: 8 + 2 + 12 * 9 + 4, 277: bands, 278: height, 279: len(strip)}
+    entries = b"".join(struct.pack("<2H2I", tag, 3, 1, value) for tag, value in tags.items())
+    Path(name).write_bytes(b"II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4) + strip)
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize(("dtype", "bands", "white"), [("<u2", 3, 4095), ("<u4", 1, 2**32 - 1)])
+def test_unsigned_tiffs(dtype, bands, white, compressed):
+    values = np.random.default_rng(0).integers(white, size=(4, 4, bands)).astype(dtype)
+    save_tiff("deep.tif", values, compressed)
+    found = decode(Path("deep.tif"), (4, 4), bands, Tones({"integer": [0, white]}))
+    np.testing.assert_allclose(found.transpose(1, 2, 0), values / white * 255, atol=1e-4)
+
+
 def test_mixed_depths_agree():
     grey = np.arange(0, 256, 17).reshape(4, 4)
     save([grey.astype("uint8"), (grey * 4095 // 255).astype("uint16"), (grey / 255).astype("float32")])

@@ -33,8 +33,6 @@ class Source(Section):
         for key, value in arguments.items():
             if isinstance(value, Path):
                 arguments[key] = path = document.path(("data", key), value)
-                if "://" in str(document.values["data"].get(key)):
-                    raise document.error(("data", key), "data is not read from a URL. Download it, and give its path.")
                 if not path.exists():
                     raise document.error(("data", key), f"there is no file or folder {path}")
         return arguments

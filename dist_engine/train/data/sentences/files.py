@@ -139,7 +139,7 @@ class SentenceFile:
                     rows.append(Row(number, cells))
                 number = above + records.line_num + 1
         except csv.Error as error:
-            raise InputError(f"{self.path}:{number} has a quotation mark out of place ({error})") from None
+            raise InputError(f"{self.path}:{number} is not a well-quoted row: {error}") from None
         return rows
 
     def _pairs(self, separator: str) -> list[Sentence]:
@@ -169,9 +169,12 @@ class SentenceFile:
         if not self.is_table:
             return [self._plain(number, line) for number, line in self.filled]
         samples = [self._plain(row.line, "\t".join(row.cells)) for row in self._rows(Header(0, "\t", 1, None, 0))]
-        if len(samples) > 1 and are_names([samples[0].text]) and all(" " in each.text for each in samples[1:]):
-            advice = "If it is a header, change it to `text`. If it is a sample, add that line above it."
-            raise InputError(f"{self.path}:{samples[0].line} may be a header: {samples[0].text!r}. {advice}")
+        if len(samples) > 1 and are_names([samples[0].text]):
+            doubt = f"{self.path}:{samples[0].line} may be a header: {samples[0].text!r}"
+            are_words = 2 * sum(are_names([each.text]) for each in samples[1:]) >= len(samples) - 1
+            if not are_words or folded(samples[0].text) in LABEL_NAMES:
+                raise InputError(f"{doubt}. If so, change it to `text`. If it is a sample, add that line above it.")
+            self.notes.append(f"{doubt}. It gets a prediction, unless you change it to `text`")
         return samples
 
     def _rows_if_quoted(self, separator: str) -> list[Row]:

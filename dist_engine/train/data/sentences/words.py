@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 from dist_engine.train.data.encoding import FIRST_REVISION
 from dist_engine.train.data.text_files import folded
@@ -54,17 +54,20 @@ def is_visible(character: str) -> bool:
 
 
 def tokens(text: str) -> list[str]:
-    """Where no spaces show the words, each character and each pair of neighbours stands in for them.
+    """A text of punctuation alone is split at its spaces."""
+    parts = folded(text if text.isascii() else "".join(filter(is_visible, text))).split()
+    return [token for part in parts for token in tokens_between_spaces(part)] or parts
 
-    A text of punctuation alone is split at its spaces.
-    """
-    text = folded(text if text.isascii() else "".join(filter(is_visible, text)))
+
+@lru_cache(2**16)
+def tokens_between_spaces(text: str) -> tuple[str, ...]:
+    """Where no spaces show the words, each character and each pair of neighbours stands in for them."""
     found = []
     for match in TOKEN.finditer("".join(map(role, text))):
         found.append(text[match.start() : match.end()])
         if match[1]:
             found.append(text[match.start() : match.end(1)])
-    return found or text.split()
+    return tuple(found)
 
 
 def splitter(revision: int) -> Callable[[str], list[str]]:

@@ -156,10 +156,10 @@ class TableFile:
 
         width = len(self.header)
         short, remark = self._fetch(f"c{width - 1} is null"), self._fetch("coalesce(c0 like '#%', false)")
-        rows = np.flatnonzero(filled(0, columns) & ~(short & remark))
-        self.rows = rows[rows > header_at]
-        self.empty_rows = np.flatnonzero(~filled(0, columns) & self._fetch("trim(c0) = c0 or c1 is not null"))
-        self.empty_rows = self.empty_rows[self.empty_rows > header_at]
+        has_text = filled(0, columns)
+        is_below = np.arange(len(has_text)) > header_at
+        self.rows = np.flatnonzero(is_below & has_text & ~(short & remark))
+        self.empty_rows = np.flatnonzero(is_below & ~has_text & self._fetch("c0 = '' or c1 is not null"))
         self._drop_notes()
         for wrong, cause in ((short, "fewer"), (filled(width, columns), "more")):
             if wrong[self.rows].any():

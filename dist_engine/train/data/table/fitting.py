@@ -75,8 +75,8 @@ class Fitter:
 
     def is_code(self, cells: Cells) -> bool:
         """Whole numbers that repeat, under a name such as store_id or with zeros in front."""
-        is_named = CODE_NAME.fullmatch(words_of(cells.name))
-        if not (is_named or self.table.is_zero_padded(cells)) or not self.table.holds_digits(cells):
+        is_named = CODE_NAME.fullmatch(words_of(cells.name)) and self.table.holds_digits(cells)
+        if not is_named and not self.table.is_zero_padded(cells):
             return False
         filled = cells.codes[self.rows][self.table.present(cells)[cells.codes[self.rows]]]
         return 1 < len(np.unique(filled)) <= len(filled) / 2
@@ -109,7 +109,7 @@ class Fitter:
     def doubt_about(self, cells: Cells, seen: Array) -> str:
         if is_nearly_constant(seen):
             return "it varies by less than a millionth"
-        if self.table.is_zero_padded(cells) and self.table.holds_digits(cells):
+        if self.table.is_zero_padded(cells):
             return "it has zeros in front, as codes do"
         if RECENT_SERIAL_DATES[0] <= seen.min() and seen.max() < RECENT_SERIAL_DATES[1]:
             return "it may be Excel's serial dates"

@@ -9,7 +9,8 @@ from dist_engine.base.errors import InputError
 from dist_engine.train.data.table.files import Cells, column_key
 from dist_engine.train.data.table.values import TableValues
 
-BRACKETED = re.compile(r"\[.*\]|\(.*\)")
+DASHES = re.compile(r"[-\u2013\u2014]*")  # As are written for no unit, or to underline the header.
+SURELY_UNIT = re.compile(rf"\[.*\]|\(.*\)|{DASHES.pattern}")
 VALUE = re.compile(r"[-+(]?\W?[.,]?\d(?!/[^\W\d]).*|#.*[!?0]")  # Not 1/s. A spreadsheet's error is a value gone wrong.
 
 Units = dict[str, str]  # By the column's key.
@@ -35,7 +36,7 @@ def keep_one_row_a_sample(table: TableValues, training_units: Units) -> None:
         file.notes.append(f"{len(skipped):,} row(s) with only empty cells get no prediction, the first at {place}")
     leave_out_repeated_header(table)
     if units := possible_units(table):
-        if not (units.items() <= training_units.items() or all(map(BRACKETED.fullmatch, units.values()))):
+        if not (units.items() <= training_units.items() or all(map(SURELY_UNIT.fullmatch, units.values()))):
             name, text = next(iter(units.items()))
             advice = "Delete the row if it holds units, and else mend the cell or list its text in data.missing."
             raise InputError(f"{file.place(0)} has no number, and may be no sample: {name} is {text[:80]!r}. {advice}")
@@ -63,6 +64,8 @@ def possible_units(table: TableValues) -> Units:
     texts = file.texts_of(0)
     if file.separator is None or len(file.rows) < 2 or any(map(VALUE.fullmatch, texts)):
         return {}
+    if len(texts) > 1 and all(map(DASHES.fullmatch, texts)):
+        return {column_key(name): text for name, text in zip(file.header, texts, strict=True) if text}
     units = {}
     is_above_numbers = False
     for index in (index for index, text in enumerate(texts) if text):
@@ -73,7 +76,7 @@ def possible_units(table: TableValues) -> Units:
             return {}
         units[column_key(cells.name)] = texts[index]
         is_above_numbers |= table.kind(below_first(cells))[0] != "text" and table.kind(first_alone(cells))[0] == "text"
-    return units if is_above_numbers or all(map(BRACKETED.fullmatch, units.values())) else {}
+    return units if is_above_numbers or all(map(SURELY_UNIT.fullmatch, units.values())) else {}
 
 
 def below_first(cells: Cells) -> Cells:

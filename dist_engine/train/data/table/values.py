@@ -93,10 +93,10 @@ class TableValues:
         return "text", ""
 
     def holds_digits(self, cells: Cells) -> bool:
-        return all(map(DIGITS.fullmatch, self._present_texts(cells)[1]))
+        return all(DIGITS.fullmatch(text) or text.casefold() in self._no_value for text in cells.texts)
 
     def is_zero_padded(self, cells: Cells) -> bool:
-        return any(map(ZERO_PADDED.fullmatch, cells.texts))
+        return self.holds_digits(cells) and any(map(ZERO_PADDED.fullmatch, cells.texts))
 
     def numbering(self, cells: Cells) -> str:
         """The way of writing dates as numbers that fits every cell; empty if none does."""
