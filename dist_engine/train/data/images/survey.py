@@ -19,7 +19,7 @@ SET_RANGE = "data.pixel_range sets [black, white]"
 
 
 @dataclass(slots=True)
-class Finding:
+class ImageFinding:
     """About one image."""
 
     row: int
@@ -33,11 +33,11 @@ class Finding:
         return self.visible is not None and all(abs(each - background) < FAINT * WHITE for each in self.visible)
 
 
-def survey(files: list[Path], group: Communicator | None = None) -> list[Finding]:
+def survey(files: list[Path], group: Communicator | None = None) -> list[ImageFinding]:
     """Of the images that are not plain 8-bit ones. With a `group`, every rank calls it, and they share the work."""
     stride = -(-len(files) // MEASURED)
 
-    def examined(rows: range) -> list[Finding]:
+    def examined(rows: range) -> list[ImageFinding]:
         findings = (examine(row, files[row], measure=row % stride == 0) for row in rows)
         return [each for each in findings if each.depth or each.visible or each.loss]
 
@@ -47,9 +47,9 @@ def survey(files: list[Path], group: Communicator | None = None) -> list[Finding
     return sorted((each for share in group.all_gather_object(own) for each in share), key=lambda each: each.row)
 
 
-def examine(row: int, path: Path, measure: bool) -> Finding:
+def examine(row: int, path: Path, measure: bool) -> ImageFinding:
     with opened(path) as image:
-        found = Finding(row, f"{path.parent.name}/{path.name}", depth_of(image))
+        found = ImageFinding(row, f"{path.parent.name}/{path.name}", depth_of(image))
         if is_cut_to_8_bits(image):
             found.loss = "have 16-bit colour in a layout of which only the upper 8 bits are read"
         elif image.format != "MPO" and getattr(image, "is_animated", False):  # A camera's JPEG may hold a preview.
@@ -70,7 +70,9 @@ def examine(row: int, path: Path, measure: bool) -> Finding:
     return found
 
 
-def fitted_tones(findings: list[Finding], images: int, given: tuple[float, float] | None) -> tuple[Tones, list[str]]:
+def fitted_tones(
+    findings: list[ImageFinding], images: int, given: tuple[float, float] | None
+) -> tuple[Tones, list[str]]:
     """For the findings among that many training `images`, with lines that say what was decided."""
     name, background = min(BACKGROUNDS.items(), key=lambda item: sum(each.vanishes_on(item[1]) for each in findings))
     tones = Tones(background=background)
@@ -111,7 +113,7 @@ def black_and_white(low: float, high: float, depth: Depth, beside_8_bits: bool) 
     return [low, high if high > low else 0.0]
 
 
-def survey_notes(findings: list[Finding], tones: Tones) -> list[str]:
+def survey_notes(findings: list[ImageFinding], tones: Tones) -> list[str]:
     named: dict[str, list[str]] = {}
     for each in findings:
         for remark in filter(None, (each.loss, tone_remark(each, tones))):
@@ -119,7 +121,7 @@ def survey_notes(findings: list[Finding], tones: Tones) -> list[str]:
     return [f"{len(names):,} image(s), such as {listed(names[:2])}, {remark}" for remark, names in named.items()]
 
 
-def tone_remark(found: Finding, tones: Tones) -> str:
+def tone_remark(found: ImageFinding, tones: Tones) -> str:
     if found.vanishes_on(tones.background):
         return "have the colour of the background that shows through them"
     if found.depth is None or found.extremes is None:

@@ -27,7 +27,7 @@ class Header(NamedTuple):
     text: int
 
 
-class Row(NamedTuple):
+class FileRow(NamedTuple):
     line: int
     cells: list[str]
 
@@ -105,7 +105,7 @@ class SentenceFile:
                 rows = [row for row in rows if row.line not in again]
         return [self._picked(row, header) for row in rows]
 
-    def _picked(self, row: Row, header: Header) -> Sentence:
+    def _picked(self, row: FileRow, header: Header) -> Sentence:
         if len(row.cells) <= max(header.label or 0, header.text):
             expected = (
                 f"have the {header.width} cells of the header" if header.line else "be a label, a tab and the text"
@@ -118,25 +118,25 @@ class SentenceFile:
         label = "" if header.label is None else cells[header.label].strip().strip('"')
         return Sentence(label, cells[header.text], row.line)
 
-    def _rows(self, header: Header) -> list[Row]:
+    def _rows(self, header: Header) -> list[FileRow]:
         """Many TSV files quote nothing, so there quotation marks count only if they make every row whole."""
         if header.separator != "\t":
             return self._quoted_rows(header.separator, header.line)
-        plain = [Row(number, line.split("\t")) for number, line in self.filled if number > header.line]
+        plain = [FileRow(number, line.split("\t")) for number, line in self.filled if number > header.line]
         if not self.tabs_only and (header.width == 1 or widths(plain) != {header.width}):
             with suppress(InputError):
                 if widths(quoted := self._quoted_rows("\t", header.line)) == {header.width}:
                     return quoted
         return plain
 
-    def _quoted_rows(self, separator: str, above: int = 0) -> list[Row]:
+    def _quoted_rows(self, separator: str, above: int = 0) -> list[FileRow]:
         records = csv.reader((f"{line}\n" for line in self.lines[above:]), delimiter=separator, strict=True)
         rows = []
         number = above + 1
         try:
             for cells in records:
                 if self.lines[number - 1].replace(separator, "").strip():
-                    rows.append(Row(number, cells))
+                    rows.append(FileRow(number, cells))
                 number = above + records.line_num + 1
         except csv.Error as error:
             raise InputError(f"{self.path}:{number} is not a well-quoted row: {error}") from None
@@ -177,7 +177,7 @@ class SentenceFile:
             self.notes.append(f"{doubt}. It gets a prediction, unless you change it to `text`")
         return samples
 
-    def _rows_if_quoted(self, separator: str) -> list[Row]:
+    def _rows_if_quoted(self, separator: str) -> list[FileRow]:
         with suppress(InputError):
             return self._quoted_rows(separator)
         return []
@@ -191,7 +191,7 @@ def position(wanted: tuple[str, ...], names: list[str]) -> int | None:
     return next((names.index(name) for name in wanted if name in names), None)
 
 
-def widths(rows: list[Row]) -> set[int]:
+def widths(rows: list[FileRow]) -> set[int]:
     return {len(row.cells) for row in rows}
 
 
@@ -199,7 +199,7 @@ def cell_keys(cells: list[str]) -> list[str]:
     return [cell.strip('\ufeff" ').casefold() for cell in cells]
 
 
-def starts_with_header(rows: list[Row]) -> bool:
+def starts_with_header(rows: list[FileRow]) -> bool:
     """It has only names, or text above a column of numbers."""
     columns = zip(*(row.cells for row in rows), strict=True)
     above_numbers = (not first.isdigit() and all(map(str.isdigit, others)) for first, *others in columns)
