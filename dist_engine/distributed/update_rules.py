@@ -35,11 +35,16 @@ def combined(rule: Reduction, start: Array, updates: Sequence[Update]) -> Array:
         highest, lowest = np.maximum.reduce(values), np.minimum.reduce(values)
         return np.where(highest > start, highest, lowest)
     samples = sum(update.samples for update in updates)
-    total = start
+    total = start = finite(start)
     for update in updates:
         gain = update.value - start
         total = total + (gain if rule is Reduction.SUM else gain * (update.samples / samples))
     return total
+
+
+def finite(start: Array) -> Array:
+    """A maximum may start from minus infinity, from which no change can be measured."""
+    return np.where(np.isfinite(start), start, np.zeros_like(start))
 
 
 def find_rules(
@@ -98,7 +103,7 @@ def rules_for(buffer: Array) -> Iterable[Reduction]:
 def is_near(value: Array, expected: Array, start: Array, tolerance: float) -> bool:
     unequal = value != expected
     wanted = expected.astype(np.float64)
-    gain = np.nan_to_num(wanted - start, posinf=0, neginf=0)  # A maximum may start from minus infinity.
+    gain = np.nan_to_num(wanted - finite(start), posinf=0, neginf=0)
     rounding = 8 * np.finfo(expected.dtype).eps * np.abs(wanted[unequal]) if expected.dtype.kind == "f" else 0
     error = np.maximum(np.abs(value[unequal] - wanted[unequal]) - rounding, 0)
     return bool(np.linalg.norm(error) <= tolerance * np.linalg.norm(gain))

@@ -57,6 +57,14 @@ def replace_array(tensor: VarBase, array: Array, action: str) -> list[Any]:
     return followers
 
 
+def initialize(parameter: Parameter, initializer: Any) -> None:
+    if isinstance(initializer, type):
+        raise TypeError(f"an initializer is an instance, not a class: write {initializer.__name__}()")
+    returned = initializer(parameter)
+    if returned is not None and not parameter.inplace_version and not parameter.array.any():
+        raise TypeError("an initializer must write into the parameter, as with set_value. What it returns is not used.")
+
+
 def parameters_in(value: Any) -> list[Parameter]:
     return value.parameters() if isinstance(value, Layer) else [value] if isinstance(value, Parameter) else []
 
@@ -164,7 +172,9 @@ class Layer:
         attr = ParamAttr(name=attr) if isinstance(attr, str) else attr
         settings = attr if isinstance(attr, ParamAttr) else ParamAttr(initializer=attr if callable(attr) else None)
         parameter = Parameter(moved(np.zeros(integers(shape), as_dtype(dtype or self._dtype))))
-        (settings.initializer or default_initializer or (Constant() if is_bias else XavierUniform()))(parameter)
+        initialize(
+            parameter, settings.initializer or default_initializer or (Constant() if is_bias else XavierUniform())
+        )
         self._full_name = self._full_name or unique_name(snake_case(type(self).__name__))
         parameter.name = settings.name or unique_name(f"{self._full_name}.{'b' if is_bias else 'w'}")
         parameter.trainable = settings.trainable

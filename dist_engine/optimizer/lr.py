@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from dist_engine.imperative.attributes.changes import ChangedAttributes, not_restored
 from dist_engine.imperative.core.errors import warn_user
-from dist_engine.optimizer.attributes import CHANGED, Baseline
 
 __all__ = [
     "CosineAnnealingDecay",
@@ -26,6 +26,12 @@ __all__ = [
     "StepDecay",
 ]
 
+CHANGED = "changed_attributes"  # The key in a state dict.
+
+
+def baseline_of(schedule: "LRScheduler") -> ChangedAttributes:
+    return ChangedAttributes({"": schedule}, skipped=("last_epoch", "last_lr", CHANGED))
+
 
 class LRScheduler:
     """A subclass defines `get_lr` from `base_lr` and `last_epoch`, and sets its own attributes before `__init__`.
@@ -35,11 +41,11 @@ class LRScheduler:
     """
 
     __slots__ = ("__dict__", "__weakref__", "_baseline")  # Outside vars(), which a subclass may take as its state.
-    _baseline: Baseline
+    _baseline: ChangedAttributes
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         schedule = super().__new__(cls)
-        schedule._baseline = Baseline(schedule)  # The first release's pickles bring none.
+        schedule._baseline = baseline_of(schedule)  # The first release's pickles bring none.
         return schedule
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -50,7 +56,7 @@ class LRScheduler:
         @functools.wraps(construct)
         def construct_and_remember(self: LRScheduler, *args: Any, **kwargs: Any) -> None:
             construct(self, *args, **kwargs)
-            self._baseline = Baseline(self)
+            self._baseline = baseline_of(self)
 
         cls.__init__ = construct_and_remember  # type: ignore[method-assign]
 
@@ -60,7 +66,7 @@ class LRScheduler:
         self.base_lr = self.last_lr = float(learning_rate)
         self.last_epoch = last_epoch
         self._advance(None)
-        self._baseline = Baseline(self)
+        self._baseline = baseline_of(self)
 
     def get_lr(self) -> float:
         raise NotImplementedError
@@ -76,7 +82,7 @@ class LRScheduler:
         self.last_lr = self.get_lr()
 
     def state_dict(self) -> dict[str, Any]:
-        changed = self._baseline.changes(self)
+        changed = self._baseline.changes()
         return {"last_epoch": int(self.last_epoch), "last_lr": float(self.last_lr), CHANGED: changed}
 
     def set_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -85,8 +91,8 @@ class LRScheduler:
             raise ValueError(f"the state is another kind of schedule's: it lacks {type(self).__name__}'s {missing}")
         if type(self).set_state_dict is LRScheduler.set_state_dict and (unused := state_dict.keys() - keys - {CHANGED}):
             warn_user(f"the state is another kind of schedule's: {type(self).__name__} has no {sorted(unused)}")
-        if CHANGED in state_dict:
-            vars(self).update(self._baseline.restored(self, state_dict[CHANGED]))
+        if CHANGED in state_dict and (lost := self._baseline.restore(state_dict[CHANGED], undo_others=True)):
+            warn_user(not_restored(lost))
         for key in keys:
             setattr(self, key, state_dict[key])
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from dist_engine.imperative.core.errors import in_engine, user_line
 from dist_engine.imperative.core.graph import Version
+from dist_engine.imperative.core.sizes import ShapeList
 from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.program.descriptions import RELATIONS, Condition
@@ -106,7 +107,7 @@ class Watched(VarBase):
     @property
     def shape(self) -> list[int]:
         by_user = called_by_user()
-        return [self._measured(size, by_user) for size in self.array.shape]
+        return ShapeList(self._measured(size, by_user) for size in self.array.shape)
 
     @property
     def size(self) -> int:

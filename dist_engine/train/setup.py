@@ -39,7 +39,7 @@ class Setup:
         self.task = group.agreeing(lambda: Task(settings, data, downloaded))
         attributes = group.on_first_rank(self.task.attributes.state_dict)
         if group.rank > 0:  # Like the weights, arrays that the model has drawn are rank 0's everywhere.
-            self.task.attributes.set_state_dict(attributes, quiet=True)
+            self.task.attributes.restore(attributes)
         group.agreeing(lambda: check_early_stopping(self.task))
         self.callbacks = [*group.agreeing(lambda: configured_callbacks(settings)), *callbacks]
 

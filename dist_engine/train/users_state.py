@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from dist_engine.base.tree import leaves_of
+from dist_engine.imperative.attributes.descriptions import LOST, has_own_state
 from dist_engine.imperative.core.errors import ENGINE_FOLDERS
 from dist_engine.train.callbacks import Callback, StepCallback
 from dist_engine.train.store.attributes import Attributes, global_generators
-from dist_engine.train.store.plain_values import LOST, has_own_state
 from dist_engine.train.task.objectives import OwnLoss
 from dist_engine.train.task.task import Task
 
@@ -34,13 +34,13 @@ class AttributesWithoutLogs(Attributes):
 
     def state_dict(self) -> dict[str, Any]:
         state = super().state_dict()
-        logs = [name for name, first in self.as_at_first().items() if 0 <= length_of(first) < length_of(state[name])]
+        logs = [name for name, each in state.items() if 0 <= length_of(self.first.get(name)) < length_of(each)]
         return state | dict.fromkeys(logs, LOST)
 
 
 def length_of(description: Any) -> int:
     """-1 unless it is of a list."""
-    return len(description["list"]) if isinstance(description, dict) and "list" in description else -1
+    return len(description[2]) if isinstance(description, list) and description[0] == "list" else -1
 
 
 class ModuleVariables(Attributes):
@@ -55,7 +55,7 @@ class ModuleVariables(Attributes):
         super().__init__(modules, skipped={name for name, value in variables if not is_small_state(value)})
 
     def state_dict(self) -> dict[str, Any]:
-        return dict.fromkeys(self.as_at_first(), LOST)
+        return {name: LOST for name in self.changes() if name in self.first}
 
 
 def is_small_state(value: Any) -> bool:
@@ -71,10 +71,13 @@ class UsersState:
         if isinstance(task.objective, OwnLoss):
             owners["loss"] = task.objective.function
         declaring = {name: owner for name, owner in owners.items() if has_own_state(owner)}
-        self._model = task.model
+        self._task = task
         self._users_objects = [task.model, *owners.values()]
         self._plain = {name: owner for name, owner in owners.items() if name not in declaring} | global_generators()
-        self._parts = {"model": task.attributes, "declared": Attributes({"": SimpleNamespace(**declaring)}, task.model)}
+        self._parts = {
+            "model": task.attributes,
+            "declared": Attributes({"(declared)": SimpleNamespace(**declaring)}, task.model),
+        }
         self._stored: Mapping[str, Any] = {}
 
     def state_dict(self) -> dict[str, Any]:
@@ -82,12 +85,12 @@ class UsersState:
 
     def set_state_dict(self, state: Mapping[str, Any]) -> None:
         self._stored = state
-        self._parts["model"].set_state_dict(state.get("model", {}), quiet=True)
+        self._parts["model"].restore(state.get("model", {}))
         self._parts["declared"].set_state_dict(state.get("declared", {}))
 
     def after_start(self) -> None:
-        self._parts["model"].pin_changes()
-        self._parts["plain"] = AttributesWithoutLogs(self._plain, self._model)
+        self._task.attributes.pin_changes()
+        self._parts["plain"] = AttributesWithoutLogs(self._plain, self._task.model)
         self._parts["modules"] = ModuleVariables(self._users_objects)
         for name in ("model", "plain", "modules"):
             self._parts[name].set_state_dict(self._stored.get(name, {}))

@@ -152,3 +152,9 @@ def test_parameters_are_named_after_their_layer_so_that_decay_can_be_chosen_by_n
     assert [re.sub(r"_\d+\.", "_N.", each.name) for each in model.parameters()[:5]] == stems
     original, twin = model[2].weight, copy.deepcopy(model)[2].weight
     assert twin.name != original.name and twin.name.startswith(original.name)
+
+
+@pytest.mark.parametrize("initializer", [nn.initializer.Normal, lambda parameter: np.ones(parameter.shape)])
+def test_an_initializer_that_would_leave_zeros_is_refused(initializer):
+    with pytest.raises(TypeError, match="an initializer"):
+        nn.Linear(2, 2, initializer)

@@ -166,7 +166,7 @@ def test_a_schedule_that_was_pickled_without_a_baseline_has_a_state():
 def test_an_object_that_cannot_be_restored_is_named():
     saving, loading = (lr.LambdaDecay(0.1, lambda step: 1) for _ in range(2))
     saving.lr_lambda = lambda step: 2
-    with pytest.warns(UserWarning, match="'lr_lambda' is not restored"):
+    with pytest.warns(UserWarning, match="'lr_lambda' changed during the run and was not saved"):
         loading.set_state_dict(saving.state_dict())
 
 

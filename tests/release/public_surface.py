@@ -103,6 +103,8 @@ def members_of(kind):
         found = inspect.getattr_static(kind, name, None)
         if name.startswith("_") and not (name in OPERATORS | PROTOCOLS and callable(found)):
             continue
+        if hasattr(found, "advice"):  # It stands for a name that does not exist.
+            continue
         if isinstance(found, staticmethod | classmethod):
             yield name, {"kind": "class method", "parameters": parameters_of(getattr(kind, name))}
         elif name in OPERATORS:  # Python passes the operands by position, so their names are free.

@@ -166,6 +166,16 @@ def test_a_model_that_cannot_be_rebuilt_alike_says_so(tmp_path, capsys):
             "after_step": "run.step == 2 and run.model.drop.eval()",
         },
         {
+            "init": "self.wide, self.narrow = de.nn.Dropout(0.1), de.nn.Dropout(0.6); self.drop = self.wide",
+            "forward": "x = self.drop(x)",
+            "after_step": "run.model.drop = run.model.narrow",
+        },
+        {
+            "init": "self.scales = np.ones(6), np.arange(6.0); self.scale = self.scales[0]",
+            "forward": "x = x * self.scale + self.scales[0]",
+            "after_step": "run.model.scale = run.model.scales[1]",
+        },
+        {
             "init": "self.norm = de.nn.LayerNorm(6)",
             "forward": "x = self.norm(x)",
             "on_start": "run.model.norm.weight.stop_gradient = True",

@@ -14,11 +14,11 @@ from dist_engine.base.messages import listed, warn
 from dist_engine.base.tree import tree_map
 from dist_engine.comm.communicator import Communicator
 from dist_engine.distributed.replicas import average_buffers
+from dist_engine.imperative.attributes.descriptions import checksum
 from dist_engine.imperative.serialization import joined_state, split_state
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
 from dist_engine.train.store.checkpoint_files import CheckpointFiles
-from dist_engine.train.store.plain_values import checksum
 
 STATE = "state.json"
 RANK = ".rank-"  # Joins the name of a part and a rank other than 0.

@@ -38,7 +38,7 @@ class StoredModel(NamedTuple):
             raise InputError(str(error)) from None
 
     def load_into(self, model: Layer, attributes: ModelAttributes) -> None:
-        attributes.set_state_dict(attributes.as_at_first() | self.extras.get("attributes", {}), quiet=True)
+        attributes.restore(self.extras.get("attributes", {}), undo_others=True)
         if odd := self.weights.keys() ^ model.state_dict().keys():
             raise ValueError(f"only one of them has {min(odd)}")
         model.set_state_dict(self.weights)

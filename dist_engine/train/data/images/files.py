@@ -1,4 +1,4 @@
-"""Finding and reading image files."""
+"""ImageFacts and reading image files."""
 
 import os
 import sys
