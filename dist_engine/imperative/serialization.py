@@ -10,7 +10,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from dist_engine.base.files import write_atomically
+from dist_engine.base.files import local_path, write_atomically
 from dist_engine.base.tree import TreePath, tree_map, tree_map_with_path
 from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.core.arrays import Array
@@ -71,7 +71,7 @@ def encode(state: Any) -> bytes:
 def save(obj: Any, path: str | os.PathLike[str]) -> None:
     """Write a state dict, or any nesting of dicts and lists that holds tensors and JSON values."""
     content = encode(obj)
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    local_path(path).parent.mkdir(parents=True, exist_ok=True)
     write_atomically(Path(path), content)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.extras import optional
+from dist_engine.base.files import local_path
 from dist_engine.inference.prediction import deciding_loss
 from dist_engine.inference.saved_run import SavedRun
 from dist_engine.program import Program, export_onnx, record
@@ -20,7 +21,7 @@ OWN_FILES = (DESCRIPTION, MARKER, TOKENIZER, "summary.json", "workers.json")
 
 def export_run(run: SavedRun, path: Path) -> str:
     """Returns a description of what was written."""
-    suffix = path.suffix.lower()
+    suffix = local_path(path).suffix.lower()
     if suffix not in (".onnx", ".json"):
         raise InputError(f"--output {path} must end in .onnx, or in .json for a Program")
     if suffix == ".json" and path.resolve().parent == run.path.resolve() and path.name in OWN_FILES:

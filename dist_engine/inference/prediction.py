@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from dist_engine.base.errors import InputError
-from dist_engine.base.files import write_atomically
+from dist_engine.base.files import local_path, write_atomically
 from dist_engine.comm.communicator import Communicator
 from dist_engine.inference.new_data import read_split, source_with
 from dist_engine.inference.saved_run import SavedRun
@@ -36,7 +36,7 @@ def predict(run: SavedRun, path: Path, output: Path, overrides: Sequence[str], g
 
 
 def require_usable(output: Path, data: Path, run: SavedRun) -> None:
-    if output.suffix.lower() not in (".csv", ".npy") or output.is_dir():
+    if local_path(output).suffix.lower() not in (".csv", ".npy") or output.is_dir():
         raise InputError(
             f"--output must name a .csv file for predictions or an .npy file for raw outputs, not {output}"
         )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dist_engine.base.files import local_path
 from dist_engine.base.messages import aligned
 from dist_engine.base.tree import tree_map
 from dist_engine.program.descriptions import GO, ProgramDesc
@@ -36,7 +37,7 @@ class Program(ProgramDesc):
         """Write `NAME.json`, and the weights beside it as `NAME.weights.safetensors`."""
         from dist_engine.program import files  # It loads pydantic, which is slow to import.
 
-        files.write(self, Path(path))
+        files.write(self, local_path(path))
 
     def summary(self, *inputs: Any) -> str:
         """A table of the ops, their outputs and their trainable parameters. Given inputs, it times each op on them."""

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -287,8 +288,10 @@ def test_settings_that_cannot_take_effect_are_named(tmp_path, capsys):
     config = write_config(tmp_path, distributed={"workers": 2}, optimizer={"type": "sgd", "nesterov": True})
     with pytest.raises(ValueError, match=r"output: .*is a URL"):
         de.Trainer(config, ["output=s3://bucket/run"])
-    with pytest.raises(ValueError, match="is a URL"):
-        de.Checkpoints("gs://bucket/run")
+    program = de.program.record(de.nn.Linear(1, 1), de.ones([2, 1]))
+    for write in (de.Checkpoints, program.save, partial(de.save, {}), partial(de.program.export_onnx, program)):
+        with pytest.raises(ValueError, match="is a URL"):
+            write("gs://bucket/file.json")
     with pytest.raises(ValueError, match=r"distributed\.workers: de\.Trainer starts no workers"):
         de.Trainer(config, ["distributed.workers=3"]).fit()
     de.Trainer(config, ["schedule.factor=0.5"]).fit()

@@ -1,4 +1,4 @@
-"""ImageFacts and reading image files."""
+"""Finding and reading image files."""
 
 import os
 import sys
