@@ -33,7 +33,7 @@ class Held:
         self.registered = attribute in buffer_names(layer)
         self.saved = buffer_names(layer).get(attribute, False)
         self.is_statistic = isinstance(layer, BatchNormBase) and attribute in STATISTICS
-        self._assigned = False
+        self.assigned = False  # Whether the model puts new tensors there, in place of writing into one.
         self.remember()
 
     @property
@@ -53,7 +53,7 @@ class Held:
         self._start = None if self._tensor is None else self._tensor.numpy()
 
     def has_changed(self) -> bool:
-        self._assigned |= self.tensor is not self._tensor
+        self.assigned |= self.tensor is not self._tensor
         return bool(self.mark() != self._mark)
 
     def has_kept_its_form(self) -> bool:
@@ -84,7 +84,7 @@ class Held:
 
     def set(self, value: Array) -> None:
         tensor = self.tensor
-        if tensor is not None and not self._assigned and tensor.array.shape == value.shape:
+        if tensor is not None and not self.assigned and tensor.array.shape == value.shape:
             tensor.set_value(value)
         else:  # What the model has assigned may share its memory with an activation or a weight.
             vars(self.layer)[self.attribute] = VarBase(moved(np.array(value), None if tensor is None else tensor.place))
@@ -96,6 +96,7 @@ class Changes(NamedTuple):
     samples: int
     values: dict[str, Array]
     rules: dict[str, Reduction]
+    assigned: set[str]
 
 
 class Buffers:
@@ -168,7 +169,8 @@ class Buffers:
         if unknown and probe is not None and probe.rows and self.are_finite():
             self._find_rules(probe, {name: values[name] for name in unknown})
         rules = {name: rules.get(name) or self._rules.get(name, Reduction.UNKNOWN) for name in values}
-        return Changes(samples, {name: values[name] for name in values if rules[name] is not Reduction.OWN}, rules)
+        values = {name: value for name, value in values.items() if rules[name] is not Reduction.OWN}
+        return Changes(samples, values, rules, {name for name in values if self._held[name].assigned})
 
     def take_changes(self, probe: Probe | None, samples: int, with_statistics: bool = False) -> Changes:
         """`changes`, which are then taken back, so that the next micro-batch starts where this one did."""
@@ -201,6 +203,7 @@ class Buffers:
             first = updates[0].value
             fitting = all(update.value.shape == first.shape for update in updates)
             if fitting and (held := self._held.get(name)) is not None:
+                held.assigned |= any(name in part.assigned for part in parts)  # Also on a rank with no samples.
                 with np.errstate(all="ignore"):
                     held.set(combined(rule, held.start_for(first), updates))
             alike = fitting and all(np.array_equal(update.value, first) for update in updates)

@@ -12,7 +12,7 @@ SCRIPT = Path(__file__).with_name("properties.py")
 def check(folder, first, stop, *options):
     output = run(ENGINE, "run", "--timeout", 60, *options, SCRIPT, first, stop, cwd=folder)
     assert output.count(" agrees") == stop - first
-    assert not any(words in output for words in ("no mean, sum", "was not saved", "does not give the outputs"))
+    assert not any(words in output for words in ("no mean, sum", "not saved", "its own state", "does not give"))
 
 
 @pytest.mark.processes
