@@ -18,6 +18,7 @@ from dist_engine.nn.unregistered import buffer_names
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.gpu import to_host
 
+EXACT = (Reduction.MEAN, Reduction.EXTREME, Reduction.SUM)
 STATISTICS = ("_mean", "_variance")
 NO_RULE = (
     "the buffer {name} is updated by no mean, sum, maximum or minimum over the samples, so its value depends on how "
@@ -69,9 +70,8 @@ class Held:
         values = to_host(self.tensor.array)
         if np.isfinite(values).all():
             return True
-        return bool(
-            (np.isfinite(values) | (values == self._start if self.has_kept_its_form() else np.isinf(values))).all()
-        )
+        allowed = values == self._start if self.has_kept_its_form() else np.isinf(values)
+        return bool((np.isfinite(values) | allowed).all())
 
     def put_back(self) -> None:
         vars(self.layer)[self.attribute] = self._tensor
@@ -106,6 +106,7 @@ class Buffers:
         self._model, self._group = model, group
         self._held: dict[str, Held] = {}
         self._rules: dict[str, Reduction] = {}
+        self._first_starts: dict[str, Array] = {}  # Of the buffers that have had one trial, and await a second.
         self._reported: set[str] = set()
         self._structure = -1
         self._look_again()
@@ -165,7 +166,7 @@ class Buffers:
                 value = held.tensor.numpy()
                 if not held.has_kept_its_form() or not np.array_equal(value, held.start_for(value)):
                     values[name] = value
-        unknown = [name for name in values if name not in rules and name not in self._rules]
+        unknown = [name for name in values if name not in rules and self._needs_trial(name, values[name])]
         if unknown and probe is not None and probe.rows and self.are_finite():
             self._find_rules(probe, {name: values[name] for name in unknown})
         rules = {name: rules.get(name) or self._rules.get(name, Reduction.UNKNOWN) for name in values}
@@ -181,6 +182,13 @@ class Buffers:
                 self._held[name].roll_back()
         return changes
 
+    def _needs_trial(self, name: str, value: Array) -> bool:
+        """From its first value, an update may look like a mean and be none, as a mean over all batches so far does."""
+        first = self._first_starts.get(name)
+        return name not in self._rules or not (
+            first is None or np.array_equal(first, self._held[name].start_for(value))
+        )
+
     def _find_rules(self, probe: Probe, values: dict[str, Array]) -> None:
         def updated_by(*arguments: Any) -> dict[str, Array]:
             with probe.rehearsing():
@@ -190,9 +198,11 @@ class Buffers:
                 return {name: self._held[name].tensor.numpy() for name in values}
 
         starts = {name: self._held[name].start_for(value) for name, value in values.items()}
-        self._rules |= find_rules(probe, values, starts, updated_by)
-        for name in values:
-            if self._rules[name] is Reduction.OWN and self._held[name].saved:
+        for name, rule in find_rules(probe, values, starts, updated_by).items():
+            if self._first_starts.pop(name, None) is None and rule in EXACT:
+                self._first_starts[name] = starts[name]
+            self._rules[name] = rule
+            if rule is Reduction.OWN and self._held[name].saved:
                 self._report(name)
 
     def apply(self, parts: Sequence[Changes]) -> None:
@@ -208,7 +218,7 @@ class Buffers:
                     held.set(combined(rule, held.start_for(first), updates))
             alike = fitting and all(np.array_equal(update.value, first) for update in updates)
             finite = not any(np.isnan(update.value).any() for update in updates)  # Else the step is taken back.
-            if finite and not alike and (rule is Reduction.UNKNOWN or not fitting):
+            if finite and not alike and (rule not in EXACT or not fitting):
                 self._report(name)
 
     def _report(self, name: str) -> None:

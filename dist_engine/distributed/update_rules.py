@@ -17,6 +17,7 @@ class Reduction(enum.Enum):
     MEAN = enum.auto()  # A running mean.
     EXTREME = enum.auto()  # A maximum, a minimum, a flag, a count of steps, or a table in which a sample has its row.
     SUM = enum.auto()  # A total, or a count of samples.
+    ROUGH_SUM = enum.auto()  # None fits, but a sum nearly does, as when BatchNorm comes before it.
     UNKNOWN = enum.auto()  # None fits, as for a variance. Floats are averaged.
     OWN = enum.auto()  # It has a row for each sample, and stays with them.
 
@@ -29,16 +30,17 @@ class Update(NamedTuple):
 def combined(rule: Reduction, start: Array, updates: Sequence[Update]) -> Array:
     """Each update began at `start`. Their order decides the rounding."""
     values = [update.value for update in updates]
-    if rule is not Reduction.SUM and len(values) > 1 and all(np.array_equal(value, values[0]) for value in values):
+    is_sum = rule in (Reduction.SUM, Reduction.ROUGH_SUM)
+    if not is_sum and len(values) > 1 and all(np.array_equal(value, values[0]) for value in values):
         return values[0]
-    if rule is Reduction.EXTREME or (rule is not Reduction.SUM and start.dtype.kind != "f"):
+    if rule is Reduction.EXTREME or (not is_sum and start.dtype.kind != "f"):
         highest, lowest = np.maximum.reduce(values), np.minimum.reduce(values)
         return np.where(highest > start, highest, lowest)
     samples = sum(update.samples for update in updates)
     total = start = finite(start)
     for update in updates:
         gain = update.value - start
-        total = total + (gain if rule is Reduction.SUM else gain * (update.samples / samples))
+        total = total + (gain if is_sum else gain * (update.samples / samples))
     return total
 
 
@@ -84,11 +86,10 @@ def find_rules(
         for rule in rules_for(start):
             if all(is_near(combined(rule, start, parts), whole, start, TOLERANCE) for parts, whole in trials):
                 return rule
-        # BatchNorm before it, say, makes no rule exact. A sum is then still far nearer than a mean.
         nearly_summed = start.dtype.kind != "b" and all(
             is_near(combined(Reduction.SUM, start, parts), whole, start, LOOSE_TOLERANCE) for parts, whole in trials
         )
-        return Reduction.SUM if nearly_summed else Reduction.UNKNOWN
+        return Reduction.ROUGH_SUM if nearly_summed else Reduction.UNKNOWN
 
     with np.errstate(all="ignore"):
         return {name: rule_of(name) for name in real}

@@ -96,10 +96,12 @@ def test_assigned_buffers_are_combined_and_a_skipped_step_leaves_them_sound(tmp_
     assert saved["seen"].item() == 5 * 50
 
 
-def test_a_buffer_that_cannot_be_combined_is_named_once(tmp_path, capsys):
-    code = {"init": 'self.register_buffer("spread", de.ones([6]))', "forward": "self.spread = x.std(0)"}
-    de.Trainer(project(tmp_path, **code), ["train.micro_batch_size=10"]).fit()
-    assert capsys.readouterr().err.count("the buffer spread is updated by no mean, sum") == 1
+@pytest.mark.parametrize("update", ["x.std(0)", "self.held + (x.mean(0) - self.held) * len(x) / self.seen"])
+def test_a_buffer_that_cannot_be_combined_is_named_once(tmp_path, capsys, update):
+    init = 'self.register_buffer("held", de.ones([6])); self.register_buffer("seen", de.zeros([]))'
+    config = project(tmp_path, init=init, forward=f"if self.training: self.seen += len(x); self.held = {update}")
+    de.Trainer(config, ["train.micro_batch_size=10"]).fit()
+    assert re.findall(r"the buffer (\w+) is updated by no mean, sum", capsys.readouterr().err) == ["held"]
 
 
 @pytest.mark.parametrize(
