@@ -12,16 +12,19 @@ pytestmark = pytest.mark.processes
 FLAWED_MODEL = """
 import dist_engine as de
 
+calls = 0
+
 
 class Net(de.nn.Layer):
     '''The rank affects the output from the second step on, as told by a counter that no checkpoint holds.'''
 
     def __init__(self, input_shape, outputs):
-        self.first, self.last, self.calls = de.nn.Linear(input_shape[0], 8), de.nn.Linear(8, outputs), 0
+        self.first, self.last = de.nn.Linear(input_shape[0], 8), de.nn.Linear(8, outputs)
 
     def forward(self, x):
-        self.calls += self.training
-        scale = 1 + 0.05 * de.distributed.get_rank() * (self.calls >= 2)
+        global calls
+        calls += self.training
+        scale = 1 + 0.05 * (calls >= 3) * (1 + de.distributed.get_rank())
         return self.last(de.nn.functional.relu(self.first(x)) * scale)
 """
 
@@ -51,3 +54,5 @@ def test_dependence_on_the_rank_and_state_outside_the_state_dict_are_located(tmp
     output = verify(config, "--steps", 4, status=1)
     assert "FAIL  1 and 2 workers differ at step 2, in first.weight" in output
     assert "FAIL  a run killed after step 2 and resumed differs at step 3, in first.weight" in output
+    assert "model.py:16 asks for the rank or the number of workers" in output
+    assert "'model.py.calls' changed during the run and was not saved" in output

@@ -35,8 +35,8 @@ FILES = (
     "workers.json",
     FINAL,
     BEST,
-    "model.extras.safetensors",
-    "best.extras.safetensors",
+    "model.extras",
+    "best.extras",
     "model.json",
     "tokenizer.json",
     "report.html",
@@ -57,7 +57,7 @@ def strict_json(value: Any) -> Any:
 
 
 def extras_beside(weights: Path) -> Path:
-    return weights.with_name(f"{weights.stem}.extras.safetensors")
+    return weights.with_name(f"{weights.stem}.extras")
 
 
 def model_files(path: Path, weights: Mapping[str, Any], extras: Mapping[str, Any]) -> dict[Path, bytes | None]:

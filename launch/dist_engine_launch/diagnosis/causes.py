@@ -38,7 +38,10 @@ from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.registry import Operator
 
 SAMPLES = 8
-OTHER_GENERATOR = "{who} gives other values each time, as if it drew from a generator not dist_engine's. Use {use}."
+OTHER_GENERATOR = (
+    "{who} gives other values each time, as if it drew from a generator not dist_engine's. Use {use}. A global that "
+    "changes can do the same."
+)
 
 
 @dataclass(frozen=True)
