@@ -4,7 +4,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from dist_engine import autograd, distributed, io, models, nn, optimizer, program, tensor
+from dist_engine import amp, autograd, distributed, io, models, nn, optimizer, program, tensor
 from dist_engine.distributed.data_parallel import DataParallel
 from dist_engine.imperative.core import spellings as _spellings
 from dist_engine.imperative.core.backward import grad
@@ -36,6 +36,7 @@ __all__ = [
     "SelectedRows",
     "Trainer",
     "alive_var_names",
+    "amp",
     "autograd",
     "distributed",
     "enable_grad",

@@ -9,7 +9,7 @@ from pathlib import Path
 import comparisons
 from projection import projection
 
-NAMES = "steps sgemm shapes fashion allreduce scaling cores threads sharding start trainer profiles gpu"
+NAMES = "steps sgemm shapes bfloat16 fashion allreduce scaling cores threads sharding start trainer profiles gpu"
 PARTS = {name: getattr(comparisons, name) for name in NAMES.split()} | {"projection": projection}
 
 

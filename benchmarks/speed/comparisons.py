@@ -14,6 +14,7 @@ from reporting import chart, show, times
 from sides import ENGINE, Side, all_running, environment, running, speed_up, take_turns, typical
 from workloads import MAIN, OTHER
 
+from dist_engine import amp
 from dist_engine.comm.communicator import Communicator
 from dist_engine.train.data import fashion_mnist
 
@@ -58,6 +59,30 @@ def steps(options: Namespace) -> None:
 
 def shapes(options: Namespace) -> None:
     compare("2 workers, MPI", steps_of(OTHER), Side("mpi", 2), options)
+
+
+def bfloat16(options: Namespace) -> None:
+    """Both libraries with and without their mixed precision."""
+    if not amp.is_bfloat16_supported():
+        print("\nThis processor has no bfloat16 instructions.", flush=True)
+        return
+    mixed = (("BENCHMARK_BFLOAT16", "1"),)
+    sides = {
+        "PyTorch, float32": Side(options.torch_python, 2),
+        "PyTorch, autocast": Side(options.torch_python, 2, variables=mixed),
+        "float32": Side("mpi", 2),
+        "bfloat16": Side("mpi", 2, variables=mixed),
+    }
+    with all_running(sides) as started:
+        results = {name: take_turns(started, task, options.rounds) for name, task in steps_of(MAIN | OTHER).items()}
+    rows = {
+        name: [
+            *(typical(turns[label]) for label in sides),
+            *times(speed_up(turns["bfloat16"], turns[peer]) for peer in ("float32", "PyTorch, autocast")),
+        ]
+        for name, turns in results.items()
+    }
+    show("2 workers, MPI", [*(f"{label}, ms" for label in sides), "over float32", "over autocast"], rows)
 
 
 def threads(options: Namespace) -> None:

@@ -1,5 +1,7 @@
 """A model with its optimizer, on whichever framework this worker was started for."""
 
+import contextlib
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -21,6 +23,10 @@ class Training:
             model = framework.DataParallel(model, **options) if workers > 1 else model
             self.optimizer = framework.optimizer.AdamW(rate, parameters=model.parameters())
         self.model = model
+        self._precision: Any = contextlib.nullcontext
+
+    def use_bfloat16(self) -> None:
+        self._precision = partial(self.framework.autocast, "cpu") if self.is_torch else self.framework.amp.auto_cast
 
     def tensor(self, array: Any) -> Any:
         if not self.is_torch:
@@ -29,7 +35,8 @@ class Training:
         return tensor.to(memory_format=self.framework.channels_last) if array.ndim == 4 else tensor
 
     def step(self, x: Any, y: Any) -> float:
-        loss = self.framework.nn.functional.cross_entropy(self.model(x), y)
+        with self._precision():
+            loss = self.framework.nn.functional.cross_entropy(self.model(x), y)
         loss.backward()
         self.optimizer.step()
         self.optimizer.zero_grad() if self.is_torch else self.optimizer.clear_grad()

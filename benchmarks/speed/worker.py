@@ -35,6 +35,8 @@ def step(name: str) -> Callable[[], Any]:
     model, x, y = Workloads(framework, rank).named(name)
     options = {"gpu": "BENCHMARK_GPU" in os.environ, "shard_optimizer": "BENCHMARK_SHARDED" in os.environ}
     training = Training(framework, model, WORKERS, **options)
+    if "BENCHMARK_BFLOAT16" in os.environ:
+        training.use_bfloat16()
     return functools.partial(training.step, training.tensor(x), training.tensor(y))
 
 

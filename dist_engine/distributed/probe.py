@@ -64,6 +64,7 @@ class Probe:
             for scope in (rehearsal(self.model), randomness.replaying(randomness.snapshot()), alone(), no_grad()):
                 scopes.enter_context(scope)
             scopes.enter_context(tracer_mode("recorder", None))
+            scopes.enter_context(tracer_mode("bfloat16", False))  # Trials are compared more finely than it rounds.
             yield
 
     def call_on(self, rows: Array, first: int, scales: Array | None = None) -> Any:

@@ -65,6 +65,15 @@ def test_reproducible_mode_is_refused(device, tmp_path):
         de.Trainer(write_config(tmp_path, train={"device": "gpu", "reproducible": True}))
 
 
+@pytest.mark.filterwarnings("ignore:this processor has no")
+def test_bfloat16_is_refused(device, tmp_path):
+    with pytest.raises(ValueError, match=r"train\.precision: bfloat16 is for the CPU"):
+        de.Trainer(write_config(tmp_path, train={"device": "gpu", "precision": "bfloat16"}))
+    square = de.ones([2, 2]).to(device)
+    with pytest.raises(ValueError, match="bfloat16 products are for the CPU"), de.amp.auto_cast():
+        square @ square
+
+
 @pytest.mark.cluster
 @pytest.mark.parametrize("options", [["distributed.overlap=true"], ["distributed.shard_optimizer=true"]])
 def test_workers_on_the_gpu_agree_with_one_on_the_cpu(device, tmp_path, options):

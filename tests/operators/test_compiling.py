@@ -64,12 +64,14 @@ import sys
 import pytest
 from dist_engine_ops.loops import processor
 processor.LANES, processor.TILE_ROWS, processor.PANEL_BYTES = (8, 6, 64) if processor.AVX512 else (16, 8, 128)
-sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "tests/operators/test_registry.py", "-k", sys.argv[1]]))
+processor.BFLOAT16 = False
+files = ["tests/operators/test_registry.py", "tests/operators/test_bfloat16.py"]
+sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *files, "-k", sys.argv[1]]))
 """
 
 
 @pytest.mark.cluster
 def test_kernels_are_right_in_the_shapes_of_the_other_kind_of_processor(tmp_path):
-    chosen = "float32 and matches_plain and (conv2d or attention or pool2d or softmax)"
+    chosen = "(float32 and matches_plain and (conv2d or attention or pool2d or softmax)) or test_bfloat16"
     output = run(sys.executable, "-c", OTHER_SHAPES, chosen, cwd=ROOT, env={"NUMBA_CACHE_DIR": str(tmp_path)})
     assert " passed" in output

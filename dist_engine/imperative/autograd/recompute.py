@@ -81,6 +81,7 @@ class Recomputation(OpBase):
         edges_of(arguments)  # A view catches up with its base now, so that those nodes do not count as the function's.
         self.call = call
         self.random_state = randomness.snapshot()
+        self.bfloat16 = tracer.bfloat16
         self.called_at = user_line()
         self.versions = {argument.version: argument.version.count for argument in arguments}
         self._read: set[Version] = set()
@@ -118,7 +119,7 @@ class Recomputation(OpBase):
     def _second_run(self, node: GradOpNode) -> tuple[list[Edge], dict[tuple[Target, int], Edge]]:
         """The new graph's roots. Each edge that left it now ends at a leaf of its own, its stand-in."""
         start = graph_time()
-        with enable_grad(), randomness.replaying(self.random_state):
+        with enable_grad(), randomness.replaying(self.random_state), tracer_mode("bfloat16", self.bfloat16):
             results = tensors_in(self.call())
         outputs = [result for result in results if made_since(start, result.edge())]
         nodes = nodes_since(start, outputs)

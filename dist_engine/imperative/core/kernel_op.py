@@ -7,6 +7,7 @@ from dist_engine.imperative.core.errors import MISUSE, reworded, user_line
 from dist_engine.imperative.core.graph import Accumulator, BufferFor, GradOpNode, OpBase, Version
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine_ops.core.arrays import Shape
+from dist_engine_ops.core.precision import precision
 from dist_engine_ops.core.registry import Operator, suits_fast_path
 from dist_engine_ops.core.rules import GRAD
 
@@ -36,6 +37,7 @@ class KernelOp(OpBase):
         self.op = op
         self.name = op.name
         self.shapes = shapes
+        self.bfloat16 = precision.bfloat16
         self.saved = saved = {**op.signature.attributes, **attributes}
         self.versions: dict[int | str, tuple[Version, int]] = {}  # Of inputs by position, and of outputs by name.
         self.plan = plan = op.plan(needs)
@@ -54,6 +56,12 @@ class KernelOp(OpBase):
     def backward(
         self, node: GradOpNode, grads: Sequence[Any], buffer_for: BufferFor, needs: tuple[bool, ...], traced: bool
     ) -> Sequence[Any]:
+        if self.bfloat16 is not precision.bfloat16:  # A gradient has the precision of its forward call.
+            precision.bfloat16 = self.bfloat16
+            try:
+                return self.backward(node, grads, buffer_for, needs, traced)
+            finally:
+                precision.bfloat16 = not self.bfloat16
         for version, count in self.versions.values():
             if version.count != count:
                 require_unchanged(self.describe(), version, count)

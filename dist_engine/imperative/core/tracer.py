@@ -11,6 +11,7 @@ from dist_engine.imperative.core import errors, kernel_op
 from dist_engine.imperative.core.graph import Edge, GradOpNode, OpBase
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine_ops.core import gpu, timeline
+from dist_engine_ops.core.precision import precision
 from dist_engine_ops.core.registry import Operator
 
 Recorder = Callable[[Operator, Sequence[Any], Sequence[VarBase], Mapping[str, Any]], None]
@@ -27,6 +28,15 @@ class Tracer(threading.local):
     write_listeners: tuple[Callable[[VarBase, Any, Any], None], ...] = ()
     # Each is told when the engine's own code acts on a tensor's values outside an operator: the tensor and the reader.
     read_listeners: tuple[Callable[[VarBase, str], None], ...] = ()
+
+    @property
+    def bfloat16(self) -> bool:
+        """The kernels read this mode, so it is kept with them."""
+        return precision.bfloat16
+
+    @bfloat16.setter
+    def bfloat16(self, value: bool) -> None:
+        precision.bfloat16 = value
 
     def trace(self, op: Operator, inputs: tuple[Any, ...], attributes: Mapping[str, Any]) -> tuple[VarBase, ...]:
         """Small models spend most of their time here and in the engine, so both use plain loops and few calls."""
@@ -80,6 +90,10 @@ class Tracer(threading.local):
         self, op: Operator, inputs: Sequence[Any], arrays: Sequence[Any], attributes: Mapping[str, Any]
     ) -> tuple[VarBase, ...]:
         """Inputs that need no gradient are copied from the host. Any other there is a layer that was not moved."""
+        if precision.bfloat16:
+            raise errors.explained(
+                ValueError("bfloat16 products are for the CPU; leave auto_cast off"), op.name, arrays
+            )
         for position, value in enumerate(inputs):
             if isinstance(value, VarBase) and isinstance(value.array, np.ndarray) and not value.stop_gradient:
                 cause = ValueError(f"input {position} is on Place(cpu) and another on Place(gpu:0); move one with to()")

@@ -96,6 +96,9 @@ class TrainSection(Section):
         None, "The most samples in one forward pass. By default a worker's share; 16 if reproducible."
     )
     dtype: Literal["float32", "float64"] = setting("float32", "`float32` or `float64`.")
+    precision: Literal["full", "bfloat16"] = setting(
+        "full", "`full`, or `bfloat16` to round the operands of the model's products while it trains."
+    )
     device: Literal["cpu", "gpu"] | None = setting(
         None, "`cpu` or `gpu`. By default the CPU, or what `de.set_device` has chosen."
     )
@@ -118,6 +121,8 @@ class TrainSection(Section):
             raise ValueError("give the length of training as epochs or max_steps")
         if self.reproducible and self.sync_batch_norm:
             raise ValueError("sync_batch_norm cannot be reproducible, as its sums depend on the number of workers")
+        if self.precision == "bfloat16" and self.dtype != "float32":
+            raise ValueError("precision: bfloat16 goes with dtype: float32")
         if self.reproducible and self.micro_batch_size is None:
             self.micro_batch_size = REPRODUCIBLE_MICRO_BATCH
         return self

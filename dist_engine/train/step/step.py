@@ -16,6 +16,7 @@ from dist_engine.distributed.data_parallel import DataParallel
 from dist_engine.distributed.reducer import Reducer
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.place import device_scope
+from dist_engine.imperative.core.tracer import tracer, tracer_mode
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import STRUCTURE
 from dist_engine.train.step.batches import MicroBatch, Work
@@ -126,7 +127,10 @@ class Step:
     def backward(self, work: Work, micro_batch: MicroBatch, weight: float) -> tuple[float, float]:
         """Returns the sum of the losses, and their count."""
         randomness.begin_samples(micro_batch.first, len(micro_batch.y), work.step)
-        loss, count = self.task.objective.loss(self.parallel(micro_batch.x), micro_batch.y)
+        with tracer_mode("bfloat16", tracer.bfloat16 or self.task.config.train.precision == "bfloat16"):
+            output = self.parallel(micro_batch.x)
+        loss, count = self.task.objective.loss(output, micro_batch.y)
+        del output  # Backward frees what it has used, unless it is held here.
         loss.backward(VarBase(np.array(weight, loss.dtype)))
         return loss.item(), count
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dist_engine import amp
 from dist_engine.comm.communicator import Communicator
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.modes import no_grad
@@ -57,6 +58,8 @@ def chosen_place(settings: Settings) -> Place:
         place = as_place(options.device)
     if options.reproducible and place.is_gpu_place():
         raise settings.document.error(("train", "reproducible"), "a GPU adds in no fixed order; use train.device: cpu")
+    if options.precision == "bfloat16" and place.is_gpu_place():
+        raise settings.document.error(("train", "precision"), "bfloat16 is for the CPU; use train.device: cpu")
     return place
 
 
@@ -116,6 +119,8 @@ class Task:
                 self.objective.check(output, split.y)
         del x, output
         self.warnings = used.warnings_about(self.model)
+        if self.config.train.precision == "bfloat16" and not amp.is_bfloat16_supported():
+            self.warnings.append(f"train.precision: {amp.IMITATED}")
         if (best := self.config.checkpoint.best) not in (None, "loss", self.objective.metric):
             raise self.document.error(("checkpoint", "best"), f"the loss {self.config.loss} has no metric {best}")
 

@@ -113,6 +113,8 @@ class Verification:
         if difference is None:
             if self.config.distributed.wire != "exact":
                 report("note", "distributed.wire rounds the gradients, on several workers only, so more is allowed")
+            if self.config.train.precision != "full" and not self.config.train.reproducible:
+                report("note", "train.precision rounds the products' operands, so more is allowed")
             return report("ok", f"{pair} agree {'bit for bit' if self.config.train.reproducible else 'up to rounding'}")
         if self.config.train.reproducible or (layer := several.batch_norm()) is None:
             return report("FAIL", f"{pair} differ {difference}", *self._causes(several, difference.step))
@@ -143,7 +145,8 @@ class Verification:
     def _difference_from_one(self, several: Trace) -> Difference | None:
         if self.config.train.reproducible:
             return first_unequal(several, self._train("on 1 worker", 1), self.steps)
-        precision = "bfloat16" if self.config.distributed.wire == "bfloat16" else self.config.train.dtype
+        rounded = "bfloat16" in (self.config.distributed.wire, self.config.train.precision)
+        precision = "bfloat16" if rounded else self.config.train.dtype
         one = self._train("on 1 worker", 1, follows=several.folder)
         return first_beyond_rounding(several, one, self.steps, TOLERANCES[precision])
 

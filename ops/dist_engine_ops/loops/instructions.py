@@ -6,7 +6,10 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
+from dist_engine_ops.loops.processor import BFLOAT16
+
 LANE, INDEX = ir.IntType(32), ir.IntType(64)
+PAIR_LANES = 16  # Of the instruction that multiplies pairs of bfloat16.
 
 
 class Emitter:
@@ -43,11 +46,14 @@ class Emitter:
             self.call(f"llvm.masked.store.{self.suffix}.p0", ir.VoidType(), vector, address, LANE(1), mask)
 
     def shuffle(self, first: Any, second: Any, order: Sequence[int]) -> Any:
-        return self.builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(LANE, self.lanes), list(order)))
+        return self.builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(LANE, len(order)), list(order)))
 
     def spread(self, scalar: Any) -> Any:
         vector = self.builder.insert_element(ir.Constant(ir.VectorType(scalar.type, self.lanes), None), scalar, LANE(0))
         return self.shuffle(vector, vector, [0] * self.lanes)
+
+    def constant(self, number: float) -> Any:
+        return ir.Constant(self.type, [number] * self.lanes)
 
     def first_lanes(self, count: Any) -> Any:
         numbers = ir.Constant(ir.VectorType(LANE, self.lanes), list(range(self.lanes)))
@@ -59,7 +65,28 @@ class Emitter:
         either(self.builder, whole, lambda holds: emit(None if holds else self.first_lanes(count)))
 
     def multiply_add(self, first: Any, second: Any, total: Any) -> Any:
+        """Integer factors hold pairs of bfloat16."""
+        if first.type != total.type:
+            return self._multiply_pairs(first, second, total)
         return self.call(f"llvm.fmuladd.{self.suffix}", self.type, first, second, total)
+
+    def _multiply_pairs(self, first: Any, second: Any, total: Any) -> Any:
+        if not BFLOAT16 or self.lanes % PAIR_LANES:
+            for factors in zip(self._halves(first), self._halves(second), strict=True):
+                total = self.multiply_add(*factors, total)
+            return total
+        sums = []
+        for start in range(0, self.lanes, PAIR_LANES):
+            lanes = range(start, start + PAIR_LANES)
+            registers = [self.shuffle(vector, vector, lanes) for vector in (total, first, second)]
+            sums.append(self.call("llvm.x86.avx512bf16.dpbf16ps.512", registers[0].type, *registers))
+        return self.shuffle(sums[0], sums[-1], range(self.lanes))
+
+    def _halves(self, pairs: Any) -> list[Any]:
+        """As float32, the upper first, which is the order in which the processor adds their products."""
+        upper = self.builder.and_(pairs, ir.Constant(pairs.type, [-(2**16)] * self.lanes))
+        lower = self.builder.shl(pairs, ir.Constant(pairs.type, [16] * self.lanes))
+        return [self.builder.bitcast(half, self.type) for half in (upper, lower)]
 
     def prefetch(self, start: Any, offset: Any) -> None:
         address = self.builder.bitcast(self.builder.gep(start, [offset]), cgutils.voidptr_t)

@@ -83,7 +83,10 @@ def multiply(left: Any, right: Any, result: Any) -> None:
 def gathered_product(
     rows: Array, places: Array, source: Array, depths: Array, matrix: Array, bias: Array, target: Array
 ) -> None:
-    """`target[places[i] + j] = bias[j] + sum(source[rows[i] + depths[k]] * matrix[k, j] for k)`."""
+    """`target[places[i] + j] = bias[j] + sum(source[rows[i] + depths[k]] * matrix[k, j] for k)`.
+
+    The source and the matrix may hold pairs of bfloat16.
+    """
     width, across = matrix.shape[1], panel_width(pointer(matrix))
     scratch = np.empty(BLOCK_DEPTH * across + CACHE_LINE, matrix.dtype)
     panel = aligned(pointer(scratch))

@@ -12,7 +12,7 @@ from dist_engine_ops.loops.processor import PANEL_BYTES, TILE_ROWS
 SQUARE = 8  # Matrices are transposed in squares of this side.
 
 
-def emit_tile(vectors: Emitter, panel_lanes: int, left: Any, right: Any, result: Any) -> None:
+def emit_tile(operands: Emitter, vectors: Emitter, panel_lanes: int, left: Any, right: Any, result: Any) -> None:
     builder = vectors.builder
     (source, rows, height, depths, depth), (panel, width), (target, places, bias, adds) = left, right, result
 
@@ -29,7 +29,7 @@ def emit_tile(vectors: Emitter, panel_lanes: int, left: Any, right: Any, result:
     sums = [cgutils.alloca_once_value(builder, vectors.zero) for _ in starts]
     with cgutils.for_range(builder, depth) as step:
         offset = builder.load(builder.gep(depths, [step.index]))
-        vector = vectors.load(panel, builder.mul(step.index, INDEX(panel_lanes)))
+        vector = operands.load(panel, builder.mul(step.index, INDEX(panel_lanes)))
         for start, total in zip(starts, sums, strict=True):
             factor = vectors.spread(builder.load(builder.gep(start, [offset])))
             builder.store(vectors.multiply_add(factor, vector, builder.load(total)), total)
@@ -50,15 +50,17 @@ def multiply_tile(_: Any, left: Any, right: Any, result: Any) -> Any:
     target[places[i] + j] = (itself if adds else bias[j]) + sum(source[rows[i] + depths[k]] * panel[k, j] for k)
 
     The arguments are (source, rows, height, depths, depth), (panel, width) and (target, places, bias, adds).
+    The source and the panel may hold pairs of bfloat16, with a float32 target.
     """
-    element = left[0].dtype
-    lanes = PANEL_BYTES * 8 // element.bitwidth
+    elements = left[0].dtype, result[0].dtype
+    lanes = PANEL_BYTES * 8 // elements[0].bitwidth
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         parts = [cgutils.unpack_tuple(builder, argument) for argument in arguments]
 
         def emit(narrow: bool) -> None:
-            emit_tile(Emitter(context, builder, element, lanes // 2 if narrow else lanes), lanes, *parts)
+            operands, sums = (Emitter(context, builder, each, lanes // 2 if narrow else lanes) for each in elements)
+            emit_tile(operands, sums, lanes, *parts)
 
         either(builder, builder.icmp_signed("<=", parts[1][1], INDEX(lanes // 2)), emit)
 

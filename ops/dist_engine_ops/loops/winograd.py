@@ -2,6 +2,9 @@
 
 A block of patches is transformed into 16 planes, multiplied plane by plane and transformed back, all in the cache.
 Inputs' planes are laid out as panels, with a row for each patch. Outputs' planes are plain matrices.
+
+The argument `bfloat16` is True or None, since Numba compiles nothing for a branch that None rules out. With it, each
+plane is rounded to pairs in its own place, just before it is multiplied.
 """
 
 from typing import Any
@@ -9,6 +12,13 @@ from typing import Any
 import numpy as np
 
 from dist_engine_ops.core.arrays import Array, Pair
+from dist_engine_ops.loops.bfloat16 import (
+    as_operand,
+    pair_columns_of_panels,
+    pair_rows_in_place,
+    pair_rows_of_panels,
+    pairs_in,
+)
 from dist_engine_ops.loops.compiler import inlined, loop, subroutine
 from dist_engine_ops.loops.pointers import CACHE_LINE, Pointer, after, aligned, pointer, release
 from dist_engine_ops.loops.processor import LANES
@@ -182,7 +192,7 @@ def plane_step(channels: int, rows: int, like: Array) -> Any:
 
 
 @loop
-def convolve(x: Array, y: Array, filters: Array, transposed: bool, bias: Array, padding: Pair) -> None:
+def convolve(x: Array, y: Array, filters: Array, transposed: bool, bias: Array, padding: Pair, bfloat16: Any) -> None:
     """`filters` is [16, inputs, outputs] or, if `transposed`, [16, outputs, inputs]."""
     inputs, outputs, grid, across = x.shape[3], y.shape[3], patch_grid(y), panel_width(pointer(x))
     x_step, y_step, filter_step = (
@@ -199,11 +209,14 @@ def convolve(x: Array, y: Array, filters: Array, transposed: bool, bias: Array, 
             pack_transposed(matrix, inputs, inputs, outputs, target)
         else:
             pack(matrix, outputs, inputs, outputs, target)
+        if bfloat16 is not None:
+            pair_rows_of_panels(target, inputs, inputs, outputs)
+    depth, per_panel = (inputs, across) if bfloat16 is None else (pairs_in(inputs), across // 2)
     width, patches = whole_panels(outputs, panels), len(x) * grid[0] * grid[1]
     rows, places, depths = np.empty(BLOCK, np.int64), np.empty(BLOCK, np.int64), np.empty(inputs, np.int64)
     zeros = np.zeros(width, x.dtype)
-    for channel in range(inputs):
-        depths[channel] = channel // across * across * BLOCK + channel % across
+    for channel in range(depth):
+        depths[channel] = channel // per_panel * across * BLOCK + channel % per_panel
     for patch in range(BLOCK):
         rows[patch], places[patch] = patch * across, patch * width
     for first in range(0, patches, BLOCK):
@@ -211,9 +224,12 @@ def convolve(x: Array, y: Array, filters: Array, transposed: bool, bias: Array, 
         block = corner(first, grid), count, grid
         transform_inputs(x, padding, block, x_planes, x_step)
         for plane in range(PLANES):
+            x_plane = after(x_planes, plane * x_step)
+            if bfloat16 is not None:
+                pair_columns_of_panels(x_plane, BLOCK, count, inputs)
             multiply(
-                (after(x_planes, plane * x_step), pointer(rows), count, pointer(depths), inputs),
-                (after(panels, plane * filter_step), inputs, whole_vectors(outputs)),
+                (as_operand(x_plane, bfloat16), pointer(rows), count, pointer(depths), depth),
+                (as_operand(after(panels, plane * filter_step), bfloat16), inputs, whole_vectors(outputs)),
                 (after(y_planes, plane * y_step), pointer(places), pointer(zeros), False),
             )
         transform_outputs(y_planes, y_step, block, bias, y)
@@ -221,7 +237,7 @@ def convolve(x: Array, y: Array, filters: Array, transposed: bool, bias: Array, 
 
 
 @loop
-def correlate(x: Array, y: Array, padding: Pair) -> Array:
+def correlate(x: Array, y: Array, padding: Pair, bfloat16: Any) -> Array:
     """The gradient of the transformed filters, [16, outputs, inputs]."""
     inputs, outputs, grid = x.shape[3], y.shape[3], patch_grid(y)
     x_step, y_step, patches = plane_step(inputs, BLOCK, x), plane_step(outputs, BLOCK, x), len(x) * grid[0] * grid[1]
@@ -239,10 +255,15 @@ def correlate(x: Array, y: Array, padding: Pair) -> Array:
         block = corner(first, grid), count, grid
         transform_inputs(x, padding, block, x_planes, x_step)
         transform_gradients(y, block, y_planes, y_step)
+        depth = count if bfloat16 is None else pairs_in(count)
         for plane in range(PLANES):
+            x_plane, y_plane = after(x_planes, plane * x_step), after(y_planes, plane * y_step)
+            if bfloat16 is not None:
+                pair_rows_of_panels(x_plane, BLOCK, count, inputs)
+                pair_rows_in_place(y_plane, whole_panels(outputs, y_planes), count, outputs)
             multiply(
-                (after(y_planes, plane * y_step), pointer(rows), outputs, pointer(depths), count),
-                (after(x_planes, plane * x_step), BLOCK, inputs),
+                (as_operand(y_plane, bfloat16), pointer(rows), outputs, pointer(depths), depth),
+                (as_operand(x_plane, bfloat16), BLOCK, inputs),
                 (after(pointer(result), plane * outputs * inputs), pointer(places), pointer(zeros), first > 0),
             )
     release((scratch, rows, places, depths, zeros))

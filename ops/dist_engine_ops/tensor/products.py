@@ -8,6 +8,7 @@ from dist_engine_ops import loops
 from dist_engine_ops.core import threads
 from dist_engine_ops.core.arrays import Array, Shape, dense, require_one_float_dtype, require_rank, require_shape
 from dist_engine_ops.core.registry import operator
+from dist_engine_ops.tensor.bfloat16 import product
 from dist_engine_ops.tensor.elementwise import pass_gradient
 from dist_engine_ops.tensor.shapes import broadcast_to, reshape, transpose
 
@@ -32,7 +33,7 @@ def matmul(x: Array, y: Array) -> Array:
     if x.shape[-1] != y.shape[-2]:
         raise ValueError(f"the inner dimensions differ: {x.shape[-1]} and {y.shape[-2]}")
     if y.ndim == 2:
-        return with_leading_axes(threads.product(as_rows(x), y), x)
+        return with_leading_axes(product(as_rows(x), y), x)
     return threads.product(x, y) if x.shape[:-2] == y.shape[:-2] else x @ y
 
 
@@ -90,7 +91,7 @@ def check_linear(x: Array, weight: Array, bias: Array | None = None) -> None:
 
 @linear.fast
 def linear_fast(x: Array, weight: Array, bias: Array | None = None) -> Array:
-    output = threads.product(as_rows(x), weight)
+    output = product(as_rows(x), weight)
     if bias is not None:
         threads.by_rows(loops.bias.add_to_rows, (output,), dense(bias))
     return with_leading_axes(output, x)
@@ -106,7 +107,7 @@ linear.gradient_of("bias")(pass_gradient)
 
 @linear.gradient_of("x", fast=True)
 def linear_x_gradient_fast(grad: Array, weight: Array) -> Array:
-    return with_leading_axes(threads.product(as_rows(grad), weight.T), grad)
+    return with_leading_axes(product(as_rows(grad), weight.T), grad)
 
 
 @linear.gradient_of("weight")
@@ -116,7 +117,7 @@ def linear_weight_gradient(grad: Array, x: Array) -> Array:
 
 @linear.gradient_of("weight", fast=True)
 def linear_weight_gradient_fast(grad: Array, x: Array, out: Array | None) -> Array:
-    return threads.product(as_rows(x).T, as_rows(grad), out)
+    return product(as_rows(x).T, as_rows(grad), out)
 
 
 @linear.gradient_of("bias", fast=True)

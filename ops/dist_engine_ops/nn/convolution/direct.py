@@ -1,7 +1,8 @@
 """Channels-last convolution without an im2col copy.
 
 Element (pixel, tap) of the im2col matrix lies at `pixel_offset + tap_offset` in the padded images. So two short offset
-tables describe the whole matrix, and one loop, `gathered_product`, multiplies by it or by its transpose.
+tables describe the whole matrix, and one loop, `gathered_product`, multiplies by it or by its transpose. In
+bfloat16 the same code runs on pairs: of channels, or of images where the sum is over pixels.
 """
 
 from functools import lru_cache
@@ -13,6 +14,7 @@ from dist_engine_ops import loops
 from dist_engine_ops.core import threads
 from dist_engine_ops.core.arrays import Array, Pair, channels_first, channels_last, dense
 from dist_engine_ops.nn.windows import Padding, Window
+from dist_engine_ops.tensor.bfloat16 import summed_along
 
 
 @lru_cache(maxsize=256)
@@ -30,13 +32,12 @@ def steps(images: Array) -> tuple[int, int, int]:
     return height * width * channels, width * channels, channels
 
 
-def padded(x: Array, padding: Padding) -> Array:
-    images = channels_last(x)
+def padded(images: Array, padding: Padding) -> Array:
     (top, bottom), (left, right) = padding
     if top + bottom + left + right == 0:
         return images
     batch, height, width, channels = images.shape
-    result = np.empty((batch, top + height + bottom, left + width + right, channels), x.dtype)
+    result = np.empty((batch, top + height + bottom, left + width + right, channels), images.dtype)
     result[:, top : top + height, left : left + width] = images
     result[:, :top] = result[:, top + height :] = result[:, :, :left] = result[:, :, left + width :] = 0
     return result
@@ -68,11 +69,11 @@ def im2col_offsets(images: Array, window: Window, output_size: Pair) -> tuple[Ar
 
 
 def forward(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
-    images = padded(x, window.padding)
+    images = padded(summed_along(channels_last(x), 3), window.padding)
     size = window.output_size(x.shape[2:])
     pixels, taps = im2col_offsets(images, window, size)
     by_channel = transposed(weight.reshape(len(weight), -1)).reshape(weight.shape[1], -1, len(weight))
-    matrix = by_channel.swapaxes(0, 1).reshape(len(taps), len(weight))
+    matrix = summed_along(by_channel, 0).swapaxes(0, 1).reshape(len(taps), len(weight))
     result = np.empty((len(x), *size, len(weight)), x.dtype)
     bias = np.zeros(len(weight), x.dtype) if bias is None else bias
     multiply(images, pixels, taps, matrix, bias, result, offsets(0, (len(pixels), len(weight))))
@@ -80,7 +81,7 @@ def forward(x: Array, weight: Array, bias: Array | None, window: Window) -> Arra
 
 
 def correlation(x: Array, y: Array, window: Window) -> Array:
-    images = padded(x, window.padding)
+    images = padded(summed_along(channels_last(x), 0), window.padding)
     pixels, taps = im2col_offsets(images, window, y.shape[2:])
     outputs = y.shape[1]
     area = window.size[0] * window.size[1]
@@ -92,7 +93,7 @@ def correlation(x: Array, y: Array, window: Window) -> Array:
         loops.products.gathered_product(taps, places, images.reshape(-1), pixels, matrix, zeros, result)
         return result
 
-    divided = pixels, channels_last(y).reshape(len(pixels), outputs)
+    divided = pixels, summed_along(channels_last(y), 0).reshape(len(pixels), outputs)
     total = threads.summed(sum_over, divided, work=y.size * len(taps) // threads.PRODUCTS_PER_ELEMENT)
     return transposed(total.reshape(len(taps), outputs)).reshape(outputs, x.shape[1], *window.size)
 
@@ -124,11 +125,12 @@ def transpose(y: Array, weight: Array, size: Pair, window: Window) -> Array:
         for axis in (0, 1)
     )
     (top, _), (left, _) = padding = margin(downs, y.shape[2]), margin(acrosses, y.shape[3])
-    images = padded(y, padding)
+    images = padded(summed_along(channels_last(y), 3), padding)
     channels = weight.shape[1]
     result = np.empty((len(y), *size, channels), y.dtype)
     (image, row, pixel), (result_image, result_row, result_pixel) = steps(images), steps(result)
-    by_tap = transposed(weight.reshape(len(weight) * channels, -1))
+    by_tap = transposed(weight.reshape(len(weight) * channels, -1)).reshape(-1, len(weight), channels)
+    by_tap = summed_along(by_tap, 1)
     for down, across in product(downs, acrosses):
         pixels = offsets(top * row + left * pixel, (len(y), image), (down.count, row), (across.count, pixel))
         taps = (down.shifts[:, None, None] * row + across.shifts[:, None] * pixel + np.arange(pixel)).reshape(-1)

@@ -32,8 +32,7 @@ def output_shape(x_shape: Shape, weight_shape: Shape, window: Window, groups: in
 
 def method(window: Window, inputs: int, outputs: int, images: Array) -> Any:
     """The module whose kernels are the faster for these sizes."""
-    suits = winograd.pays(window, inputs, outputs, images.size // images.shape[1])
-    return winograd if suits else direct
+    return winograd if winograd.pays(window, min(inputs, outputs), images) else direct
 
 
 @operator()

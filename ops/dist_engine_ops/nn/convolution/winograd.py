@@ -10,6 +10,7 @@ import numpy as np
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
 from dist_engine_ops.core.arrays import Array, Pair, channels_first, channels_last, dense
+from dist_engine_ops.core.precision import rounds
 from dist_engine_ops.nn.windows import Window
 
 ALONG_ONE_AXIS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
@@ -17,10 +18,14 @@ FILTER_TRANSFORM = np.kron(ALONG_ONE_AXIS, ALONG_ONE_AXIS)
 FLIPPED_TRANSFORM = FILTER_TRANSFORM[:, ::-1].copy()
 
 
-def pays(window: Window, inputs: int, outputs: int, pixels: int) -> bool:
+def pays(window: Window, channels: int, images: Array) -> bool:
     """With few channels, transforming the images costs more than it saves. With few pixels, the filters do."""
-    plain_3x3 = (window.size, window.stride, window.dilation) == ((3, 3), (1, 1), (1, 1))
-    return plain_3x3 and min(inputs, outputs) >= 12 and pixels >= 128
+    if (window.size, window.stride, window.dilation) != ((3, 3), (1, 1), (1, 1)):
+        return False
+    count, _, height, width = images.shape
+    if rounds(images):  # The two algorithms round differently, so the batch's size must not choose between them.
+        return 24 <= channels <= 2 * height * width
+    return channels >= 12 and count * height * width >= 128
 
 
 def work(y: Array, channels: int) -> int:
@@ -29,7 +34,7 @@ def work(y: Array, channels: int) -> int:
 
 def convolve(x: Array, filters: Array, transposed: bool, bias: Array, padding: Pair, size: Pair) -> Array:
     y = np.empty((len(x), *size, len(bias)), x.dtype)
-    shared = filters, transposed, bias, padding
+    shared = filters, transposed, bias, padding, rounds(x) or None
     threads.by_rows(loops.winograd.convolve, (channels_last(x), y), *shared, work=work(y, x.shape[1]))
     return channels_first(y)
 
@@ -54,5 +59,5 @@ def transpose(y: Array, weight: Array, size: Pair, window: Window) -> Array:
 def correlation(x: Array, y: Array, window: Window) -> Array:
     (top, _), (left, _) = window.padding
     images = channels_last(x), channels_last(y)
-    total = threads.summed(loops.winograd.correlate, images, (top, left), work=work(y, x.shape[1]))
+    total = threads.summed(loops.winograd.correlate, images, (top, left), rounds(x) or None, work=work(y, x.shape[1]))
     return threads.product(total.reshape(16, -1).T, FILTER_TRANSFORM).reshape(-1, x.shape[1], 3, 3)
