@@ -159,3 +159,10 @@ def test_a_path_for_an_own_function_is_relative_to_the_config(monkeypatch):
     assert evaluated()["count"] == 12
     monkeypatch.chdir("project")
     assert de.Trainer("job.yaml", ["output=../run"]).fit()["resumed_from"] == 1
+
+
+def test_colours_on_the_last_axis_and_unused_arrays_are_named():
+    np.savez("a.npz", x=np.zeros((4, 8, 8, 3), "float32"), y=np.arange(4) % 2, weights=np.ones(4))
+    data = {"type": "arrays", "train": "a.npz", "valid_fraction": 0}
+    assert loaded(data).notes == ["only x and y of a.npz are used, and not 'weights'"]
+    assert "If the colours are last" in loaded(data | {"flip": True}).notes[1]

@@ -138,3 +138,52 @@ def test_a_missing_value_in_a_single_column_is_a_sample(capsys):
     trained(TABLE)
     Path("new.csv").write_text('x\n1\n""\n\n2\n')
     assert len(predicted("new.csv")) == 3 and "blank lines of new.csv" in capsys.readouterr().err
+
+
+def notes_of(data):
+    return "\n".join(data.notes)
+
+
+def test_years_of_two_digits_are_shown_as_they_were_read_and_may_come_first():
+    cells = [f"{day:%y-%m-%d}" for day in DAYS]
+    assert "is read as 2001-01-24 to 2031-03-24. If the year comes first" in notes_of(with_column("x", cells))
+    told = with_column("x", cells, date_order="year_first")
+    assert f"is read as {DAYS[0]} to {DAYS[-1]}" in notes_of(told)
+    np.testing.assert_array_equal(inputs(told), inputs(with_column("x", DAYS)))
+    assert kinds(with_column("x", ["98-12-31", "99-01-15"], date_order="year_first"))["x"] == "date"
+    assert "two digits" not in notes_of(with_column("x", DAYS))
+
+
+@pytest.mark.parametrize(("cells", "far"), [(range(40), "-9999"), (range(40), "-3.4028235e38"), (DAYS, "9999-12-31")])
+def test_a_value_that_swamps_its_column_is_named(cells, far):
+    assert f"scaled by a few values such as '{far}'" in notes_of(with_column("x", [far, *cells]))
+    assert "scaled by" not in notes_of(with_column("x", [far, *cells], missing=[far]))
+
+
+def test_a_value_that_swamps_the_target_is_named():
+    assert "target 'x' is scaled by a few values such as -9999" in notes_of(
+        with_column("x", [-9999, *range(40)], target="x")
+    )
+
+
+def test_a_last_row_that_holds_the_sum_is_named():
+    assert re.search(r"t.csv:22 is taken for a sample.*'x'", notes_of(with_column("x", [*range(20), 190], repeats=1)))
+    assert "is taken for a sample" not in notes_of(with_column("x", [*range(20), 170], repeats=1))
+
+
+def test_a_merge_that_leaves_one_category_is_named():
+    assert "spelling: exact" in notes_of(with_column("x", ["AA", "Aa", "aa"]))
+
+
+def test_a_raised_digit_is_no_part_of_a_number():
+    with pytest.raises(InputError, match="'10²' in column 'x' is not a number"):
+        with_column("x", ["10²", 3, 4, 5])
+
+
+def test_a_short_row_among_the_samples_is_named():
+    Path("t.csv").write_text("x,zz,kind\n1,2,a\n#7,3\n2,5,b\n")
+    assert "1 short row(s) that start with #" in notes_of(loaded(TABLE))
+
+
+def test_ignoring_the_target_does_not_make_it_classes():
+    assert with_column("x", [0.5, 1.5, 2.5], target="x", ignore=["x"]).encoding.classes is None

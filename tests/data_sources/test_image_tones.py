@@ -137,3 +137,21 @@ def test_each_folder_is_a_class():
     save([np.zeros((4, 4), "uint8")], folders=["cat"], root="valid")
     with pytest.raises(InputError, match="'Cat' is not in the training data"):
         loaded(with_valid)
+
+
+def test_a_value_for_no_data_that_flattens_an_image_is_named():
+    values = (100 * RAMP).astype("float32")
+    values[:, 0, 0] = -9999
+    save(values)
+    assert any("nearly flat but for their lowest value" in note for note in loaded(IMAGES).notes)
+
+
+def test_masks_of_zero_and_one_are_named():
+    save((RAMP > 0.2).astype("uint8"), "png")
+    assert any("2 image(s)" in note and "nearly black" in note for note in loaded(IMAGES).notes)
+
+
+def test_signed_8_bit_pixels_are_named():
+    save((RAMP * 255).astype("uint8"))
+    Image.fromarray((RAMP[0] * 255).astype("uint8")).save("all/a/00.tif", tiffinfo={339: 2})
+    assert any("1 image(s)" in note and "signed 8-bit" in note for note in loaded(IMAGES).notes)

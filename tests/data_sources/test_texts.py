@@ -141,3 +141,20 @@ def test_each_sentence_gets_one_prediction_or_the_file_is_refused():
         Path(name).write_text(text, "utf-8")
         with pytest.raises(InputError, match=name):
             predicted(name)
+
+
+def test_a_second_column_is_not_taken_for_words_in_silence(capsys):
+    sentences(CLEAN)
+    trained(SENTENCES, model={"type": "text_classifier"}, train={"epochs": 1})
+    for text in ("2\tdull\n3\tfine\n", "so dull\tbad\n"):
+        Path("new.tsv").write_text(text)
+        with pytest.raises(InputError, match="not clear which is the text"):
+            predicted("new.tsv")
+    for name, text, note in [
+        ("new.txt", "2\tso dull\n3\tfine\n", "so all of it is text"),
+        ("new.csv", "title,body\nx,dull\ny,fine\n", "took the column 'body'"),
+    ]:
+        Path(name).write_text(text)
+        capsys.readouterr()
+        assert len(predicted(name)) == 2
+        assert note in "".join(capsys.readouterr())

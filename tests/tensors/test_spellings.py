@@ -96,9 +96,9 @@ def test_what_only_resembles_a_mistake_gets_none():
     first, second = x.amax(1)
     largest = x.max(1)
     assert [first, second] == [largest[0], largest[1]] == list(x.max(1)) == [5, 6]
-    weight = layer.weight
+    weight = layer.weight * 2
     weight += 1
-    assert layer.total == 1 and not weight.is_leaf
+    assert layer.total == 1
 
 
 def test_each_listed_name_is_missing_and_has_advice():
@@ -108,6 +108,8 @@ def test_each_listed_name_is_missing_and_has_advice():
         "VarBase": made["p"],
         "Layer": made["layer"],
         "DataParallel": de.DataParallel(made["layer"]),
+        "BatchNormBase": nn.BatchNorm1D(1),
+        "Embedding": nn.Embedding(1, 1),
         "Recurrent": nn.GRU(1, 1),
         "Optimizer": made["optimizer"],
         "LRScheduler": de.optimizer.lr.StepDecay(0.1, 1),
@@ -163,3 +165,17 @@ def test_shapes_sizes_and_messages_are_as_paddles():
     assert json.dumps([x.shape, x.size]) == str([x.shape, x.size]) == "[[2, 3], 6]"
     assert (x / x.size).dtype == de.where(x > 0, x, x.size).dtype == (x.numpy() * x.size).dtype == np.float32
     assert f"{de.to_tensor(1.5)} {de.to_tensor(2)} {de.to_tensor([0.25]):.1f}" == "1.5 2 0.2"
+
+
+def test_an_update_through_a_state_dict_or_a_gradients_name_warns():
+    layer = de.nn.Linear(2, 1)
+    layer(de.ones([1, 2])).backward()
+    for value in (layer.state_dict()["weight"], layer.weight.grad):
+        with pytest.warns(UserWarning, match="make a new tensor"):
+            value *= 0.5
+
+
+def test_pytorchs_attributes_of_layers_are_refused():
+    for layer, name in ((de.nn.BatchNorm1D(2), "running_mean"), (de.nn.Embedding(2, 2), "max_norm")):
+        with pytest.raises(AttributeError, match=f"setting '{name}'.*has no effect"):
+            setattr(layer, name, de.ones([2]))

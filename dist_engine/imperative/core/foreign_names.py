@@ -28,6 +28,7 @@ MISSING = {
         "optim": "dist_engine.optimizer, and dist_engine.optimizer.lr for schedules",
         "utils": "dist_engine.io for utils.data, and autograd.recompute for utils.checkpoint",
         "compile": "the model as it is",
+        "autocast": "`with de.amp.auto_cast():`",
         "jit onnx export": "program.record(model, inputs)",
         "regularizer": "a number as the optimizer's weight_decay",
     },
@@ -139,6 +140,8 @@ WITHOUT_EFFECT = {
         "require_grad required_grad requires_gradient stop_grad stop_gradients": "x.stop_gradient or x.requires_grad",
     },
     "Layer": {"requires_grad stop_gradient trainable": "`for p in layer.parameters(): p.{name} = ...`"},
+    "BatchNormBase": {"running_mean": "layer._mean.set_value(t)", "running_var": "layer._variance.set_value(t)"},
+    "Embedding": {"max_norm": "weight.set_value(...) with the rows scaled, after each step"},
     "Optimizer": {
         "lr learning_rate param_groups _param_groups defaults": "get_lr() and set_lr(rate)",
         "weight_decay _weight_decay regularization momentum _momentum betas beta1 _beta1 beta2 _beta2 eps epsilon "

@@ -191,8 +191,8 @@ def check_augmented_assignment(is_trained: bool) -> None:
     """For `p -= step`. `self.buffer += x` is in order, as it stores the new tensor in the old one's place."""
     if is_trained or user_instructions()[-1][0].startswith(("STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF")):
         warn_user(
-            "-= and its like make a new tensor, and leave this parameter or buffer as it was. To change it, write "
-            "p.subtract_(y), p.add_(y) or p.multiply_(y). For a new tensor, write p = p - y."
+            "-= and its like make a new tensor, and leave this parameter, buffer or gradient as it was. To change it, "
+            "write p.subtract_(y), p.add_(y) or p.multiply_(y). For a new tensor, write p = p - y."
         )
 
 

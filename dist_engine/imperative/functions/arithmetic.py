@@ -22,8 +22,10 @@ def divide(x: Any, y: Any) -> VarBase:
 
 def _augmented_assignment(x: VarBase, y: Any) -> Any:
     """Python goes on to the plain operator. State on the left, outside a graph, is an update written for PyTorch."""
-    if x.node is None and (x.persistable if x.stop_gradient else not tracer.grad_enabled):
-        spellings.check_augmented_assignment(is_trained=not x.stop_gradient)
+    if x.node is None:
+        is_updated = not x.stop_gradient and not tracer.grad_enabled
+        if is_updated or x.persistable or vars(x).get("_name", "").endswith("@GRAD"):
+            spellings.check_augmented_assignment(is_trained=is_updated)
     return NotImplemented
 
 

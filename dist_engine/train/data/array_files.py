@@ -52,6 +52,14 @@ def unpacked(path: Path, names: str) -> list[Array]:
         return [archive[name] for name in names]
 
 
+def other_arrays(path: Path) -> list[str]:
+    """The names beside x and y, in a file that `read_arrays` has read."""
+    if path.is_dir() or path.suffix.lower() == ".npy":
+        return []
+    with np.load(path, allow_pickle=False) as archive:
+        return [name for name in archive if name not in ("x", "y")]
+
+
 def checked(x: Array, y: Array) -> tuple[Array, Array]:
     for name, array in (("x", x), ("y", y)):
         if array.dtype.kind not in "biuf":

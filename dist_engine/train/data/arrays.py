@@ -7,7 +7,7 @@ from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.values import FilePath, setting
-from dist_engine.train.data.array_files import read_arrays
+from dist_engine.train.data.array_files import other_arrays, read_arrays
 from dist_engine.train.data.augmentation import AugmentedSource
 from dist_engine.train.data.source import TRAIN, HeldOut, reading
 from dist_engine.train.data.splits import Data, Split
@@ -28,7 +28,16 @@ class Arrays(HeldOut, AugmentedSource):
         if self.valid is not None:
             with reading(document, "valid"):
                 require_alike(train, valid := Split(*read_arrays(self.valid)))
-        return Data(train, valid, augment=self.augmentation(), notes=array_notes(train, valid, document))
+        notes = array_notes(train, valid, document)
+        if unused := other_arrays(self.train):
+            notes.append(f"only x and y of {self.train.name} are used, and not {listed(unused)}")
+        takes_images = self.augmentation() or (document.values.get("model") or {}).get("type") in ("cnn", "resnet")
+        if takes_images and len(shape := train.sample_shape()) == 3 and shape[2] <= 4 < shape[0]:
+            notes.append(
+                f"a sample of shape {list(shape)} is taken as [channels, height, width], by flip, shift and the "
+                "built-in models. If the colours are last, save x.transpose(0, 3, 1, 2)"
+            )
+        return Data(train, valid, augment=self.augmentation(), notes=notes)
 
 
 def array_notes(train: Split, valid: Split | None, document: Document) -> list[str]:

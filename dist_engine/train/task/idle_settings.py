@@ -35,3 +35,7 @@ def idle_settings(task: Task, total_steps: int) -> Iterator[str]:
     for key, (is_idle, reason) in reasons.items():
         if is_idle:
             yield f"{key} has no effect, as {reason}"
+    if schedule.type == "constant" and schedule.warmup_steps > total_steps > 1:
+        yield f"schedule.warmup_steps is beyond the run's {total_steps:,} steps, so the rate never reaches optimizer.lr"
+    if schedule.min_lr > config.optimizer.lr:
+        yield "schedule.min_lr is above optimizer.lr, so the rate rises"

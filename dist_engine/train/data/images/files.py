@@ -85,6 +85,10 @@ def is_cut_to_8_bits(image: Any) -> bool:
     return is_deep_colour and (layout(image) not in LOW_BYTES or tags.get(PLANAR_CONFIGURATION) == 2)
 
 
+def is_signed_8_bit(image: Any) -> bool:
+    return bool(image.format == "TIFF" and image.mode == "L" and image.tag_v2.get(SAMPLE_FORMAT) == (2,))
+
+
 def deep_pixels(path: Path, image: Any) -> tuple[Array, Array | None]:
     """The values as stored, [height, width, 1 or 3], and the opacity from 0 to 1 if there is any."""
     if image.mode == "F" or image.mode.startswith("I"):

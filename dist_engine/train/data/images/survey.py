@@ -9,8 +9,9 @@ import numpy as np
 
 from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
-from dist_engine.train.data.images.files import Depth, deep_pixels, depth_of, is_cut_to_8_bits, opened
+from dist_engine.train.data.images.files import Depth, deep_pixels, depth_of, is_cut_to_8_bits, is_signed_8_bit, opened
 from dist_engine.train.data.images.pixels import WHITE, Tones
+from dist_engine_ops.core.arrays import Array
 
 MEASURED = 20_000  # Of more images, evenly spaced ones are measured: the same on any number of workers.
 BACKGROUNDS = {"white": WHITE, "black": 0, "grey": 128}  # In order of preference.
@@ -54,10 +55,14 @@ def examine(row: int, path: Path, measure: bool) -> ImageFinding:
             found.loss = "have 16-bit colour in a layout of which only the upper 8 bits are read"
         elif image.format != "MPO" and getattr(image, "is_animated", False):  # A camera's JPEG may hold a preview.
             found.loss = "have several frames, of which only the first is read"
+        elif is_signed_8_bit(image):
+            found.loss = "have signed 8-bit pixels, of which the negative ones are read as light"
         if measure and found.depth:
             values = deep_pixels(path, image)[0]
             if len(finite := values[np.isfinite(values)]):
                 found.extremes = float(finite.min()), float(finite.max())
+                if is_flat_above_lowest(finite):
+                    found.loss = f"are nearly flat but for their lowest value, which may mean no data. {SET_RANGE}"
             if len(finite) < values.size:
                 found.loss = "have pixels that are NaN or infinite, which count as black"
         elif measure and image.has_transparency_data:
@@ -67,7 +72,14 @@ def examine(row: int, path: Path, measure: bool) -> ImageFinding:
             elif opacity.min() < WHITE:
                 shown = pixels[opacity > 0][:, :3]
                 found.visible = int(shown.min()), int(shown.max())
+        elif measure and image.mode == "L" and image.format != "JPEG" and 0 < image.getextrema()[1] < FAINT * WHITE:
+            found.loss = "are nearly black, as masks of 0 and 1 are"
     return found
+
+
+def is_flat_above_lowest(values: Array) -> bool:
+    above = values[values > values.min()].astype(np.float64)
+    return bool(len(above) and 0 < np.ptp(above) < FAINT * (above.min() - values.min()))
 
 
 def fitted_tones(

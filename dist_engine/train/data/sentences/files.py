@@ -93,6 +93,8 @@ class SentenceFile:
                 if text is not None and (label is not None or not labelled) and not is_prose and not is_sample:
                     if at > 0 or len(cells) == 1:
                         self.notes.append(f"took {self.path}:{number} for the header, and read what is below it")
+                    if sum(name in MORE_TEXT_NAMES or name == "title" for name in names) > 1:
+                        self.notes.append(f"took the column {cells[text].strip()!r} of {self.path} for the text")
                     return Header(number, separator, len(names), label, text)
         return None
 
@@ -163,9 +165,15 @@ class SentenceFile:
                 continue
             if any(self.is_class(row.cells[0].strip().strip('"')) for row in rows):
                 return self._pairs(separator)
-            if len(rows) > 1 and len(widths(rows)) == 1 and (self.is_csv or starts_with_header(rows)):
-                advice = "Name that column `text` in a header." + " For whole lines, name the file .txt." * self.is_csv
+            if len(widths(rows)) > 1:
+                continue
+            if (self.is_table and separator == "\t") or (len(rows) > 1 and (self.is_csv or starts_with_header(rows))):
+                advice = (
+                    "Name that column `text` in a header." + " For whole lines, name the file .txt." * self.is_table
+                )
                 raise InputError(f"{self.path} has several columns, and it is not clear which is the text. {advice}")
+            if separator == "\t":
+                self.notes.append(f"each line of {self.path} has a tab, and no label before it, so all of it is text")
         if not self.is_table:
             return [self._plain(number, line) for number, line in self.filled]
         samples = [self._plain(row.line, "\t".join(row.cells)) for row in self._rows(Header(0, "\t", 1, None, 0))]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
-Order = Literal["day_first", "month_first"]
+Order = Literal["day_first", "month_first", "year_first"]
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 TIME = r"(?:(?:T|,? +)(?P<hour>\d\d?)(?P<rest>:\d\d[-+:.\d Z]*?) ?(?P<half>AM|PM|UTC)?)?"
 YEAR = r"(?P<year>\d{4}|\d\d)"
@@ -57,12 +57,13 @@ def as_iso(text: str, order: Order) -> str:
     match = next(filter(None, (form.fullmatch(text) for form in (EITHER_ORDER, *ONE_ORDER))), None)
     if match is None:
         raise ValueError(text)
-    year = int(match["year"])
-    day = match["day"]
-    month = match["month"]
+    day, month, written_year = match["day"], match["month"], match["year"]
     if match.re is EITHER_ORDER and order == "month_first":
         day, month = month, day
-    if len(match["year"]) == 2:
+    elif match.re is EITHER_ORDER and order == "year_first":
+        day, written_year = written_year, day
+    year = int(written_year)
+    if len(written_year) <= 2:
         year += 1900 if year >= 69 else 2000  # As POSIX has it.
     number = int(month) if month.isdigit() else [name.startswith(month.lower()) for name in MONTHS].index(True) + 1
     hour = int(match["hour"] or 0)
@@ -72,8 +73,17 @@ def as_iso(text: str, order: Order) -> str:
     return f"{year:04}-{number:02}-{int(day):02}T{hour:02}{(match['rest'] or ':00').replace(' ', '')}"
 
 
-def is_date(text: str) -> bool:
-    return not math.isnan(days(text, "day_first")) or not math.isnan(days(text, "month_first"))
+def is_date(text: str, given: Order | None = None) -> bool:
+    orders: list[Order] = ["day_first", "month_first", *([given] if given else [])]
+    return any(not math.isnan(days(text, order)) for order in orders)
+
+
+def has_short_year(text: str) -> bool:
+    return any(len(match["year"]) == 2 for form in (EITHER_ORDER, ONE_ORDER[1]) if (match := form.fullmatch(text)))
+
+
+def written(days: float) -> str:
+    return f"{datetime.fromtimestamp(days * 86400, UTC):%Y-%m-%d}"
 
 
 def shown_order(texts: Iterable[str]) -> Order | None:

@@ -17,6 +17,7 @@ from dist_engine_ops.core.arrays import Array
 Mark = Literal["point", "comma"]
 EVIDENCE = 100  # Cells that show their decimal mark. That many decide for a column.
 SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
+RAISED_DIGIT = re.compile(r"\d[\u00b2\u00b3\u00b9\u2070-\u2089]")  # A power or a footnote, which NFKC makes a digit.
 CURRENCY = r"(?:[A-Z]{0,2}[$¢£¤¥\u20a0-\u20c0]|USD |EUR |GBP |CHF )"
 UNIT = re.compile(
     rf"[-+(]?({CURRENCY}?) ?-?[.,]?\d(?:[\d.,' ]*\d)?(?:[eE][-+]?\d+)? ?([^\d\s().,:+-][^\d()]{{0,7}})?[-)]?"
@@ -34,7 +35,7 @@ NOT_PLAIN = {"point": re.compile(r"[^-+0-9eE.;]"), "comma": re.compile(r"[^-+0-9
 
 
 def tidied(text: str) -> str:
-    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(SIGNS)
+    return text if text.isascii() or RAISED_DIGIT.search(text) else unicodedata.normalize("NFKC", text).translate(SIGNS)
 
 
 def common_unit(texts: Iterable[str]) -> str:

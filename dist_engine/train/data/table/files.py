@@ -161,6 +161,10 @@ class TableFile:
         self.rows = np.flatnonzero(is_below & has_text & ~(short & remark))
         self.empty_rows = np.flatnonzero(is_below & ~has_text & self._fetch("c0 = '' or c1 is not null"))
         self._drop_notes()
+        among = np.flatnonzero(short & remark)
+        if len(self.rows) and len(among := among[(among > self.rows[0]) & (among < self.rows[-1])]):
+            first = f"{self.path}:{self.line_of(int(among[0]))}"
+            self.notes.append(f"left out {len(among):,} short row(s) that start with #, the first at {first}")
         for wrong, cause in ((short, "fewer"), (filled(width, columns), "more")):
             if wrong[self.rows].any():
                 advice = f"Put quotation marks around a cell that holds {self.separator!r}." * (cause == "more")

@@ -12,7 +12,15 @@ from dist_engine.train.data.labels import merge_notes
 from dist_engine.train.data.table import cell_dates
 from dist_engine.train.data.table.columns import Column, category_keys, category_numbers
 from dist_engine.train.data.table.files import Cells, column_key
-from dist_engine.train.data.table.spread import EXACT_INTEGERS, deviation, is_nearly_constant, is_rounding_noise
+from dist_engine.train.data.table.spread import (
+    EXACT_INTEGERS,
+    SWAMPED,
+    deviation,
+    ends_with_total,
+    is_nearly_constant,
+    is_rounding_noise,
+    swamping_value,
+)
 from dist_engine.train.data.table.values import Kind, TableValues
 from dist_engine_ops.core.arrays import Array
 
@@ -95,6 +103,9 @@ class Fitter:
             return None
         column.unit = unit
         column.origin = origin
+        if ends_with_total(values):
+            place = self.table.table.place(len(values) - 1)
+            self.remark(f"{place} is taken for a sample. Delete it if it is a total, as it holds the sum of", cells)
         seen = self.seen(values)
         if self.looks_closely and not asked:
             if is_rounding_noise(seen):
@@ -135,6 +146,9 @@ class Fitter:
         if named_so and not asked and len(np.unique(seen)) > len(seen) / 2 and not (seen % 1).any():
             self.leave_out("is an identifier", cells)
             return None
+        if (far := swamping_value(seen)) is not None:
+            text = cells.texts[cells.codes[(values == far).argmax()]]
+            self.remark(f"scaled by a few values such as {text!r}, {SWAMPED}", cells)
         return Column(cells.name, "number", "", float(seen.mean()), deviation(seen), has_missing)
 
     def fit_category(self, cells: Cells, asked: str | None) -> Fitted | None:
@@ -143,15 +157,17 @@ class Fitter:
         for key, count in zip(keys, np.bincount(cells.codes[self.rows], minlength=len(keys)).tolist(), strict=True):
             counts[key] += count
         counts = +counts
+        meanings = list(zip(cells.texts, keys, strict=True))
+        merges = merge_notes(f"in column {cells.name!r}", (each for each in meanings if each[1]))
         if len(counts) < 2:
+            self.notes += merges
             self.leave_out("never changes", cells)
             return None
         if not asked and len(counts.keys() - {""}) > max((counts.total() - counts[""]) / 2, 10):
             self.leave_out("is an identifier or free text", cells)
             return None
         column = Column(cells.name, "category", categories=sorted(self.kept_categories(cells, counts, asked)))
-        meanings = list(zip(cells.texts, keys, strict=True))
-        self.notes += merge_notes(f"in column {cells.name!r}", (each for each in meanings if each[1]))
+        self.notes += merges
         if missing := [text for text, key in meanings if text and not key]:
             self.remark(f"taking {listed(sorted(missing), 4)} as missing (see data.missing)", cells)
         return column, category_numbers(column, keys)[cells.codes]

@@ -48,7 +48,7 @@ class Table(HeldOut):
     spelling: Spelling = None
     missing: Names | None = setting(None, "The spellings of a missing value, in place of the usual ones.")
     decimal: Mark | None = setting(None, "The decimal mark, where the file does not show it.")
-    date_order: Order | None = setting(None, "The order of day and month, where the file does not show it.")
+    date_order: Order | None = setting(None, "What a date begins with, where the file does not show it.")
     separator: Literal["comma", "semicolon", "tab", "bar", "space"] | None = setting(
         None, "What stands between cells, where the file does not show it."
     )
@@ -95,7 +95,10 @@ class Table(HeldOut):
         units = None if revision == FIRST_REVISION else leave_out_headers(table)
         targets = [table.cells(name) for name in self.target]
         asked = self.asked(table)
-        encoding, decision = decide_targets(table, targets, loss, asked.get(column_key(self.target[0])), revision)
+        role = asked.get(column_key(self.target[0]))
+        if revision != FIRST_REVISION and role not in ("categorical", "numeric"):
+            role = None
+        encoding, decision = decide_targets(table, targets, loss, role, revision)
         y = target_values(table, targets, encoding)
         notes = table.table.notes
         labelled = labelled_rows(y, table, notes)

@@ -7,7 +7,7 @@ from dist_engine.base.messages import listed
 from dist_engine.train.data.encoding import FIRST_REVISION, Encoding
 from dist_engine.train.data.labels import class_names, class_numbers, label_notes
 from dist_engine.train.data.table.files import Cells
-from dist_engine.train.data.table.spread import deviation, is_rounding_noise
+from dist_engine.train.data.table.spread import SWAMPED, deviation, is_rounding_noise, swamping_value
 from dist_engine.train.data.table.values import TableValues
 from dist_engine_ops.core.arrays import Array
 
@@ -63,9 +63,15 @@ def fit_scales(y: Array, encoding: Encoding) -> list[str]:
     ]
     named = zip(encoding.targets or [], y.T, noisy, strict=True)
     constant = [name for name, column, is_noise in named if is_noise or not np.ptp(column)]
-    return [f"there is nothing to learn in target {listed(constant)}: it is constant, but for rounding"] * bool(
-        constant
+    notes = (
+        [f"there is nothing to learn in target {listed(constant)}: it is constant, but for rounding"]
+        if constant
+        else []
     )
+    for name, column in zip(encoding.targets or [], y.T, strict=True):
+        if (far := swamping_value(column)) is not None:
+            notes.append(f"target {name!r} is scaled by a few values such as {far:.8g}, {SWAMPED}")
+    return notes
 
 
 def target_notes(table: TableValues, targets: list[Cells], encoding: Encoding) -> list[str]:

@@ -83,7 +83,7 @@ class TableValues:
             mask = np.array([bool(each) for each in fits], bool)
             return bool(mask.any() and (2 * counts[mask].sum() >= counts.sum() or mask.mean() > 0.5))
 
-        if prevails(map(cell_dates.is_date, texts)):
+        if prevails(cell_dates.is_date(text, self.date_order) for text in texts):
             return "date", ""
         for unit in (cell_numbers.common_unit(texts), ""):
             # Letters make a unit only after many different numbers: 1A, 2A and 3B are names.
@@ -138,7 +138,12 @@ class TableValues:
                 raise cells.error(cells.texts.index(doubtful), cause)
         self.usual_order = self.usual_order or order
         values = np.array([cell_dates.days(text, order or "day_first") for text in texts])
-        return by_row(cells, codes, values, f"is not a date{f' in the order {order}' * bool(order)}. {advice}")
+        dates = by_row(cells, codes, values, f"is not a date{f' in the order {order}' * bool(order)}. {advice}")
+        if any(map(cell_dates.has_short_year, sample(texts))):
+            span = f"{cell_dates.written(values.min())} to {cell_dates.written(values.max())}"
+            other = ". If the year comes first, set data.date_order: year_first" * (self.date_order is None)
+            self.table.notes.append(f"column {cells.name!r} has years of two digits, and is read as {span}{other}")
+        return dates
 
     def _all_texts(self) -> Iterator[list[str]]:
         return (self.table.cells(index).texts for index in range(len(self.table.header)))
