@@ -1,5 +1,6 @@
 """A model's buffers through a step: what has changed them, combining that over the workers, and taking it back."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -19,10 +20,11 @@ from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.gpu import to_host
 
 EXACT = (Reduction.MEAN, Reduction.EXTREME, Reduction.SUM)
+FIRST_TRIALS = 10  # A rule is tried in this many steps that change its buffer, and then at each power of two.
 STATISTICS = ("_mean", "_variance")
 NO_RULE = (
-    "the buffer {name} is updated by no mean, sum, maximum or minimum over the samples, so its value depends on how "
-    "the batch is divided among workers and micro-batches"
+    "the buffer {name} is updated by no mean, sum, maximum or minimum over the samples, or not always by the same, so "
+    "its value depends on how the batch is divided among workers and micro-batches"
 )
 
 
@@ -106,7 +108,9 @@ class Buffers:
         self._model, self._group = model, group
         self._held: dict[str, Held] = {}
         self._rules: dict[str, Reduction] = {}
-        self._first_starts: dict[str, Array] = {}  # Of the buffers that have had one trial, and await a second.
+        self._changing_steps = Counter[str]()
+        self._counted: set[str] = set()  # In this step.
+        self._unsteady: set[str] = set()  # Those whose rule has changed, and may change again between trials.
         self._reported: set[str] = set()
         self._structure = -1
         self._look_again()
@@ -128,6 +132,7 @@ class Buffers:
 
     def remember(self) -> None:
         """The step begins."""
+        self._counted.clear()
         self._look_again()
         for held in self._held.values():
             if held.has_changed():
@@ -166,7 +171,7 @@ class Buffers:
                 value = held.tensor.numpy()
                 if not held.has_kept_its_form() or not np.array_equal(value, held.start_for(value)):
                     values[name] = value
-        unknown = [name for name in values if name not in rules and self._needs_trial(name, values[name])]
+        unknown = [name for name in values if name not in rules and self._needs_trial(name)]
         if unknown and probe is not None and probe.rows and self.are_finite():
             self._find_rules(probe, {name: values[name] for name in unknown})
         rules = {name: rules.get(name) or self._rules.get(name, Reduction.UNKNOWN) for name in values}
@@ -182,11 +187,14 @@ class Buffers:
                 self._held[name].roll_back()
         return changes
 
-    def _needs_trial(self, name: str, value: Array) -> bool:
-        """From its first value, an update may look like a mean and be none, as a mean over all batches so far does."""
-        first = self._first_starts.get(name)
-        return name not in self._rules or not (
-            first is None or np.array_equal(first, self._held[name].start_for(value))
+    def _needs_trial(self, name: str) -> bool:
+        """An update may look like a mean at first and be none, or change its kind, as after a warm-up."""
+        if name in self._counted:
+            return name not in self._rules
+        self._counted.add(name)
+        steps = self._changing_steps[name] = self._changing_steps[name] + 1
+        return name not in self._rules or (
+            self._rules[name] in EXACT and (steps <= FIRST_TRIALS or steps.bit_count() == 1)
         )
 
     def _find_rules(self, probe: Probe, values: dict[str, Array]) -> None:
@@ -198,9 +206,9 @@ class Buffers:
                 return {name: self._held[name].tensor.numpy() for name in values}
 
         starts = {name: self._held[name].start_for(value) for name, value in values.items()}
-        for name, rule in find_rules(probe, values, starts, updated_by).items():
-            if self._first_starts.pop(name, None) is None and rule in EXACT:
-                self._first_starts[name] = starts[name]
+        for name, rule in find_rules(probe, values, starts, updated_by, self._rules).items():
+            if self._rules.get(name, rule) is not rule:
+                self._unsteady.add(name)
             self._rules[name] = rule
             if rule is Reduction.OWN and self._held[name].saved:
                 self._report(name)
@@ -218,7 +226,7 @@ class Buffers:
                     held.set(combined(rule, held.start_for(first), updates))
             alike = fitting and all(np.array_equal(update.value, first) for update in updates)
             finite = not any(np.isnan(update.value).any() for update in updates)  # Else the step is taken back.
-            if finite and not alike and (rule not in EXACT or not fitting):
+            if finite and not alike and (rule not in EXACT or not fitting or name in self._unsteady):
                 self._report(name)
 
     def _report(self, name: str) -> None:

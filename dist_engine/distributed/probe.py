@@ -84,6 +84,9 @@ class Probe:
 
     def _batch_axis(self, number: int, shape: Shape) -> int | None:
         key = (user_line(), number, self.model.training)
+        may_be_time_first = len(shape) == 3 and shape[1] == self.rows
+        if key not in self._axes and number < 0 and shape[:1] == (self.rows,) and not may_be_time_first:
+            return 0  # Most models have dropout, nearly always of this form, and are spared a trial.
         if key not in self._axes and self.rows:
             of_two, of_three = self._noise_shapes(2), self._noise_shapes(3)
             for draw in of_two.keys() & of_three.keys():

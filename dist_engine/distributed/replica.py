@@ -16,6 +16,12 @@ from dist_engine.nn.parameter import Parameter
 from dist_engine.nn.sync_batch_norm import number_layers
 from dist_engine.nn.unregistered import NOT_TRAINED, unregistered_tensors
 
+COMPARED_EVERY = 256  # Reductions, and at each power of two before that.
+DRIFT = (
+    "the workers' models have drifted apart: {unlike}. Look for code that changes a parameter or a gradient in each "
+    "worker's own way. Noise for one must be randn_like(parameter), as randn(shape) may be taken for the batch's."
+)
+
 
 def without_reducer(model: Layer) -> dict[str, Parameter]:
     return {name: each for name, each in model.named_parameters() if each.dtype.kind == "f" and not Reducer.of(each)}
@@ -31,7 +37,9 @@ class Replica:
         self._structure = -1
         self._added: dict[str, Parameter] = {}  # Since the last reduction.
         self._samples = 0  # Likewise.
-        self._inspected = False
+        self._reductions = 0
+        self._drifted = False
+        self._numbered = False
         self.latest_call: Probe | None = None
         reducer.followers.append(self)
 
@@ -71,22 +79,34 @@ class Replica:
             added = without_reducer(self._model)
             self._reducer.add(list(added.values()))
             self._added |= added
-            number_layers(self._model, only_new=True)
+            self._numbered = False
 
     def after_reduction(self, backward_pass: BackwardPass | None) -> None:
+        if not self._numbered:  # Only here, where all ranks are: `follow` also meets a copy that one rank keeps.
+            self._numbered = True
+            number_layers(self._model, only_new=True)
         added, self._added = self._added, {}
         if added and (unlike := first_unlike(added, self._group)):
             raise RuntimeError(
                 f"the model has changed since DataParallel wrapped it, and {unlike}. Wrap it again after the change, "
                 "which copies rank 0's values, or call de.seed before making the new part."
             )
-        if not self._inspected:
-            self._inspected = True
+        self._reductions += 1
+        if self._reductions == 1:
             self._name_strays(backward_pass)
+        elif self._group.size > 1 and (self._reductions.bit_count() == 1 or self._reductions % COMPARED_EVERY == 0):
+            self._name_drift()
         if self._group.size > 1 and (buffers := self._resumed_buffers()).any_registered:
             buffers.combine([buffers.changes(None, max(self._samples, 1))], self._samples)
             buffers.remember()
             self._samples = 0
+
+    def _name_drift(self) -> None:
+        """A collective. It only warns, as a program may keep some parameters apart on purpose."""
+        if not self._drifted and (unlike := first_unlike(dict(self._model.named_parameters()), self._group)):
+            self._drifted = True
+            if self._group.rank == 0:
+                warn(DRIFT.format(unlike=unlike))
 
     def _name_strays(self, backward_pass: BackwardPass | None) -> None:
         """Leaves that get a gradient which no reducer averages."""

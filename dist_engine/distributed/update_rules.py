@@ -1,7 +1,7 @@
 """How the updates that the parts of a batch make to a buffer become the update that the whole batch would make."""
 
 import enum
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,12 +50,17 @@ def finite(start: Array) -> Array:
 
 
 def find_rules(
-    probe: Probe, real: dict[str, Array], starts: dict[str, Array], updated_by: Callable[..., dict[str, Array]]
+    probe: Probe,
+    real: dict[str, Array],
+    starts: dict[str, Array],
+    updated_by: Callable[..., dict[str, Array]],
+    earlier: Mapping[str, Reduction],
 ) -> dict[str, Reduction]:
     """By trial: which rule gives, from two parts of a batch, what the model makes of both together?
 
     real: the buffers after the probe's own call.
     updated_by: takes the arguments of `Probe.call_on`, and gives the buffers after such a call from `starts`.
+    earlier: the rules found so far. A small update fits several, so these are tried first.
     """
     count = probe.rows
     rows = np.arange(count)
@@ -83,7 +88,7 @@ def find_rules(
             return Reduction.UNKNOWN
         if np.array_equal(first[name], start):  # The update does not repeat, as one that initialises does not.
             return Reduction.UNKNOWN
-        for rule in rules_for(start):
+        for rule in sorted(rules_for(start), key=lambda rule: rule is not earlier.get(name)):
             if all(is_near(combined(rule, start, parts), whole, start, TOLERANCE) for parts, whole in trials):
                 return rule
         nearly_summed = start.dtype.kind != "b" and all(

@@ -34,6 +34,7 @@ class ModelCall:
     batch_axis: Callable[[int, Shape], int | None]  # Given the number of the draw in this call, and its shape.
     rank: int | None  # None on a lone worker.
     noises: int = 0
+    masks: int = 0  # Numbered from -1 down, apart from the noises.
 
 
 @dataclass
@@ -167,8 +168,20 @@ def replaying(earlier: RandomState) -> Iterator[None]:
         _state = present
 
 
-def mask_key(shape: Sequence[int], rank: int) -> Array:
-    """The `dropout` operator's key for the next mask over a tensor of `shape`.
+def mask_axis(shape: Shape, may_hold_samples: bool) -> int | None:
+    """The axis of the samples in the next tensor that dropout masks. None if they share it, as they do a weight."""
+    if not _state.noise_by_sample or not _state.open_batches:
+        return 0
+    if not may_hold_samples:
+        return None
+    if (call := _state.call) is None:
+        return 0
+    call.masks += 1
+    return call.batch_axis(-call.masks, shape)
+
+
+def mask_key(shape: Sequence[int] | None, rank: int) -> Array:
+    """The `dropout` operator's key for the next mask over a tensor of `shape`, or over one that the samples share.
 
     Elements are numbered through the global batch, so a sample gets the same mask on whichever worker it lands.
     Where sample positions are unknown, the rank keys the mask.
@@ -184,7 +197,9 @@ def mask_key(shape: Sequence[int], rank: int) -> Array:
             number_for_masks(samples)
         samples.masks += 1
         identity = ("step", samples.step, samples.masks)
-        if shape and (first := first_row(shape[0])) is not None:
+        if shape is None:
+            identity += (0,)
+        elif shape and (first := first_row(shape[0])) is not None:
             first_element = first * math.prod(shape[1:])
         else:
             identity += (samples.first,)

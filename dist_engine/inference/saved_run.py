@@ -8,8 +8,6 @@ from typing import Any
 
 from dist_engine import nn
 from dist_engine.base.errors import InputError
-from dist_engine.base.messages import warn
-from dist_engine.comm.job.world import joined_rank
 from dist_engine.imperative import randomness
 from dist_engine.models.families import FAMILIES
 from dist_engine.nn.initializer import skipping_initializers
@@ -22,16 +20,11 @@ from dist_engine.train.store.attributes import ModelAttributes
 from dist_engine.train.store.description import Description
 from dist_engine.train.store.own_files import follow_project, warn_of_edits
 from dist_engine.train.store.run_directory import MARKER
-from dist_engine.train.store.stored_model import check_output, model_of_run, same_output
+from dist_engine.train.store.stored_model import model_of_run
 from dist_engine.train.task.metrics import OwnMetrics
 from dist_engine.train.task.model import constructor_of
 from dist_engine.train.task.objectives import Objective
 from dist_engine.train.task.task import build_objective, random_state_after_building
-
-REBUILT_UNLIKE = (
-    "{model}, rebuilt from {run}, does not give the outputs that it gave in training. Look for edited code or weights, "
-    "and for values that it keeps outside its attributes or draws from another generator than dist_engine's."
-)
 
 
 class SavedRun:
@@ -78,13 +71,7 @@ class SavedRun:
                     model.eval()(self.input.example())
             stored.load_into(model, attributes)
         model.eval()
-        check = stored.extras.get("check")
-        if (
-            check is not None
-            and not same_output(check_output(model, self.input, random_state), check)
-            and joined_rank() == 0
-        ):
-            warn(REBUILT_UNLIKE.format(model=type(model).__name__, run=self.path))
+        stored.check_rebuilt(model, self.input, random_state, self.path)
         return model, random_state
 
     @cached_property

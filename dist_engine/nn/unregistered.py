@@ -19,6 +19,17 @@ def buffer_names(layer: Layer) -> dict[str, bool]:
     return dict(vars(layer)["_buffers"])
 
 
+def hook_counts(model: Layer) -> dict[str, int]:
+    """Of the layers and parameters that have any. Those of a reducer and of the trainer's report are left out."""
+    counts = {}
+    for path, layer in model.named_sublayers(include_self=True):
+        hooks = [*vars(layer)["_pre_hooks"].values(), *vars(layer)["_post_hooks"].values()]
+        modules = (str(getattr(getattr(hook, "func", hook), "__module__", "")) for hook in hooks)
+        counts[path] = sum(not module.startswith("dist_engine.train.") for module in modules)
+    counts |= {path: len(each.accumulator.value_hooks) for path, each in model.named_parameters() if each.accumulator}
+    return {path: count for path, count in counts.items() if count}
+
+
 def registered_parts(model: Layer) -> dict[str, Any]:
     """Its layers, and the tensors in its `state_dict`."""
     return {**dict(model.named_sublayers(include_self=True)), **model.state_dict()}

@@ -47,9 +47,11 @@ class Trainer:
         if moved_on or not group.on_first_rank(lambda: config.name == "config.yaml" and (run / MARKER).exists()):
             return None
         try:
-            self._task.load(group.on_first_rank(lambda: model_of_run(run)))
+            self._task.load(stored := group.on_first_rank(lambda: model_of_run(run)))
         except ValueError:  # It has no weights yet, or an override has made another model.
             return None
+        with device_scope(self._task.place):
+            stored.check_rebuilt(self.model, self._task.description.input, self._task.random_state, run)
         return run
 
     @property

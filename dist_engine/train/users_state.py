@@ -13,6 +13,9 @@ import numpy as np
 from dist_engine.base.tree import leaves_of
 from dist_engine.imperative.attributes.descriptions import LOST, has_own_state
 from dist_engine.imperative.core.errors import ENGINE_FOLDERS
+from dist_engine.imperative.serialization import split_state
+from dist_engine.nn.layer import Layer
+from dist_engine.nn.unregistered import hook_counts
 from dist_engine.train.callbacks import Callback, StepCallback
 from dist_engine.train.store.attributes import Attributes, global_generators
 from dist_engine.train.task.objectives import OwnLoss
@@ -29,8 +32,24 @@ def by_class_name(callbacks: Sequence[Callback]) -> dict[str, Any]:
     return named
 
 
-class AttributesWithoutLogs(Attributes):
-    """A list that grows is taken for a log of this launch, which a callback may already have written out."""
+class PlainAttributes(Attributes):
+    """Of callbacks and the loss, from the end of `on_start`. `set_up` is what that has changed.
+
+    A list that grows is taken for a log of this launch, which a callback may already have written out.
+    """
+
+    def __init__(self, owners: Mapping[str, Any], model: Layer, set_up: Mapping[str, Any]) -> None:
+        super().__init__(owners, model)
+        # On a resume, `on_start` would take its copy of the weights from those of the checkpoint.
+        shapes = {tuple(parameter.shape) for parameter in model.parameters()}
+        self._copies = {
+            name
+            for name, each in set_up.items()
+            if any(array.shape in shapes for array in split_state(each)[0].values())
+        }
+
+    def _is_saved(self, name: str, description: Any) -> bool:
+        return name in self._copies or super()._is_saved(name, description)
 
     def state_dict(self) -> dict[str, Any]:
         state = super().state_dict()
@@ -43,16 +62,23 @@ def length_of(description: Any) -> int:
     return len(description[2]) if isinstance(description, list) and description[0] == "list" else -1
 
 
-class ModuleVariables(Attributes):
-    """The numbers and generators at the top of the user's files. They are not restored, and a resume names them."""
+class Unrestored(Attributes):
+    """The model's hooks, and numbers and generators in the user's modules and classes. A resume names the changed."""
 
-    def __init__(self, users_objects: Iterable[object]) -> None:
-        modules = {}
+    def __init__(self, users_objects: Iterable[object], model: Layer) -> None:
+        owners: dict[str, Any] = {}
         for module in (sys.modules.get(getattr(each, "__module__", "")) for each in users_objects):
-            if (file := getattr(module, "__file__", None)) and not file.startswith(ENGINE_FOLDERS):
-                modules[Path(file).name] = module
-        variables = [item for module in modules.values() for item in vars(module).items()]
-        super().__init__(modules, skipped={name for name, value in variables if not is_small_state(value)})
+            if module and (file := getattr(module, "__file__", None)) and not file.startswith(ENGINE_FOLDERS):
+                classes = [each for each in vars(module).values() if isinstance(each, type)]
+                owners |= {each.__name__: each for each in classes if each.__module__ == module.__name__}
+                owners[Path(file).name] = module
+        self._hooked = model
+        variables = [item for owner in owners.values() for item in vars(owner).items()]
+        skipped = {name for name, value in variables if not is_small_state(value)}
+        super().__init__(owners | {"(model)": SimpleNamespace()}, skipped=skipped)
+
+    def _values(self) -> dict[str, Any]:
+        return super()._values() | {"(model).hooks": repr(hook_counts(self._hooked))}
 
     def state_dict(self) -> dict[str, Any]:
         return {name: LOST for name in self.changes() if name in self.first}
@@ -78,6 +104,7 @@ class UsersState:
             "model": task.attributes,
             "declared": Attributes({"(declared)": SimpleNamespace(**declaring)}, task.model),
         }
+        self._before_start = Attributes(self._plain, task.model)
         self._stored: Mapping[str, Any] = {}
 
     def state_dict(self) -> dict[str, Any]:
@@ -90,8 +117,8 @@ class UsersState:
 
     def after_start(self) -> None:
         self._task.attributes.pin_changes()
-        self._parts["plain"] = AttributesWithoutLogs(self._plain, self._task.model)
-        self._parts["modules"] = ModuleVariables(self._users_objects)
+        self._parts["plain"] = PlainAttributes(self._plain, self._task.model, self._before_start.changes())
+        self._parts["modules"] = Unrestored(self._users_objects, self._task.model)
         for name in ("model", "plain", "modules"):
             self._parts[name].set_state_dict(self._stored.get(name, {}))
         self._stored = {}

@@ -27,6 +27,7 @@ class Net(de.nn.Layer):
     def __init__(self, input_shape, outputs):
         self.first, self.norm, self.odd = de.nn.Linear(6, 16), de.nn.BatchNorm1D(16), Odd()
         self.last = de.nn.Linear(16, outputs)
+        {init}
 
     def forward(self, x):
         return self.last(self.odd(self.norm(self.first(x))))
@@ -50,9 +51,9 @@ def data():
 """
 
 
-def causes_of(folder, forward="pass", loss="each", jitter="0"):
+def causes_of(folder, forward="pass", loss="each", jitter="0", init="pass"):
     config = write_config(folder, model={"type": "own.py:Net"}, loss="own.py:loss")
-    (folder / "own.py").write_text(USERS_CODE.format(forward=forward, loss=loss, jitter=jitter))
+    (folder / "own.py").write_text(USERS_CODE.format(forward=forward, loss=loss, jitter=jitter, init=init))
     return find_causes(Settings.check(read_document(config, [f"data={{type: '{folder}/own.py:data'}}"])), {})
 
 
@@ -62,7 +63,12 @@ def causes_of(folder, forward="pass", loss="each", jitter="0"):
         ({"forward": "h = h - h.mean(0)"}, "odd (Odd) mixes the samples of a batch"),
         ({"forward": "h = h + h[de.randperm(len(h))]"}, "odd (Odd) mixes the samples of a batch"),
         ({"forward": "h = h / len(h)"}, "odd (Odd) depends on the number of samples"),
-        ({"forward": "h = F.dropout(h.T).T"}, "The dropout at own.py:13 is over a tensor of shape [16, 8]"),
+        (
+            {"forward": "h = F.dropout(de.concat([h[:1], h]))[1:]"},
+            "dropout at own.py:13 is over a tensor of shape [9, 16]",
+        ),
+        ({"forward": "h = de.stack([row + de.randn([16]) for row in h])"}, "The model draws some at own.py:13"),
+        ({"init": "self.last.weight.register_hook(de.tanh)"}, "The gradient hook on 'last.weight'"),
         ({"forward": "h = h + de.randn([16 * len(h)]).reshape([16, -1]).T"}, "not laid out sample after sample"),
         ({"forward": "h = h * np.random.rand()"}, "odd (Odd) gives other values each time"),
         ({"forward": "h = h * self.generator.random()"}, "odd (Odd) gives other values each time"),
@@ -79,5 +85,5 @@ def test_each_exception_is_named(tmp_path, code, cause):
 
 
 def test_code_that_is_no_exception_gets_no_blame(tmp_path):
-    forward = "h = F.dropout(h) + de.randn_like(h.T).T * de.rand([16]) + de.randn([len(h), 1])"
+    forward = "h = F.dropout(h) + F.dropout(h.T).T + de.randn_like(h.T).T * de.rand([16]) + de.randn([len(h), 1])"
     assert not causes_of(tmp_path, forward, "(each * 0.3).sum(), 0.3 * len(y)", "de.rand([6]).numpy()")

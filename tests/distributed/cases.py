@@ -413,8 +413,7 @@ def case_a_new_head_that_differs_by_rank_is_named_until_it_is_wrapped_again():
 def case_a_copy_of_a_wrapper_trains_as_the_original_does():
     model = de.DataParallel(built(lambda: normalised(nn.SyncBatchNorm)))
     optimizer = fit(model, lambda step: energy(model(rows(3, RANK, step))).backward())
-    if RANK == 0:  # As for keeping the best model. It must not communicate.
-        copy.deepcopy(model)
+    _kept = copy.deepcopy(model) if RANK == 0 else None  # As the best model is. It must not communicate.
     pairs = [(model, optimizer), copy.deepcopy((model, optimizer)), pickle.loads(pickle.dumps((model, optimizer)))]
     for each, its_optimizer in pairs:
         fit(each, lambda step, each=each: energy(each(rows(3, RANK, step))).backward(), 2, its_optimizer)
@@ -521,6 +520,24 @@ def case_a_failed_backward_leaves_the_reducer_usable():
     model.clear_gradients()
     energy(model(rows(3, RANK))).backward()
     assert len(set(gathered(b"".join(each.grad.numpy().tobytes() for each in model.parameters())))) == 1
+
+
+def case_noise_for_a_gradient_is_shared_and_replicas_that_drift_are_named():
+    def warnings_with(noise):
+        model = de.DataParallel(built(lambda: nn.Linear(4, 2)))
+        optimizer = de.optimizer.SGD(0.1, parameters=model.parameters())
+        data = de.io.TensorDataset([rows(8 * WORKERS)])
+        with redirect_stderr(io.StringIO()) as said:
+            for (x,) in de.io.DataLoader(data, batch_sampler=de.io.DistributedBatchSampler(data, 2)):
+                energy(model(x)).backward()
+                for parameter in model.parameters():
+                    parameter.grad += noise(parameter.grad)
+                optimizer.step()
+                optimizer.clear_grad()
+        return said.getvalue()
+
+    assert not warnings_with(de.randn_like)
+    assert warnings_with(lambda grad: de.randn(grad.shape, grad.dtype)).count("drifted apart: weight") == (RANK == 0)
 
 
 def case_a_signal_to_one_rank_asks_every_own_loop_to_stop():

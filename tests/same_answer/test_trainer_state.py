@@ -15,7 +15,7 @@ from jobs import metrics_of
 from runs import results_of, write_config
 
 USERS_CODE = """
-import collections, datetime, random
+import argparse, collections, dataclasses, datetime, itertools, random
 import numpy as np
 import dist_engine as de
 
@@ -144,6 +144,8 @@ def test_a_model_that_cannot_be_rebuilt_alike_says_so(tmp_path, capsys):
         )
     ).fit()
     assert SavedRun("run").model and "does not give the outputs that it gave in training" in capsys.readouterr().err
+    de.Trainer("run/config.yaml")
+    assert "does not give the outputs that it gave in training" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -189,6 +191,36 @@ def test_a_model_that_cannot_be_rebuilt_alike_says_so(tmp_path, capsys):
             "after_step": "self.window.append(run.loss); self.sums[0, 1] += sum(self.window); "
             "run.model.head.weight.set_value(run.model.head.weight * (1 + self.sums[0, 1] / 50))",
         },
+        {"after_step": "if run.step == 2: run.model.head.weight.learning_rate = 0.1"},
+        {
+            "forward": "x = x * getattr(self.head.weight, 'mask', 1)",
+            "after_step": "if run.step == 2: run.model.head.weight.mask = de.arange(6).astype('float64')",
+        },
+        *(
+            {
+                "top": top,
+                "init": "self.options = Options(heat=1)",
+                "forward": "x = x * self.options.heat",
+                "after_step": "run.model.options.heat *= 0.9",
+            }
+            for top in (
+                "Options = argparse.Namespace",
+                "@dataclasses.dataclass(slots=True)\nclass Options: heat: float",
+            )
+        ),
+        {
+            "init": "self.warm = 0.1",
+            "forward": "x = x * getattr(self, 'warm', 1)",
+            "after_step": "vars(run.model).pop('warm', 0)",
+        },
+        {
+            "on_start": "self.first = run.model.head.weight.numpy()",
+            "after_step": "run.model.head.weight.set_value((run.model.head.weight + self.first) / 2)",
+        },
+        {
+            "on_start": "self.by_id = {id(run.model.head.weight): 1.0}",
+            "after_step": "self.by_id[id(w := run.model.head.weight)] *= 0.9; w.set_value(w * self.by_id[id(w)])",
+        },
     ],
 )
 def test_a_resumed_run_equals_the_unbroken_one(tmp_path, capsys, code):
@@ -223,6 +255,88 @@ def test_a_callbacks_own_state_dict_is_used_and_what_is_lost_is_named(tmp_path, 
     assert declared.steps == [1, 2, 3, 4, 5, 6]
     said = capsys.readouterr().err
     assert "'Hook.log', 'Hook.when' changed during the run" in said and "'own.py.COUNT' changed" in said
+
+
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [
+        ({"init": "self.rates = itertools.cycle([1, 2])", "after_step": "next(run.model.rates)"}, "rates"),
+        ({"top": "class Options: heat = 1", "after_step": "Options.heat += 1"}, "Options.heat"),
+        ({"after_step": "run.model.head.register_forward_post_hook(lambda *_: None)"}, "(model).hooks"),
+        ({"after_step": "run.model.head.weight.register_hook(lambda _: None)"}, "(model).hooks"),
+    ],
+)
+def test_a_resume_names_what_it_cannot_restore(tmp_path, capsys, code, name):
+    config = project(tmp_path, **code)
+    for step in (3, None):
+        de.Trainer(config).fit(stop_after=step)
+    assert capsys.readouterr().err.count(f"'{name}' changed during the run") == 1
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        "x = x @ dropout(self.square)",
+        "x = x @ dropout(self.square.T * 2)",
+        "x = x @ dropout(self.square, axis=0)",
+        "x = dropout(x.T).T",
+        "x = dropout(x[None].tile([10, 1, 1])).mean(0)",
+        "x = dropout(x[:, None].tile([1, 3, 1]).reshape([-1, 6])).reshape([-1, 3, 6]).mean(1)",
+    ],
+)
+def test_dropout_follows_the_sample_on_any_axis_and_is_shared_on_a_weight(tmp_path, forward):
+    top = "dropout = de.nn.functional.dropout"
+    config = project(
+        tmp_path, top=top, init="self.square = self.create_parameter([6, 6])", forward=f"if self.training: {forward}"
+    )
+    whole, divided = de.Trainer(config), de.Trainer(config, ["train.micro_batch_size=10", "output=divided"])
+    assert whole.fit()["valid"]["loss"] == pytest.approx(divided.fit()["valid"]["loss"], abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("code", "warning"),
+    [
+        (
+            {
+                "init": "self.register_buffer('usage', de.zeros([6])); self.warm = True",
+                "forward": "if self.training: self.usage = self.usage + x.sum(0) if self.warm else x.mean(0)",
+                "after_step": "run.model.warm = run.step < 4",
+            },
+            "the buffer usage is updated by no mean",
+        ),
+        (
+            {"forward": "if self.training: self.head.weight.set_value(0.9 * self.head.weight)"},
+            "forward changes 'head.weight'",
+        ),
+    ],
+)
+def test_what_depends_on_the_division_of_a_batch_is_named_once(tmp_path, capsys, code, warning):
+    de.Trainer(project(tmp_path, **code), ["train.micro_batch_size=10"]).fit()
+    assert capsys.readouterr().err.count(warning) == 1
+
+
+COUNTING_LOSS = """
+class Balanced(de.nn.Layer):
+    def __init__(self):
+        self.register_buffer("seen", de.ones([3], "float64"))
+        self.register_buffer("fixed", de.ones([], "float64"))
+
+    def forward(self, output, y):
+        self.seen = self.seen + de.nn.functional.one_hot(y, 3).sum(0)
+        return de.nn.functional.cross_entropy(output, y, reduction="none") * self.fixed / self.seen[y]
+
+loss = Balanced()
+"""
+
+
+def test_buffers_that_a_loss_changes_are_named(tmp_path, capsys):
+    de.Trainer(project(tmp_path, {"loss": "own.py:loss"}, top=COUNTING_LOSS)).fit()
+    assert "the loss changes its buffers 'seen', which" in capsys.readouterr().err
+
+
+def test_a_tensor_that_the_constructor_computes_from_a_parameter_is_named(tmp_path, capsys):
+    de.Trainer(project(tmp_path, init="self.tied = self.head.weight.T")).fit()
+    assert "computes 'tied' from parameters once" in capsys.readouterr().err
 
 
 def test_a_model_that_gains_a_parameter_in_the_run_is_refused(tmp_path):

@@ -4,7 +4,15 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from dist_engine.base.messages import listed
-from dist_engine.imperative.attributes.descriptions import Describer, attributes_of, checksum, restored
+from dist_engine.imperative.attributes.descriptions import (
+    DELETED,
+    LOST,
+    Describer,
+    attributes_of,
+    checksum,
+    restored,
+    set_attribute,
+)
 from dist_engine.imperative.serialization import split_state
 
 KEPT_BYTES = 2**16  # A larger first value is known by its checksum alone.
@@ -45,10 +53,14 @@ class ChangedAttributes:
         }
 
     def _is_saved(self, name: str, description: Any) -> bool:
-        return checksum(description) != self._checksums.get(name)
+        return description is LOST or checksum(description) != self._checksums.get(name)
 
     def changes(self) -> dict[str, Any]:
-        return {name: each for name, each in self._described().items() if self._is_saved(name, each)}
+        described = self._described()
+        missing = (name.rpartition(".") for name in self._checksums if name not in described)
+        deleted = ["".join(parts) for parts in missing if parts[2] not in attributes_of(self.owners[parts[0]])]
+        changed = {name: each for name, each in described.items() if self._is_saved(name, each)}
+        return changed | dict.fromkeys(deleted, DELETED)
 
     def restore(self, changes: Mapping[str, Any], undo_others: bool = False) -> list[str]:
         """Returns the names that could not be restored."""
@@ -56,9 +68,11 @@ class ChangedAttributes:
         lost = []
         for name, description in {**undone, **changes}.items():
             path, _, attribute = name.rpartition(".")
-            if path in self.owners:
+            if path in self.owners and isinstance(description, list) and description[0] == DELETED[0]:
+                vars(self.owners[path]).pop(attribute, None)
+            elif path in self.owners:
                 try:
-                    vars(self.owners[path])[attribute] = restored(description, self._known)
+                    set_attribute(self.owners[path], attribute, restored(description, self._known))
                 except KeyError:
                     lost.append(name)
         return lost

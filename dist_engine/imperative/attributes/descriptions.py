@@ -4,13 +4,15 @@ A number, text or None stands for itself. Anything else is `[kind, path, content
 left the object, so a new process has it too. It is restored in place, and whatever else refers to it stays tied to it.
 """
 
+import argparse
+import io
 import json
 import random
 import sys
 import zlib
 from collections import Counter, OrderedDict, deque
-from collections.abc import Collection, Mapping
-from types import SimpleNamespace
+from collections.abc import Collection, Iterator, Mapping
+from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,17 +23,34 @@ from dist_engine.imperative.serialization import split_state
 from dist_engine.imperative.varbase import VarBase
 
 CONTAINERS = {kind.__name__: kind for kind in (list, tuple, set, deque, dict, OrderedDict, Counter)}
-BOOKKEEPING = ("_buffers", "_pre_hooks", "_post_hooks", "_dtype", "_full_name")  # Of a Layer.
+BOOKKEEPING = ("_buffers", "_pre_hooks", "_post_hooks", "_dtype", "_full_name", "_baseline")  # The engine's own.
 LOST = ["object", None, None]
+DELETED = ["deleted", None, None]
+
+
+def slots_of(owner: Any) -> list[str]:
+    members = (item for kind in type(owner).__mro__ if "__slots__" in vars(kind) for item in vars(kind).items())
+    return [name for name, member in members if isinstance(member, MemberDescriptorType)]
 
 
 def attributes_of(owner: Any) -> dict[str, Any]:
-    return {name: value for name, value in getattr(owner, "__dict__", {}).items() if name not in BOOKKEEPING}
+    slots = {name: getattr(owner, name) for name in slots_of(owner) if hasattr(owner, name)}
+    return {
+        name: value for name, value in {**getattr(owner, "__dict__", {}), **slots}.items() if name not in BOOKKEEPING
+    }
+
+
+def set_attribute(owner: Any, name: str, value: Any) -> None:
+    """Past any guard of the owner's, such as a Layer's or a frozen dataclass's."""
+    if name in slots_of(owner):
+        object.__setattr__(owner, name, value)
+    else:
+        vars(owner)[name] = value
 
 
 def is_looked_into(value: Any) -> bool:
     """A layer, or an object of the user's. Other libraries' objects count as settings."""
-    if isinstance(value, SimpleNamespace) or hasattr(type(value), "named_sublayers"):
+    if isinstance(value, SimpleNamespace | argparse.Namespace) or hasattr(type(value), "named_sublayers"):
         return True
     module = type(value).__module__
     file = getattr(sys.modules.get(module), "__file__", None) or ""
@@ -64,7 +83,8 @@ def set_state_of(value: Any, state: Any) -> None:
     elif has_own_state(value):
         value.set_state_dict(state)
     else:
-        vars(value).update(state)
+        for name, item in state.items():
+            set_attribute(value, name, item)
 
 
 def checksum(state: Any) -> int:
@@ -86,6 +106,8 @@ class Describer:
 
     def describe(self, value: Any, new_path: str | None = None) -> Any:
         """With a `new_path`, the objects that it meets become known."""
+        if type(value) is int and value in self._paths:  # As in `averages[id(parameter)]`.
+            return ["id", self._paths[value], None]
         if isinstance(value, bool | int | float | str | None) and not isinstance(value, np.generic):
             return value
         if isinstance(value, np.generic) and value.dtype.kind in "biuf":
@@ -110,7 +132,10 @@ class Describer:
             content = [self.describe(item, new_path and f"{new_path}/{at}") for at, item in enumerate(items)]
             is_plain = type(value) in CONTAINERS.values() and getattr(value, "maxlen", None) is None
             return [type(value).__name__ if is_plain else "container", path, content]
-        if path is None:
+        has_hidden_position = (
+            isinstance(value, Iterator) and not isinstance(value, io.IOBase) and state_of(value) is None
+        )
+        if path is None or has_hidden_position:
             return LOST
         # What a state_dict returns is made anew each time, so only an object's own attributes become known.
         learning = new_path and f"{new_path}/" if is_looked_into(value) and not has_own_state(value) else None
@@ -129,6 +154,8 @@ def restored(description: Any, known: Mapping[str, Any]) -> Any:
         return description
     kind, path, content = description
     present = known.get(path)
+    if kind == "id":
+        return id(known[path])
     if kind in ("tensor", "array", "scalar"):
         return restored_array(kind, np.array(content), present)
     if kind == "object":

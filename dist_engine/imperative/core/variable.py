@@ -177,6 +177,10 @@ class VarBase:
         aliases.release_gradient(accumulator)
         accumulator.assign(gradient)
 
+    def holds_state(self) -> bool:
+        """Whether it is a parameter, a saved buffer or a stored gradient."""
+        return self.persistable or self._name.endswith("@GRAD")
+
     def attach(self, node: GradOpNode, position: int) -> None:
         self.node = node
         self.position = position

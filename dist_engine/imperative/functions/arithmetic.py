@@ -24,7 +24,7 @@ def _augmented_assignment(x: VarBase, y: Any) -> Any:
     """Python goes on to the plain operator. State on the left, outside a graph, is an update written for PyTorch."""
     if x.node is None:
         is_updated = not x.stop_gradient and not tracer.grad_enabled
-        if is_updated or x.persistable or vars(x).get("_name", "").endswith("@GRAD"):
+        if is_updated or x.holds_state():
             spellings.check_augmented_assignment(is_trained=is_updated)
     return NotImplemented
 

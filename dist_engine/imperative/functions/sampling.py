@@ -27,7 +27,7 @@ def _drawn(shape: Shape, draw: Draw) -> VarBase:
 
 def _drawn_like(x: VarBase, draw: Draw, source: Callable[..., VarBase]) -> VarBase:
     """`source` is the same draw as an operator, which a program can record."""
-    if (noise := next_noise(x.array.shape, may_hold_samples=not x.persistable)) is None:
+    if (noise := next_noise(x.array.shape, may_hold_samples=not x.holds_state())) is None:
         return source(x, seed=next_seed(randomness.generator()))
     return VarBase(moved(noise.values(x.array.shape, draw), x.place))
 

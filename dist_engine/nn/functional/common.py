@@ -38,12 +38,26 @@ def dropout(
         return x * (1 - p) if mode == "downscale_in_infer" else x
     settings = {"rate": float(p), "scale": 0.0 if p == 1 else 1 / (1 - float(p)) if mode == "upscale_in_train" else 1.0}
     if axis is None:
-        return dropout_ops.dropout(x, randomness.mask_key(x.shape, joined_rank()), **settings)
+        return _masked(x, settings, may_hold_samples=not x.persistable)
     axes = {axis_of("dropout", each, x.ndim) for each in integers(axis)}
     ones = filled_after(x, shape=tuple(None if each in axes else 1 for each in range(x.ndim)), value=1.0)
+    if 0 in axes:
+        return x * _masked(ones, settings, may_hold_samples=not x.persistable)
     # A mask that all samples share takes no elements for each sample, so every worker numbers it from 0.
-    key = randomness.mask_key(ones.shape if 0 in axes else [0], joined_rank())
-    return x * dropout_ops.dropout(ones, key, **settings)
+    return x * dropout_ops.dropout(ones, randomness.mask_key([0], joined_rank()), **settings)
+
+
+def _masked(x: VarBase, settings: dict[str, float], may_hold_samples: bool) -> VarBase:
+    """A mask's elements are numbered sample after sample, so that axis is brought to the front."""
+    axis = randomness.mask_axis(x.array.shape, may_hold_samples)
+    if not axis:
+        return dropout_ops.dropout(x, randomness.mask_key(None if axis is None else x.shape, joined_rank()), **settings)
+    swap = [{0: axis, axis: 0}.get(each, each) for each in range(x.ndim)]
+    swapped: VarBase = x.transpose(swap)
+    masked: VarBase = dropout_ops.dropout(
+        swapped, randomness.mask_key(swapped.shape, joined_rank()), **settings
+    ).transpose(swap)
+    return masked
 
 
 def pad(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dist_engine.base.errors import RunError
-from dist_engine.base.messages import listed
+from dist_engine.base.messages import listed, warn
 from dist_engine.comm.communicator import Communicator
 from dist_engine.distributed.bucket_hooks import bfloat16_hook
 from dist_engine.distributed.buckets import store_sum
@@ -26,6 +26,11 @@ from dist_engine.train.task.model import uses_sync_batch_norm
 from dist_engine.train.task.task import Task
 from dist_engine_ops.core.selected_rows import SelectedRows
 
+WRITTEN_IN_FORWARD = (
+    "the model's forward changes {names}, once for each worker and micro-batch that has samples, so the result depends "
+    "on how the batch is divided. Change parameters in a callback's after_step."
+)
+
 
 class Step:
     """Owns the reducer, optimizer, schedule, buffer roll-back and per-sample randomness, until `close`."""
@@ -38,6 +43,7 @@ class Step:
         self._owned.enter_context(randomness.replaying(task.random_state))
         self.buffers = Buffers(task.model, group)
         self._parameters = task.model.parameters()
+        self._watched = self._parameters if group.size > 1 or task.config.train.micro_batch_size else []
         self._structure = STRUCTURE.count
         self.optimizer = build_optimizer(task.config.optimizer, task.model)
         self._owned.callback(self.optimizer.clear_grad)
@@ -127,12 +133,23 @@ class Step:
     def backward(self, work: Work, micro_batch: MicroBatch, weight: float) -> tuple[float, float]:
         """Returns the sum of the losses, and their count."""
         randomness.begin_samples(micro_batch.first, len(micro_batch.y), work.step)
+        writes = [parameter.version.count for parameter in self._watched]
         with tracer_mode("bfloat16", tracer.bfloat16 or self.task.config.train.precision == "bfloat16"):
             output = self.parallel(micro_batch.x)
+        if writes != [parameter.version.count for parameter in self._watched]:
+            self._name_written(writes)
         loss, count = self.task.objective.loss(output, micro_batch.y)
         del output  # Backward frees what it has used, unless it is held here.
         loss.backward(VarBase(np.array(weight, loss.dtype)))
         return loss.item(), count
+
+    def _name_written(self, counts: list[int]) -> None:
+        """Once: nothing is watched after it."""
+        written = {id(each) for each, count in zip(self._watched, counts, strict=True) if each.version.count != count}
+        names = [name for name, each in self.task.model.named_parameters() if id(each) in written]
+        self._watched = []
+        if self.group.rank == 0:
+            warn(WRITTEN_IN_FORWARD.format(names=listed(names, 3)))
 
     def gradient_is_finite(self) -> bool:
         """Each rank looks at its own range of each bucket. A sum of squares finds NaN and infinity in one fast pass."""

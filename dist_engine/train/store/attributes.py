@@ -12,6 +12,7 @@ from dist_engine.comm.job.world import joined_rank
 from dist_engine.imperative.attributes.changes import ChangedAttributes, not_restored
 from dist_engine.imperative.serialization import split_state
 from dist_engine.nn.layer import STRUCTURE, Layer
+from dist_engine.nn.parameter import Parameter
 from dist_engine.nn.unregistered import buffer_names, registered_parts
 
 
@@ -45,7 +46,8 @@ class ModelAttributes(Attributes):
         self._layers = dict(model.named_sublayers(include_self=True))  # A wrapper gives way to what it wraps.
         self._shapes = {name: tensor.shape for name, tensor in model.state_dict().items()}
         self._pinned: set[str] = set()
-        super().__init__(self._layers | {"(model)": SimpleNamespace(frozen=FrozenParameters(model))}, model, skipped)
+        parameters = SimpleNamespace(frozen=FrozenParameters(model), settings=ParameterSettings(model))
+        super().__init__(self._layers | {"(model)": parameters}, model, skipped)
 
     def _saved_elsewhere(self) -> Mapping[str, Any]:
         buffers = dict(self.model.named_buffers())
@@ -82,6 +84,30 @@ class FrozenParameters:
     def set_state_dict(self, frozen: list[str]) -> None:
         for name, parameter in self._model.named_parameters():
             parameter.stop_gradient = name in frozen
+
+
+class ParameterSettings:
+    """A parameter's own rate and clipping, and whatever the user has attached to it, such as a pruning mask."""
+
+    def __init__(self, model: Layer) -> None:
+        self._model = model
+
+    def state_dict(self) -> dict[str, dict[str, Any]]:
+        def is_setting(name: str) -> bool:
+            return name in ("learning_rate", "need_clip") or not (
+                hasattr(Parameter, name) or name in ("array", "version")
+            )
+
+        return {
+            path: settings
+            for path, parameter in self._model.named_parameters()
+            if (settings := {name: value for name, value in vars(parameter).items() if is_setting(name)})
+        }
+
+    def set_state_dict(self, state: Mapping[str, Mapping[str, Any]]) -> None:
+        for path, parameter in self._model.named_parameters():
+            for name, value in state.get(path, {}).items():
+                setattr(parameter, name, value)
 
 
 class GlobalGenerator:

@@ -8,6 +8,7 @@ import numpy as np
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import warn
+from dist_engine.comm.job.world import joined_rank
 from dist_engine.distributed.probe import Probe
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.place import moved
@@ -23,6 +24,10 @@ from dist_engine_ops.core.arrays import Array
 
 CHECKED_VALUES = 256
 TOLERANCE = 1e-2  # Of the output's size. Other processors round differently.
+REBUILT_UNLIKE = (
+    "{model}, rebuilt from {run}, does not give the outputs that it gave in training. Look for edited code or weights, "
+    "and for values that it keeps outside its attributes or draws from another generator than dist_engine's."
+)
 
 
 class StoredModel(NamedTuple):
@@ -42,6 +47,11 @@ class StoredModel(NamedTuple):
         if odd := self.weights.keys() ^ model.state_dict().keys():
             raise ValueError(f"only one of them has {min(odd)}")
         model.set_state_dict(self.weights)
+
+    def check_rebuilt(self, model: Layer, expected: InputDescription, state: randomness.RandomState, run: Path) -> None:
+        check = self.extras.get("check")
+        if check is not None and not same_output(check_output(model, expected, state), check) and joined_rank() == 0:
+            warn(REBUILT_UNLIKE.format(model=type(model).__name__, run=run))
 
 
 def model_of_run(run: Path, best: bool = False) -> StoredModel:

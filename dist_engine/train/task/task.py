@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from dist_engine import amp
+from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
+from dist_engine.distributed.buffers import Buffers
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.modes import no_grad
 from dist_engine.imperative.core.place import Place, as_place, device_scope, moved
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.models.families import FAMILIES
 from dist_engine.models.published import Sizes
+from dist_engine.nn.layer import Layer
 from dist_engine.train.config.document import Document, Key
 from dist_engine.train.config.references import anchored, resolve
 from dist_engine.train.config.schema import Config
@@ -107,7 +110,9 @@ class Task:
 
     def _try_out(self) -> None:
         x, _ = self.data.train.batch(np.arange(min(2, len(self.data.train))))
-        used = UsedTensors()
+        used = UsedTensors(self.model)
+        loss = self.objective.function if isinstance(self.objective, OwnLoss) else None
+        loss_buffers = Buffers(loss if isinstance(loss, Layer) else Layer(), Communicator.alone())
         with evaluating(self.model), used.watching(), blaming(self.document, ("model",), "it does not fit the data: "):
             output = self.model(self.as_input(x))
         if not isinstance(output, VarBase) or output.shape[:1] != [len(x)]:
@@ -118,7 +123,12 @@ class Task:
             with no_grad(), used.watching(constants=False), blaming(self.document, key, lead):
                 self.objective.check(output, split.y)
         del x, output
-        self.warnings = used.warnings_about(self.model)
+        self.warnings = used.warnings()
+        if names := list(loss_buffers.changes(None, 1, with_statistics=True).values):
+            self.warnings.append(
+                f"the loss changes its buffers {listed(names)}, which are not combined over the workers, so the result "
+                "depends on them. Keep such buffers in the model, and update them in its forward."
+            )
         if self.config.train.precision == "bfloat16" and not amp.is_bfloat16_supported():
             self.warnings.append(f"train.precision: {amp.IMITATED}")
         if (best := self.config.checkpoint.best) not in (None, "loss", self.objective.metric):

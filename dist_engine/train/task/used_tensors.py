@@ -18,7 +18,9 @@ from dist_engine_ops.core.registry import Operator
 class UsedTensors:
     """What an operator has read, no operator has made, and is still alive after the pass, was there before it."""
 
-    def __init__(self) -> None:
+    def __init__(self, model: Layer) -> None:
+        self._model = model
+        self._first_buffers = model.buffers()  # The pass may put others in their place.
         self._read: dict[int, tuple[weakref.ref[VarBase], str]] = {}  # With the line that read it.
         self._made: weakref.WeakValueDictionary[int, VarBase] = weakref.WeakValueDictionary()
 
@@ -31,16 +33,22 @@ class UsedTensors:
                 self._read[id(value)] = weakref.ref(value), user_line()
         self._made.update({id(output): output for output in outputs})
 
-    def warnings_about(self, model: Layer) -> list[str]:
+    def warnings(self) -> list[str]:
+        model = self._model
         kind = type(model).__name__
         held = {name: tensor for name, tensor in unregistered_tensors(model).items() if id(tensor) not in self._made}
-        known = set(map(id, [*model.parameters(), *model.buffers(), *held.values()]))
+        known = set(map(id, [*model.parameters(), *model.buffers(), *self._first_buffers, *held.values()]))
         alive = [(tensor, line) for reference, line in self._read.values() if (tensor := reference()) is not None]
         foreign = {f"{each.dtype}{each.shape} at {line}": each for each, line in alive if id(each) not in known}
         warnings = []
         if trainable := [name for name, tensor in held.items() if needs_training(tensor)]:
             warnings.append(NOT_TRAINED.format(model=kind, names=listed(trainable)))
-        if constant := [name for name, tensor in held.items() if not needs_training(tensor)]:
+        if derived := [name for name, tensor in held.items() if tensor.node is not None]:
+            warnings.append(
+                f"{kind} computes {listed(derived)} from parameters once, so no update reaches it. Keep the parameter "
+                "itself in the attribute, and compute from it in forward."
+            )
+        if constant := [name for name, tensor in held.items() if tensor.node is None and not needs_training(tensor)]:
             warnings.append(
                 f"{kind} has not registered {listed(constant)}. Such tensors are saved beside the weights and not in "
                 "them, and changes to them are not combined over the workers. Use register_buffer."

@@ -1,6 +1,7 @@
 """Why a config's result depends on the workers: trials on its first batch, one for each exception in the manual."""
 
 import json
+import math
 import sys
 import traceback
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.job.world import world
 from dist_engine.distributed import environment
-from dist_engine.distributed.probe import Probe
+from dist_engine.distributed.probe import BatchAxes, Probe
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.errors import in_engine
 from dist_engine.imperative.core.place import device_scope
@@ -26,7 +27,7 @@ from dist_engine.imperative.nesting import tensors_in
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
 from dist_engine.nn.layers.batch_normalization import BatchNormBase
-from dist_engine.nn.unregistered import buffer_names
+from dist_engine.nn.unregistered import buffer_names, hook_counts
 from dist_engine.train.data.splits import Draw, arrays_of
 from dist_engine.train.setup import Setup
 from dist_engine.train.store.attributes import Attributes, global_generators
@@ -113,7 +114,8 @@ class Trials:
         self._rows = np.arange(min(SAMPLES, len(task.data.train)))
         self._parts = np.split(self._rows, [len(self._rows) * 3 // 8 or 1])
         x, self._y = self._load()
-        self._probe = Probe(task.model, [task.as_input(x)], {}, {})
+        self._axes: BatchAxes = {}
+        self._probe = Probe(task.model, [task.as_input(x)], {}, self._axes)
 
     def _load(self) -> tuple[Any, Array]:
         return self._task.data.train.drawn(self._rows, Draw(self._task.config.seed, 0, 1, range(len(self._rows))))
@@ -131,6 +133,11 @@ class Trials:
         else:
             yield from self._causes_in_the_model(whole)
         yield from self._causes_in_the_loss(whole.output)
+        if names := [name for name, _ in self._task.model.named_parameters() if name in hook_counts(self._task.model)]:
+            yield (
+                f"The gradient hook on {listed(names)} sees each worker's own gradient. Unless it is linear, use "
+                "optimizer.clip_norm, or change the parameter in a callback."
+            )
         if names := self._attributes_that_a_call_changes():
             yield (
                 f"Each call of the model changes {listed(names)}, and each worker makes its own calls. Keep such state "
@@ -167,18 +174,20 @@ class Trials:
         layer = next(unlike, whole.layers[-1][0])
         misplaced = [
             f"The dropout at {line} is over a tensor of shape {list(shape)}, which does not hold the samples one after "
-            "another on its first axis. Transpose it so that the batch leads."
+            "another on any axis, as many entries for each."
             for (line, shape), (_, smaller) in zip(whole.masks, first.masks, strict=False)
-            if shape != smaller and (shape[1:] != smaller[1:] or shape[0] * len(some) != smaller[0] * len(self._rows))
+            if shape != smaller and math.prod(shape) * len(some) != math.prod(smaller) * len(self._rows)
         ]
         yield from dict.fromkeys(misplaced)
         among_others = self._run(np.resize(some, len(self._rows))).output.numpy()
         if not is_close(among_others[: len(some)], whole.output.numpy()[: len(some)]):
             yield f"{layer} mixes the samples of a batch, and each worker has only its own."
         elif not misplaced:
+            draws = dict.fromkeys(Path(line).name for line, *_ in self._axes)
+            places = f" The model draws some at {', '.join(draws)}." if draws else ""
             yield (
-                f"{layer} depends on the number of samples that it is given, or draws random numbers that are not "
-                "laid out sample after sample."
+                f"{layer} depends on the number of samples that it is given, or gets random numbers that are not "
+                f"laid out sample after sample.{places}"
             )
 
     def _causes_in_the_loss(self, output: VarBase) -> Iterator[str]:
