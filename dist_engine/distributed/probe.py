@@ -84,9 +84,8 @@ class Probe:
 
     def _batch_axis(self, number: int, shape: Shape) -> int | None:
         key = (user_line(), number, self.model.training)
-        may_be_time_first = len(shape) == 3 and shape[1] == self.rows
-        if key not in self._axes and number < 0 and shape[:1] == (self.rows,) and not may_be_time_first:
-            return 0  # Most models have dropout, nearly always of this form, and are spared a trial.
+        if key not in self._axes and number < 0 and self._surely_leads(shape):
+            self._axes[key] = 0  # Most models have dropout, nearly always of this form, and are spared a trial.
         if key not in self._axes and self.rows:
             of_two, of_three = self._noise_shapes(2), self._noise_shapes(3)
             for draw in of_two.keys() & of_three.keys():
@@ -95,6 +94,12 @@ class Probe:
             self._axes.setdefault(key, 0)
         axis = self._axes.get(key, 0)
         return axis if axis is None or axis < len(shape) else None
+
+    def _surely_leads(self, shape: Shape) -> bool:
+        """Whether the first axis has an entry a sample, and the tensor looks neither time-first nor like a weight."""
+        if shape[:1] != (self.rows,) or (len(shape) == 3 and shape[1] == self.rows):
+            return False
+        return not any(each.array.shape in (shape, shape[::-1]) for each in self.model.parameters())
 
     def _noise_shapes(self, rows: int) -> dict[tuple[str, int, bool], Shape]:
         shapes = {}

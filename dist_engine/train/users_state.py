@@ -73,12 +73,17 @@ class Unrestored(Attributes):
                 owners |= {each.__name__: each for each in classes if each.__module__ == module.__name__}
                 owners[Path(file).name] = module
         self._hooked = model
-        variables = [item for owner in owners.values() for item in vars(owner).items()]
-        skipped = {name for name, value in variables if not is_small_state(value)}
-        super().__init__(owners | {"(model)": SimpleNamespace()}, skipped=skipped)
+        self._watched = {
+            f"{path}.{name}"
+            for path, owner in owners.items()
+            for name, each in vars(owner).items()
+            if is_small_state(each)
+        }
+        super().__init__(owners | {"(model)": SimpleNamespace()})
 
     def _values(self) -> dict[str, Any]:
-        return super()._values() | {"(model).hooks": repr(hook_counts(self._hooked))}
+        watched = {name: value for name, value in super()._values().items() if name in self._watched}
+        return watched | {"(model).hooks": repr(hook_counts(self._hooked))}
 
     def state_dict(self) -> dict[str, Any]:
         return {name: LOST for name in self.changes() if name in self.first}

@@ -279,6 +279,7 @@ def test_a_resume_names_what_it_cannot_restore(tmp_path, capsys, code, name):
         "x = x @ dropout(self.square)",
         "x = x @ dropout(self.square.T * 2)",
         "x = x @ dropout(self.square, axis=0)",
+        "x = x * dropout(self.tall * 2).sum(0)",
         "x = dropout(x.T).T",
         "x = dropout(x[None].tile([10, 1, 1])).mean(0)",
         "x = dropout(x[:, None].tile([1, 3, 1]).reshape([-1, 6])).reshape([-1, 3, 6]).mean(1)",
@@ -287,7 +288,10 @@ def test_a_resume_names_what_it_cannot_restore(tmp_path, capsys, code, name):
 def test_dropout_follows_the_sample_on_any_axis_and_is_shared_on_a_weight(tmp_path, forward):
     top = "dropout = de.nn.functional.dropout"
     config = project(
-        tmp_path, top=top, init="self.square = self.create_parameter([6, 6])", forward=f"if self.training: {forward}"
+        tmp_path,
+        top=top,
+        init="self.square, self.tall = self.create_parameter([6, 6]), self.create_parameter([10, 6])",
+        forward=f"if self.training: {forward}",
     )
     whole, divided = de.Trainer(config), de.Trainer(config, ["train.micro_batch_size=10", "output=divided"])
     assert whole.fit()["valid"]["loss"] == pytest.approx(divided.fit()["valid"]["loss"], abs=1e-12)

@@ -5,41 +5,56 @@ summed axis are kept in one int32, and a product of such pairs is the usual one 
 without a neighbour is paired with zero.
 """
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.loops.compiler import inlined, intrinsic, loop, subroutine
-from dist_engine_ops.loops.instructions import Emitter
+from dist_engine_ops.loops.instructions import PAIR_LANES, Emitter
 from dist_engine_ops.loops.pointers import CACHE_LINE, Pointer, after, aligned, pointer, release
-from dist_engine_ops.loops.processor import LANES
+from dist_engine_ops.loops.processor import BFLOAT16, LANES
 from dist_engine_ops.loops.products import multiply, pack_transposed, panel_width
-from dist_engine_ops.loops.vectors import Vector, alternate_lanes, filled, load_some, store_some
+from dist_engine_ops.loops.vectors import Vector, filled, load_some, store_some
 
 BLOCK_ROWS, BLOCK_PAIRS = 512, 256  # A block of the left operand stays in the second-level cache.
 SKEW = 16  # Between the lines of a block, which would otherwise all fall on the same sets of the cache.
 
 
-@intrinsic
-def paired(_: Any, first: Any, second: Any) -> Any:
-    """Two float32 vectors, rounded to the nearest bfloat16 and ties to even, as the halves of one int32 vector."""
+def emit_rounded(words: Emitter, first: Any, second: Any) -> Any:
+    """The bits of two float32 vectors, end to end, rounded to the nearest bfloat16 and ties to even."""
+    builder, kind = words.builder, ir.VectorType(ir.IntType(16), 2 * LANES)
+    if BFLOAT16 and LANES == PAIR_LANES:
+        return words.call("llvm.x86.avx512bf16.cvtne2ps2bf16.512", kind, second, first)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        words = Emitter(context, builder, types.int32, LANES)
+    def rounded(vector: Any) -> Any:
+        bits = builder.bitcast(vector, words.type)
+        odd = builder.and_(builder.lshr(bits, words.constant(16)), words.constant(1))
+        nearest = builder.lshr(builder.add(builder.add(bits, words.constant(0x7FFF)), odd), words.constant(16))
+        # A carry could turn a NaN into a number.
+        return builder.select(builder.fcmp_unordered("uno", vector, vector), words.constant(-1), nearest)
 
-        def rounded(vector: Any) -> Any:
-            bits = builder.bitcast(vector, words.type)
-            odd = builder.and_(builder.lshr(bits, words.constant(16)), words.constant(1))
-            nearest = builder.add(builder.add(bits, words.constant(0x7FFF)), odd)
-            # A carry could turn a NaN into a number.
-            return builder.select(builder.fcmp_unordered("uno", vector, vector), words.constant(-1), nearest)
+    return builder.trunc(words.shuffle(rounded(first), rounded(second), range(2 * LANES)), kind)
 
-        lower = builder.lshr(rounded(arguments[0]), words.constant(16))
-        return builder.or_(lower, builder.and_(rounded(arguments[1]), words.constant(-(2**16))))
 
-    return Vector(types.int32)(Vector(types.float32), Vector(types.float32)), generate
+def pairing(order: Sequence[int]) -> Callable[..., Any]:
+    def definition(_: Any, first: Any, second: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            words = Emitter(context, builder, types.int32, LANES)
+            halves = emit_rounded(words, *arguments)
+            return builder.bitcast(words.shuffle(halves, halves, order), words.type)
+
+        return Vector(types.int32)(Vector(types.float32), Vector(types.float32)), generate
+
+    return intrinsic(definition)
+
+
+# Each takes two vectors. One pairs neighbouring lanes, and the other each lane of the first with that of the second.
+neighbours_paired = pairing(range(2 * LANES))
+lanes_paired = pairing([lane + vector * LANES for lane in range(LANES) for vector in (0, 1)])
 
 
 @inlined
@@ -55,8 +70,7 @@ def pair_columns(matrix: Pointer, step: int, height: int, width: int, pairs: Poi
         for column in range(0, width, 2 * LANES):
             left = width - column
             one, two = load_some(source, column, left), load_some(source, column + LANES, left - LANES)
-            even, odd = alternate_lanes(one, two)
-            store_some(paired(even, odd), target, column // 2, pairs_in(left))
+            store_some(neighbours_paired(one, two), target, column // 2, pairs_in(left))
 
 
 @subroutine
@@ -66,7 +80,7 @@ def pair_rows(matrix: Pointer, step: int, height: int, width: int, pairs: Pointe
         for column in range(0, width, LANES):
             left = width - column
             below = load_some(source, step + column, left) if row + 1 < height else filled(source, 0)
-            store_some(paired(load_some(source, column, left), below), target, column, left)
+            store_some(lanes_paired(load_some(source, column, left), below), target, column, left)
 
 
 @intrinsic

@@ -156,18 +156,6 @@ def first_lanes(_: Any, count: Any) -> Any:
     return Vector(types.boolean)(types.intp), generate
 
 
-@intrinsic
-def alternate_lanes(_: Any, first: Any, second: Any) -> Any:
-    """The even and the odd lanes of two vectors that are put end to end."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        shuffle = Emitter(context, builder, first.element, LANES).shuffle
-        halves = [shuffle(arguments[0], arguments[1], range(start, 2 * LANES, 2)) for start in (0, 1)]
-        return context.make_tuple(builder, signature.return_type, halves)
-
-    return types.UniTuple(first, 2)(first, second), generate
-
-
 def over_lanes(combine: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
     def definition(_: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
