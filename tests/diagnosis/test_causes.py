@@ -76,6 +76,7 @@ def causes_of(folder, forward="pass", loss="each", jitter="0", init="pass"):
         ({"forward": "self.calls += 1"}, "Each call of the model changes 'odd.calls'"),
         ({"loss": "each.mean(), len(y)"}, "The loss own.py:loss is no sum over the samples"),
         ({"loss": "(output @ output.T).logsumexp(1)"}, "The loss own.py:loss is no sum over the samples"),
+        ({"loss": "each * de.randn([8]).mean()"}, "The loss own.py:loss is no sum over the samples"),
         ({"loss": "each * np.random.rand()"}, "The loss own.py:loss gives other values each time"),
         ({"jitter": "np.random.rand()"}, "The Dataset gives other values each time"),
     ],

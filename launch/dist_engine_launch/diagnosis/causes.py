@@ -204,7 +204,7 @@ class Trials:
         elif not np.allclose(sum(totals(rows) for rows in self._parts if len(rows)), whole, 1e-4):
             yield (
                 f"{name} is no sum over the samples. It compares them, or is a mean or a ratio over the batch, and "
-                "each worker has only its own."
+                "each worker has only its own. Noise of its own can do the same, if it is not one row a sample."
             )
 
     def _attributes_that_a_call_changes(self) -> list[str]:
