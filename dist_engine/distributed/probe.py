@@ -15,7 +15,7 @@ from dist_engine.imperative import randomness
 from dist_engine.imperative.autograd.rehearsal import rehearsal
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.core.modes import no_grad
-from dist_engine.imperative.core.tracer import tracer_mode
+from dist_engine.imperative.core.tracer import full_precision, tracer_mode
 from dist_engine.imperative.lod_tensor import LoDTensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
@@ -47,14 +47,17 @@ class Probe:
         """The call itself. Its random tensors follow the sample along whichever axis grows with the batch."""
         state = randomness.state()
         outer = state.call
-        if state.open_batches:
-            self._samples = vars(state.open_batches[-1]).copy()
+        samples = state.open_batches[-1] if state.open_batches else None
+        if samples is not None:
+            self._samples = vars(samples).copy()
         # A plain function, unlike a method, is shared and not copied by a snapshot of the state.
         state.call = outer or randomness.ModelCall(lambda *draw: self._batch_axis(*draw), rank)
         try:
             return self.model(*self._inputs, **self._keywords)
         finally:
             state.call = outer
+            if samples is not None:  # A loader's batch gets its number at its first mask, and trials must repeat those.
+                self._samples["step"] = samples.step
 
     @contextmanager
     def rehearsing(self) -> Iterator[None]:
@@ -64,7 +67,7 @@ class Probe:
             for scope in (rehearsal(self.model), randomness.replaying(randomness.snapshot()), alone(), no_grad()):
                 scopes.enter_context(scope)
             scopes.enter_context(tracer_mode("recorder", None))
-            scopes.enter_context(tracer_mode("bfloat16", False))  # Trials are compared more finely than it rounds.
+            scopes.enter_context(full_precision())
             yield
 
     def call_on(self, rows: Array, first: int, scales: Array | None = None) -> Any:

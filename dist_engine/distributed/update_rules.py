@@ -9,6 +9,7 @@ import numpy as np
 from dist_engine.distributed.probe import Probe
 from dist_engine_ops.core.arrays import Array
 
+LEAST_ROWS = 8  # With fewer, dropout can leave two parts no element in common, and their sum looks like a maximum.
 TOLERANCE = 1e-3  # Of an update's size.
 LOOSE_TOLERANCE = 0.2  # Where the buffer's input itself depends on the other samples.
 
@@ -62,12 +63,13 @@ def find_rules(
     updated_by: takes the arguments of `Probe.call_on`, and gives the buffers after such a call from `starts`.
     earlier: the rules found so far. A small update fits several, so these are tried first.
     """
-    count = probe.rows
-    rows = np.arange(count)
+    count = max(probe.rows, LEAST_ROWS)
+    rows = np.arange(count) % probe.rows
     fewer = rows[: -(-count // 2)]
     halved = np.full(len(fewer), 0.5)  # Even a batch of one sample then has a second part that is unlike it.
     try:
         first = updated_by(rows, 0)
+        alone = first if count == probe.rows else updated_by(rows[: probe.rows], 0)
         # Like parts tell a sum from the rest, and unlike ones a mean from an extreme.
         like = count, updated_by(rows, count), updated_by(np.tile(rows, 2), 0)
         both = updated_by(np.concatenate([rows, fewer]), 0, np.concatenate([np.ones(count), halved]))
@@ -84,10 +86,10 @@ def find_rules(
         if any(whole.shape != start.shape or parts[1].value.shape != start.shape for parts, whole in trials):
             return Reduction.OWN
         # A model that combines the buffer itself, by a collective, has done something else than it does alone.
-        if probe.communicated and not is_near(first[name], real[name], start, LOOSE_TOLERANCE):
+        if probe.communicated and not is_near(alone[name], real[name], start, LOOSE_TOLERANCE):
             return Reduction.UNKNOWN
         if np.array_equal(first[name], start):  # The update does not repeat, as one that initialises does not.
-            return Reduction.UNKNOWN
+            return earlier.get(name, Reduction.UNKNOWN)
         for rule in sorted(rules_for(start), key=lambda rule: rule is not earlier.get(name)):
             if all(is_near(combined(rule, start, parts), whole, start, TOLERANCE) for parts, whole in trials):
                 return rule

@@ -12,6 +12,7 @@ from dist_engine.base.tree import leaves_of
 from dist_engine.imperative import randomness
 from dist_engine.imperative.autograd.rehearsal import layers_behind, rehearsal
 from dist_engine.imperative.core.modes import no_grad
+from dist_engine.imperative.core.tracer import full_precision
 from dist_engine.imperative.lod_tensor import LoDTensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.program.arguments import Argument, as_argument, copied, inputs_for, probe, sizes_of, variables_of
@@ -31,6 +32,7 @@ TRIAL_ELEMENTS = 2**24
 MODEL_ERRORS = (ArithmeticError, AssertionError, IndexError, RuntimeError, TypeError, ValueError)
 
 
+@full_precision()
 def record(function: Function, *example_inputs: Any) -> Program:
     """The program that computes `function(*inputs)` at any batch size, with a copy of the weights that it uses.
 

@@ -171,6 +171,12 @@ def test_a_second_derivative_is_near_float32s():
         assert 0 < np.linalg.norm(got - full) / np.linalg.norm(full) < 0.03
 
 
+def test_a_function_that_rounds_is_recorded_in_float32():
+    layer, x = de.nn.Linear(16, 4), de.to_tensor(normal((8, 16))[0])
+    program = de.program.record(de.amp.auto_cast()(lambda x: layer(x)), x)
+    np.testing.assert_array_equal(program(x).numpy(), layer(x).numpy())
+
+
 def test_float64_is_left_alone():
     arrays, seed = [array.astype("float64") for array in normal((6, 6))], np.ones((6, 6))
     np.testing.assert_equal(results(square, arrays, seed, True), results(square, arrays, seed, False))

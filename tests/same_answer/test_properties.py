@@ -21,6 +21,12 @@ def test_on_two_workers(tmp_path):
 
 
 @pytest.mark.cluster
+@pytest.mark.parametrize("seed", [121, 229], ids=["a sum", "a maximum"])
+def test_a_buffer_after_dropout(tmp_path, seed):
+    check(tmp_path, seed, seed + 1, "--workers", 2)
+
+
+@pytest.mark.cluster
 def test_on_three_workers(tmp_path, backend):
     first = 6 if "mpi" in backend else 40
     check(tmp_path, first, first + (34 if "mpi" in backend else 10), "--workers", 3, *backend)

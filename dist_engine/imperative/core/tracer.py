@@ -23,6 +23,7 @@ class Tracer(threading.local):
 
     grad_enabled = True
     detect_anomaly = False
+    may_round = True  # Whether `bfloat16` can be turned on.
     recorder: Recorder | None = None
     # Each is told of a write before it happens: the tensor, the index and the value.
     write_listeners: tuple[Callable[[VarBase, Any, Any], None], ...] = ()
@@ -36,7 +37,7 @@ class Tracer(threading.local):
 
     @bfloat16.setter
     def bfloat16(self, value: bool) -> None:
-        precision.bfloat16 = value
+        precision.bfloat16 = value and self.may_round
 
     def trace(self, op: Operator, inputs: tuple[Any, ...], attributes: Mapping[str, Any]) -> tuple[VarBase, ...]:
         """Small models spend most of their time here and in the engine, so both use plain loops and few calls."""
@@ -138,3 +139,10 @@ def tracer_mode(name: str, value: Any) -> Iterator[None]:
         yield
     finally:
         setattr(tracer, name, previous)
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """For calls that are compared more finely than bfloat16 rounds. It holds against the function's own `auto_cast`."""
+    with tracer_mode("bfloat16", False), tracer_mode("may_round", False):
+        yield
