@@ -5,6 +5,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from dist_engine import amp, autograd, distributed, io, models, nn, optimizer, program, tensor
+from dist_engine.base import file_modules as _file_modules
 from dist_engine.distributed.data_parallel import DataParallel
 from dist_engine.imperative.core import spellings as _spellings
 from dist_engine.imperative.core.backward import grad
@@ -73,4 +74,4 @@ def __getattr__(name: str) -> Any:
 for _module in (tensor, autograd, distributed, io, nn, nn.functional, optimizer, optimizer.lr, sys.modules[__name__]):
     _spellings.advise(_module)
 tensor.__class__ = _spellings.TensorModule
-sys.meta_path.append(_spellings.ImportAdvice)
+sys.meta_path += [_file_modules.FileModuleFinder, _spellings.ImportAdvice]

@@ -2,11 +2,13 @@
 
 import ctypes
 import functools
+import os
 import platform
 import signal
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36  # From linux/prctl.h.
+MFD_CLOEXEC = 1  # From linux/memfd.h.
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -26,3 +28,11 @@ def die_with_parent() -> None:
 def become_subreaper() -> None:
     """Descendants whose parent dies become this process's children."""
     libc.prctl(PR_SET_CHILD_SUBREAPER, 1)
+
+
+def anonymous_file(name: str) -> int:
+    """The descriptor of a file in memory that is in no folder. conda's Pythons have no `os.memfd_create`."""
+    descriptor: int = libc.memfd_create(name.encode(), MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from dist_engine.base import progress
 from dist_engine.base.errors import InputError
 from dist_engine.comm.monitor import Monitor
 from dist_engine.comm.transports.base import ReduceOp, SingleRankTransport, Transport, Wait, slices
@@ -50,6 +51,7 @@ class Communicator:
         return cls(SingleRankTransport(), Monitor(0, 1, None), "mpi", "one process")
 
     def _begin(self, name: str, array: Array | None = None, detail: str = "") -> Wait:
+        progress.advance()
         monitor = self.monitor
         channel = self.channel
         number = monitor.begun.get(channel, 0) + 1

@@ -1,30 +1,37 @@
 """Deadlines, and finding out which rank is holding the others up.
 
 When a deadline passes, the waiting rank queries the others. Each has a listener thread that answers with what the rank
-is doing. So a rank that is slow or stuck reports its own stack, and one that does not answer is frozen.
+is doing. So a rank that is slow or stuck reports its own stack, and one that does not answer is frozen. While a late
+rank advances, as through its data or a checkpoint, the deadline moves.
 """
 
 import socket
-import sys
 import threading
 import time
-import traceback
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from dist_engine.base.errors import FAILED, WorkerLeftError, WorkerLostError
+from dist_engine.base import progress
+from dist_engine.base.errors import FAILED, StalledError, WorkerLeftError, WorkerLostError
 from dist_engine.base.messages import log, name_ranks
+from dist_engine.base.progress import Phase
+from dist_engine.base.stacks import describe_threads
 from dist_engine.comm.transports.base import ControlQueue, Poll
 from dist_engine_ops.core import timeline
 
-DEFAULT_TIMEOUT = 600.0
+LISTENER = "dist-engine monitor"
 POLL_SECONDS = 0.05
 ANSWER_SECONDS = 2.0  # How long a query waits for answers.
+MOST_STACKS = 8
+ADVICE = "If steps are this slow, raise distributed.timeout or init_parallel_env's timeout."
 
 
 class Activity(NamedTuple):
     calls: list[str]  # The collectives that a rank's threads are waiting in.
     stack: str
+    phase: int
+    seconds_left: float  # Before it counts as stalled.
 
 
 class ExitMessage(NamedTuple):
@@ -44,7 +51,8 @@ class Monitor:
     def __init__(self, rank: int, size: int, control: ControlQueue | None) -> None:
         self.rank = rank
         self.size = size
-        self.timeout = DEFAULT_TIMEOUT
+        self.seconds_left = 0.0  # The watchdog keeps this.
+        self.program_thread = threading.get_ident()
         self.hosts: Sequence[str] = [socket.gethostname() if other == rank else "?" for other in range(size)]
         self.begun: dict[str, int] = {}  # The number of each channel's latest collective.
         self.waited_seconds = 0.0
@@ -55,11 +63,22 @@ class Monitor:
         self._answers: dict[int, Activity] = {}
         self._exits: dict[int, ExitMessage] = {}
         self._failed: set[int] = set()
-        self._program_thread = threading.get_ident()
         self._closing = threading.Event()
-        self._listener = threading.Thread(target=self._listen, name="dist-engine monitor", daemon=True)
+        self._listener = threading.Thread(target=self._listen, name=LISTENER, daemon=True)
         if control is not None:
             self._listener.start()
+
+    @property
+    def timeout(self) -> float:
+        return float(progress.status().timeout)
+
+    @timeout.setter
+    def timeout(self, seconds: float) -> None:
+        progress.status().timeout = seconds
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._waiting_in)
 
     def name(self, rank: int) -> str:
         return f"rank {rank} ({self.hosts[rank]})"
@@ -73,9 +92,9 @@ class Monitor:
                 self._require_nobody_left(channel, call)
                 if time.monotonic() > deadline:
                     # Polling goes on during the query: this job may just have been suspended as a whole.
-                    if self._query_others(lambda: poll(POLL_SECONDS)):
+                    if (answers := self.query_others(lambda: poll(POLL_SECONDS))) is None:
                         return
-                    raise WorkerLostError(self._explain_delay(call))
+                    deadline = time.monotonic() + self._extension(call, answers)
         finally:
             del self._waiting_in[channel]
             self.waited_seconds += time.monotonic() - started
@@ -86,39 +105,56 @@ class Monitor:
                 message = f"{self.name(rank)} exited without calling {call}, in which rank {self.rank} is waiting"
                 raise WorkerLeftError(message, exited.status or FAILED)
 
-    def _query_others(self, done: Callable[[], bool]) -> bool:
-        """Ask what the other ranks are doing. Returns whether `done`, which must take a moment, came true meanwhile."""
+    def query_others(self, done: Callable[[], bool]) -> dict[int, Activity] | None:
+        """What the ranks that answer are doing. None if `done`, which must take a moment, came true meanwhile."""
         self._answers = {self.rank: self._activity()}
         self._send_to_others("query", None)
         deadline = time.monotonic() + ANSWER_SECONDS
         while time.monotonic() < deadline:
             if done():
-                return True
-        return False
+                return None
+        return dict(self._answers)
 
-    def _explain_delay(self, call: str) -> str:
-        answers = dict(self._answers)
+    def _extension(self, call: str, answers: dict[int, Activity]) -> float:
+        """How much longer to wait. A script's own work earns none, as nothing tells it from an endless loop."""
+        left = [answer.seconds_left for answer in answers.values() if answer.phase != Phase.SCRIPT]
+        if (seconds := max(left, default=0) - ANSWER_SECONDS) > 0:
+            return min(seconds, self.timeout)
         waiting = [rank for rank in sorted(answers) if call in answers[rank].calls]
-        late = [rank for rank in range(self.size) if rank not in waiting]
-        if not late:
-            return f"every rank is in {call}, but it did not finish within {self.timeout:g} s. Check the network."
-        names = ", ".join(map(self.name, late[:8]))
-        verb = "is" if len(waiting) == 1 else "are"
-        lines = [f"{names} did not reach {call} within {self.timeout:g} s; {name_ranks(waiting)} {verb} waiting in it."]
-        for rank in late[:3]:
-            if rank not in answers:
-                lines.append(f"Rank {rank} does not answer: it is stopped, frozen or cut off.")
-            elif answers[rank].calls:
-                lines.append(f"Rank {rank} is waiting in {answers[rank].calls[0]} instead:\n{answers[rank].stack}")
+        if late := [rank for rank in range(self.size) if rank not in waiting]:
+            names = ", ".join(map(self.name, late[:8]))
+            verb = "is" if len(waiting) == 1 else "are"
+            others = f"{name_ranks(waiting)} {verb} waiting in it"
+            head = f"{names} did not reach {call} within {self.timeout:g} s; {others}."
+            raise WorkerLostError("\n".join([head, *self._whereabouts(answers, [*late, *waiting]), ADVICE]))
+        raise WorkerLostError(
+            f"every rank is in {call}, but it did not finish within {self.timeout:g} s. Check the network."
+        )
+
+    def stall_error(self, answers: dict[int, Activity], seconds: float) -> StalledError:
+        head = f"no rank has advanced for {seconds:g} s."
+        present = [rank for rank in range(self.size) if rank not in self._exits]
+        return StalledError("\n".join([head, *self._whereabouts(answers, present), ADVICE]))
+
+    def _whereabouts(self, answers: dict[int, Activity], ranks: list[int]) -> list[str]:
+        """Ranks that are in the same place are told together."""
+        places = defaultdict(list)
+        for rank in ranks:
+            if (answer := answers.get(rank)) is None:
+                places["{does} not answer: stopped, frozen or cut off.", ""].append(rank)
             else:
-                lines.append(f"Rank {rank} is busy here:\n{answers[rank].stack}")
-        return "\n".join([*lines, "If steps are this slow, raise distributed.timeout or init_parallel_env's timeout."])
+                doing = f"waiting in {answer.calls[0]}" if answer.calls else "busy here"
+                places[f"{{is}} {doing}:\n", answer.stack].append(rank)
+        lines = []
+        for (doing, stack), there in list(places.items())[:MOST_STACKS]:
+            verbs = {"is": "is", "does": "does"} if len(there) == 1 else {"is": "are", "does": "do"}
+            lines.append(f"{name_ranks(there).capitalize()} {doing.format_map(verbs)}{stack}")
+        return lines
 
     def _activity(self) -> Activity:
-        frame = sys._current_frames().get(self._program_thread)
-        stack = traceback.format_stack(frame) if frame else []
-        log.warning("a collective is overdue. This rank is at:\n%s", "".join(stack))
-        return Activity(list(self._waiting_in.values()), "".join(stack[-6:]).rstrip())
+        log.warning("asked where this rank is:\n%s", describe_threads(self.program_thread, whole=True))
+        stack = describe_threads(self.program_thread)
+        return Activity(list(self._waiting_in.values()), stack, progress.status().phase, self.seconds_left)
 
     def _send_to_others(self, kind: str, content: Any) -> None:
         if self._control is not None:
@@ -141,8 +177,10 @@ class Monitor:
             elif kind == "failed":
                 self._failed.add(sender)
 
-    def claim_failure(self) -> bool:
+    def claim_failure(self, unless_second: bool = False) -> bool:
         """Announce that this rank has failed. Of ranks that fail together, only the lowest is told to report it."""
+        if unless_second and self._failed:
+            return False
         self._send_to_others("failed", None)
         if self.rank:
             time.sleep(0.5)
@@ -153,6 +191,7 @@ class Monitor:
         if self._control is None or self._closing.is_set():
             return
         value = self.exit_gather.produce() if self.exit_gather else None
+        progress.enter(Phase.UNWATCHED)  # The ranks that are still at work have watchdogs of their own.
         for rank in self._others:
             message = ExitMessage(status, self.begun, value if rank == 0 else None)
             self._control.send(rank, ("exit", message))
@@ -164,13 +203,14 @@ class Monitor:
         # Others may take as long as they like over work of their own, so long as they answer.
         deadline = time.monotonic() + self.timeout
         while not all_have_left():
-            if time.monotonic() > deadline and not self._query_others(all_have_left):
-                silent = [rank for rank in self._others if rank not in self._answers and rank not in self._exits]
+            if time.monotonic() > deadline and (answers := self.query_others(all_have_left)) is not None:
+                silent = [rank for rank in self._others if rank not in answers and rank not in self._exits]
                 if silent:
                     raise WorkerLostError(f"{self.name(silent[0])} neither exits nor answers")
                 deadline = time.monotonic() + self.timeout
         self._closing.set()
         self._listener.join()
+        self._control = None
         if self.exit_gather and self.rank == 0:
             theirs = [self._exits[rank].value for rank in self._others]
             self.exit_gather.consume([value, *theirs])

@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from dist_engine.base import progress
 from dist_engine.base.messages import counted
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.job import cores
@@ -15,14 +16,14 @@ def init_parallel_env(comm: Any = None, *, timeout: float | None = None, threads
     """Join the MPI or Ray job that this process was started in, or a group of one, and divide the cores.
 
     comm: an mpi4py communicator to use in place of all ranks.
-    timeout: seconds that a collective may take, 600 at first.
+    timeout: seconds that a collective may take, or that all ranks may idle; 600 at first.
     threads: for each worker. The default is OMP_NUM_THREADS or the like if set, else a fair share of the cores.
     """
     if (timeout is not None and not timeout > 0) or (threads is not None and threads < 1):
         raise ValueError(f"timeout and threads must be positive, not {timeout} and {threads}")
-    group = world() if comm is None else join_mpi(comm)
     if timeout is not None:
-        group.monitor.timeout = timeout
+        progress.status().timeout = timeout
+    group = world() if comm is None else join_mpi(comm)
     if threads is not None or _prepared is None or _prepared[0] is not group:
         line = prepare(group, cores.users_setting() if threads is None else cores.Threads(threads, "as asked"))
         if group.rank == 0 and group.size > 1:

@@ -3,8 +3,10 @@
 import time
 from typing import Any
 
+from dist_engine.base import progress
 from dist_engine.base.errors import RunError
 from dist_engine.base.messages import warn
+from dist_engine.base.progress import Phase
 from dist_engine.base.stop_signals import request_stop, stop_reason
 from dist_engine.distributed.replicas import average_buffers, require_same_parameters
 from dist_engine.train.best import Goal
@@ -64,7 +66,7 @@ class Loop:
             callback.on_start(self.state)
         self._users_state.after_start()
         try:
-            with self.reporter.layers.listening():
+            with self.reporter.layers.listening(), progress.during(Phase.STEPPING):
                 self._train(stop_after or self.batches.total)
                 self.stopping.gather_requests()
                 if self.stopping.reached and self.history.valid is None:
@@ -160,6 +162,7 @@ class Loop:
             history.clear_loss()
         history.reported = True
 
+    @progress.during(Phase.BETWEEN_STEPS)
     def _evaluate(self) -> Scores:
         step = self.history.step
         model = self.task.model

@@ -14,7 +14,10 @@ from typing import Any
 
 from dist_engine.base.errors import InputError, RunError
 from dist_engine.base.messages import log, warn
+from dist_engine.base.progress import Phase
 from dist_engine.base.stop_signals import signals_caught, stop_reason
+from dist_engine.base.streams import output_protected
+from dist_engine.comm.job.watchdog import watched
 from dist_engine.distributed.replicas import average_buffers
 from dist_engine.train.loop import Loop
 from dist_engine.train.report.profiler import Profiler
@@ -49,7 +52,7 @@ def run_attempt(setup: Setup, attempt: Attempt) -> Summary:
     """Take the run's directory and the model, train, and give both back however it ends."""
     task, group = setup.task, setup.group
     overwrite = attempt.token if attempt.overwrite else None
-    with signals_caught(), ExitStack() as held:
+    with signals_caught(), output_protected(), watched(group.monitor, Phase.BETWEEN_STEPS), ExitStack() as held:
         directory = held.enter_context(closing(RunDirectory(task.config.output)))
         reporter = held.enter_context(closing(Reporter(task, group, directory)))
         revision = task.data.encoding.revision

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from dist_engine.base.errors import InputError
+from dist_engine.base.progress import Phase
+from dist_engine.base.streams import output_protected
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.job import cores
+from dist_engine.comm.job.watchdog import watched
 from dist_engine.distributed.environment import prepare
 from dist_engine.train.callbacks import Callback
 from dist_engine.train.config.references import resolve
@@ -28,8 +31,13 @@ class Setup:
         self, settings: Settings, group: Communicator, callbacks: Sequence[Callback] = (), overwrite: bool = False
     ) -> None:
         self.group = group
-        group.on_first_rank(lambda: check_tensorboard(settings))
         group.monitor.timeout = settings.config.distributed.timeout
+        with output_protected(), watched(group.monitor, Phase.LOADING):
+            self._load(settings, callbacks, overwrite)
+
+    def _load(self, settings: Settings, callbacks: Sequence[Callback], overwrite: bool) -> None:
+        group = self.group
+        group.on_first_rank(lambda: check_tensorboard(settings))
         self.workers_description = prepare(group, wanted_threads(settings.config))
         downloaded = download_on_each_host(settings, group)
         data = data_for_run(settings, group, overwrite)

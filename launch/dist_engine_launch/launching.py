@@ -1,15 +1,16 @@
 """`train` and `run`: joining the job of an outside launcher, or starting and supervising one."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 
+from dist_engine.base import progress
 from dist_engine.base.errors import FAILED, LOST, InputError
-from dist_engine.base.stop_signals import catch_signals
+from dist_engine.base.streams import protect_output
 from dist_engine.comm.job.backends import BACKENDS
 from dist_engine.comm.job.launchers import outside_launcher
 from dist_engine.comm.job.world import world
-from dist_engine.comm.monitor import DEFAULT_TIMEOUT
 from dist_engine.train.config.schema import DistributedSection
 from dist_engine.train.run import Attempt
 from dist_engine.train.store.run_directory import RunDirectory
@@ -18,11 +19,12 @@ from dist_engine_launch.backends.base import tell
 from dist_engine_launch.backends.choice import open_launcher
 from dist_engine_launch.requests import Request, ScriptRequest, TrainRequest
 from dist_engine_launch.supervisor import DELIBERATE, Policy, Supervisor, describe
-from dist_engine_launch.worker import as_rank
+from dist_engine_launch.worker import as_kept_rank
 
 
 def supervise(request: Request, options: DistributedSection) -> tuple[int, int]:
     """The exit status and the number of restarts."""
+    progress.status().timeout = options.timeout
     least = min(options.min_workers or options.workers, options.workers)
     policy = Policy(options.workers, least, options.max_restarts, options.timeout)
     with closing(open_launcher(options)) as launcher:
@@ -39,14 +41,18 @@ def require_agreement(asked_workers: int | None, backend: str) -> None:
 
 
 def train(read_settings: Callable[[], Settings], attempt: Attempt, asked_workers: int | None) -> int:
+    protect_output()
+    read_settings = cache(read_settings)
+
     def join_in() -> int:
         settings = world().agreeing(read_settings)
         require_agreement(asked_workers, settings.config.distributed.backend)
         return TrainRequest(settings, attempt).execute()
 
     if outside_launcher() is not None:
-        catch_signals()
-        return as_rank(join_in)
+        with suppress(InputError):  # Every rank hears of that once they have joined.
+            progress.status().timeout = read_settings().config.distributed.timeout
+        return as_kept_rank(join_in, training=True)
     settings = read_settings()
     options = settings.config.distributed
     status, restarts = supervise(TrainRequest(settings, attempt), options)
@@ -60,8 +66,8 @@ def train(read_settings: Callable[[], Settings], attempt: Attempt, asked_workers
 def run(
     script: Path, arguments: list[str], options: DistributedSection, asked_workers: int | None, profile: bool
 ) -> int:
-    timeout = None if options.timeout == DEFAULT_TIMEOUT else options.timeout
-    request = ScriptRequest(script, arguments, timeout, Path("profile.json").absolute() if profile else None)
+    protect_output()
+    request = ScriptRequest(script, arguments, options.timeout, Path("profile.json").absolute() if profile else None)
 
     def join_in() -> int:
         require_agreement(asked_workers, options.backend)
@@ -70,6 +76,7 @@ def run(
     if not script.is_file():
         raise InputError(f"there is no script {script}")
     if outside_launcher() is not None:
-        return as_rank(join_in)
+        progress.status().timeout = options.timeout
+        return as_kept_rank(join_in, training=False)
     status, _ = supervise(request, options)
     return FAILED if status == LOST else status

@@ -1,12 +1,11 @@
 """Making sure that no process outlives the one that started it. These calls are Linux's."""
 
-import contextlib
 import os
 import signal
 from collections.abc import Callable
-from pathlib import Path
 
 from dist_engine.base.libc import become_subreaper
+from dist_engine.base.process_table import children_by_parent
 
 _inherited: set[int] = set()
 
@@ -18,12 +17,7 @@ def adopt_orphans() -> None:
 
 
 def children() -> list[int]:
-    found = []
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):  # It may have ended since.
-            if int(path.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                found.append(int(path.parent.name))
-    return [pid for pid in found if pid not in _inherited]
+    return [pid for pid in children_by_parent()[os.getpid()] if pid not in _inherited]
 
 
 def end_children(ends_by_itself: Callable[[int], bool] = lambda pid: False) -> None:

@@ -1,5 +1,6 @@
 """What a launcher asks of its workers, and how a worker carries it out on any backend."""
 
+import os
 import runpy
 import sys
 from dataclasses import dataclass, replace
@@ -14,6 +15,13 @@ from dist_engine.train.callbacks import Callback
 from dist_engine.train.run import Attempt, run_attempt
 from dist_engine.train.setup import Setup
 from dist_engine.train.task.settings import Settings
+
+
+def status_of(exit: SystemExit) -> int:
+    if not isinstance(exit.code, int | None):
+        print(exit.code, file=sys.stderr)
+        return FAILED
+    return exit.code or 0
 
 
 class Request(Protocol):
@@ -35,8 +43,14 @@ class TrainRequest:
         return []
 
     def execute(self) -> int:
-        setup = Setup(self.settings, world(), self.callbacks(), self.attempt.overwrite)
-        summary = run_attempt(setup, self.attempt)
+        pid = os.getpid()
+        try:
+            setup = Setup(self.settings, world(), self.callbacks(), self.attempt.overwrite)
+            summary = run_attempt(setup, self.attempt)
+        except SystemExit as exit:
+            if os.getpid() != pid:  # A child that the user has forked.
+                return status_of(exit)
+            raise RuntimeError("the run was ended before it had finished. To finish early, call run.stop().") from exit
         return STOPPED if summary["status"] == "stopped" else 0
 
     def restarted(self, restarts: int) -> Self:
@@ -47,7 +61,7 @@ class TrainRequest:
 class ScriptRequest:
     script: Path
     arguments: list[str]
-    timeout: float | None
+    timeout: float
     profile: Path | None = None
 
     def execute(self) -> int:
@@ -68,10 +82,7 @@ class ScriptRequest:
         try:
             runpy.run_path(str(self.script), run_name="__main__")
         except SystemExit as exit:
-            if not isinstance(exit.code, int | None):
-                print(exit.code, file=sys.stderr)
-                return FAILED
-            return exit.code or 0
+            return status_of(exit)
         return 0
 
     def restarted(self, restarts: int) -> Self:

@@ -1,17 +1,23 @@
 """Watching a job, passing signals on to it, and restarting it when a worker dies or freezes."""
 
+import os
 import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FrameType
 
-from dist_engine.base.errors import BAD_INPUT, FAILED, LOST, STOPPED, InputError
-from dist_engine.base.stop_signals import SIGNALS
+from dist_engine.base.errors import BAD_INPUT, FAILED, INTERRUPTED, LOST, STOPPED, InputError, StopOverdueError
+from dist_engine.base.patience import TerminationClock, Ticker
+from dist_engine.base.progress import Phase, WorkerStatus
+from dist_engine.base.stop_signals import SIGNALS, request_stop
 from dist_engine_launch.backends.base import START_SECONDS, Job, Launcher, StartInterruptedError, tell
 from dist_engine_launch.requests import Request, TrainRequest
 
 TICK_SECONDS = 0.1
-GRACE_SECONDS = 5.0  # On top of the collectives' deadline, which can name the rank and so should come first.
-INTERRUPTED = 128 + signal.SIGINT
+GRACE_SECONDS = 10.0  # On top of the workers' and the keepers' deadlines, which can say more and so should come first.
+SUSPENDING_SECONDS = 0.2  # For the signal to get on its way.
 DELIBERATE = (0, FAILED, BAD_INPUT, STOPPED, INTERRUPTED)
 
 
@@ -29,39 +35,61 @@ class Supervisor:
         self.request = request
         self.policy = policy
         self.restarts = 0
+        self._training = isinstance(request, TrainRequest)
         self._signals: list[int] = []
         self._passed_on = 0
-        self._joined = False
+        self._suspending = False
+        self._saved_step = 0
 
     def run(self) -> int:
         """The job's exit status. LOST, or a signal's, means that it was given up."""
-        for number in (*SIGNALS, signal.SIGHUP):
-            if signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP:  # Leave nohup its effect.
-                signal.signal(number, self._record_signal)
-        workers = self.policy.workers
+        with self._catching_signals():
+            return self._run_with_restarts()
+
+    def _run_with_restarts(self) -> int:
+        most = self.policy.max_restarts
+        in_a_row = 0  # Restarts since the last new checkpoint.
         while True:
-            if (status := self._attempt(workers)) is None:
+            saved_before = self._saved_step
+            if (status := self._attempt()) is None:
                 self.restarts -= 1  # That one did not happen.
                 return LOST
             if status in DELIBERATE:
                 return status
             if self._signals:
-                return STOPPED if isinstance(self.request, TrainRequest) else status
-            if self.restarts == self.policy.max_restarts:
+                return STOPPED if self._training else status
+            if self._saved_step > saved_before:
+                in_a_row = 0
+            if in_a_row == most:
                 return status
-            # A restart that does not even start suggests that a host is gone.
-            if self.restarts > 0 and not self._joined:
-                workers = max(workers - 1, self.policy.min_workers)
+            in_a_row += 1
             self.restarts += 1
-            tell(f"{describe(status)}; restart {self.restarts} of {self.policy.max_restarts}, from the last checkpoint")
+            tell(f"{describe(status)}; restart {in_a_row} of {most}, from the last checkpoint")
+
+    @contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        # A hangup that nohup has told us to ignore stays ignored.
+        optional = [each for each in (signal.SIGHUP, signal.SIGTSTP) if signal.getsignal(each) is not signal.SIG_IGN]
+        handlers = {number: signal.signal(number, self._record_signal) for number in (*SIGNALS, *optional)}
+        try:
+            yield
+        finally:
+            for number, handler in handlers.items():
+                if not self._signals or number == signal.SIGTSTP:  # Otherwise one more must not cut our exit short.
+                    signal.signal(number, handler)
 
     def _record_signal(self, number: int, frame: FrameType | None) -> None:
+        if number == signal.SIGTSTP:
+            self._suspending = True
+            return
         self._signals.append(number)
+        request_stop(signal.Signals(number).name)  # So that output is no longer waited for.
 
-    def _attempt(self, workers: int) -> int | None:
+    def _attempt(self) -> int | None:
         """None if a restart finds too few workers."""
+        policy = self.policy
         try:
-            job = self.launcher.start(self.request.restarted(self.restarts), workers, self.policy.min_workers)
+            job = self.launcher.start(self.request.restarted(self.restarts), policy.workers, policy.min_workers)
         except StartInterruptedError:
             return LOST
         except InputError as error:
@@ -73,34 +101,56 @@ class Supervisor:
             return self._watch(job)
         finally:
             job.end()
+            for heartbeat in job.heartbeats():
+                self._saved_step = max(self._saved_step, heartbeat.status.saved_step)
 
     def _watch(self, job: Job) -> int:
-        # Silence is counted in ticks and not by the clock, so that a job that was suspended as a whole can go on.
+        ticker = Ticker()
+        termination = TerminationClock()
+        first_rank = WorkerStatus(phase=Phase.JOINING)
         silence = 0.0
-        self._joined = False
+        allowed = max(self.policy.timeout, START_SECONDS)
         while (status := job.wait(TICK_SECONDS)) is None:
             if self._signals.count(signal.SIGINT) > 1:
                 return INTERRUPTED
             self._pass_on_signals(job)
-            silence += TICK_SECONDS
-            if job.had_heartbeat():
+            elapsed = ticker.elapsed()
+            silence += elapsed
+            for heartbeat in job.heartbeats():
                 silence = 0.0
-                self._joined = True
-            if silence > max(self.policy.timeout + GRACE_SECONDS, 0 if self._joined else START_SECONDS):
-                tell(f"no worker has {'shown life' if self._joined else 'joined the job'} for {silence:.0f} s")
+                allowed = heartbeat.status.timeout + GRACE_SECONDS
+                self._saved_step = max(self._saved_step, heartbeat.status.saved_step)
+                if heartbeat.rank == 0:
+                    first_rank = heartbeat.status
+            if silence > allowed:
+                tell(f"nothing has been heard from the workers for {silence:.0f} s")
                 return LOST
+            termination.started = signal.SIGTERM in self._signals or signal.SIGHUP in self._signals
+            if termination.has_run_out(elapsed, first_rank):
+                tell(str(StopOverdueError.of("the job", termination.waited)))
+                return 128 + signal.SIGTERM
         return status
 
     def _pass_on_signals(self, job: Job) -> None:
+        if self._suspending:
+            self._suspend(job)
         for number in self._signals[self._passed_on :]:
             self._passed_on += 1
-            if not isinstance(self.request, TrainRequest):
+            if not self._training:
                 job.send_signal(signal.SIGTERM if number == signal.SIGHUP else number)
                 continue
             # SIGUSR1 is the one signal that every mpirun forwards without killing the ranks soon after.
             job.send_signal(signal.SIGUSR1)
             hint = " Press Ctrl-C again to quit at once." * (number == signal.SIGINT)
             tell(f"got {signal.Signals(number).name}; saving a checkpoint and stopping.{hint}")
+
+    def _suspend(self, job: Job) -> None:
+        """Ctrl-Z reaches this process alone."""
+        self._suspending = False
+        job.send_signal(signal.SIGTSTP)
+        time.sleep(SUSPENDING_SECONDS)
+        os.kill(os.getpid(), signal.SIGSTOP)
+        job.send_signal(signal.SIGCONT)
 
 
 def describe(status: int) -> str:

@@ -44,7 +44,7 @@ def test_a_run_of_the_campaign_ends_in_the_same_bytes_and_leaves_nothing(tmp_pat
 
 def test_a_restart_that_finds_no_workers_is_not_counted(monkeypatch):
     monkeypatch.setattr(signal, "signal", mock.Mock())
-    backend, lost = mock.Mock(), mock.Mock(wait=lambda seconds: LOST)
+    backend, lost = mock.Mock(), mock.Mock(wait=lambda seconds: LOST, heartbeats=list)
     backend.start.side_effect = [lost, lost, InputError("no room")]
     supervisor = Supervisor(backend, mock.Mock(), Policy(2, 2, 5, 1.0))
     assert (supervisor.run(), supervisor.restarts) == (LOST, 1)

@@ -27,7 +27,7 @@ import numpy, threadpoolctl
 os.sched_getaffinity = lambda pid: set(range(8))
 import dist_engine as de
 
-de.comm.job.cores.CPU_QUOTA = pathlib.Path("no quota")
+de.comm.job.cores.OWN_CGROUPS = pathlib.Path("no quota")
 de.distributed.init_parallel_env()
 print(f"[{threadpoolctl.threadpool_info()[0]['num_threads']} threads]")
 """

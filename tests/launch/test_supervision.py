@@ -71,7 +71,7 @@ def test_a_lost_worker_is_replaced_and_the_result_is_the_same(config, unbroken, 
 
 
 def test_a_lone_frozen_worker_is_noticed_by_its_silence(config, unbroken):
-    assert "no worker has shown life" in train(config, "distributed.timeout=0.5", trouble="SIGSTOP 0 9")
+    assert "has been stopped by a signal" in train(config, "distributed.timeout=0.5", trouble="SIGSTOP 0 9")
     assert results_of(config.parent / "run") == unbroken
 
 

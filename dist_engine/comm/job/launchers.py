@@ -3,25 +3,38 @@
 import os
 from typing import NamedTuple
 
+from dist_engine.base.process_table import process_info
+
 SUPERVISED = "DIST_ENGINE_SUPERVISED"  # Set by our own launcher for its workers.
 TERMINAL_WIDTH = "DIST_ENGINE_TERMINAL_WIDTH"  # Likewise, if its output goes to a terminal.
+JOINED = "DIST_ENGINE_JOINED"  # Set by a rank for the processes that it starts, which inherit the launcher's variables.
 LIBRARY = "MPI4PY_LIBMPI"
 OPEN_MPI_LIBRARY = "libmpi.so.40"
+SITES_LIBRARY = f"set {LIBRARY} to the MPI library that belongs to that launcher"
 
 
 class OutsideLauncher(NamedTuple):
     name: str
-    size_variable: str
+    size_variable: str | None  # None if it does not say how many it has started.
     rank_variable: str
-    remedy: str
+    remedy: str = SITES_LIBRARY
 
     @property
-    def size(self) -> int:
-        return int(os.environ[self.size_variable])
+    def is_present(self) -> bool:
+        return all(os.environ.get(name, "").isdecimal() for name in (self.size_variable, self.rank_variable) if name)
+
+    @property
+    def size(self) -> int | None:
+        return int(os.environ[self.size_variable]) if self.size_variable else None
+
+    @property
+    def least_size(self) -> int:
+        on_this_host = [int(value) for name in LOCAL_SIZES if (value := os.environ.get(name, "")).isdecimal()]
+        return self.size or max([self.rank + 1, *on_this_host])
 
     @property
     def rank(self) -> int:
-        return int(os.environ.get(self.rank_variable, 0))
+        return int(os.environ[self.rank_variable])
 
 
 OPEN_MPI = OutsideLauncher(
@@ -36,6 +49,7 @@ MPICH = OutsideLauncher(
     "PMI_RANK",
     f"unset {LIBRARY} to use the mpich package's library, or start the job with the loaded library's own mpirun",
 )
+MPICH_BY_PORT = OutsideLauncher(MPICH.name, None, "PMI_ID", MPICH.remedy)
 # A step's task count, not SLURM_NTASKS: that one is also set for plain `python` in a batch script.
 SLURM = OutsideLauncher(
     "srun",
@@ -43,12 +57,64 @@ SLURM = OutsideLauncher(
     "SLURM_PROCID",
     f"use `srun --mpi=pmi2`, or set {LIBRARY} to the site's MPI library and pass the --mpi option that it needs",
 )
+OTHERS = (
+    OutsideLauncher("mpirun_rsh", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_RANK"),
+    OutsideLauncher("jsrun", "JSM_NAMESPACE_SIZE", "JSM_NAMESPACE_RANK"),
+    OutsideLauncher("Flux", "FLUX_JOB_SIZE", "FLUX_TASK_RANK"),
+    OutsideLauncher("Cray's PALS", None, "PALS_RANKID"),
+    OutsideLauncher("aprun", None, "ALPS_APP_PE"),
+    OutsideLauncher("a PMIx launcher", None, "PMIX_RANK"),
+)
+TORCHRUN = OutsideLauncher(
+    "torchrun or the like", "WORLD_SIZE", "RANK", "start one process with --workers N, or use mpirun or srun"
+)
+LOCAL_SIZES = ("MPI_LOCALNRANKS", "PALS_LOCAL_SIZE", "PMIX_LOCAL_SIZE", "PMIX_SIZE")
+
+
+def in_interactive_shell() -> bool:
+    """Whether this was typed into the shell of `srun --pty` or `salloc`, whose task count is then not about it.
+
+    The tasks of an srun that is typed there inherit SLURM_PTY_PORT too, but have no terminal.
+    """
+    if "SLURM_PTY_PORT" not in os.environ:
+        return False
+    if "SLURM_TASK_PID" not in os.environ:
+        return "PMIX_RANK" not in os.environ and "PMI_RANK" not in os.environ
+    task = process_info(os.environ["SLURM_TASK_PID"])
+    return task is not None and task.terminal != 0 and task.group != os.getpgrp()  # A shell gives each command a group.
+
+
+def started_by_srun() -> bool:
+    """And not by an mpirun that runs under srun."""
+    by_mpirun = OPEN_MPI.is_present or "MPI_LOCALNRANKS" in os.environ
+    return SLURM.is_present and not by_mpirun and not in_interactive_shell()
+
+
+def innermost_launcher() -> OutsideLauncher | None:
+    """Launchers nest. An mpirun runs under srun, never the other way round, and ours may run under a lone task."""
+    if started_by_srun():
+        return SLURM
+    if OPEN_MPI.is_present or "MPI_LOCALNRANKS" in os.environ or not in_interactive_shell():
+        return next((each for each in (OPEN_MPI, MPICH, MPICH_BY_PORT, *OTHERS) if each.is_present), None)
+    return None
+
+
+def place_in_job() -> str:
+    launcher = innermost_launcher()
+    return "" if launcher is None else f"{launcher.rank} of {launcher.size}, {os.environ.get('SLURM_STEP_ID')}"
 
 
 def outside_launcher() -> OutsideLauncher | None:
-    """What started this process as one of several."""
-    # Launchers nest. An mpirun runs under srun, never the other way round, and ours may run under a one-rank mpirun.
-    present = [launcher for launcher in (OPEN_MPI, MPICH) if launcher.size_variable in os.environ]
-    if not present and SLURM.size_variable in os.environ and "SLURM_PTY_PORT" not in os.environ:  # That is a shell.
-        present = [SLURM]
-    return next((launcher for launcher in present if launcher.size > 1), None)
+    """What started this process as one of several, or may have."""
+    if (joined := os.environ.get(JOINED)) is not None:
+        pid, _, place = joined.partition(" ")
+        if place == place_in_job() and pid != str(os.getpid()):
+            return None
+    launcher = innermost_launcher()
+    if launcher is not None and launcher.size != 1:
+        return launcher
+    return TORCHRUN if TORCHRUN.is_present and TORCHRUN.size != 1 and "MASTER_ADDR" in os.environ else None
+
+
+def note_joined() -> None:
+    os.environ[JOINED] = f"{os.getpid()} {place_in_job()}"

@@ -8,33 +8,51 @@ import os
 import socket
 import sys
 import time
+from collections.abc import Iterator
+from types import TracebackType
 from typing import Any, NoReturn
 
+from dist_engine.base import progress
 from dist_engine.base.errors import InputError, WorkerLostError
+from dist_engine.base.patience import allowed_seconds
+from dist_engine.base.progress import Phase
 from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.job.aborting import FORWARDING_SECONDS
 from dist_engine.comm.job.backends import MPI_BACKEND
-from dist_engine.comm.job.failure import report_failure
-from dist_engine.comm.job.launchers import LIBRARY, OPEN_MPI, OPEN_MPI_LIBRARY, OutsideLauncher
+from dist_engine.comm.job.failure import ABORT_WAIT_SECONDS, report_failure
+from dist_engine.comm.job.launchers import LIBRARY, OPEN_MPI, OPEN_MPI_LIBRARY, TORCHRUN, OutsideLauncher, note_joined
 from dist_engine.comm.job.shm_cleaner import shm_cleaner
-from dist_engine.comm.monitor import DEFAULT_TIMEOUT, Monitor
+from dist_engine.comm.monitor import Monitor
 from dist_engine.comm.transports.base import Transport
 from dist_engine.comm.transports.segments import share_segment
 from dist_engine.comm.transports.shared_memory import SharedMemoryTransport
 
+KEEPERS_LEAD_SECONDS = 5
 
-def wait_for_every_rank_to_start_mpi() -> None:
-    """The import blocks while holding the interpreter's lock, so only faulthandler's thread can give it a deadline.
 
-    On expiry that prints the stack, in which this function's name is the explanation, and exits.
+@contextlib.contextmanager
+def joining_deadline() -> Iterator[None]:
+    """Starting MPI blocks with the interpreter's lock held, so only faulthandler's thread can give it a deadline.
+
+    On expiry that prints the stack and exits. A keeper, which can say more, comes first.
     """
-    faulthandler.dump_traceback_later(DEFAULT_TIMEOUT, exit=True, file=2)
+    seconds = allowed_seconds(Phase.JOINING, progress.status().timeout) + KEEPERS_LEAD_SECONDS
+    faulthandler.dump_traceback_later(seconds, exit=True, file=2)
     try:
-        importlib.import_module("mpi4py.MPI")
+        with progress.during(Phase.JOINING):
+            yield
     finally:
         faulthandler.cancel_dump_traceback_later()
 
 
+def wait_for_every_rank_to_start_mpi() -> None:
+    """In the stack of a rank that is ended here, this function's name is the explanation."""
+    importlib.import_module("mpi4py.MPI")
+
+
 def load_library(launcher: OutsideLauncher | None) -> None:
+    if launcher is TORCHRUN:
+        raise InputError(f"{launcher.name} started {launcher.size} processes, but no MPI job; {launcher.remedy}")
     if launcher is OPEN_MPI:
         # The mpich package's library, which mpi4py would pick, aborts under this launcher.
         os.environ.setdefault(LIBRARY, OPEN_MPI_LIBRARY)
@@ -47,9 +65,11 @@ def load_library(launcher: OutsideLauncher | None) -> None:
 
     from dist_engine.comm.transports.mpi import library_name
 
-    if launcher is not None and (size := MPI.COMM_WORLD.Get_size()) != launcher.size:
+    size = MPI.COMM_WORLD.Get_size()
+    if launcher is not None and (size < launcher.least_size or launcher.size not in (None, size)):
+        started = launcher.size or f"at least {launcher.least_size}"
         raise InputError(
-            f"{launcher.name} started {launcher.size} processes, but the MPI library, {library_name()}, sees "
+            f"{launcher.name} started {started} processes, but the MPI library, {library_name()}, sees "
             f"{size}: they do not belong together, and each process would train alone. To mend it, {launcher.remedy}."
         )
     if MPI.Query_thread() < MPI.THREAD_MULTIPLE:
@@ -70,23 +90,24 @@ class MpiSession:
     """`given` is the caller's own mpi4py communicator, or None for all ranks."""
 
     def __init__(self, launcher: OutsideLauncher | None, given: Any) -> None:
-        with shm_cleaner() if given is None else contextlib.nullcontext():
+        with joining_deadline(), shm_cleaner() if given is None else contextlib.nullcontext():
             load_library(launcher if given is None else None)
             self._join(given)
+        note_joined()
 
     def _join(self, given: Any) -> None:
         from mpi4py import MPI
 
         from dist_engine.comm.transports.mpi import MpiControlQueue, MpiTransport, library_name
 
-        self.status = 0
+        self._pid = os.getpid()  # A forked child inherits the hooks below, and is no rank.
         self._everyone = MPI.COMM_WORLD
         ranks = MPI.COMM_WORLD if given is None else given
         ranks_on_host = ranks.Split_type(MPI.COMM_TYPE_SHARED).Get_size()
         self._control = MpiControlQueue(ranks.Dup())
         self._monitor = Monitor(ranks.Get_rank(), ranks.Get_size(), self._control)
         self.communicator = Communicator(MpiTransport(ranks.Dup()), self._monitor, MPI_BACKEND.name, library_name())
-        sys.excepthook = lambda _, error, __: self.abort(error)
+        sys.excepthook = self._on_exception
         atexit.register(self.leave)
         # A program may call MPI.Finalize itself. That deletes the attributes of COMM_SELF first.
         MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: self.leave()), True)
@@ -95,16 +116,25 @@ class MpiSession:
             transport = within_host(self.communicator)
             self.communicator = Communicator(transport, self._monitor, MPI_BACKEND.name, library_name())
 
+    def _on_exception(self, kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        if os.getpid() == self._pid:
+            self.abort(error)
+        sys.__excepthook__(kind, error, traceback)
+
     def abort(self, error: BaseException) -> NoReturn:
         """Left to itself, a rank that has raised would wait in MPI_Finalize for ranks that are waiting for it."""
         status = report_failure(self._monitor, error)
-        time.sleep(0.2)  # The launcher drops output that it has not forwarded by the time of the abort.
+        time.sleep(FORWARDING_SECONDS)
         self._everyone.Abort(status)
+        time.sleep(ABORT_WAIT_SECONDS)  # MPICH's returns, and leaves the killing to its launcher.
+        os._exit(status)
 
     def leave(self) -> None:
         atexit.unregister(self.leave)
+        if os.getpid() != self._pid:
+            return
         try:
-            self._monitor.leave(self.status)
+            self._monitor.leave(max(progress.status().exit_status, 0))
         except WorkerLostError as error:
             self.abort(error)
         self._control.close()

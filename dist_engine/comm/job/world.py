@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from dist_engine.comm.communicator import Communicator
-from dist_engine.comm.job.before_joining import abort_on_exception
+from dist_engine.comm.job.aborting import abort_on_exception
 from dist_engine.comm.job.launchers import outside_launcher
 from dist_engine.comm.job.mpi import MpiSession
+from dist_engine.comm.job.watchdog import watch_job
 from dist_engine_ops import loops
 
 
@@ -18,7 +19,6 @@ class StandIn(threading.local):
 
 _world: Communicator | None = None
 _stand_in = StandIn()
-_mpi_session: MpiSession | None = None
 abort_on_exception()
 
 
@@ -40,9 +40,10 @@ def alone() -> Iterator[None]:
 
 
 def join_mpi(communicator: Any) -> Communicator:
-    global _mpi_session
-    _mpi_session = MpiSession(outside_launcher(), communicator)
-    return adopt(_mpi_session.communicator)
+    session = MpiSession(outside_launcher(), communicator)
+    if communicator is None:  # Beside a communicator of the user's own, other ranks do work that we do not see.
+        watch_job(session.communicator.monitor, session.abort)
+    return adopt(session.communicator)
 
 
 def adopt(communicator: Communicator) -> Communicator:
@@ -55,9 +56,3 @@ def adopt(communicator: Communicator) -> Communicator:
 def joined_rank() -> int:
     """This process's rank, without joining anything."""
     return 0 if _world is None else _world.rank
-
-
-def set_exit_status(status: int) -> None:
-    """Should others be waiting for this rank when it exits, the job ends with this status."""
-    if _mpi_session is not None:
-        _mpi_session.status = status

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dist_engine.base.libc import anonymous_file
 from dist_engine.comm.transports.semaphores import SEMAPHORE_BYTES, Semaphore
 
 SLOT_BYTES = 2**19  # A slice stays in the cache between its copy and its sum.
@@ -39,7 +40,7 @@ class Segment:
     def create(cls, size: int) -> tuple["Segment", int, SegmentAddress]:
         """For `size` ranks. Close the descriptor once the others have attached by the address."""
         name = f"dist-engine {uuid.uuid4().hex}"
-        descriptor = os.memfd_create(name)
+        descriptor = anonymous_file(name)
         try:
             segment = cls(descriptor, size)
             for semaphore in segment.semaphores:

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
+from dist_engine.base.file_modules import module_name
 from dist_engine.imperative.core.errors import ENGINE_FOLDERS
 
 
@@ -30,7 +31,7 @@ def checksum_of(path: Path) -> int:
 
 
 def import_file(path: Path) -> ModuleType:
-    """Under a name of its own, so that a user's `ops.py` or `data.py` displaces no installed module.
+    """Once, unless it changes.
 
     One process may train many times, as a notebook does. So a file is run again if it or its neighbours were edited,
     and another project's neighbours do not stand in for its own.
@@ -69,7 +70,7 @@ def forget(modules: Mapping[str, ModuleType]) -> None:
 
 
 def run_file(path: Path) -> ModuleType:
-    name = f"{path.stem} in {path.parent}".replace(".", "_")
+    name = module_name(path)
     sys.path.insert(0, str(path.parent))  # As for a script, the files beside it can be imported.
     importlib.invalidate_caches()
     specification = importlib.util.spec_from_file_location(name, path)

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from dist_engine.base.progress import DEFAULT_TIMEOUT
 from dist_engine.comm.job.backends import BACKENDS
-from dist_engine.comm.monitor import DEFAULT_TIMEOUT
 from dist_engine.train.config.optimizers import OPTIMIZERS
 from dist_engine.train.config.values import (
     Count,

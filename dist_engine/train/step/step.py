@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dist_engine.base import progress
 from dist_engine.base.errors import RunError
 from dist_engine.base.messages import listed, warn
 from dist_engine.comm.communicator import Communicator
@@ -132,6 +133,7 @@ class Step:
 
     def backward(self, work: Work, micro_batch: MicroBatch, weight: float) -> tuple[float, float]:
         """Returns the sum of the losses, and their count."""
+        progress.advance()
         randomness.begin_samples(micro_batch.first, len(micro_batch.y), work.step)
         writes = [parameter.version.count for parameter in self._watched]
         with tracer_mode("bfloat16", tracer.bfloat16 or self.task.config.train.precision == "bfloat16"):

@@ -9,8 +9,9 @@ from typing import Any
 
 import safetensors.numpy
 
-from dist_engine.base import background
+from dist_engine.base import background, progress
 from dist_engine.base.messages import listed, warn
+from dist_engine.base.progress import Phase
 from dist_engine.base.tree import tree_map
 from dist_engine.comm.communicator import Communicator
 from dist_engine.distributed.replicas import average_buffers
@@ -50,6 +51,7 @@ class Checkpointer:
         self._latest: Future[bool] | None = None
         self._failure: str | None = None
 
+    @progress.during(Phase.BETWEEN_STEPS)
     def save(self, step: int) -> None:
         for part in self._parts.values():
             if isinstance(part, Layer):
@@ -57,15 +59,20 @@ class Checkpointer:
         states = {name: part.state_dict() for name, part in self._parts.items()}
         states |= self._of_other_ranks(states)
         states = {name: state for name, state in states.items() if state or name not in self._optional}
+        progress.status().checkpoint_bytes = size_of(states)
         if self._group.rank > 0:
             return
         self._wait()  # One at a time, so that a slow disk cannot fill the memory.
         self._failure = None
         if self._succeeds(step, self._write_first):
-            write = partial(self._files.write, step, encode(states))
+            write = partial(self._write, step, encode(states))
             self._latest = background.submit(partial(self._succeeds, step, write))
             _writing.add(self._latest)
             self._latest.add_done_callback(_writing.discard)
+
+    def _write(self, step: int, files: Mapping[str, bytes]) -> None:
+        self._files.write(step, files)
+        progress.status().saved_step = step
 
     def _of_other_ranks(self, states: Mapping[str, Any]) -> dict[str, Any]:
         """Those that are unlike rank 0's."""
@@ -92,10 +99,12 @@ class Checkpointer:
             self._latest.result()
         return self._failure
 
+    @progress.during(Phase.BETWEEN_STEPS)
     def failure(self) -> str | None:
         """Wait for the latest `save`. If it did not reach the disk, return why."""
         return self._group.on_first_rank(self._wait)
 
+    @progress.during(Phase.BETWEEN_STEPS)
     def restore(self) -> int:
         found = self._group.on_first_rank(self._files.read_newest)
         if found is None:
@@ -121,6 +130,12 @@ class Checkpointer:
                 f"{self._group.size}. All take rank 0's, so the result may differ from an unbroken run's."
             )
         return by_rank[0]
+
+
+def size_of(state: Any) -> int:
+    sizes: list[int] = []
+    tree_map(lambda leaf: sizes.append(getattr(getattr(leaf, "array", leaf), "nbytes", 0)), state, any_mapping=True)
+    return sum(sizes)
 
 
 def as_arrays(state: Any) -> Any:

@@ -3,9 +3,10 @@
 import sys
 from typing import Protocol
 
+from dist_engine_launch.lookout import Heartbeat
 from dist_engine_launch.requests import Request
 
-START_SECONDS = 60.0  # The least time that workers get to import and join.
+START_SECONDS = 60.0  # The least time that workers get to start and import.
 
 
 def tell(message: str) -> None:
@@ -22,11 +23,11 @@ class Job(Protocol):
     def wait(self, seconds: float) -> int | None:
         """The exit status, or None if it is still running after so long. A death by signal N is 128 + N."""
 
-    def had_heartbeat(self) -> bool:
-        """Whether any worker that has joined the group has sent a heartbeat since the last call."""
+    def heartbeats(self) -> list[Heartbeat]:
+        """Those that have come since the last call."""
 
     def send_signal(self, number: int) -> None:
-        """To every worker."""
+        """To every worker. SIGTSTP suspends them until SIGCONT."""
 
     def end(self) -> None:
         """Kill whatever is left of it."""

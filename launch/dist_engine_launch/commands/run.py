@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dist_engine.comm.monitor import DEFAULT_TIMEOUT
+from dist_engine.base.progress import DEFAULT_TIMEOUT
 from dist_engine.train.config.schema import DistributedSection
 from dist_engine_launch import launching
 from dist_engine_launch.options import Address, Backend, Workers, given_options
@@ -19,7 +19,7 @@ def run(
     workers: Workers = None,
     backend: Backend = None,
     address: Address = None,
-    timeout: Annotated[float, typer.Option(min=0.1, help="Seconds that a collective may take.")] = DEFAULT_TIMEOUT,
+    timeout: Annotated[float, typer.Option(min=0.1, help="Seconds that workers may wait or idle.")] = DEFAULT_TIMEOUT,
     max_restarts: Annotated[int, typer.Option(min=0, help="For a script that resumes from its checkpoints.")] = 0,
     profile: Annotated[bool, typer.Option("--profile", help="Time the script by operator and rank.")] = False,
 ) -> None:

@@ -24,7 +24,7 @@ from dist_engine.comm.job import cores
 from dist_engine.comm.job.launchers import outside_launcher
 from dist_engine.comm.job.shm_cleaner import is_shm_cleaner
 from dist_engine_launch import processes
-from dist_engine_launch.backends.mpi.backend import mpirun, worker_environment
+from dist_engine_launch.backends.mpi.mpirun import mpirun, worker_environment
 from dist_engine_launch.diagnosis import probe
 from dist_engine_ops.loops import updates
 

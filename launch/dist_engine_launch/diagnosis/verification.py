@@ -5,7 +5,6 @@ import copy
 import json
 import os
 import re
-import signal
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -13,7 +12,6 @@ from pathlib import Path
 from typing import IO, Any
 
 from dist_engine.base.errors import FAILED, InputError
-from dist_engine.base.stop_signals import SIGNALS
 from dist_engine.comm.job.launchers import outside_launcher
 from dist_engine.train.config.schema import CheckpointSection, EarlyStoppingSection, ReportSection
 from dist_engine.train.run import Attempt
@@ -180,11 +178,8 @@ class Verification:
     def _launch(self, request: Request, workers: int, restarts: int = 0) -> tuple[int, str]:
         """The job's exit status, and what it has printed."""
         policy = Policy(workers, workers, restarts, self.config.distributed.timeout)
-        handlers = {number: signal.getsignal(number) for number in (*SIGNALS, signal.SIGHUP)}
         with (self.folder / "output.txt").open("w+", errors="replace") as printed:
             with output_into(printed):
                 status = Supervisor(self.launcher, request, policy).run()
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
             printed.seek(0)
             return status, printed.read()

@@ -1,71 +1,108 @@
-"""Starting workers with mpirun."""
+"""Starting workers with mpirun, and passing on what they print."""
 
-import importlib.metadata
+import errno
 import os
-import shlex
-import shutil
+import select
 import subprocess
-import sys
+import time
+from collections import Counter
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.libc import die_with_parent
-from dist_engine.comm.job import launchers
+from dist_engine.base.streams import lossy_stream
 from dist_engine.comm.job.shm_cleaner import is_shm_cleaner
 from dist_engine.train.config.schema import DistributedSection
-from dist_engine_launch import processes
-from dist_engine_launch.heartbeat import HeartbeatFile
+from dist_engine_launch import processes, records
+from dist_engine_launch.backends.base import tell
+from dist_engine_launch.backends.mpi.mpirun import mpirun, worker_environment
+from dist_engine_launch.backends.mpi.survivors import survivors
+from dist_engine_launch.lookout import Heartbeat
 from dist_engine_launch.requests import Request
 from dist_engine_launch.worker import command_for
 
-MPIRUN = "DIST_ENGINE_MPIRUN"
-# Open MPI 4 and 5 would pin each rank to one core, refuse more ranks than cores, and spin. Others ignore these.
-OPEN_MPI_DEFAULTS = {
-    "OMPI_MCA_hwloc_base_binding_policy": "none",
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    "OMPI_MCA_mpi_yield_when_idle": "1",
-    "PRTE_MCA_hwloc_default_binding_policy": "none",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-}
+READ_BYTES = 2**16
+POLL_SECONDS = 0.02
 
 
-def mpirun() -> list[str]:
-    """The site's if the user names it. Else the mpich package's, which need not be on PATH, and matches its library."""
-    if chosen := shlex.split(os.environ.get(MPIRUN, "")):
-        if shutil.which(chosen[0]) is None:
-            raise InputError(f"{MPIRUN} names {chosen[0]}, and there is no such program")
-        return chosen
-    for distribution in importlib.metadata.distributions(name="mpich"):
-        for file in distribution.files or ():
-            if file.name == "mpirun":
-                return [os.path.normpath(file.locate())]
-    raise InputError(f"the mpich package is not installed. Install it, or set {MPIRUN} to the site's mpirun.")
+class Relay:
+    """A pipe from the job. What is no record goes on to one of our streams, whose troubles so never reach mpirun."""
 
+    def __init__(self, destination: int) -> None:
+        self.reader, self.writer = os.pipe()
+        self.is_open = True
+        self._destination = lossy_stream(destination).detach()
+        self._filter = records.RecordFilter()
 
-def worker_environment() -> dict[str, str]:
-    environment = OPEN_MPI_DEFAULTS | dict(os.environ) | {launchers.SUPERVISED: "1"}
-    if sys.stdout.isatty():
-        environment[launchers.TERMINAL_WIDTH] = str(shutil.get_terminal_size().columns)
-    return environment
+    def fileno(self) -> int:
+        return self.reader
+
+    def pass_on(self) -> list[Heartbeat]:
+        piece = os.read(self.reader, READ_BYTES)
+        self.is_open = bool(piece)
+        text, heartbeats = self._filter.split(piece)
+        self._destination.write(text)
+        self._destination.flush()
+        return heartbeats
 
 
 class MpiJob:
-    def __init__(self, request: Request, workers: int, heartbeats: HeartbeatFile) -> None:
-        self.had_heartbeat = heartbeats.had_heartbeat
-        launcher = [*mpirun(), "-n", str(workers)] if workers > 1 else []
-        # In a session of its own, so that Ctrl-C reaches the supervisor alone and mpirun does not answer it by killing.
-        self._process = subprocess.Popen(
-            [*launcher, *command_for(request, heartbeats.address)],
-            env=worker_environment(),
-            start_new_session=True,
-            preexec_fn=die_with_parent,
-        )
+    """`launcher` is empty for a lone worker."""
+
+    def __init__(self, request: Request, launcher: list[str], timeout: float) -> None:
+        self.hosts: dict[int, str] = {}  # By rank.
+        self._heartbeats: list[Heartbeat] = []
+        self._lost_with: int | None = None
+        errors = Relay(2)
+        # If both lead to one place, one pipe keeps their order.
+        output = errors if os.path.sameopenfile(1, 2) else Relay(1)
+        self._relays = list(dict.fromkeys([output, errors]))
+        command, variables = command_for(request, timeout)
+        keeps_terminal = not launcher and os.isatty(1)  # For the user's debugger and progress bars.
+        if keeps_terminal:
+            variables[records.DESCRIPTOR] = str(errors.writer)
+        try:
+            # In a session of its own, so that Ctrl-C reaches the supervisor alone: mpirun would answer it by killing.
+            self._process = subprocess.Popen(
+                [*launcher, *command],
+                env=worker_environment() | variables,
+                stdout=None if keeps_terminal else output.writer,
+                stderr=None if keeps_terminal else errors.writer,
+                pass_fds=[errors.writer] * keeps_terminal,
+                start_new_session=True,
+                preexec_fn=die_with_parent,
+            )
+        except OSError as error:
+            cause = "the config or the arguments are too large" if error.errno == errno.E2BIG else error
+            raise InputError(f"cannot start the workers: {cause}") from None
+        finally:
+            for relay in self._relays:
+                os.close(relay.writer)
+
+    def _relay(self, seconds: float) -> bool:
+        """Whether anything came."""
+        ready, _, _ = select.select([relay for relay in self._relays if relay.is_open], [], [], seconds)
+        for heartbeat in (each for relay in ready for each in relay.pass_on()):
+            self._heartbeats.append(heartbeat)
+            self.hosts[heartbeat.rank] = heartbeat.host
+            if self._lost_with is None:
+                self._lost_with = heartbeat.lost_with
+        return bool(ready)
 
     def wait(self, seconds: float) -> int | None:
-        try:
-            status = self._process.wait(seconds)
-        except subprocess.TimeoutExpired:
-            return None
+        deadline = time.monotonic() + seconds
+        while self._lost_with is None and self._process.poll() is None:
+            if time.monotonic() > deadline:
+                return None
+            self._relay(POLL_SECONDS)
+        self.end()
+        # A keeper knows better than mpirun, which merges the ranks' statuses.
+        status = self._process.returncode if self._lost_with is None else self._lost_with
         return 128 - status if status < 0 else status
+
+    def heartbeats(self) -> list[Heartbeat]:
+        heard = self._heartbeats
+        self._heartbeats = []
+        return heard
 
     def send_signal(self, number: int) -> None:
         self._process.send_signal(number)
@@ -74,16 +111,35 @@ class MpiJob:
         self._process.kill()
         self._process.wait()
         processes.end_children(is_shm_cleaner)
+        while self._relay(0):
+            pass
+        while self._relays:
+            os.close(self._relays.pop().reader)
 
 
 class MpiLauncher:
     def __init__(self, options: DistributedSection) -> None:
-        self._heartbeats = HeartbeatFile()
+        self._timeout = options.timeout
+        self._hosts: dict[int, str] | None = None  # Of each rank, once there has been a job.
         processes.adopt_orphans()
 
     def start(self, request: Request, workers: int, min_workers: int) -> MpiJob:
-        self._heartbeats.had_heartbeat()  # Forget the last job's heartbeats.
-        return MpiJob(request, workers, self._heartbeats)
+        command = mpirun() if workers > 1 else []
+        if self._hosts is not None and min_workers < workers:
+            command, workers = self._what_is_left(command, workers, min_workers)
+        job = MpiJob(request, [*command, "-n", str(workers)] if command else [], self._timeout)
+        self._hosts = self._hosts or job.hosts
+        return job
+
+    def _what_is_left(self, command: list[str], workers: int, min_workers: int) -> tuple[list[str], int]:
+        slots = Counter(host for _, host in sorted((self._hosts or {}).items()))
+        command, possible = survivors(command, workers, slots)
+        processes.end_children()
+        if possible < min_workers:
+            raise InputError(f"mpirun can start {possible} of the {workers} workers, and {min_workers} are needed")
+        if possible < workers:
+            tell(f"mpirun can start {possible} of the {workers} workers; going on with those")
+        return command, possible
 
     def close(self) -> None:
         pass

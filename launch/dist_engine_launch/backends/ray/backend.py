@@ -10,18 +10,16 @@ import signal
 import socket
 import sys
 import warnings
-from collections.abc import Callable, Iterator
 from typing import Any
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.extras import optional
-from dist_engine.base.stop_signals import SIGNALS
 from dist_engine.comm.job import cores
 from dist_engine.train.config.schema import DistributedSection
 from dist_engine_launch import processes
 from dist_engine_launch.backends.base import START_SECONDS, Job, tell
 from dist_engine_launch.backends.ray import environment, files
-from dist_engine_launch.backends.ray.private import LOOPBACK_ONLY, PrivateRay
+from dist_engine_launch.backends.ray.private import LOOPBACK_ONLY, PrivateRay, quiet_settings
 from dist_engine_launch.requests import Request, TrainRequest
 
 CONNECT_SECONDS = 10
@@ -36,33 +34,40 @@ class RayLauncher:
         self._private: PrivateRay | None = None
         self._ray: Any = None
         environment.forget_rays_thread_count()
+        if self._address is None:
+            os.environ.update(quiet_settings())
+            processes.adopt_orphans()
 
     def start(self, request: Request, workers: int, min_workers: int) -> Job:
-        with recording_signals() as interrupted:
-            # Not before now, when the supervisor is there to catch signals during the seconds that this takes.
-            if self._ray is None:
-                self._connect(workers)
-                files.keep_output(request)
-            from dist_engine_launch.backends.ray.job import RayJob
-            from dist_engine_launch.backends.ray.placement import Placer
+        if not self._is_whole():
+            self.close()
+        # Not before now, when the supervisor is there to catch signals during the seconds that this takes.
+        if self._ray is None:
+            self._connect(workers)
+            files.keep_output(request)
+        from dist_engine_launch.backends.ray.job import RayJob
+        from dist_engine_launch.backends.ray.placement import Placer
 
-            cpus = self._cpus_each(request)
-            call_timeout = max(self._options.timeout, START_SECONDS)
-            seconds = START_SECONDS if self._private else self._options.wait_for_workers
-            if not self._private and seconds > UNANNOUNCED_SECONDS:
-                tell(f"waiting up to {seconds:g} s for {workers * cpus} CPUs")
-            placement = Placer(cpus, interrupted).place(workers, min_workers, seconds)
+        cpus = self._cpus_each(request)
+        call_timeout = max(self._options.timeout, START_SECONDS)
+        seconds = START_SECONDS if self._private else self._options.wait_for_workers
+        if not self._private and seconds > UNANNOUNCED_SECONDS:
+            tell(f"waiting up to {seconds:g} s for {workers * cpus} CPUs")
+        placement = Placer(cpus).place(workers, min_workers, seconds)
         if len(placement.bundles) < workers:
             tell(f"the cluster has room for {len(placement.bundles)} of the {workers} workers; starting with those")
         # A private Ray has inherited the environment, and its CPUs are a mere count that reserves no core.
         runtime_env = {} if self._private else {"env_vars": environment.early_variables()}
-        job = RayJob(placement, cpus, runtime_env, call_timeout)
+        job = RayJob(placement, cpus, runtime_env, call_timeout, self._is_whole)
         try:
             job.begin(request, {} if self._private else {cores.RESERVED: str(cpus)})
         except BaseException:
             job.end()
             raise
         return job
+
+    def _is_whole(self) -> bool:
+        return self._private is None or self._private.is_whole()
 
     def _cpus_each(self, request: Request) -> int:
         reproducible = isinstance(request, TrainRequest) and request.settings.config.train.reproducible
@@ -71,7 +76,6 @@ class RayLauncher:
 
     def _connect(self, workers: int) -> None:
         if self._address is None:
-            processes.adopt_orphans()
             self._private = PrivateRay(workers)
         else:
             require_listener(self._address)
@@ -100,6 +104,7 @@ class RayLauncher:
         if self._private is not None:
             self._private.close()
             processes.end_children()
+        self._ray = self._private = None
 
 
 LAUNCHER = RayLauncher
@@ -121,24 +126,3 @@ def require_listener(address: str) -> None:
         socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
     except OSError as error:
         raise InputError(f"no Ray cluster answers at {address}: {error.strerror or error}") from None
-
-
-@contextlib.contextmanager
-def recording_signals() -> Iterator[Callable[[], bool]]:
-    """Gives a way to ask whether a signal to stop has come. It still reaches its handler."""
-    received: list[int] = []
-    handlers = {
-        number: handler for number in (*SIGNALS, signal.SIGHUP) if callable(handler := signal.getsignal(number))
-    }
-
-    def record(number: int, frame: Any) -> None:
-        received.append(number)
-        handlers[signal.Signals(number)](number, frame)
-
-    for number in handlers:
-        signal.signal(number, record)
-    try:
-        yield lambda: bool(received)
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)

@@ -1,7 +1,6 @@
 """Reserving CPUs for the workers. By itself, a placement group that cannot fit would wait for ever in silence."""
 
 import time
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import ray
@@ -10,6 +9,7 @@ from ray.util import placement_group, placement_group_table, remove_placement_gr
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import counted
+from dist_engine.base.stop_signals import stop_reason
 from dist_engine_launch.backends.base import StartInterruptedError
 
 SETTLE_SECONDS = 2.0  # What is free is known with some delay, and is then reserved within this.
@@ -27,9 +27,8 @@ class Placement(NamedTuple):
 
 
 class Placer:
-    def __init__(self, cpus_each: int, interrupted: Callable[[], bool]) -> None:
+    def __init__(self, cpus_each: int) -> None:
         self._cpus_each = cpus_each
-        self._interrupted = interrupted
         self._here = ray.get_runtime_context().get_node_id()
 
     def place(self, workers: int, min_workers: int, seconds: float) -> Placement:
@@ -54,7 +53,7 @@ class Placer:
         group = placement_group(resources, "PACK", bundle_label_selector=selectors)
         deadline = time.monotonic() + seconds
         while (table := placement_group_table(group))["state"] != "CREATED":
-            if self._interrupted():
+            if stop_reason():
                 raise StartInterruptedError
             if time.monotonic() > deadline:
                 remove_placement_group(group)

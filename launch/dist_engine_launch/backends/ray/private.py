@@ -15,6 +15,7 @@ import tempfile
 import threading
 from pathlib import Path
 
+from dist_engine.base.process_table import process_info
 from dist_engine_launch import processes
 
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # Else Ray finds its address by way of a public resolver.
@@ -24,6 +25,7 @@ QUIET = {
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",  # That reports are off would itself be reported.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
+DAEMONS = ("gcs_server", "raylet")
 OBJECT_STORE_BYTES = 2**30  # Ray's default, a third of the memory, is refused where /dev/shm is small.
 SYSTEM_CONFIG = {"worker_niceness": 0}  # By default any other busy process would starve the workers.
 
@@ -45,8 +47,10 @@ def short_folder() -> Path:
 
 
 class PrivateRay:
+    """`quiet_settings` must be in the environment."""
+
     def __init__(self, cpus: int) -> None:
-        os.environ.update(quiet_settings())
+        self._daemons: list[int] = []
         self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115 (closed in close)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(cpus)],
@@ -63,7 +67,12 @@ class PrivateRay:
             self._process.wait()
             self._errors.seek(0)
             raise ChildProcessError(self._errors.read().strip().rpartition("\n")[2])
-        return str(json.loads(line))
+        address, self._daemons = json.loads(line)
+        return str(address)
+
+    def is_whole(self) -> bool:
+        """Whether the daemons live without which it cannot work."""
+        return all((info := process_info(pid)) and info.state not in "ZX" for pid in self._daemons)
 
     def close(self) -> None:
         self._process.communicate()
@@ -103,7 +112,8 @@ def run_ray(cpus: int) -> None:
             _system_config=SYSTEM_CONFIG,
             _temp_dir=str(folder),
         )
-        print(json.dumps(started.address_info["address"]), file=answer, flush=True)  # type: ignore[attr-defined]
+        daemons = [pid for pid in processes.children() if Path(f"/proc/{pid}/comm").read_text().strip() in DAEMONS]
+        print(json.dumps([started.address_info["address"], daemons]), file=answer, flush=True)  # type: ignore[attr-defined]
         threading.Event().wait()
     except Exception as error:
         print(" ".join(str(error).split()), file=sys.stderr, flush=True)

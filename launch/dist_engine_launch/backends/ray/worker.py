@@ -10,23 +10,30 @@ import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import ray
 
+from dist_engine.base import crashes, progress
 from dist_engine.base.libc import die_with_parent, libc
+from dist_engine.base.patience import allowed_seconds
+from dist_engine.base.progress import Phase
 from dist_engine.base.stop_signals import SIGNALS, catch_signals
+from dist_engine.base.streams import lossy_stream
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.job import cores
 from dist_engine.comm.job.backends import RAY_BACKEND
-from dist_engine.comm.job.failure import report_failure
+from dist_engine.comm.job.failure import exit_with, report_failure
+from dist_engine.comm.job.watchdog import watch_job
 from dist_engine.comm.job.world import adopt
 from dist_engine.comm.monitor import Monitor
 from dist_engine.comm.transports.routes import Routes
+from dist_engine_launch import worker
 from dist_engine_launch.backends.ray.messages import RayControlQueue, RayMessageQueue
+from dist_engine_launch.backends.ray.node_agent import WorkerProcess
 from dist_engine_launch.requests import Request, TrainRequest
-from dist_engine_launch.worker import as_rank
 
 
 class Peer(NamedTuple):
@@ -42,8 +49,10 @@ class WorkerResult(NamedTuple):
 
 
 class Worker:
-    def prepare(self, request: Request, variables: Mapping[str, str], folder: Path, streams: Sequence[str]) -> int:
-        """From here on the process may be signalled. Returns its pid."""
+    def prepare(
+        self, request: Request, variables: Mapping[str, str], folder: Path, streams: Sequence[str], timeout: float
+    ) -> WorkerProcess:
+        """From here on the process may be signalled."""
         self._request = request
         die_with_parent()
         for name in cores.THREAD_VARIABLES:
@@ -53,13 +62,18 @@ class Worker:
         os.chdir(folder)
         sys.stdout = redirected(1, streams[0])
         sys.stderr = redirected(2, streams[-1])
+        # What a child that multiprocessing spawns imports first, in place of Ray's worker.
+        sys.modules["__main__"].__spec__ = worker.__spec__
+        progress.status().timeout = timeout
+        progress.enter(Phase.JOINING)
+        crashes.be_kept(descriptor := crashes.new_status_file())
         # Ray blocks SIGINT, and answers SIGTERM by leaving the cluster.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         if isinstance(request, TrainRequest):
             catch_signals()
         signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
-        return os.getpid()
+        return WorkerProcess(os.getpid(), descriptor)
 
     def run(self, rank: int, peers: Sequence[Peer]) -> WorkerResult:
         agents = [peer.agent for peer in peers]
@@ -67,7 +81,8 @@ class Worker:
         monitor.hosts = [peer.host for peer in peers]
         try:
             adopt(join(monitor, RayMessageQueue(agents, rank)))
-            status = as_rank(self._request.execute)
+            watch_job(monitor, partial(exit_with, monitor))
+            status = worker.as_rank(self._request.execute)
             finish_program()
             monitor.leave(status)
         except BaseException as error:
@@ -78,7 +93,7 @@ class Worker:
 
 
 def join(monitor: Monitor, queue: RayMessageQueue) -> Communicator:
-    deadline = time.monotonic() + monitor.timeout
+    deadline = time.monotonic() + allowed_seconds(Phase.JOINING, monitor.timeout)
     monitor.begun[""] = 0
     routes = Routes(queue, monitor.rank, monitor.hosts)
     transport = routes.connect("", lambda poll: monitor.wait(poll, "", "the start of the job", deadline))
@@ -89,7 +104,7 @@ def redirected(descriptor: int, path: str) -> io.TextIOWrapper:
     """Whole lines are appended at once, so those of several workers never mix."""
     with Path(path).open("ab") as file:
         os.dup2(file.fileno(), descriptor)
-    return open(descriptor, "w", buffering=1, errors="backslashreplace", closefd=False)
+    return lossy_stream(descriptor)
 
 
 def finish_program() -> None:

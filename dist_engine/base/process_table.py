@@ -1,0 +1,70 @@
+"""What Linux's /proc says of processes."""
+
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+CLOCK_TICKS = os.sysconf("SC_CLK_TCK")
+
+
+class ProcessInfo(NamedTuple):
+    state: str  # T is stopped, and Z has ended.
+    parent: int
+    group: int
+    terminal: int  # 0 if it has none.
+    cpu_seconds: float
+    reaped_cpu_seconds: float  # Of the children that it has waited for.
+    start_time: int  # With the pid, it tells a process from any later one.
+
+
+class Usage(NamedTuple):
+    cpu_seconds: float
+    bytes_moved: int
+
+
+def process_info(pid: int | str) -> ProcessInfo | None:
+    """None if it is gone. A thread is named as PID/task/ID."""
+    try:
+        state, *rest = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return None
+    field = dict(enumerate(map(int, rest), 4))  # Numbered as in proc(5).
+    own = (field[14] + field[15]) / CLOCK_TICKS
+    reaped = (field[16] + field[17]) / CLOCK_TICKS
+    return ProcessInfo(state.decode(), field[4], field[5], field[7], own, reaped, field[22])
+
+
+def children_by_parent() -> defaultdict[int, list[int]]:
+    children = defaultdict(list)
+    for path in Path("/proc").iterdir():
+        if path.name.isdecimal() and (info := process_info(path.name)):
+            children[info.parent].append(int(path.name))
+    return children
+
+
+def family_of(pid: int) -> list[int]:
+    """It and its descendants."""
+    children = children_by_parent()
+    family = [pid]
+    for member in family:
+        family += children[member]
+    return family
+
+
+def bytes_moved(pid: int | str) -> int:
+    with contextlib.suppress(OSError):
+        _, read, _, written, *_ = Path(f"/proc/{pid}/io").read_text().split()
+        return int(read) + int(written)
+    return 0
+
+
+def usage_of_family(pid: int, left_out: Iterable[int] = ()) -> Usage:
+    """Of a process and its descendants so far, without those threads of it."""
+    family = family_of(pid)
+    threads = [f"{pid}/task/{thread}" for thread in left_out]
+    seconds = sum(info.cpu_seconds + info.reaped_cpu_seconds for info in map(process_info, family) if info)
+    seconds -= sum(info.cpu_seconds for info in map(process_info, threads) if info)
+    return Usage(seconds, sum(map(bytes_moved, family)) - sum(map(bytes_moved, threads)))
