@@ -10,7 +10,8 @@ from pathlib import Path
 from dist_engine.base import background
 
 LAST_FRAMES = 4
-COLLECTIVES = "/comm/communicator.py"
+WAITING = "communicator.py", "wait"
+COLLECTIVES = "/dist_engine/comm/", "/dist_engine_ops/core/timeline.py"
 LIBRARIES = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "scripts")),
     "<frozen ",
@@ -29,7 +30,9 @@ def is_users(frame: traceback.FrameSummary) -> bool:
 
 def abridged(stack: list[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
     """Users' frames and the last few. How a collective waits is of no interest."""
-    stack = list(takewhile(lambda frame: not frame.filename.endswith(COLLECTIVES), stack))
+    stack = list(takewhile(lambda frame: (Path(frame.filename).name, frame.name) != WAITING, stack))
+    while stack and any(part in stack[-1].filename for part in COLLECTIVES):
+        stack.pop()
     return [*filter(is_users, stack[:-LAST_FRAMES]), *stack[-LAST_FRAMES:]]
 
 

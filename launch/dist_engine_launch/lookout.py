@@ -26,6 +26,7 @@ class Heartbeat(NamedTuple):
 
     rank: int
     host: str
+    sender: int  # The pid of its keeper or node agent.
     status: WorkerStatus
     lost_with: int | None = None  # The exit status of a worker that has died or frozen, and so ends its job.
 
@@ -44,7 +45,7 @@ class Lookout:
         self._silence = IdleClock(partial(usage_of_family, pid))
 
     def heartbeat(self, lost_with: int | None = None) -> Heartbeat:
-        return Heartbeat(self._rank, self._host, WorkerStatus.from_buffer_copy(self.status), lost_with)
+        return Heartbeat(self._rank, self._host, os.getpid(), WorkerStatus.from_buffer_copy(self.status), lost_with)
 
     def state(self) -> str | None:
         """As `ps` shows it. None if the worker has ended, even if another process has its pid by now."""

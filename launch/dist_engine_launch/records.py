@@ -38,7 +38,7 @@ class RecordWriter:
     def send(self, heartbeat: Heartbeat) -> None:
         self._sent_at = time.monotonic()
         self._saved_step = heartbeat.status.saved_step
-        fields = [heartbeat.rank, heartbeat.host, bytes(heartbeat.status).hex(), heartbeat.lost_with]
+        fields = [heartbeat.rank, heartbeat.host, heartbeat.sender, bytes(heartbeat.status).hex(), heartbeat.lost_with]
         with contextlib.suppress(OSError):  # The supervisor is gone, and this process is about to be.
             os.write(self._descriptor, MARK + json.dumps(fields).encode() + b"\n")
 
@@ -59,7 +59,7 @@ class RecordFilter:
         heartbeats = []
         for record in parts[1::2]:
             with contextlib.suppress(ValueError):  # mpirun may cut one rank's output with another's.
-                rank, host, digits, lost_with = json.loads(record)
+                rank, host, sender, digits, lost_with = json.loads(record)
                 status = WorkerStatus.from_buffer_copy(bytes.fromhex(digits))
-                heartbeats.append(Heartbeat(rank, host, status, lost_with))
+                heartbeats.append(Heartbeat(rank, host, sender, status, lost_with))
         return b"".join(parts[::2]), heartbeats

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from dist_engine.base import progress
 from dist_engine.base.errors import InputError
 from dist_engine.base.tree import tree_map
 from dist_engine.comm.communicator import Communicator
@@ -43,6 +44,7 @@ class DatasetInputs:
         return self.pairs(indices)[0]
 
     def pair(self, index: int, seed: int = 0, epoch: int = 0) -> tuple[Array, Array]:
+        progress.advance()  # A batch of slow samples may take longer than the timeout.
         sample = keyed_sample(self.dataset, index, seed, epoch)
         if isinstance(sample, tuple | list) and len(sample) == 2:
             x = np.atleast_1d(np.asarray(sample[0]))

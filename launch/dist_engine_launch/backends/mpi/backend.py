@@ -1,14 +1,18 @@
 """Starting workers with mpirun, and passing on what they print."""
 
+import contextlib
 import errno
 import os
 import select
+import signal
+import socket
 import subprocess
 import time
 from collections import Counter
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.libc import die_with_parent
+from dist_engine.base.process_table import family_of
 from dist_engine.base.streams import lossy_stream
 from dist_engine.comm.job.shm_cleaner import is_shm_cleaner
 from dist_engine.train.config.schema import DistributedSection
@@ -50,6 +54,7 @@ class MpiJob:
 
     def __init__(self, request: Request, launcher: list[str], timeout: float) -> None:
         self.hosts: dict[int, str] = {}  # By rank.
+        self._local_keepers: set[int] = set()
         self._heartbeats: list[Heartbeat] = []
         self._lost_with: int | None = None
         errors = Relay(2)
@@ -84,6 +89,8 @@ class MpiJob:
         for heartbeat in (each for relay in ready for each in relay.pass_on()):
             self._heartbeats.append(heartbeat)
             self.hosts[heartbeat.rank] = heartbeat.host
+            if heartbeat.host == socket.gethostname():
+                self._local_keepers.add(heartbeat.sender)
             if self._lost_with is None:
                 self._lost_with = heartbeat.lost_with
         return bool(ready)
@@ -105,7 +112,12 @@ class MpiJob:
         return heard
 
     def send_signal(self, number: int) -> None:
-        self._process.send_signal(number)
+        if number not in (signal.SIGTSTP, signal.SIGCONT):
+            self._process.send_signal(number)
+            return
+        for pid in self._local_keepers.intersection(family_of(os.getpid())):  # MPICH's mpirun passes on neither.
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
 
     def end(self) -> None:
         self._process.kill()

@@ -1,0 +1,107 @@
+"""A job that does not advance is ended with its stacks, one that does is left alone, and SIGTERM always ends it."""
+
+import re
+import signal
+from functools import partial
+
+import pytest
+
+from jobs import read_json, wait_for
+from launch.scenarios import TRAIN, finish, side_by_side, start, write_project
+
+pytestmark = pytest.mark.cluster
+
+IN_PYTHON = "python -c \"import dist_engine as de; de.Trainer('config.yaml').fit()\""
+SCRIPT = "import mine, dist_engine as de\nde.distributed.barrier()\n{}\n"
+HOLD_THE_LOCK = "ctypes.PyDLL(None).sleep(1000) or ctypes.PyDLL(None).sleep(1000)"
+
+
+def stalls(command, expected, folder, script="mine.block()", **code):
+    write_project(folder, timeout=2, **code)
+    (folder / "script.py").write_text(SCRIPT.format(script))
+    output = finish(folder, command, 1)
+    assert len(re.findall(expected, output, re.DOTALL)) == 1, output
+
+
+def finishes(command, folder, **code):
+    write_project(folder, timeout=2, **code)
+    finish(folder, command, 0)
+    assert read_json(folder / "run/summary.json")["status"] == "finished"
+
+
+def ends_at_sigterm(command, status, folder, script="", **code):
+    """The timeout is the default, and so longer than the test may take."""
+    write_project(folder, **code)
+    (folder / "script.py").write_text(SCRIPT.format(script))
+    with start(folder, f"exec {command}") as job:
+        wait_for((folder / "blocked").exists, "the job to block")
+        job.process.send_signal(signal.SIGTERM)
+        assert re.search(r"had not stopped \d+ s after SIGTERM", job.finish(status))
+
+
+def a_slow_disk_is_waited_for(folder):
+    slow = "os.fsync = lambda descriptor: time.sleep(1.5) if rank() == 0 and os.path.exists('slow') else None"
+    finishes(
+        f"{TRAIN} --workers 2 checkpoint.every_steps=3",
+        folder,
+        loading=slow,
+        stepping="open('slow', 'w').close()",
+        evaluating="pass",
+    )
+
+
+def slow_samples_are_waited_for(folder):
+    loading = """
+    class Slow(de.io.Dataset):
+        def __len__(self):
+            return 48
+
+        def __getitem__(self, index):
+            time.sleep(0.5 * os.path.exists("slow"))
+            return np.full(6, index / 48), index % 3
+
+    return {"train": Slow()}
+    """
+    finishes(f"{TRAIN} train.max_steps=7", folder, loading=loading, stepping="open('slow', 'w').close()")
+
+
+def a_finished_run_does_not_wait_for_a_stuck_thread(folder):
+    finishes(TRAIN, folder, stepping="threading.Thread(target=block).start()")
+
+
+EVERY_RANK = r"no rank has advanced for 2 s.\nRanks 0 and 1 are busy here:.*?in after_step.*?in block"
+outcomes, test = side_by_side(
+    {
+        "all block": partial(stalls, f"{TRAIN} --workers 2", EVERY_RANK, stepping="block()"),
+        "all block under mpirun": partial(stalls, f"mpirun -n 2 {TRAIN}", EVERY_RANK, stepping="block()"),
+        "all block in Python under mpirun": partial(stalls, f"mpirun -n 2 {IN_PYTHON}", EVERY_RANK, stepping="block()"),
+        "one worker spins": partial(stalls, TRAIN, "Rank 0 is busy here:.*?in after_step", stepping="while True: pass"),
+        "a lone Trainer raises": partial(stalls, IN_PYTHON, "StalledError: no rank has advanced", stepping="block()"),
+        "the interpreter's lock is held": partial(
+            stalls, TRAIN, "does not answer. It is at:.*?in after_step", stepping=HOLD_THE_LOCK
+        ),
+        "loading blocks": partial(stalls, f"{TRAIN} --workers 2", "for 30 s.*?in data.*?in block", loading="block()"),
+        "a script blocks": partial(stalls, "dist-engine run --timeout 2 --workers 2 script.py", "no rank.*?in block"),
+        "a rank never joins": partial(stalls, f"mpirun -n 1 {TRAIN} : -n 1 sleep 1000", "could not join the job"),
+        "one rank loads for long": partial(finishes, f"{TRAIN} --workers 2", loading="compute(40 * rank())"),
+        "a child loads for long": partial(
+            finishes,
+            TRAIN,
+            loading="child = multiprocessing.Process(target=compute, args=[40]); child.start(); child.join()",
+        ),
+        "one rank evaluates for long": partial(finishes, f"{TRAIN} --workers 2", evaluating="time.sleep(8 * rank())"),
+        "a slow disk": a_slow_disk_is_waited_for,
+        "slow samples": slow_samples_are_waited_for,
+        "a stuck thread at exit": a_finished_run_does_not_wait_for_a_stuck_thread,
+        "SIGTERM while blocked": partial(ends_at_sigterm, f"{TRAIN} --workers 2", 75, stepping="block()"),
+        "SIGTERM under mpirun": partial(ends_at_sigterm, f"mpirun -n 2 {TRAIN}", 75, stepping="block()"),
+        "SIGTERM while loading": partial(ends_at_sigterm, TRAIN, 75, loading="block()"),
+        "SIGTERM to a lone Trainer": partial(ends_at_sigterm, IN_PYTHON, 1, stepping="block()"),
+        "SIGTERM that a script ignores": partial(
+            ends_at_sigterm,
+            "dist-engine run script.py",
+            143,
+            script="import signal; signal.signal(15, signal.SIG_IGN); mine.block()",
+        ),
+    }
+)
