@@ -34,4 +34,4 @@ def test_an_installed_wheel_trains_beside_a_users_own_modules(tmp_path):
     assert output.count("compiling kernels") == 1
     summary = read_json(tmp_path / "runs/digits/summary.json")
     assert (summary["workers"], summary["valid"]["accuracy"] >= 0.97) == (2, True)
-    assert list(packages.glob("dist_engine_ops/loops/__pycache__/*.nbi")), "the installed copy was not the one that ran"
+    assert list(packages.glob("dist_engine_ops/loops/__pycache__/*.nbc")), "the installed copy was not the one that ran"

@@ -1,5 +1,6 @@
 """The first run: what it compiles, what it says, and where it keeps the result."""
 
+import pwd
 import shutil
 import sys
 from contextlib import ExitStack
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import dist_engine_ops
+from dist_engine_ops.loops.cache_files import candidate_folders
 from jobs import ROOT, Job, run
 
 pytestmark = pytest.mark.processes
@@ -57,6 +59,13 @@ def test_a_read_only_install_uses_the_users_cache_or_goes_without(tmp_path):
     assert list((tmp_path / "cache").rglob("*.nbc"))
     output = run(*relu_command("float32"), cwd=tmp_path, env=variables | {"XDG_CACHE_HOME": str(blocked)})
     assert "set NUMBA_CACHE_DIR to a writable folder" in output
+
+
+def test_a_user_with_no_home_has_no_cache_folder_there(monkeypatch):
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    for name in ("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    assert [folder.name for folder in candidate_folders()] == ["__pycache__"]
 
 
 OTHER_SHAPES = """

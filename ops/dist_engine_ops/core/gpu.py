@@ -31,7 +31,7 @@ class GpuArray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None, **keywords: Any) -> Any:
         if method == "reduce":
-            return self._reduce(ufunc, **keywords)
+            return self._reduce_by(ufunc, **keywords)
         if method == "at":
             array, index, values = inputs
             return getattr(cupy, ufunc.__name__).at(array.data, array._checked(index), unwrapped(values))
@@ -54,7 +54,7 @@ class GpuArray(np.lib.mixins.NDArrayOperatorsMixin):
         found = getattr(self.data, name)
         return functools.partial(call, found) if callable(found) else wrapped(found)
 
-    def _reduce(self, ufunc: Any, axis: Any = 0, initial: Any = None, **keywords: Any) -> Any:
+    def _reduce_by(self, ufunc: Any, axis: Any = 0, initial: Any = None, **keywords: Any) -> Any:
         if not self.size:  # NumPy knows the identities, and the errors where there is none.
             keywords |= {} if initial is None else {"initial": initial}
             return to_gpu(ufunc.reduce(to_host(self), axis, **keywords))
@@ -63,7 +63,7 @@ class GpuArray(np.lib.mixins.NDArrayOperatorsMixin):
         return result if initial in (None, -np.inf) else ufunc(result, initial)
 
     def max(self, axis: Any = None, **keywords: Any) -> Any:
-        return self._reduce(np.maximum, axis, **keywords)
+        return self._reduce_by(np.maximum, axis, **keywords)
 
     def repeat(self, repeats: Any, axis: int) -> Any:
         return self.take(np.arange(self.shape[axis]).repeat(to_host(repeats)), axis)

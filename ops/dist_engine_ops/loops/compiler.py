@@ -1,6 +1,5 @@
 """How loops are compiled. No mode assumes away NaN or infinity."""
 
-import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -10,7 +9,8 @@ import numba.extending
 
 from dist_engine_ops import loops
 from dist_engine_ops.core import timeline
-from dist_engine_ops.loops.cache import cache_for
+from dist_engine_ops.loops import notices
+from dist_engine_ops.loops.cache import attach_cache, folders
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,14 +19,17 @@ OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 KEPT = "later runs will find them in the cache"
 NOT_KEPT = "set NUMBA_CACHE_DIR to a writable folder to keep them for later runs"
 
+if numba.config.DISABLE_JIT:
+    raise RuntimeError("NUMBA_DISABLE_JIT is set, and the engine's loops need compiling: unset it")
+
 
 def announce(event: Any) -> None:
     """Numba reports only real compilations, not loads from its cache."""
     function = event.data["dispatcher"].py_func
     if loops.announce_compiling and function.__module__.startswith(loops.__name__):
         loops.announce_compiling = False
-        fate = KEPT if cache_for(function).cache_path else NOT_KEPT
-        print(f"dist-engine: compiling kernels; {fate}", file=sys.stderr, flush=True)
+        fate = KEPT if folders().writable else NOT_KEPT
+        notices.say("dist-engine: compiling kernels" + ("" if "Numba" in notices.warned else f"; {fate}"))
 
 
 class Announcer(numba.core.event.Listener):  # type: ignore[misc]
@@ -41,7 +44,7 @@ numba.core.event.register("numba:compile", Announcer())
 
 def compiled(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(**OPTIONS, **options)(function)
-    dispatcher._cache = cache_for(function)
+    attach_cache(dispatcher)
     dispatcher.compile = timeline.spanning(timeline.COMPILING, timeline.LOADING_KERNELS)(dispatcher.compile)
     return cast(Function, dispatcher)
 
