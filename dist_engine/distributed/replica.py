@@ -7,7 +7,7 @@ from dist_engine.base.messages import listed, warn
 from dist_engine.distributed.buffers import Buffers
 from dist_engine.distributed.probe import BatchAxes, Probe, probing
 from dist_engine.distributed.reducer import Reducer
-from dist_engine.distributed.replicas import first_unlike
+from dist_engine.distributed.replicas import reconcile
 from dist_engine.imperative.core.engine import BackwardPass
 from dist_engine.imperative.core.graph import Accumulator
 from dist_engine.imperative.core.modes import is_grad_enabled
@@ -86,7 +86,7 @@ class Replica:
             self._numbered = True
             number_layers(self._model, only_new=True)
         added, self._added = self._added, {}
-        if added and (unlike := first_unlike(added, self._group)):
+        if added and (unlike := reconcile(added, self._group)):
             raise RuntimeError(
                 f"the model has changed since DataParallel wrapped it, and {unlike}. Wrap it again after the change, "
                 "which copies rank 0's values, or call de.seed before making the new part."
@@ -103,7 +103,7 @@ class Replica:
 
     def _name_drift(self) -> None:
         """A collective. It only warns, as a program may keep some parameters apart on purpose."""
-        if not self._drifted and (unlike := first_unlike(dict(self._model.named_parameters()), self._group)):
+        if not self._drifted and (unlike := reconcile(dict(self._model.named_parameters()), self._group)):
             self._drifted = True
             if self._group.rank == 0:
                 warn(DRIFT.format(unlike=unlike))

@@ -1,5 +1,6 @@
 """Keeping the workers' copies of a model alike, and saying how they differ when they are not."""
 
+import functools
 import zlib
 from collections import Counter
 from collections.abc import Mapping
@@ -8,14 +9,17 @@ from itertools import zip_longest
 import numpy as np
 
 from dist_engine.base.errors import RunError
-from dist_engine.base.messages import name_ranks
+from dist_engine.base.messages import name_ranks, warn
 from dist_engine.comm.communicator import Communicator
 from dist_engine.distributed.collectives import overwritten
+from dist_engine.distributed.processors import unlike_arithmetic
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
 from dist_engine.nn.unregistered import buffer_names
-from dist_engine_ops.core.arrays import dense
-from dist_engine_ops.core.gpu import to_host
+from dist_engine_ops.core.arrays import Array, dense
+from dist_engine_ops.core.gpu import staged, to_host
+
+LEAST_SCALE = 0.01  # A parameter that passes through zero keeps the rounding errors of its earlier values.
 
 
 def named_state(layer: Layer) -> dict[str, VarBase]:
@@ -42,22 +46,66 @@ def copy_first_rank(layer: Layer, group: Communicator) -> None:
             group.broadcast(array)
 
 
-def first_unlike(tensors: Mapping[str, VarBase], group: Communicator) -> str | None:
-    """Which of the tensors is not the same on all ranks, and where."""
+def find_unlike(tensors: Mapping[str, VarBase], group: Communicator) -> dict[str, str]:
+    """The tensors that are not the same on all ranks, each with a sentence that says where."""
+    unlike = {}
     checksums = group.all_gather_object([zlib.crc32(dense(to_host(each.array)).data) for each in tensors.values()])
     for name, by_rank in zip(tensors, zip(*checksums, strict=True), strict=True):
         usual = Counter(by_rank).most_common(1)[0][0]
         if odd := [rank for rank, checksum in enumerate(by_rank) if checksum != usual]:
-            return f"{name} differs on {name_ranks(odd)} from rank {by_rank.index(usual)}"
+            unlike[name] = f"{name} differs on {name_ranks(odd)} from rank {by_rank.index(usual)}"
+    return unlike
+
+
+def is_rounding_of(values: Array, reference: Array) -> bool:
+    """Whether they agree in the first half of the digits, measured by the largest finite element."""
+    if values.dtype.kind != "f":
+        return np.array_equal(values, reference)
+    largest = np.abs(reference).max(initial=LEAST_SCALE, where=np.isfinite(reference))
+    return np.allclose(values, reference, rtol=0, atol=np.finfo(values.dtype).eps ** 0.5 * largest, equal_nan=True)
+
+
+def take_first_ranks(tensor: VarBase, group: Communicator) -> bool:
+    """Copy rank 0's values if every rank's are the same but for rounding, and say whether they were."""
+    with staged(tensor.array) as own:
+        group.broadcast(first := own.copy())
+        if near := all(group.all_gather_object(is_rounding_of(own, first))):
+            own[...] = first  # Too small a change to count as a write, which would spoil a retained graph.
+    return near
+
+
+def reconcile(tensors: Mapping[str, VarBase], group: Communicator) -> str | None:
+    """Says which tensor is not the same on all ranks, and where, unless unlike processors explain it.
+
+    The engine's own updates round alike everywhere. A user's schedule, clipping or optimizer need not.
+    """
+    if not (unlike := find_unlike(tensors, group)):
+        return None
+    first = next(iter(unlike.values()))
+    if (cause := unlike_arithmetic(group)) is None:
+        return first
+    for name, where in unlike.items():
+        if not take_first_ranks(tensors[name], group):
+            return where
+    if group.rank == 0:
+        note_rounding(cause)
     return None
 
 
+@functools.cache
+def note_rounding(cause: str) -> None:
+    warn(
+        f"{cause}, and your code rounds the parameters differently there. "
+        "All workers take rank 0's whenever they are compared."
+    )
+
+
 def require_same_parameters(layer: Layer, group: Communicator) -> None:
-    """Replicas apply the same updates to the same bits, so any difference is a fault."""
-    if unlike := first_unlike(dict(layer.named_parameters()), group):
+    """Replicas apply the same updates to the same bits, so a difference is a fault."""
+    if unlike := reconcile(dict(layer.named_parameters()), group):
         raise RunError(
             f"the replicas disagree: {unlike}. "
-            "Look for code that changes a parameter outside the optimizer, unlike processors, or faulty memory."
+            "Look for code that changes a parameter outside the optimizer, or faulty memory."
         )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from dist_engine.imperative.attributes.changes import ChangedAttributes, not_restored
 from dist_engine.imperative.core.errors import warn_user
+from dist_engine_ops.core import portable_math
 
 __all__ = [
     "CosineAnnealingDecay",
@@ -105,7 +106,7 @@ class StepDecay(LRScheduler):
         super().__init__(learning_rate, last_epoch)
 
     def get_lr(self) -> float:
-        return self.base_lr * self.gamma ** (self.last_epoch // self.step_size)
+        return self.base_lr * portable_math.power(self.gamma, self.last_epoch // self.step_size)
 
 
 class CosineAnnealingDecay(LRScheduler):
@@ -116,7 +117,8 @@ class CosineAnnealingDecay(LRScheduler):
         super().__init__(learning_rate, last_epoch)
 
     def get_lr(self) -> float:
-        return self.eta_min + (self.base_lr - self.eta_min) * (1 + math.cos(math.pi * self.last_epoch / self.T_max)) / 2
+        cosine = portable_math.cos(math.pi * self.last_epoch / self.T_max)
+        return self.eta_min + (self.base_lr - self.eta_min) * (1 + cosine) / 2
 
 
 class LinearWarmup(LRScheduler):
@@ -153,7 +155,7 @@ class ExponentialDecay(LRScheduler):
         super().__init__(learning_rate, last_epoch)
 
     def get_lr(self) -> float:
-        return self.base_lr * self.gamma**self.last_epoch
+        return self.base_lr * portable_math.power(self.gamma, self.last_epoch)
 
 
 class MultiStepDecay(LRScheduler):
@@ -165,7 +167,7 @@ class MultiStepDecay(LRScheduler):
         super().__init__(learning_rate, last_epoch)
 
     def get_lr(self) -> float:
-        return self.base_lr * self.gamma ** bisect.bisect_right(self.milestones, self.last_epoch)
+        return self.base_lr * portable_math.power(self.gamma, bisect.bisect_right(self.milestones, self.last_epoch))
 
 
 class PiecewiseDecay(LRScheduler):
@@ -202,7 +204,7 @@ class PolynomialDecay(LRScheduler):
     def get_lr(self) -> float:
         rounds = max(math.ceil(self.last_epoch / self.decay_steps), 1) if self.cycle else 1
         left = max(1 - self.last_epoch / (self.decay_steps * rounds), 0)
-        return self.end_lr + (self.base_lr - self.end_lr) * math.pow(left, self.power)
+        return self.end_lr + (self.base_lr - self.end_lr) * portable_math.power(left, self.power)
 
 
 class NoamDecay(LRScheduler):

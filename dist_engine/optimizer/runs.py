@@ -11,7 +11,9 @@ import numpy as np
 from dist_engine.base.ranges import overlap
 from dist_engine.imperative.core.buckets import Bucket
 from dist_engine.imperative.storage import BLOCK
-from dist_engine_ops.core.arrays import Array
+from dist_engine_ops import loops
+from dist_engine_ops.core.arrays import Array, dense
+from dist_engine_ops.core.registry import suits_fast_path
 
 # Changes gradients in place. With a sharded optimizer they are only this worker's, so their joint norm is offered too.
 Clip = Callable[[Sequence[Array], Callable[[], float]], None]
@@ -35,6 +37,8 @@ class Run:
 def block_squares(values: Array, start: int = 0) -> list[float]:
     """Sums of squares, cut where the bucket's blocks end. No shard ends inside one, so sharding changes none."""
     head = min(-start % BLOCK, len(values))
+    if suits_fast_path(values):
+        return list(loops.norms.block_squares(dense(values), head, BLOCK).tolist())
     tail = head + (len(values) - head) // BLOCK * BLOCK
     pieces = (values[None, :head], values[head:tail].reshape(-1, BLOCK), values[None, tail:])
     return [total for rows in pieces for total in np.vecdot(rows, rows).tolist()]

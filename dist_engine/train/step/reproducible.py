@@ -3,11 +3,15 @@
 import math
 from typing import NamedTuple
 
+from dist_engine.base.messages import warn
+from dist_engine.comm.communicator import Communicator
 from dist_engine.distributed.buffers import Changes
 from dist_engine.distributed.ordered_sum import OrderedSum
+from dist_engine.distributed.processors import unlike_arithmetic
 from dist_engine.train.step.batches import MicroBatch, Work
 from dist_engine.train.step.outcome import Outcome, Votes, agree
 from dist_engine.train.step.step import Step
+from dist_engine.train.task.task import Task
 
 
 class MicroBatchResult(NamedTuple):
@@ -20,6 +24,11 @@ class MicroBatchResult(NamedTuple):
 
 class ReproducibleStep(Step):
     """Gradients, losses and changes to buffers are all added up in the order of the micro-batches."""
+
+    def __init__(self, task: Task, group: Communicator, total_steps: int) -> None:
+        super().__init__(task, group, total_steps)
+        if group.size > 1 and (cause := unlike_arithmetic(group)) and group.rank == 0:
+            warn(f"train.reproducible gives identical bits only on like hosts, and {cause}")
 
     def compute_gradient(self, work: Work, votes: Votes) -> Outcome:
         size = self.task.config.train.micro_batch_size or work.samples

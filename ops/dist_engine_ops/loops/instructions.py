@@ -48,6 +48,13 @@ class Emitter:
     def shuffle(self, first: Any, second: Any, order: Sequence[int]) -> Any:
         return self.builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(LANE, len(order)), list(order)))
 
+    def over_lanes(self, combine: Callable[[Any, Any], Any], vector: Any) -> Any:
+        """Combine the two halves, then the halves of that, down to one number."""
+        distance = self.lanes
+        while distance := distance // 2:
+            vector = combine(vector, self.shuffle(vector, vector, [lane ^ distance for lane in range(self.lanes)]))
+        return self.builder.extract_element(vector, INDEX(0))
+
     def spread(self, scalar: Any) -> Any:
         vector = self.builder.insert_element(ir.Constant(ir.VectorType(scalar.type, self.lanes), None), scalar, LANE(0))
         return self.shuffle(vector, vector, [0] * self.lanes)

@@ -5,6 +5,7 @@ They have `+ - * /` and comparisons, also with a number. `choose` takes the plac
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -13,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from dist_engine_ops.loops.compiler import intrinsic
-from dist_engine_ops.loops.instructions import INDEX, Emitter
+from dist_engine_ops.loops.instructions import Emitter
 from dist_engine_ops.loops.processor import LANES
 
 
@@ -159,11 +160,7 @@ def first_lanes(_: Any, count: Any) -> Any:
 def over_lanes(combine: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
     def definition(_: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            emitter, value, distance = Emitter(context, builder, vector.element, LANES), arguments[0], LANES
-            while distance := distance // 2:
-                partners = emitter.shuffle(value, value, [lane ^ distance for lane in range(LANES)])
-                value = combine(builder, value, partners)
-            return builder.extract_element(value, INDEX(0))
+            return Emitter(context, builder, vector.element, LANES).over_lanes(partial(combine, builder), arguments[0])
 
         return vector.element(vector), generate
 

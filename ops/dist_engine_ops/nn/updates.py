@@ -11,6 +11,7 @@ import numpy as np
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
 from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.portable_math import power
 from dist_engine_ops.core.registry import operator
 
 
@@ -71,7 +72,7 @@ def adam_update(
     first[:] = beta1 * first + (1 - beta1) * grad
     second[:] = beta2 * second + (1 - beta2) * grad * grad
     values *= 1 - rate * decay
-    values -= rate * (first / (1 - beta1**step)) / (np.sqrt(second / (1 - beta2**step)) + epsilon)
+    values -= rate * (first / (1 - power(beta1, step))) / (np.sqrt(second / (1 - power(beta2, step))) + epsilon)
     return values
 
 
@@ -88,8 +89,8 @@ def adam_update_fast(
     step: int,
 ) -> Array:
     # Both bias corrections fold into two constants, which leaves one division and one root per element.
-    correction = math.sqrt(1 - beta2**step)
-    corrected = (rate * correction / (1 - beta1**step), epsilon * correction)
+    correction = math.sqrt(1 - power(beta2, step))
+    corrected = (rate * correction / (1 - power(beta1, step)), epsilon * correction)
     constants = np.array([*corrected, l2, 1 - rate * decay, beta1, 1 - beta1, beta2, 1 - beta2], values.dtype)
     threads.by_rows(loops.updates.adam, (values, *others), constants, work=3 * values.size)
     return values
