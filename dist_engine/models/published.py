@@ -78,6 +78,12 @@ class Files:
                 f"{self.name} is no folder here, and Hugging Face did not give its {file}: {cause}"
             ) from None
 
+    def has(self, file: str) -> bool:
+        try:
+            return self.find(file) is not None
+        except InputError:
+            return False
+
     def require(self, file: str) -> Path:
         if (path := self.find(file)) is None:
             raise InputError(f"{self.name} has no {file}")
@@ -101,7 +107,13 @@ class Files:
             raise InputError(f"{self.name}: {error}") from None
 
     def weights(self) -> list[Path]:
-        if (whole := self.find(WEIGHTS)) is not None:
+        try:
+            whole = self.find(WEIGHTS)
+        except InputError:  # Offline, nobody can say that there is no such file, and yet shards may be cached.
+            if not self.has(INDEX):
+                raise
+            whole = None
+        if whole is not None:
             return [whole]
         if self.find(INDEX) is None:
             raise InputError(

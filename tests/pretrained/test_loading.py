@@ -150,7 +150,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
         self.wfile.write(self.do_HEAD())
 
 
-def test_a_name_comes_from_the_hub(tmp_path, monkeypatch):
+def test_a_name_comes_from_the_hub_and_then_offline_from_its_cache(tmp_path, monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         own = {"endpoint": f"http://127.0.0.1:{server.server_port}", "cache_dir": tmp_path, "token": False}
@@ -164,3 +164,7 @@ def test_a_name_comes_from_the_hub(tmp_path, monkeypatch):
             with pytest.raises(ValueError, match=message):
                 GPT.from_pretrained(f"tiny/{name}")
         server.shutdown()
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert GPT.from_pretrained("tiny/gpt_bfloat16_shards").wte.weight.shape == [260, 8]
+    with pytest.raises(ValueError, match=r"did not give its model\.safetensors:"):
+        GPT.from_pretrained("tiny/pickled")
