@@ -2,11 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 # The tests start hundreds of processes, each of which would otherwise compile the source again.
-PYTEST := env -u PYTHONDONTWRITEBYTECODE OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q
+PYTEST = env -u PYTHONDONTWRITEBYTECODE OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q
 # tests/conftest.py makes the groups, and puts them in order.
 IN_PARALLEL := -n 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: run quick test test-all test-gpu lint
+.PHONY: run quick test test-all test-gpu test-lowest lint
 
 run: .venv/installed
 	$(BIN)/dist-engine train digits --workers 2
@@ -24,6 +24,11 @@ test-all: test
 test-gpu: .venv/installed-dev
 	$(PYTEST) -m gpu
 
+# `make test` with the lowest version of each dependency. TESTS narrows it to some files.
+test-lowest: BIN := .venv/lowest/bin
+test-lowest: .venv/lowest/installed
+	$(PYTEST) $(IN_PARALLEL) -m 'not cluster and not gpu' $(TESTS)
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -38,4 +43,14 @@ lint: .venv/installed-dev
 
 .venv/installed-dev: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+# pip cannot resolve to the lowest versions, and uv can. The tests' own tools come at their newest.
+.venv/lowest/installed: UV_PIP := VIRTUAL_ENV=.venv/lowest .venv/lowest/bin/uv pip
+.venv/lowest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv/lowest
+	.venv/lowest/bin/pip install --quiet uv
+	$(UV_PIP) install --quiet --resolution lowest-direct --only-binary :all: --editable '.[all]'
+	$(UV_PIP) install --quiet hypothesis jsonschema onnxruntime pytest pytest-timeout pytest-xdist
+	$(UV_PIP) check
 	touch $@

@@ -4,6 +4,9 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
+if sys.platform != "linux":
+    raise ImportError("dist-engine runs only on Linux, not on macOS or Windows. Use a container or WSL 2.")
+
 from dist_engine import amp, autograd, distributed, io, models, nn, optimizer, program, tensor
 from dist_engine.distributed.data_parallel import DataParallel
 from dist_engine.imperative.core import spellings as _spellings

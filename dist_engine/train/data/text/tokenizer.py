@@ -2,12 +2,28 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.extras import optional
 from dist_engine_ops.core.arrays import Array
+
+
+def compiled(definition: str) -> Any:
+    """It neither pads nor truncates. Transformers needs tokenizers 0.x, which has no `compile`."""
+    library = optional("tokenizers", "pretrained")
+    try:
+        tokenizer = library.Tokenizer.from_str(definition)
+        if hasattr(tokenizer, "compile"):
+            tokenizer.padding = tokenizer.truncation = None
+            return tokenizer.compile()
+    except Exception as error:  # 0.x raises no narrower class.
+        raise InputError(f"this is not a usable tokenizer.json: {error}") from None
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer
 
 
 class Tokenizer:
@@ -18,18 +34,13 @@ class Tokenizer:
         self.vocabulary = 256
         self._compiled = None
         if definition is not None:
-            library = optional("tokenizers", "pretrained")
-            try:
-                self._compiled = library.Tokenizer.from_str(definition).compile()
-            except ValueError as error:
-                raise InputError(f"this is not a usable tokenizer.json: {error}") from None
+            self._compiled = compiled(definition)
             self.vocabulary = max(self._compiled.get_vocab().values(), default=0) + 1
 
     def encode(self, text: str) -> Array:
         if self._compiled is None:
             return np.frombuffer(text.encode(), np.uint8)
-        encoded = self._compiled.encode(text, add_special_tokens=False, padding=None, truncation=None)
-        return np.array(encoded.ids, np.int32)
+        return np.array(self._compiled.encode(text, add_special_tokens=False).ids, np.int32)
 
     def decode(self, ids: Sequence[int]) -> str:
         if self._compiled is None:
