@@ -9,7 +9,7 @@ import shutil
 import pytest
 
 from dist_engine_launch.diagnosis import checks
-from dist_engine_launch.diagnosis.checks import Verdict
+from dist_engine_launch.diagnosis.findings import Verdict
 from jobs import BIN, ENGINE, run
 
 OPEN_MPIRUN = shutil.which("mpirun.openmpi")
@@ -28,7 +28,17 @@ def test_a_sound_installation_passes_with_warnings_for_what_it_can_do_without(tm
     on_x86 = platform.machine() == "x86_64"
     variables = {"PATH": f"{tmp_path}:{BIN}", "OPENBLAS_CORETYPE": "Nehalem" * on_x86}
     output = run(ENGINE, "doctor", cwd=tmp_path, env=variables)
-    subjects = ["BLAS", "Numba cache", "/dev/shm", "Ray", "MPI launcher", "allreduce", "other mpirun"]
+    subjects = [
+        "Python",
+        "packages",
+        "BLAS",
+        "Numba cache",
+        "/dev/shm",
+        "Ray",
+        "MPI launcher",
+        "allreduce",
+        "other mpirun",
+    ]
     assert [line[6:19].strip() for line in output.splitlines()] == subjects
     assert re.search(r"ok +MPI launcher .* MPICH \d.*\nok +allreduce", output)
     assert re.search(rf"warn +other mpirun +{other} .*exit status 3: no licence for this host\n", output)

@@ -10,8 +10,9 @@ from dist_engine.base.errors import FAILED
 def doctor(
     timeout: Annotated[float, typer.Option(min=0.1, help="Seconds that each 2-rank job may take.")] = 60.0,
 ) -> None:
-    """Check that this machine can train: MPI, Ray, BLAS, shared memory and the compiler's cache."""
-    from dist_engine_launch.diagnosis.checks import Verdict, all_checks
+    """Check that this machine can train: Python, packages, BLAS, the kernel cache, shared memory, Ray and MPI."""
+    from dist_engine_launch.diagnosis.checks import all_checks
+    from dist_engine_launch.diagnosis.findings import Verdict
 
     failed = False
     for finding in all_checks(timeout):

@@ -1,7 +1,5 @@
-"""The doctor's checks. A failure keeps `train --workers N` from working; a warning costs speed or an optional way."""
+"""The doctor's list of checks, and those of the host: BLAS, shared memory and MPI."""
 
-import enum
-import importlib.metadata
 import os
 import re
 import shlex
@@ -14,7 +12,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import numba
 import threadpoolctl
 
 from dist_engine.base.errors import InputError
@@ -26,24 +23,14 @@ from dist_engine.comm.job.shm_cleaner import is_shm_cleaner
 from dist_engine_launch import processes
 from dist_engine_launch.backends.mpi.backend import mpirun, worker_environment
 from dist_engine_launch.diagnosis import probe
-from dist_engine_ops.loops import updates
+from dist_engine_launch.diagnosis.findings import Finding, Verdict
+from dist_engine_launch.diagnosis.installation import check_packages, check_python, check_ray
+from dist_engine_launch.diagnosis.kernels import check_numba_cache
 
 SHARED_MEMORY = Path("/dev/shm")
 BYTES_A_RANK = 2**20 + 2**16  # What MPICH maps there.
 CORE_TYPE = "OPENBLAS_CORETYPE"
 NATURAL_KERNEL = "import numpy, threadpoolctl; print(threadpoolctl.threadpool_info()[0]['architecture'])"
-
-
-class Verdict(enum.StrEnum):
-    OK = "ok"
-    WARN = "warn"
-    FAIL = "FAIL"
-
-
-class Finding(NamedTuple):
-    verdict: Verdict
-    subject: str
-    text: str
 
 
 class Trial(NamedTuple):
@@ -54,7 +41,8 @@ class Trial(NamedTuple):
 def all_checks(timeout: float) -> Iterator[Finding]:
     if (launcher := outside_launcher()) is not None:
         raise InputError(f"doctor starts its own jobs; run it without {launcher.name}")
-    yield from (check_blas(), check_numba_cache(), check_shared_memory(), check_ray())
+    for check in (check_python, check_packages, check_blas, check_numba_cache, check_shared_memory, check_ray):
+        yield check()
     yield from check_mpi(timeout)
 
 
@@ -81,24 +69,6 @@ def natural_kernel() -> str:
     return subprocess.check_output([sys.executable, "-P", "-c", NATURAL_KERNEL], env=environment, text=True).strip()
 
 
-def check_numba_cache() -> Finding:
-    subject = "Numba cache"
-    wanted = os.environ.get("NUMBA_CACHE_DIR")
-    if numba.config.DISABLE_JIT:
-        return Finding(
-            Verdict.FAIL, subject, "NUMBA_DISABLE_JIT is set, and the engine's loops need compiling: unset it"
-        )
-    if (found := updates.sgd.stats.cache_path) is None:  # type: ignore[attr-defined]
-        return Finding(Verdict.WARN, subject, "no folder can hold it, so every run compiles. Set NUMBA_CACHE_DIR.")
-    folder = Path(found)
-    if problem := lack_of_room(folder, 2**20):
-        return Finding(Verdict.FAIL, subject, f"{problem}. Set NUMBA_CACHE_DIR to a folder with room.")
-    if wanted and not folder.resolve().is_relative_to(Path(wanted).resolve()):
-        return Finding(Verdict.WARN, subject, f"cannot write to NUMBA_CACHE_DIR, {wanted}; using {folder}")
-    compiled = counted(len(list(folder.glob("*.nbi"))), "loop")
-    return Finding(Verdict.OK, subject, f"Numba {numba.__version__}, {compiled} compiled in {folder}")
-
-
 def lack_of_room(folder: Path, size: int) -> str | None:
     try:
         with tempfile.TemporaryFile(dir=folder) as file:
@@ -118,24 +88,6 @@ def check_shared_memory() -> Finding:
     if free < workers * BYTES_A_RANK:
         return Finding(Verdict.WARN, subject, f"{free >> 20} MB free, too little for {workers} MPI workers. {remedy}")
     return Finding(Verdict.OK, subject, f"{free >> 20:,} MB free")
-
-
-def check_ray() -> Finding:
-    """From the packages' metadata. Ray is not even imported."""
-    remedy = "In dist-engine's folder, run: pip install '.[ray]'"
-    try:
-        version = importlib.metadata.version("ray")
-    except importlib.metadata.PackageNotFoundError:
-        return Finding(Verdict.WARN, "Ray", f"not installed; only --backend ray needs it. {remedy}")
-    requirements = "\n".join(importlib.metadata.requires("dist-engine") or ())
-    least = re.findall(r"^ray\b.*?>=([\d.]+)", requirements, re.MULTILINE)[0]
-    if numbers_in(version) < numbers_in(least):
-        return Finding(Verdict.WARN, "Ray", f"version {version}, and --backend ray needs {least}. {remedy}")
-    return Finding(Verdict.OK, "Ray", f"version {version} (not started)")
-
-
-def numbers_in(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version)]
 
 
 def check_mpi(timeout: float) -> Iterator[Finding]:
