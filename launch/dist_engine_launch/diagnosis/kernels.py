@@ -17,6 +17,8 @@ SUBJECT = "Numba cache"
 
 def check_numba_cache() -> Finding:
     try:
+        import numba  # A broken install of it is a finding too.
+
         with redirect_stderr(StringIO()):  # Its warnings go into the finding.
             problems = list(cache_problems())  # First, as running a kernel mends its entry.
             (value,) = sgd_update(np.ones(1, np.float32), np.ones(1, np.float32), rate=0.25, l2=0.0)
@@ -30,7 +32,7 @@ def check_numba_cache() -> Finding:
         return Finding(Verdict.WARN, SUBJECT, "; ".join(problems))
     folder = loops.cache.folders().writable
     compiled = counted(len(loops.cache.entries_in(folder)), "loop")
-    return Finding(Verdict.OK, SUBJECT, f"Numba {loops.cache.numba.__version__}, {compiled} compiled in {folder}")
+    return Finding(Verdict.OK, SUBJECT, f"Numba {numba.__version__}, {compiled} compiled in {folder}")
 
 
 def cache_problems() -> Iterator[str]:
