@@ -25,9 +25,10 @@ test-gpu: .venv/installed-dev
 	$(PYTEST) -m gpu
 
 # `make test` with the lowest version of each dependency. TESTS narrows it to some files.
+# The records of the public surface are in the words of today's typer and pydantic, so their tests are left out.
 test-lowest: BIN := .venv/lowest/bin
 test-lowest: .venv/lowest/installed
-	$(PYTEST) $(IN_PARALLEL) -m 'not cluster and not gpu' $(TESTS)
+	$(PYTEST) $(IN_PARALLEL) -m 'not cluster and not gpu' --ignore tests/release/test_surface.py $(TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
