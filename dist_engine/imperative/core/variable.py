@@ -4,6 +4,9 @@ The tracer, the backward engine and the tensor functions all build on this class
 only declared here, and `varbase` binds them.
 """
 
+# Python 3.14 would look `int` and `bool` up in the finished class, which has attributes of those names.
+from __future__ import annotations
+
 import itertools
 import weakref
 from collections.abc import Callable, Iterator
@@ -51,7 +54,7 @@ class VarBase:
     node: GradOpNode | None = None  # The producer, and which of its outputs this is.
     position = 0
     accumulator: Accumulator | None = None
-    base: "VarBase | None" = None  # For a view: the owner of the memory, and its producer when the view was taken.
+    base: VarBase | None = None  # For a view: the owner of the memory, and its producer when the view was taken.
     base_node: GradOpNode | None = None
     slot: Slot | None = None
     persistable = False
@@ -144,7 +147,7 @@ class VarBase:
         return self
 
     @property
-    def data(self) -> "VarBase":
+    def data(self) -> VarBase:
         return self.detach()
 
     @data.setter
@@ -232,17 +235,17 @@ class VarBase:
             raise RuntimeError(f"{action}: {self.name} gets no gradient, as it has stop_gradient=True or is no float")
         return edge
 
-    def detach(self) -> "VarBase":
+    def detach(self) -> VarBase:
         """The same memory, outside the graph."""
         alias = VarBase(self.array, self.version)
         self.version.add_alias(alias, self)
         return alias
 
     @property
-    def T(self) -> "VarBase":
+    def T(self) -> VarBase:
         return transpose(self, order=tuple(reversed(range(self.ndim))))
 
-    def astype(self, dtype: DTypeLike) -> "VarBase":
+    def astype(self, dtype: DTypeLike) -> VarBase:
         return self if (wanted := as_dtype(dtype)) == self.dtype else cast(self, dtype=wanted.name)
 
     def numpy(self) -> Array:
@@ -274,7 +277,7 @@ class VarBase:
     def __len__(self) -> int:
         return len(self.array)
 
-    def __iter__(self) -> Iterator["VarBase"]:
+    def __iter__(self) -> Iterator[VarBase]:
         if self.__pair__ is not None:
             spellings.check_unpacking(self.__pair__[0], len(self.array) if self.ndim else 0)
         return (self[row,] for row in range(len(self)))  # A tuple is never taken for half of a pair.
@@ -326,15 +329,15 @@ class VarBase:
 
     if TYPE_CHECKING:
         # Any other method is a tensor function that returns one tensor.
-        def __getattr__(self, name: str) -> Callable[..., "VarBase"]: ...
-        def __follow_base__(self, base: "VarBase") -> None: ...
+        def __getattr__(self, name: str) -> Callable[..., VarBase]: ...
+        def __follow_base__(self, base: VarBase) -> None: ...
         def __set_data__(self, values: Any) -> None: ...
         def __setitem__(self, index: Any, value: Any) -> None: ...
         def __eq__(self, other: Any) -> Any: ...
         def __ne__(self, other: Any) -> Any: ...
-        def _unary(self) -> "VarBase": ...
-        def _binary(self, other: Any, /) -> "VarBase": ...
-        def _several(self, *args: Any, **kwargs: Any) -> list["VarBase"]: ...
+        def _unary(self) -> VarBase: ...
+        def _binary(self, other: Any, /) -> VarBase: ...
+        def _several(self, *args: Any, **kwargs: Any) -> list[VarBase]: ...
         def _other(self, *args: Any, **kwargs: Any) -> Any: ...
 
         __neg__ = __abs__ = __invert__ = _unary
