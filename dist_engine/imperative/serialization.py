@@ -82,5 +82,5 @@ def load(path: str | os.PathLike[str]) -> Any:
             tensors = {key: VarBase(file.get_tensor(key)) for key in file.keys()}  # noqa: SIM118 (it is no dict)
             outline = (file.metadata() or {}).get(OUTLINE)
         return tensors if outline is None else joined_state(tensors, json.loads(outline))
-    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError) as error:
+    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, RecursionError) as error:
         raise ValueError(f"{path} is not a whole safetensors file ({error}); pickles are never loaded") from None

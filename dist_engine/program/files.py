@@ -2,13 +2,13 @@
 
 import hashlib
 import inspect
-import json
 from pathlib import Path
 from typing import Any
 
 import pydantic
 
 from dist_engine.base.files import write_atomically
+from dist_engine.base.limits import LimitError, read_json
 from dist_engine.base.tree import leaves_of
 from dist_engine.imperative import serialization
 from dist_engine.imperative.autograd.custom_operator import PREFIX
@@ -95,7 +95,9 @@ def block_entry(block: Block) -> BlockEntry:
 
 def read(path: Path) -> ProgramDesc:
     try:
-        content = json.loads(path.read_bytes())
+        content = read_json(path)
+    except LimitError:
+        raise
     except ValueError as error:
         raise ValueError(f"{path} is damaged or is no program: it is not JSON ({error})") from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
