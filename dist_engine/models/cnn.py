@@ -1,11 +1,12 @@
 """A plain convolutional network."""
 
+import math
 from itertools import pairwise
 
 from dist_engine import nn
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.models.mlp import MLP
-from dist_engine.models.settings import Channels, DropoutRate, Hidden, InputShape, Outputs
+from dist_engine.models.settings import Channels, DropoutRate, Hidden, InputShape, Outputs, require_buildable
 
 
 def stage(inputs: int, outputs: int) -> nn.Layer:
@@ -35,6 +36,7 @@ class CNN(nn.Layer):
         if min(height, width) >> len(channels) == 0:
             raise ValueError(f"images of height {height} and width {width} cannot be halved {len(channels)} times")
         depths = [depth, *channels]
+        require_buildable("a CNN", len(channels), 9 * sum(map(math.prod, pairwise(depths))))
         self.stages = nn.Sequential(*(stage(*pair) for pair in pairwise(depths)))
         self.dropout = nn.Dropout(dropout)
         features = [depths[-1], height >> len(channels), width >> len(channels)]

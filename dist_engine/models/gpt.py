@@ -20,6 +20,7 @@ from dist_engine.models.settings import (
     DropoutRate,
     Vocabulary,
     Width,
+    require_buildable,
 )
 from dist_engine.nn.initializer import Normal
 from dist_engine_ops.core.arrays import Array
@@ -78,6 +79,7 @@ class GPT(nn.Layer):
         super().__init__()
         if width % heads:
             raise ValueError(f"a width of {width} does not divide into {heads} heads")
+        require_buildable("a GPT", depth, (vocabulary + context + 12 * depth * width) * width)
         self.context = context
         self.wte = nn.Embedding(vocabulary, width, weight_attr=Normal(std=DEVIATION))
         self.wpe = nn.Embedding(context, width, weight_attr=Normal(std=DEVIATION / 2))

@@ -11,6 +11,7 @@ from dist_engine.models.settings import (
     Hidden,
     InputShape,
     Outputs,
+    require_buildable,
 )
 
 
@@ -22,6 +23,7 @@ class MLP(nn.Layer):
     ) -> None:
         super().__init__()
         widths = [math.prod(input_shape), *hidden]
+        require_buildable("an MLP", len(hidden), sum(map(math.prod, pairwise([*widths, outputs]))))
         if dropout and len(widths) == 1:
             warn_user(f"an MLP's dropout={dropout} has no effect: it follows each hidden layer, and `hidden` is empty")
         self.hidden = nn.LayerList(nn.Linear(*pair) for pair in pairwise(widths))

@@ -19,6 +19,7 @@ from dist_engine.models.settings import (
     InputShape,
     Outputs,
     Positive,
+    require_buildable,
 )
 
 
@@ -119,6 +120,8 @@ class ResNet(nn.Layer):
             raise ValueError(f"stem must be 'small' or 'imagenet', not {stem!r}")
         if block not in BLOCKS:
             raise ValueError(f"block must be 'basic' or 'bottleneck', not {block!r}")
+        stages = sum(9 * wider**2 * depth for wider, depth in zip(channels, depths, strict=True))
+        require_buildable("a ResNet", sum(depths), stages + channels[-1] * outputs)
         width = channels[0]
         colours = [1, *input_shape][-3]
         if len(mean) != len(std) or (mean and colours not in (1, len(mean))):

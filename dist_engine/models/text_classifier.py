@@ -8,7 +8,7 @@ from dist_engine import nn
 from dist_engine.imperative.lod_tensor import LoDTensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.models.mlp import MLP
-from dist_engine.models.settings import DropoutRate, Hidden, Outputs, Vocabulary, Width
+from dist_engine.models.settings import DropoutRate, Hidden, Outputs, Vocabulary, Width, require_buildable
 
 
 class TextClassifier(nn.Layer):
@@ -26,6 +26,7 @@ class TextClassifier(nn.Layer):
         dropout: DropoutRate = 0.0,
     ) -> None:
         super().__init__()
+        require_buildable("a text classifier", len(hidden), vocabulary * width)
         # Xavier's scale, the default, would fade as the vocabulary grows.
         initializer = nn.initializer.Uniform(-1 / width, 1 / width)
         self.embedding = nn.Embedding(vocabulary, width, sparse=True, weight_attr=initializer)
