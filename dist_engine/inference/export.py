@@ -12,7 +12,7 @@ from dist_engine.inference.saved_run import SavedRun
 from dist_engine.program import Program, export_onnx, record
 from dist_engine.train.data.kinds import SOURCES
 from dist_engine.train.store.description import DESCRIPTION, TOKENIZER
-from dist_engine.train.store.run_directory import MARKER
+from dist_engine.train.store.marker import MARKER
 
 METADATA, TOKENIZER_METADATA = "dist_engine.encoding", "dist_engine.tokenizer"
 OUTPUTS = {"cross_entropy": "class_logits", "binary_cross_entropy": "binary_logits", "mse": "quantities"}

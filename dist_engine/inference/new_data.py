@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from dist_engine.base.errors import InputError
+from dist_engine.base.limits import within_memory
 from dist_engine.comm.communicator import Communicator
 from dist_engine.inference.saved_run import SavedRun
 from dist_engine.train.config.schema import TypedSection
 from dist_engine.train.data.kinds import source_of
-from dist_engine.train.data.source import Source
+from dist_engine.train.data.source import Source, require_input
 from dist_engine.train.data.splits import Split
 
 # They say how a file was saved, and nothing about what was fitted.
@@ -20,6 +21,7 @@ READING_KEYS = (
     "data.date_order",
     "data.missing",
     "data.pixel_range",
+    "data.skip_bad_images",
 )
 
 
@@ -32,9 +34,9 @@ def source_with(run: SavedRun, overrides: Iterable[str]) -> Source:
 
 
 def read_split(run: SavedRun, source: Source, path: Path, labelled: bool, group: Communicator) -> Split:
-    if not path.exists():
-        raise InputError(f"there is no file or folder {path}")
-    split = source.read(path, run.encoding, run.input, labelled)
+    require_input(path)
+    with within_memory(path):
+        split = source.read(path, run.encoding, run.input, labelled)
     if not len(split):
         raise InputError(f"{path} holds no samples")
     for note in split.notes if group.rank == 0 else ():

@@ -8,18 +8,20 @@ from typing import Any
 
 from dist_engine import nn
 from dist_engine.base.errors import InputError
+from dist_engine.base.limits import within_memory
+from dist_engine.base.reading import exists
 from dist_engine.imperative import randomness
 from dist_engine.models.families import FAMILIES
 from dist_engine.nn.initializer import skipping_initializers
-from dist_engine.train.config.document import Document
+from dist_engine.train.config.document import STORED_SCALE, Document
 from dist_engine.train.config.schema import Config
 from dist_engine.train.config.validation import blaming, validated
 from dist_engine.train.data.kinds import source_of
 from dist_engine.train.data.source import Source
 from dist_engine.train.store.attributes import ModelAttributes
 from dist_engine.train.store.description import Description
+from dist_engine.train.store.marker import MARKER
 from dist_engine.train.store.own_files import follow_project, warn_of_edits
-from dist_engine.train.store.run_directory import MARKER
 from dist_engine.train.store.stored_model import model_of_run
 from dist_engine.train.task.metrics import OwnMetrics
 from dist_engine.train.task.model import constructor_of
@@ -37,9 +39,9 @@ class SavedRun:
     def __init__(self, path: str | os.PathLike[str], best: bool = False) -> None:
         self.path = Path(path)
         self.best = best
-        if not (self.path / MARKER).is_file():
+        if not exists(self.path / MARKER):
             raise InputError(f"{self.path} is not a run directory. Give the folder that was the config's `output`.")
-        self.document = Document.read(self.path / "config.yaml", str(self.path / "config.yaml"))
+        self.document = Document.read(self.path / "config.yaml", str(self.path / "config.yaml"), STORED_SCALE)
         follow_project(self.document.values, self.path)
         self.config = validated(Config, self.document.values, self.document)
         self.description = Description.read(self.path)
@@ -59,7 +61,10 @@ class SavedRun:
     def _rebuilt(self) -> tuple[nn.Layer, randomness.RandomState]:
         stored = model_of_run(self.path, self.best)
         constructor = constructor_of(self.config.model.type, self.document)
-        with blaming(self.document, ("model",), "it no longer fits the run's weights: "):
+        with (
+            within_memory(f"the model of {self.path}"),
+            blaming(self.document, ("model",), "it no longer fits the run's weights: "),
+        ):
             # A model of the user's may derive state that is not saved from its starting weights, or draw it.
             built_in = self.config.model.type in FAMILIES
             with randomness.replaying(randomness.snapshot()), skipping_initializers() if built_in else nullcontext():

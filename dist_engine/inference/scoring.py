@@ -9,23 +9,28 @@ from dist_engine.inference.new_data import read_split, source_with
 from dist_engine.inference.saved_run import SavedRun
 from dist_engine.train.config.schema import TypedSection
 from dist_engine.train.data.splits import Split
-from dist_engine.train.store.run_directory import MARKER, RunDirectory
+from dist_engine.train.store.run_directory import RunDirectory
 from dist_engine.train.task import evaluation
 from dist_engine.train.task.settings import Settings
-from dist_engine.train.task.task import load_data
+from dist_engine.train.task.task import load_data, reload_data
 
 
 def held_out(run: SavedRun, group: Communicator) -> Split:
     """The part of the training data that the run was validated on."""
     advice = "Name the data to score: dist-engine evaluate RUN DATA"
+    marker = RunDirectory(run.path).read_marker()
     try:
         config = run.config.model_copy(update={"data": TypedSection(**run.document.values["data"])})  # As overridden.
-        data = load_data(Settings(config, run.document), group, run.encoding.revision)
+        settings = Settings(config, run.document)
+        if marker.data_changes:
+            data = reload_data(settings, group, run.description)
+        else:
+            data = load_data(settings, group, run.encoding.revision)
     except InputError as error:
         raise InputError(f"{error}\n{advice}") from None
     if data.valid is None:
         raise InputError(f"{run.path} has no validation data. {advice}")
-    if data.fingerprint() != RunDirectory(run.path).read_json(MARKER).get("data"):
+    if marker.data is None or marker.changed_splits(data.identify(group)):
         raise InputError(f"the data of {run.path} has changed since it was trained. {advice}")
     return data.valid
 

@@ -1,7 +1,7 @@
 """How far a run has come. This is the trainer's part of a checkpoint."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,16 @@ class History:
     best: Best = field(default_factory=Best)  # That of best.safetensors.
     stop_request: str | None = None  # The reason that a callback gave for finishing at this step.
     watch: Watch = field(default_factory=Watch)
+    valid_changes: int = 0  # How often the validation data has changed.
+    scored_after: int = 0  # Evaluations up to this step were on earlier validation data.
+
+    def forget_scores(self, valid_changes: int) -> None:
+        """Scores on other data cannot be compared. The kept weights stay until the next evaluation replaces them."""
+        self.valid_changes = valid_changes
+        self.scored_after = self.step
+        self.valid = None
+        self.best = Best()
+        self.watch = replace(self.watch, best=Best(self.watch.best.step), mark=None, misses=0)
 
     def advance(self, step: int) -> None:
         self.step = step

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from dist_engine.base.messages import warn
+from dist_engine.base.reading import exists
 from dist_engine.comm.communicator import Communicator
 from dist_engine.train.best import Best, Goal
 from dist_engine.train.history import History
@@ -20,6 +21,9 @@ class KeptWeights:
 
     def __init__(self, task: Task, history: History, directory: RunDirectory, group: Communicator) -> None:
         self._task, self._history, self._directory, self._group = task, history, directory, group
+        changes = group.on_first_rank(lambda: sum("valid" in each.splits for each in directory.marker.data_changes))
+        if changes != history.valid_changes:
+            history.forget_scores(changes)
         self._readers: dict[int, Callable[[], StoredModel]] = {}
         if history.watch.weights:
             watched = StoredModel(history.watch.weights, {"attributes": history.watch.attributes})
@@ -30,7 +34,11 @@ class KeptWeights:
     @cached_property
     def _evaluations(self) -> dict[int, dict[str, float]]:
         records = self._group.on_first_rank(self._directory.read_metrics)
-        found = {record["step"]: record["valid"] for record in records if "valid" in record}
+        found = {
+            record["step"]: record["valid"]
+            for record in records
+            if "valid" in record and record["step"] > self._history.scored_after
+        }
         return {step: {name: math.nan if x is None else x for name, x in each.items()} for step, each in found.items()}
 
     def choose_by_present_goals(self) -> None:
@@ -40,7 +48,7 @@ class KeptWeights:
         if (
             history.best.scores
             and max(self._evaluations, default=0) <= history.step
-            and self._group.on_first_rank(file.exists)
+            and self._group.on_first_rank(lambda: exists(file))
         ):
             self._readers.setdefault(
                 history.best.step, lambda: self._group.on_first_rank(lambda: StoredModel.read(file))

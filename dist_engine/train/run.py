@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from dist_engine.base.errors import InputError, RunError
+from dist_engine.base.limits import LimitError, within_memory
 from dist_engine.base.messages import log, warn
+from dist_engine.base.reading import exists
 from dist_engine.base.stop_signals import signals_caught, stop_reason
 from dist_engine.distributed.replicas import average_buffers
 from dist_engine.train.loop import Loop
@@ -24,9 +26,11 @@ from dist_engine.train.setup import Setup
 from dist_engine.train.step.batches import Batches
 from dist_engine.train.step.reproducible import ReproducibleStep
 from dist_engine.train.step.step import Step
+from dist_engine.train.store.claim import CHOICES, claim, record_data_change
 from dist_engine.train.store.description import DESCRIPTION
+from dist_engine.train.store.marker import BatchJob, Intent
 from dist_engine.train.store.own_files import warn_of_edits
-from dist_engine.train.store.run_directory import CHOICES, FINAL, RunDirectory
+from dist_engine.train.store.run_directory import FINAL, RunDirectory
 from dist_engine.train.store.stored_model import StoredModel
 from dist_engine.train.task.idle_settings import idle_settings
 
@@ -43,31 +47,39 @@ class Attempt:
     restarts: int = 0
     started: float = field(default_factory=time.time)
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
+    accept_changed_data: bool = False
+    job: BatchJob | None = field(default_factory=BatchJob.current)  # Read here, as Ray's workers are in another.
+
+    def intent(self) -> Intent:
+        return Intent(self.token if self.overwrite else None, self.job, self.accept_changed_data)
 
 
 def run_attempt(setup: Setup, attempt: Attempt) -> Summary:
     """Take the run's directory and the model, train, and give both back however it ends."""
     task, group = setup.task, setup.group
-    overwrite = attempt.token if attempt.overwrite else None
+    pid = os.getpid()
     with signals_caught(), ExitStack() as held:
         directory = held.enter_context(closing(RunDirectory(task.config.output)))
         reporter = held.enter_context(closing(Reporter(task, group, directory)))
-        revision = task.data.encoding.revision
-        group.on_first_rank(lambda: directory.claim(task.config, task.document, setup.fingerprint, revision, overwrite))
+        changed = group.on_first_rank(
+            lambda: claim(directory, task.config, task.document, setup.loaded, attempt.intent())
+        )
         directory.open_log(group.rank)
         batches = Batches(task, group.rank, group.size)
         kind = ReproducibleStep if task.config.train.reproducible else Step
-        step = held.enter_context(closing(kind(task, group, batches.total)))
+        with within_memory(task.document.error(("model",), "training it")):
+            step = held.enter_context(closing(kind(task, group, batches.total)))
         callbacks = list(setup.callbacks)
         if attempt.profile:
             callbacks.append(held.enter_context(closing(Profiler(attempt.stop_after))))
         training = Training(Loop(step, batches, directory, reporter, callbacks), attempt)
         try:
-            return training.complete(setup.workers_description)
-        except Exception as error:
-            log.error("%s", traceback.format_exc())
-            if not isinstance(error, InputError):
-                directory.mark_failed({**training.summary("failed"), "error": f"{type(error).__name__}: {error}"})
+            return training.complete(setup.workers_description, changed)
+        except BaseException as error:
+            if os.getpid() != pid:  # A child that the user's code has forked is leaving. The run is not its to end.
+                held.pop_all()
+            elif isinstance(error, Exception):
+                training.record_failure(error)
             raise
 
 
@@ -100,7 +112,12 @@ class Training:
             "weights_step": self.weights_step,
         }
 
-    def complete(self, workers: str) -> Summary:
+    def record_failure(self, error: Exception) -> None:
+        log.error("%s", traceback.format_exc())
+        if not isinstance(error, InputError):
+            self.directory.mark_failed({**self.summary("failed"), "error": f"{type(error).__name__}: {error}"})
+
+    def complete(self, workers: str, data_has_changed: bool) -> Summary:
         loop = self.loop
         limit = self.loop.config.train.time_limit
         earlier = self.group.on_first_rank(lambda: self.directory.read_json("summary.json"))
@@ -108,11 +125,19 @@ class Training:
             self.resumed_from = loop.restore()
         except ValueError as error:
             raise InputError(f"cannot resume {self.directory.path}: {error}") from None
+        if data_has_changed:
+            self._accept_changed_data()
         if earlier.get("status") == "finished" and self._stays_finished(earlier):
             return self._leave_finished(earlier)
         self._begin(workers)
         seconds_left = math.inf if limit is None else self.attempt.started + limit.total_seconds() - time.time()
-        finished = loop.run(self.attempt.stop_after, time.monotonic() + seconds_left)
+        try:
+            finished = loop.run(self.attempt.stop_after, time.monotonic() + seconds_left)
+        except MemoryError as error:
+            if self.history.step > self.resumed_from:
+                raise
+            advice = "Lower train.micro_batch_size, or the size of the model or its inputs."
+            raise LimitError(f"step {self.history.step + 1} does not fit into memory ({error}). {advice}") from None
         loop.save_checkpoint()
         if (cause := loop.checkpointer.failure()) and not finished:
             raise RunError(f"stopped at step {self.history.step}, but its checkpoint could not be written: {cause}")
@@ -131,9 +156,17 @@ class Training:
         if cause := self.group.on_first_rank(attempt):
             raise RunError(f"cannot write to {self.directory.path}: {cause}. The same command resumes the run.")
 
+    def _accept_changed_data(self) -> None:
+        self._write(lambda: record_data_change(self.directory, self.resumed_from))
+        self.say(f"the data has changed; the run goes on with it from step {self.resumed_from}, encoded as before")
+        if self.group.rank == 0 and "valid" in self.directory.marker.data_changes[-1].splits:
+            is_held_out = self.loop.config.data.arguments.get("valid_fraction")
+            leak = ". It is held out anew, so it may hold samples that have been trained on" * bool(is_held_out)
+            warn(f"the validation data has changed, so the best score and early stopping start afresh{leak}")
+
     def _stays_finished(self, earlier: Summary) -> bool:
         final = self.directory.path / FINAL
-        if not self.group.on_first_rank(final.exists):
+        if not self.group.on_first_rank(lambda: exists(final)):
             return False
         if not self.resumed_from:  # People delete checkpoints to save space. Training afresh would replace the result.
             if earlier["steps"] < self.loop.batches.total and not earlier.get("early_stop"):
@@ -162,9 +195,9 @@ class Training:
         own = {"rank": group.rank, "host": group.monitor.hosts[group.rank], "pid": os.getpid()}
         everyone = group.all_gather_object(own)
         reported_step = history.step if history.reported else history.step - 1
-        self._write(lambda: self.directory.begin(config, everyone, reported_step))
         if self.resumed_from:
-            warn_of_edits(config, self.directory.read_json(DESCRIPTION).get("code", {}))
+            group.on_first_rank(lambda: warn_of_edits(config, self.directory.read_json(DESCRIPTION).get("code", {})))
+        self._write(lambda: self.directory.begin(config, everyone, reported_step))
         self._write(lambda: loop.task.description.write(self.directory.path))
         loop.reporter.begin()
         size = sum(parameter.size for parameter in loop.task.model.parameters())

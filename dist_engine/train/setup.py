@@ -1,9 +1,10 @@
 """All that the ranks load and check together before anything is written."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 
 from dist_engine.base.errors import InputError
+from dist_engine.base.reading import ReadError
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.job import cores
 from dist_engine.distributed.environment import prepare
@@ -15,28 +16,31 @@ from dist_engine.train.data.encoding import LATEST_REVISION
 from dist_engine.train.data.splits import Data
 from dist_engine.train.report.tensorboard import check_tensorboard
 from dist_engine.train.stopping import check_early_stopping
+from dist_engine.train.store.claim import EarlierRun, LoadedData, earlier_run
+from dist_engine.train.store.marker import Intent
 from dist_engine.train.store.run_directory import RunDirectory
 from dist_engine.train.task.fine_tuning import download_on_each_host
 from dist_engine.train.task.settings import Settings
-from dist_engine.train.task.task import Task, load_data
+from dist_engine.train.task.task import Task, load_data, reload_data
 
 
 class Setup:
-    """Bad input on any rank raises InputError on all. `overwrite` says that a run in the output is to be replaced."""
+    """Bad input on any rank raises InputError on all."""
 
     def __init__(
-        self, settings: Settings, group: Communicator, callbacks: Sequence[Callback] = (), overwrite: bool = False
+        self, settings: Settings, group: Communicator, callbacks: Sequence[Callback] = (), intent: Intent | None = None
     ) -> None:
         self.group = group
         group.on_first_rank(lambda: check_tensorboard(settings))
         group.monitor.timeout = settings.config.distributed.timeout
         self.workers_description = prepare(group, wanted_threads(settings.config))
         downloaded = download_on_each_host(settings, group)
-        data = data_for_run(settings, group, overwrite)
-        self.fingerprint, *others = group.all_gather_object(data.fingerprint())
-        if odd := [rank for rank, fingerprint in enumerate(others, 1) if fingerprint != self.fingerprint]:
-            raise settings.document.error(("data",), f"{group.monitor.name(odd[0])} has loaded other data than rank 0")
+        intent = intent or Intent()
+        earlier = group.on_first_rank(lambda: run_to_continue(settings, intent))
+        data, self.loaded = data_for_run(settings, group, earlier, intent.accept_changed_data)
+        self.data_has_changed = earlier is not None and not earlier.is_trained_on(self.loaded)
         self.task = group.agreeing(lambda: Task(settings, data, downloaded))
+        group.agreeing(self.task.require_room_to_train)
         attributes = group.on_first_rank(self.task.attributes.state_dict)
         if group.rank > 0:  # Like the weights, arrays that the model has drawn are rank 0's everywhere.
             self.task.attributes.restore(attributes)
@@ -44,13 +48,40 @@ class Setup:
         self.callbacks = [*group.agreeing(lambda: configured_callbacks(settings)), *callbacks]
 
 
-def data_for_run(settings: Settings, group: Communicator, overwrite: bool) -> Data:
-    """Encoded by the rules of the run that it may continue, and otherwise by the latest."""
-    revision = LATEST_REVISION if overwrite else group.on_first_rank(RunDirectory(settings.config.output).revision)
-    if revision < LATEST_REVISION:
-        with suppress(InputError):  # Then this is not the data of that run, which can only be replaced.
-            return group.agreeing(lambda: load_data(settings, group, revision))
-    return group.agreeing(lambda: load_data(settings, group))
+def run_to_continue(settings: Settings, intent: Intent) -> EarlierRun | None:
+    try:
+        return earlier_run(RunDirectory(settings.config.output), settings.config, settings.document, intent)
+    except ReadError:
+        raise
+    except InputError:  # A Trainer may yet be told to replace that run. If not, claiming it names the cause.
+        return None
+
+
+def data_for_run(
+    settings: Settings, group: Communicator, earlier: EarlierRun | None, accept_changed: bool
+) -> tuple[Data, LoadedData]:
+    """Encoded as for the run that it may continue, and otherwise by the latest rules."""
+
+    def loaded(load: Callable[[], Data], keeps_encoding: bool = False) -> tuple[Data, LoadedData]:
+        data = group.agreeing(load)
+        try:
+            return data, LoadedData(data.identify(group), data.encoding.revision, keeps_encoding)
+        except InputError as error:
+            raise settings.document.error(("data",), str(error)) from None
+
+    if earlier is not None and (stored := earlier.description) is not None:
+        if not earlier.marker.data_changes:
+            with suppress(InputError):  # What cannot be fitted anew may still suit the stored encoding.
+                data, found = loaded(lambda: load_data(settings, group, earlier.revision))
+                if earlier.is_trained_on(found):
+                    return data, found
+                del data
+        with nullcontext() if accept_changed else suppress(InputError):  # Then the claim says that it has changed.
+            return loaded(lambda: reload_data(settings, group, stored), keeps_encoding=True)
+    elif earlier is not None and earlier.revision < LATEST_REVISION:
+        with suppress(InputError):  # Then this is not the data of that run.
+            return loaded(lambda: load_data(settings, group, earlier.revision))
+    return loaded(lambda: load_data(settings, group))
 
 
 def wanted_threads(config: Config) -> cores.Threads | None:

@@ -5,7 +5,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from dist_engine.base.errors import InputError
 from dist_engine.base.messages import warn
+from dist_engine.base.reading import ReadError, exists
 from dist_engine.comm.job.world import world
 from dist_engine.imperative.core.place import device_scope
 from dist_engine.nn.layer import Layer
@@ -15,11 +17,21 @@ from dist_engine.train.data.encoding import LATEST_REVISION
 from dist_engine.train.data.splits import Split
 from dist_engine.train.run import Attempt, Summary, run_attempt
 from dist_engine.train.setup import Setup
-from dist_engine.train.store.run_directory import FINAL, MARKER
-from dist_engine.train.store.stored_model import model_of_run
+from dist_engine.train.store.marker import MARKER
+from dist_engine.train.store.run_directory import FINAL
+from dist_engine.train.store.stored_model import StoredModel, model_of_run
 from dist_engine.train.task import evaluation
 from dist_engine.train.task.settings import Settings
 from dist_engine_ops.core.arrays import Array
+
+
+def weights_if_any(run: Path) -> StoredModel | None:
+    try:
+        return model_of_run(run)
+    except ReadError:
+        raise
+    except InputError:  # It has none yet, or damaged ones, and can still be resumed or replaced.
+        return None
 
 
 class Trainer:
@@ -44,11 +56,13 @@ class Trainer:
         group = self._setup.group
         run = config.parent.resolve()
         moved_on = self._settings.document.origin(("output",)).is_from_python()
-        if moved_on or not group.on_first_rank(lambda: config.name == "config.yaml" and (run / MARKER).exists()):
+        if moved_on or not group.on_first_rank(lambda: config.name == "config.yaml" and exists(run / MARKER)):
+            return None
+        if (stored := group.on_first_rank(lambda: weights_if_any(run))) is None:
             return None
         try:
-            self._task.load(stored := group.on_first_rank(lambda: model_of_run(run)))
-        except ValueError:  # It has no weights yet, or an override has made another model.
+            self._task.load(stored)
+        except ValueError:  # An override has made another model.
             return None
         with device_scope(self._task.place):
             stored.check_rebuilt(self.model, self._task.description.input, self._task.random_state, run)
@@ -76,19 +90,29 @@ class Trainer:
             warn(f"this Trainer has not loaded the weights in {output}. For those, call fit() first.")
         return self._task.data.valid
 
-    def fit(self, *, overwrite: bool = False, stop_after: int | None = None, profile: bool = False) -> Summary:
+    def fit(
+        self,
+        *,
+        overwrite: bool = False,
+        stop_after: int | None = None,
+        profile: bool = False,
+        accept_changed_data: bool = False,
+    ) -> Summary:
         """Train, or resume, in the config's `output`. Returns what summary.json holds."""
         if self._fitted:
             raise RuntimeError("a Trainer fits once; make a new one to continue the run")
         if any(parameter.place != self._task.place for parameter in self.model.parameters()):
             raise ValueError(f"the model has left {self._task.place}; choose the device with train.device")
         self._require_workers()
+        attempt = Attempt(overwrite, stop_after, profile, accept_changed_data=accept_changed_data)
+        loaded = self._setup.loaded
+        is_encoded_for_earlier_run = loaded.revision != LATEST_REVISION or loaded.keeps_encoding
         if self._opened and (overwrite or self._opened != self._task.config.output.resolve()):
-            self._set_up_afresh(overwrite)  # A new run does not start from the old one's weights.
-        elif overwrite and self._task.data.encoding.revision != LATEST_REVISION:
-            self._encode_afresh()
+            self._set_up_afresh(attempt)  # A new run does not start from the old one's weights.
+        elif (overwrite and is_encoded_for_earlier_run) or (accept_changed_data and self._setup.data_has_changed):
+            self._encode_afresh(attempt)
         self._fitted = True
-        return run_attempt(self._setup, Attempt(overwrite, stop_after, profile))
+        return run_attempt(self._setup, attempt)
 
     def _require_workers(self) -> None:
         """A file may be meant for the command line too, so its keys only warn."""
@@ -103,15 +127,15 @@ class Trainer:
             raise document.error(key, cause)
         warn(str(document.error(key, f"it has no effect. {cause}")))
 
-    def _set_up_afresh(self, overwrite: bool) -> None:
-        self._setup = Setup(self._settings, self._setup.group, self._callbacks, overwrite)
+    def _set_up_afresh(self, attempt: Attempt) -> None:
+        self._setup = Setup(copy.deepcopy(self._settings), self._setup.group, self._callbacks, attempt.intent())
         self._task = self._setup.task
 
-    def _encode_afresh(self) -> None:
-        """The data was encoded for continuing an older run. The caller may hold the model, so it stays if it fits."""
+    def _encode_afresh(self, attempt: Attempt) -> None:
+        """The attempt needs another encoding of the data. The caller may hold the model, so it stays if it fits."""
         earlier = self._task
-        self._set_up_afresh(overwrite=True)
+        self._set_up_afresh(attempt)
         if self._task.description.arguments == earlier.description.arguments:
             self._task.adopt(earlier)
         elif self._setup.group.rank == 0:
-            warn("the data has other sizes than in the run that is replaced, so trainer.model is a new model")
+            warn("the data has other sizes than in the earlier run, so trainer.model is a new model")

@@ -35,7 +35,7 @@ class TrainRequest:
         return []
 
     def execute(self) -> int:
-        setup = Setup(self.settings, world(), self.callbacks(), self.attempt.overwrite)
+        setup = Setup(self.settings, world(), self.callbacks(), self.attempt.intent())
         summary = run_attempt(setup, self.attempt)
         return STOPPED if summary["status"] == "stopped" else 0
 

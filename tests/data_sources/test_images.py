@@ -8,7 +8,7 @@ from PIL import Image
 import dist_engine as de
 from data_sources.using_runs import config_of, evaluated, loaded, predicted, trained
 from dist_engine.base.errors import InputError
-from dist_engine.train.data.images import source as images
+from dist_engine.train.data.images import pictures as images
 from dist_engine.train.data.images.pixels import decode
 from dist_engine.train.step.batches import Batches
 

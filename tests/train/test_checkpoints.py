@@ -10,7 +10,7 @@ import pytest
 
 import dist_engine as de
 from dist_engine.base.errors import InputError, RunError
-from dist_engine.train.store import checkpoint_files, run_directory
+from dist_engine.train.store import checkpoint_files, lock, run_directory
 from jobs import assert_close_weights, metrics_of, read_json
 from runs import results_of, write_config
 
@@ -122,9 +122,9 @@ def test_a_newer_format_is_refused_and_left_alone(config):
 
 def test_two_live_jobs_cannot_share_a_directory(config, monkeypatch):
     de.Trainer(config).fit(stop_after=1)
-    monkeypatch.setattr(run_directory, "LOCK_SECONDS", 0)
+    monkeypatch.setattr(lock, "LOCK_SECONDS", 0)
     holder = run_directory.RunDirectory(Path("run"))
-    holder._take_lock()
+    holder.take()
     with pytest.raises(InputError, match="another job is using"):
         de.Trainer(config).fit(overwrite=True)
     holder.close()

@@ -19,8 +19,9 @@ FREE_KEYS: dict[str, Any] = {
         "evaluate_every_steps",
     },
 }
-# Files may move, under these keys and any other that holds a path. What they hold is compared by its fingerprint.
-DATA_LOCATIONS = {"data.train", "data.valid", "data.root", "data.url", "data.tokenizer"}
+# Files may move, under these keys and any other that holds a path. What they hold is compared by its fingerprint,
+# which also shows whether any have been skipped.
+DATA_LOCATIONS = {"data.train", "data.valid", "data.root", "data.url", "data.tokenizer", "data.skip_bad_images"}
 REFERENCES = {"model.type", "data.type", "loss"}
 
 

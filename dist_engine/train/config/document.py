@@ -1,5 +1,6 @@
 """A config's raw values, each with the place where it was written."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,9 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import ruamel.yaml
 from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.nodes import MappingNode, SequenceNode
+from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent, NodeEvent
+from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
 from dist_engine.base.errors import InputError
+from dist_engine.base.reading import retried
 from dist_engine.base.tree import tree_map
 
 Key: TypeAlias = tuple[str | int, ...]
@@ -18,6 +21,8 @@ Key: TypeAlias = tuple[str | int, ...]
 MAX_BYTES = 256 * 2**10
 MAX_VALUES = 20_000
 MAX_DEPTH = 32
+STORED_SCALE = 8  # How much larger a dict may be, or a run's own config.yaml, which spells everything out.
+SHOWN_CHARACTERS = 200  # Of an override, in a message.
 
 
 class Origin(NamedTuple):
@@ -40,21 +45,54 @@ def dotted(key: Key) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).removeprefix(".")
 
 
-def lines_of(node: Any, name: str) -> dict[Key, int]:
+def too_large(name: str, scale: int) -> InputError:
+    size = f"{scale * MAX_VALUES} values and {scale * MAX_BYTES // 2**10} KB"
+    return InputError(f"{name}: a config may hold {size}, {MAX_DEPTH} levels deep, aliases expanded")
+
+
+def refuse_early(text: bytes | str, name: str, scale: int) -> None:
+    """The parser is slow and recursive, so it must not be left to finish a text that is far past the limits."""
+    depth = nodes = 0
+    for event in ruamel.yaml.YAML(typ="safe", pure=True).parse(text):
+        depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+        nodes += isinstance(event, NodeEvent)
+        if depth > MAX_DEPTH + 1 or nodes > 2 * scale * MAX_VALUES + 1:  # Each value may have a key.
+            raise too_large(name, scale)
+
+
+def require_limits(values: Any, name: str, scale: int) -> None:
+    """For values that are no longer text. They may share parts, or hold themselves."""
+    count = 0
+    stack = [(0, values)]
+    while stack:
+        depth, value = stack.pop()
+        children = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
+        count += len(children)
+        if depth > MAX_DEPTH or count > scale * MAX_VALUES:
+            raise too_large(name, scale)
+        stack += [(depth + 1, child) for child in children]
+
+
+def lines_of(node: Any, name: str, scale: int) -> dict[Key, int]:
     """The line of every key and list item. Refuses repeated keys, and documents past the limits."""
     lines: dict[Key, int] = {}
+    characters = 0
     stack: list[tuple[Key, Any]] = [((), node)]
     while stack:
         key, node = stack.pop()
-        if len(key) > MAX_DEPTH or len(lines) > MAX_VALUES:
-            raise InputError(
-                f"{name}: a config may hold {MAX_VALUES} values, {MAX_DEPTH} levels deep, aliases expanded"
-            )
         children: list[tuple[Any, Any, Any]] = []
-        if isinstance(node, MappingNode):
-            children = [(str(label.value), label, value) for label, value in node.value]
+        if isinstance(node, ScalarNode):
+            characters += len(node.value)
+        elif isinstance(node, MappingNode):
+            for label, value in node.value:
+                if not isinstance(label, ScalarNode):
+                    raise InputError(f"{name}:{value.start_mark.line + 1}: a key must be a word, not a list or section")
+                characters += len(label.value)
+                children.append((label.value, label, value))
         elif isinstance(node, SequenceNode):
             children = [(index, item, item) for index, item in enumerate(node.value)]
+        if len(key) > MAX_DEPTH or len(lines) > scale * MAX_VALUES or characters > scale * MAX_BYTES:
+            raise too_large(name, scale)
         for part, start, child in children:
             path = (*key, part)
             line = start.start_mark.line + 1
@@ -65,12 +103,15 @@ def lines_of(node: Any, name: str) -> dict[Key, int]:
     return lines
 
 
-def parse(text: bytes | str, name: str) -> tuple[Any, dict[Key, int]]:
+def parse(text: bytes | str, name: str, scale: int = 1) -> tuple[Any, dict[Key, int]]:
     """YAML 1.2, in which `1e-3` is a number and `no` is text."""
     yaml = ruamel.yaml.YAML(typ="safe", pure=True)
     yaml.Constructor = Constructor
+    if len(text) > scale * MAX_BYTES:
+        raise InputError(f"{name}: a config may be {scale * MAX_BYTES // 2**10} KB at most. Is this the right file?")
     try:
-        lines = lines_of(yaml.compose(text), name)
+        refuse_early(text, name, scale)
+        lines = lines_of(yaml.compose(text), name, scale)
         return yaml.load(text), lines
     except ruamel.yaml.error.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
@@ -83,8 +124,6 @@ def parse(text: bytes | str, name: str) -> tuple[Any, dict[Key, int]]:
         raise InputError(
             f"{name}: byte {error.position} is not UTF-8 text ({error.reason}). Save it as UTF-8."
         ) from None
-    except RecursionError:
-        raise InputError(f"{name}: a config may be {MAX_DEPTH} levels deep") from None
     except (ValueError, TypeError) as error:
         raise (
             error if isinstance(error, InputError) else InputError(f"{name}: this is not valid YAML: {error}")
@@ -95,35 +134,43 @@ def parse(text: bytes | str, name: str) -> tuple[Any, dict[Key, int]]:
 class Document:
     values: dict[str, Any]
     origins: dict[Key, Origin] = field(default_factory=dict)
+    scale: int = 1  # Of the limits on its size.
 
     @classmethod
-    def read(cls, path: Path, name: str) -> "Document":
-        try:
+    def read(cls, path: Path, name: str, scale: int = 1) -> "Document":
+        def beginning() -> bytes:
             with path.open("rb") as file:
-                content = file.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise InputError(f"{name}: cannot read the config: {error.strerror}") from None
-        if len(content) > MAX_BYTES:
-            raise InputError(f"{name}: a config may be {MAX_BYTES // 2**10} KB at most. Is this the right file?")
-        values, lines = parse(content, name)
+                return file.read(scale * MAX_BYTES + 1)
+
+        values, lines = parse(retried(beginning, path, missing_is_final=True), name, scale)
         if not isinstance(values, dict):
             raise InputError(f"{name}:1: a config is `key: value` lines. `dist-engine init digits` prints an example.")
         folder = path.absolute().parent
         origins = {key: Origin(f"{name}:{line}", folder) for key, line in lines.items()}
-        return cls(unshared(values), {(): Origin(f"{name}:1", folder), **origins})
+        return cls(unshared(values), {(): Origin(f"{name}:1", folder), **origins}, scale)
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Document":
-        return cls(unshared(values), {(): Origin("config", Path.cwd())})
+        require_limits(values, "config", STORED_SCALE)
+        return cls(unshared(values), {(): Origin("config", Path.cwd())}, STORED_SCALE)
 
     def override(self, assignment: str) -> None:
         """Apply `key.path=value`, where the value is YAML."""
         path, equals, text = assignment.partition("=")
-        place = f"override {assignment!r}"
+        place = f"override {assignment[:SHOWN_CHARACTERS] + '...' * (len(assignment) > SHOWN_CHARACTERS)!r}"
         key = tuple(path.strip().split("."))
         if not equals or not all(key):
             raise InputError(f"{place}: write it as key.path=value, such as optimizer.lr=0.01")
-        self.set(key, parse(text, place)[0], place)
+        if len(key) > MAX_DEPTH:
+            raise too_large(place, 1)
+        self.set(key, unshared(parse(text, place)[0]), place)
+        require_limits(self.values, place, self.scale)
+
+    def command_checksum(self) -> str | None:
+        """Of the file's name and the overrides, but not of what the file holds. None for a dict."""
+        file = self.origins[()].place
+        overrides = sorted({origin.place for origin in self.origins.values() if origin.is_from_python()})
+        return None if file == "config" else f"{zlib.crc32(ascii([file, *overrides]).encode()):08x}"
 
     def set(self, key: tuple[str, ...], value: Any, place: str) -> None:
         section = self.values

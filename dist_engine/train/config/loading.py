@@ -10,7 +10,8 @@ import ruamel.yaml
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import nearest
-from dist_engine.train.config.document import Document
+from dist_engine.base.reading import exists
+from dist_engine.train.config.document import STORED_SCALE, Document
 from dist_engine.train.config.schema import Config
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
@@ -33,10 +34,11 @@ def read_document(source: ConfigSource, overrides: Iterable[str] = ()) -> Docume
         shipped = shipped_configs()
         if str(source) in shipped and not path.is_file():
             path = shipped[str(source)]
-        elif not path.exists():
+        elif not exists(path):
             known = [*shipped, *map(str, path.parent.glob("*.y*ml"))]
             raise InputError(f"{source}: there is no such file or shipped config. {nearest(str(source), known)}")
-        document = Document.read(path, str(source))
+        is_stored = path.name == "config.yaml" and exists(path.with_name("run.json"))
+        document = Document.read(path, str(source), STORED_SCALE if is_stored else 1)
         name = path.stem
     for assignment in overrides:
         document.override(assignment)

@@ -4,13 +4,18 @@ import re
 import zipfile
 import zlib
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
 from dist_engine.base.errors import InputError
+from dist_engine.base.limits import require_memory, within_memory
+from dist_engine.base.reading import retried
 from dist_engine_ops.core.arrays import Array
 
 LETTER_X = re.compile(r"(?<![A-Za-z])[xX](?![A-Za-z])")
+# A header is parsed as Python. RuntimeError covers one that is too deep, and archives that are encrypted.
+MALFORMED = (ValueError, EOFError, OverflowError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
 
 
 def read_arrays(path: Path, labelled: bool = True) -> tuple[Array, Array]:
@@ -19,13 +24,19 @@ def read_arrays(path: Path, labelled: bool = True) -> tuple[Array, Array]:
     An .npy file is mapped and not read, so the workers on a host share its pages, and it may be larger than memory.
     """
     path = path / "x.npy" if path.is_dir() else path
-    try:
+
+    def read() -> list[Array]:
         if path.suffix.lower() == ".npy":
-            arrays = [mapped(path), *([mapped(targets_beside(path))] if labelled else [])]
-        else:
-            arrays = unpacked(path, "xy" if labelled else "x")
-        return checked(arrays[0], arrays[1] if labelled else np.zeros(arrays[0].shape[:1]))
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            return [mapped(path), *([mapped(targets_beside(path))] if labelled else [])]
+        return unpacked(path, "xy" if labelled else "x")
+
+    try:
+        with within_memory(path):
+            arrays = retried(read, path, missing_is_final=True)
+            return checked(arrays[0], arrays[1] if labelled else np.zeros(arrays[0].shape[:1]))
+    except InputError:
+        raise
+    except MALFORMED as error:
         raise InputError(f"cannot use {path}: {error}") from None
 
 
@@ -43,20 +54,25 @@ def targets_beside(path: Path) -> Path:
 
 
 def unpacked(path: Path, names: str) -> list[Array]:
-    with path.open("rb") as file:
-        if not zipfile.is_zipfile(file):
-            raise ValueError("it is not a whole .npz file. Write one with numpy.savez(path, x=x, y=y)")
+    try:
+        with zipfile.ZipFile(path) as packed:
+            sizes = [entry.file_size for entry in packed.infolist() if entry.filename.removesuffix(".npy") in [*names]]
+    except zipfile.BadZipFile as error:
+        if isinstance(error.__context__, OSError):  # zipfile takes a failed read for a bad file.
+            raise error.__context__ from None
+        raise ValueError("it is not a whole .npz file. Write one with numpy.savez(path, x=x, y=y)") from None
+    require_memory(sum(sizes), f"{path}, once unpacked,")
     with np.load(path, allow_pickle=False) as archive:
         if not set(names) <= set(archive):
             raise ValueError(f"it must hold arrays named {' and '.join(names)}, and holds {list(archive)}")
-        return [archive[name] for name in names]
+        return [np.asarray(archive[name]) for name in names]
 
 
 def other_arrays(path: Path) -> list[str]:
     """The names beside x and y, in a file that `read_arrays` has read."""
     if path.is_dir() or path.suffix.lower() == ".npy":
         return []
-    with np.load(path, allow_pickle=False) as archive:
+    with retried(lambda: np.load(path, allow_pickle=False), path) as archive:
         return [name for name in archive if name not in ("x", "y")]
 
 

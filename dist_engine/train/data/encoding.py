@@ -24,6 +24,14 @@ class Encoding:
     tokenizer: str | None = None  # The text of a tokenizer.json.
     revision: int = LATEST_REVISION
 
+    def fitted_text(self) -> str:
+        """What encoding takes out of the data: a doubled column or a renamed class shows only here."""
+        columns = self.inputs.get("columns", [])
+        numbers = [*(self.target_mean or ()), *(self.target_scale or ())]
+        numbers += [column[key] for column in columns for key in ("mean", "scale")]
+        exact = [(column.get("origin", 0), column["categories"]) for column in columns]
+        return ascii([[name.casefold() for name in self.classes or ()], exact, [f"{each:.12g}" for each in numbers]])
+
     def in_units(self, values: Array) -> Array:
         """Targets or outputs of a regression, [samples, targets], in the user's own units."""
         if self.target_scale is None:

@@ -3,6 +3,8 @@
 import gzip
 import hashlib
 import http.client
+import io
+import math
 import os
 import sys
 import urllib.request
@@ -13,6 +15,7 @@ import numpy as np
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.files import write_atomically
+from dist_engine.base.limits import require_memory
 from dist_engine.comm.communicator import Communicator
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.values import FilePath, setting
@@ -23,6 +26,7 @@ from dist_engine_ops.core.arrays import Array
 
 DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
 URL = "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion"
+DOWNLOAD_BYTES = 2**26  # More than any of the files, packed or not.
 DAMAGE = (OSError, EOFError, ValueError, zlib.error)
 # SHA-256 of the unpacked files, as mirrors compress them in different ways.
 CHECKSUMS = {
@@ -79,8 +83,8 @@ def download(url: str, checksum: str, target: Path) -> None:
     print(f"downloading {url}", file=sys.stderr, flush=True)
     try:
         with urllib.request.urlopen(url, timeout=60) as response:
-            content = response.read()
-        if hashlib.sha256(gzip.decompress(content)).hexdigest() != checksum:
+            content = response.read(DOWNLOAD_BYTES)
+        if hashlib.sha256(gzip.GzipFile(fileobj=io.BytesIO(content)).read(DOWNLOAD_BYTES)).hexdigest() != checksum:
             raise ValueError("its checksum is wrong")
         target.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(target, content)
@@ -99,7 +103,12 @@ def read_split(folder: Path, part: str) -> Split:
 
 def read_idx(path: Path, rank: int) -> Array:
     """An IDX file of bytes, unpacked or with .gz added to its name."""
-    content = path.read_bytes() if path.is_file() else gzip.decompress(path.with_suffix(".gz").read_bytes())
-    if content[:4] != bytes([0, 0, 8, rank]):
-        raise ValueError(f"{path.name} is not an IDX file of bytes in {rank} dimension(s)")
-    return np.frombuffer(content, np.uint8, offset=4 + 4 * rank).reshape(np.frombuffer(content, ">u4", rank, 4))
+    with path.open("rb") if path.is_file() else gzip.open(path.with_suffix(".gz")) as file:
+        if file.read(4) != bytes([0, 0, 8, rank]):
+            raise ValueError(f"{path.name} is not an IDX file of bytes in {rank} dimension(s)")
+        shape = np.frombuffer(file.read(4 * rank), ">u4", rank).tolist()
+        require_memory(size := math.prod(shape), path.name)
+        content = file.read(size + 1)  # No more than the header says, however much there is to unpack.
+    if len(content) != size:
+        raise ValueError(f"{path.name} does not hold the {size:,} bytes that its header says")
+    return np.frombuffer(content, np.uint8).reshape(shape)

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from dist_engine.train.data.array_files import checked
 from dist_engine.train.data.arrays import array_notes, require_alike
 from dist_engine.train.data.encoding import FIRST_REVISION
 from dist_engine.train.data.source import Source, reading
-from dist_engine.train.data.splits import Data, Draw, Split
+from dist_engine.train.data.splits import Data, Draw, Split, checksum_of
 from dist_engine_ops.core.arrays import Array
 
 EXPECTED = "{'train': (x, y)} with arrays x and y or a de.io.Dataset in their place, and perhaps 'valid' likewise"
@@ -35,6 +35,7 @@ class DatasetInputs:
     """The inputs of a Dataset whose samples are pairs of an input and a target."""
 
     dataset: Dataset
+    checksums: Array = field(init=False)  # Of each sample, once `targets` has read them.
 
     def __len__(self) -> int:
         return len(self.dataset)
@@ -61,11 +62,13 @@ class DatasetInputs:
             raise InputError(f"{type(self.dataset).__name__} holds no samples")
         expected = [list(part.shape) for part in self.pair(0)]
         targets = []
+        self.checksums = np.zeros(len(self), np.uint64)
         for index in range(len(self)):
             x, y = self.pair(index)
             if (shapes := [list(x.shape), list(y.shape)]) != expected:
                 raise InputError(f"x and y have shapes {shapes} in sample {index}, and {expected} in sample 0")
             targets.append(y.copy())
+            self.checksums[index] = checksum_of([x, y])
         return np.stack(targets)
 
 
@@ -75,6 +78,9 @@ class DatasetSplit(Split):
 
     def drawn(self, indices: Array, draw: Draw) -> tuple[Any, Array]:
         return self.x.pairs(self.rows_of(indices), draw.seed, draw.epoch)
+
+    def checksum(self, group: Communicator) -> int:
+        return checksum_of([self.x.checksums[self.rows_of(np.arange(len(self)))]])
 
 
 class OwnData(Source):
@@ -137,7 +143,8 @@ def own_split(name: str, given: Any) -> Split:
     if isinstance(given, IterableDataset):
         raise InputError("the trainer draws samples by number; use a de.io.Dataset, or a loop of your own for a stream")
     if isinstance(given, Dataset):
-        return DatasetSplit(DatasetInputs(given), DatasetInputs(given).targets())
+        inputs = DatasetInputs(given)
+        return DatasetSplit(inputs, inputs.targets())
     try:
         return Split(*checked(*map(np.asanyarray, given)))
     except (TypeError, ValueError) as error:

@@ -1,5 +1,6 @@
 """The record of a kind of data: its config keys, and all that the trainer and a saved run ask of it."""
 
+import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 from pydantic import model_validator
 
 from dist_engine.base.errors import InputError
+from dist_engine.base.reading import if_present
 from dist_engine.comm.communicator import Communicator
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.values import FilePath, Fraction, Section, setting
@@ -33,8 +35,8 @@ class Source(Section):
         for key, value in arguments.items():
             if isinstance(value, Path):
                 arguments[key] = path = document.path(("data", key), value)
-                if not path.exists():
-                    raise document.error(("data", key), f"there is no file or folder {path}")
+                with reading(document, key):
+                    require_input(path)
         return arguments
 
     def model_defaults(self, model: Mapping[str, Any]) -> dict[str, Any]:
@@ -44,6 +46,10 @@ class Source(Section):
     def load(self, document: Document, group: Communicator, revision: int) -> Data:
         """Every rank calls it. `revision` is that of the encoding rules to follow."""
         raise NotImplementedError
+
+    def reload(self, document: Document, group: Communicator, encoding: Encoding) -> Data:
+        """`load` for a run whose data has changed. A kind that fits anything to its data must keep `encoding`."""
+        return self.load(document, group, encoding.revision)
 
     def read(self, path: Path, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
         """New data for a saved run. By default it is arrays as the model takes them."""
@@ -86,6 +92,13 @@ class HeldOut(Source):
         if self.valid is None and self.valid_fraction is None:
             self.valid_fraction = 0.1
         return self
+
+
+def require_input(path: Path) -> None:
+    if (status := if_present(path.stat, path)) is None:
+        raise InputError(f"there is no file or folder {path}")
+    if stat.S_ISCHR(status.st_mode):
+        raise InputError(f"{path} is a device, which may have no end. Give a file.")
 
 
 @contextmanager

@@ -1,18 +1,23 @@
 """What the trainer asks of data."""
 
+import hashlib
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from dist_engine.base.errors import InputError
+from dist_engine.comm.communicator import Communicator
 from dist_engine.io.samplers import epoch_order
 from dist_engine.models.published import PixelScaling
 from dist_engine.train.data.encoding import Encoding
 from dist_engine_ops.core.arrays import Array
 
 FINGERPRINT_BYTES = 64 * 2**20  # Of larger inputs, evenly spaced samples of about this size are read.
+CHECKSUM_BYTES = 4 * 2**30  # The same for the checksum, which the workers share the reading for.
+BLOCK_BYTES = 2**22
 RANDOM_NUMBERS = 4  # For each sample.
 
 
@@ -22,6 +27,11 @@ class Inputs(Protocol):
     def __len__(self) -> int: ...
 
     def __getitem__(self, indices: Array, /) -> Any: ...
+
+
+class Fingerprint(NamedTuple):
+    sample: str  # Cheap enough for every rank to take by itself. Runs of version 0.1.0 have stored only this.
+    content: dict[str, str]  # A checksum for each split.
 
 
 class Draw(NamedTuple):
@@ -75,22 +85,46 @@ class Split:
     def sample_shape(self) -> list[int]:
         return list(self.first_sample()[0].shape[1:])
 
-    def divided(self, fraction: float, shuffled: bool = True) -> tuple["Split", "Split | None"]:
+    def divided(self, fraction: float, shuffled: bool = True) -> tuple[Self, Self | None]:
         """A training and a validation split. They do not depend on the run's seed, so runs can be compared."""
         held_out = min(max(round(fraction * len(self)), fraction > 0), len(self) - 1)
         if not held_out:
             return self, None
         order = epoch_order(len(self), 0, 0) if shuffled else np.arange(len(self))[::-1]
-        return replace(self, rows=np.sort(order[held_out:])), replace(self, rows=np.sort(order[:held_out]))
+        train, valid = (self.rows_of(np.sort(part)) for part in (order[held_out:], order[:held_out]))
+        return replace(self, rows=train), replace(self, rows=valid)
+
+    def sample_bytes(self) -> int:
+        return sum(part.nbytes for part in arrays_of(self.first_sample()))
 
     def fingerprint(self) -> int:
-        sample_bytes = sum(part.nbytes for part in arrays_of(self.first_sample()))
-        chosen = np.arange(0, len(self), sample_bytes * len(self) // FINGERPRINT_BYTES + 1)
+        chosen = np.arange(0, len(self), self.sample_bytes() * len(self) // FINGERPRINT_BYTES + 1)
         checksum = len(self)
         for start in range(0, len(chosen), 1024):
             for part in arrays_of(self.batch(chosen[start : start + 1024])):
                 checksum = zlib.crc32(np.ascontiguousarray(part).data, checksum)
         return checksum
+
+    def checksum(self, group: Communicator) -> int:
+        """Every rank calls it and reads some of the blocks. It is the same on any number of workers."""
+        size = self.sample_bytes()
+        rows = max(BLOCK_BYTES // size, 1)
+        starts = range(0, len(self), rows * (size * len(self) // CHECKSUM_BYTES + 1))
+
+        def of_block(start: int) -> int:
+            return checksum_of(arrays_of(self.batch(np.arange(start, min(start + rows, len(self))))))
+
+        own = group.agreeing(lambda: {start: of_block(start) for start in starts[group.rank :: group.size]})
+        found = {start: checksum for share in group.all_gather_object(own) for start, checksum in share.items()}
+        return checksum_of([np.array([len(self), *(found[start] for start in starts)], np.uint64)])
+
+
+def checksum_of(arrays: Iterable[Array]) -> int:
+    """64 bits of SHA-256. In a CRC of CRCs, the same change to two blocks can cancel out."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return int.from_bytes(digest.digest()[:8])
 
 
 def arrays_of(batch: tuple[Any, Array]) -> list[Array]:
@@ -117,3 +151,12 @@ class Data:
 
     def fingerprint(self) -> str:
         return "-".join(f"{split.fingerprint():08x}" for split in self.splits().values())
+
+    def identify(self, group: Communicator) -> Fingerprint:
+        """Every rank calls it. Raises InputError unless all have loaded the same data."""
+        sample, *others = group.all_gather_object(group.agreeing(self.fingerprint))
+        if odd := [rank for rank, other in enumerate(others, 1) if other != sample]:
+            raise InputError(f"{group.monitor.name(odd[0])} has loaded other data than rank 0")
+        fitted = zlib.crc32(self.encoding.fitted_text().encode())
+        content = {name: f"{split.checksum(group):016x}{fitted:08x}" for name, split in self.splits().items()}
+        return Fingerprint(sample, group.on_first_rank(lambda: content))  # The ranks must decide alike by it.

@@ -1,42 +1,48 @@
 """Reading users' text files."""
 
 import unicodedata
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 from dist_engine.base.errors import InputError
+from dist_engine.base.limits import require_memory
+from dist_engine.base.reading import retried
+
+Result = TypeVar("Result")
 
 
-@contextmanager
-def opened(path: Path, encoding: str) -> Iterator[IO[str]]:
-    """Without a byte-order mark, and with every kind of line end as a newline."""
-    try:
+def read_with(reader: Callable[[IO[str]], Result], path: Path, encoding: str) -> Result:
+    """The reader gets no byte-order mark, and every kind of line end as a newline. It may be called again."""
+
+    def attempt() -> Result:
         with path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding) as file:
-            yield file
+            return reader(file)
+
+    try:
+        return retried(attempt, path, missing_is_final=True)
     except UnicodeError:
         advice = "Save it as UTF-8, or name its encoding, as in data.encoding=cp1252 or data.encoding=utf-16."
         raise InputError(f"{path} is not {encoding.upper()} text. {advice}") from None
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def require_room_for(path: Path) -> None:
+    require_memory(retried(path.stat, path, missing_is_final=True).st_size, str(path))
 
 
 def read_text(path: Path, encoding: str) -> str:
-    with opened(path, encoding) as file:
-        return file.read()
+    require_room_for(path)
+    return read_with(lambda file: file.read(), path, encoding)
 
 
 def read_lines(path: Path, encoding: str) -> list[str]:
-    with opened(path, encoding) as file:
-        return [line.removesuffix("\n") for line in file]
+    require_room_for(path)
+    return read_with(lambda file: [line.removesuffix("\n") for line in file], path, encoding)
 
 
 def read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    require_room_for(path)
+    return retried(path.read_bytes, path, missing_is_final=True)
 
 
 def folded(text: str) -> str:

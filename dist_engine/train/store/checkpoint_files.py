@@ -4,12 +4,17 @@ import hashlib
 import json
 import re
 import shutil
+import uuid
 from collections.abc import Mapping
+from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.files import sync_folder, write_atomically
+from dist_engine.base.limits import LimitError, read_json
 from dist_engine.base.messages import warn
+from dist_engine.base.reading import exists, names_in, retried
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -21,16 +26,45 @@ def sealed(manifest: Mapping[str, object]) -> str:
     return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
 
+class DamageError(ValueError):
+    """A checkpoint was read, and is not what was written."""
+
+
+def set_aside(folder: Path, suffix: str) -> None:
+    """Under a name of its own, as an earlier one that could not be deleted may still be there."""
+    folder.rename(folder.with_name(f".{step_name(folder)}.{uuid.uuid4().hex[:8]}.{suffix}"))
+
+
+def step_name(folder: Path) -> str:
+    return folder.name.lstrip(".").partition(".")[0]
+
+
 class CheckpointFiles:
     def __init__(self, folder: Path, keep: int) -> None:
         self.folder, self.keep = folder, keep
+        self._warned: set[str] = set()
 
     def path(self, step: int) -> Path:
         return self.folder / f"step-{step:08d}"
 
+    def _matching(self, *patterns: str) -> list[Path]:
+        names = sorted(names_in(self.folder))
+        return [self.folder / name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]
+
     def steps(self) -> list[int]:
-        found = (re.fullmatch(r"step-(\d{8,})", path.name) for path in self.folder.glob("step-*"))
+        found = (re.fullmatch(r"step-(\d{8,})", name) for name in names_in(self.folder))
         return sorted(int(match[1]) for match in found if match)
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            warn(message)
+
+    def _sync(self, folder: Path) -> None:
+        if not sync_folder(folder):
+            self._warn_once(
+                f"{self.folder} is on a file system that cannot sync folders; a power cut may cost a checkpoint"
+            )
 
     def write(self, step: int, files: Mapping[str, bytes]) -> None:
         final = self.path(step)
@@ -44,60 +78,88 @@ class CheckpointFiles:
             write_atomically(
                 partial / MANIFEST, json.dumps({**manifest, "sha256": sealed(manifest)}, indent=1).encode()
             )
-            sync_folder(partial)
-            if final.exists():
-                # Set aside under a name that `recover` puts back, should this process die before the next line.
-                final.rename(final.with_name(f".{final.name}.replaced"))
+            self._sync(partial)
+            if exists(final):
+                set_aside(final, "replaced")  # A resume puts it back, should this process die before the next line.
             partial.rename(final)
-            sync_folder(self.folder)
+            self._sync(self.folder)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
         self._remove_old(step)
 
     def _remove_old(self, newest: int) -> None:
-        for step in [step for step in self.steps() if step <= newest][: -self.keep]:
-            self.path(step).rename(self.folder / f".{self.path(step).name}.old")  # Never half there under its name.
-        for leftover in (*self.folder.glob(".step-*.old"), *self.folder.glob(".step-*.replaced")):
-            shutil.rmtree(leftover)
+        """What cannot be deleted, as when another process has a file open over NFS, is tried again at the next save."""
+        with suppress(InputError):
+            old = [self.path(step) for step in self.steps() if step <= newest][: -self.keep]
+            for folder in (*old, *self._matching(".step-*.replaced")):
+                with suppress(OSError):
+                    set_aside(folder, "old")  # Never half there under a name that a resume reads.
+            for folder in self._matching(".step-*.old"):
+                shutil.rmtree(folder, ignore_errors=True)
+            if self._matching(".step-*.old", *(folder.name for folder in old)):
+                self._warn_once(f"could not delete an old checkpoint in {self.folder}; each save will try again")
 
-    def recover(self) -> list[str]:
-        """Tidy up after a writer that was killed, and say what it had begun."""
-        for replaced in self.folder.glob(".step-*.replaced"):
-            if not (final := self.folder / replaced.stem[1:]).exists():
-                replaced.rename(final)
-        unfinished = list(self.folder.glob(".step-*.partial"))
-        for partial in unfinished:
-            shutil.rmtree(partial)
-        return [f"checkpoint {self.folder / partial.stem[1:]} was never finished" for partial in unfinished]
+    def discard_all(self) -> None:
+        """Afterwards no resume finds any, whether or not they can be deleted."""
+        for folder in self._matching("step-*", ".step-*.replaced"):
+            set_aside(folder, "old")
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def read(self, step: int) -> dict[str, bytes]:
-        """Raises OSError or ValueError if it is damaged."""
-        manifest = json.loads((self.path(step) / MANIFEST).read_bytes())
+        """Raises DamageError, or InputError if it cannot be read."""
+        return retried(lambda: self._read(self.path(step)), self.path(step))
+
+    def _read(self, folder: Path) -> dict[str, bytes]:
+        """A file is missing only if the listing says so. Failing to open a listed one is a read error."""
+        present = names_in(folder)
+        if MANIFEST not in present:
+            raise DamageError(f"{MANIFEST} is missing")
+        try:
+            manifest = read_json(folder / MANIFEST)
+        except ValueError as error:
+            raise DamageError(str(error) if isinstance(error, LimitError) else f"{MANIFEST} is not JSON") from None
         if not isinstance(manifest, dict) or manifest.get("sha256") != sealed(manifest):
-            raise ValueError(f"{MANIFEST} does not match its checksum")
+            raise DamageError(f"{MANIFEST} does not match its checksum")
         if manifest["format"] > FORMAT:
-            raise InputError(f"{self.path(step)} has format {manifest['format']}; upgrade dist-engine to resume it")
-        files = {name: (self.path(step) / name).read_bytes() for name in manifest["files"]}
-        for name, content in files.items():
-            if hashlib.sha256(content).hexdigest() != manifest["files"][name]:
-                raise ValueError(f"{name} does not match its checksum")
+            raise InputError(f"{folder} has format {manifest['format']}; upgrade dist-engine to resume it")
+        files = {}
+        for name, checksum in manifest["files"].items():
+            if name not in present:
+                raise DamageError(f"{name} is missing")
+            files[name] = (folder / name).read_bytes()
+            if hashlib.sha256(files[name]).hexdigest() != checksum:
+                raise DamageError(f"{name} does not match its checksum")
         return files
 
     def read_newest(self) -> tuple[int, dict[str, bytes]] | None:
-        """The newest whole checkpoint. Damaged ones are renamed, not deleted."""
-        problems = self.recover()
+        """The newest whole checkpoint. Damaged ones are renamed, not deleted, and only once all reading has worked."""
+        self._put_back_replaced()
+        unfinished = self._matching(".step-*.partial")
+        problems = [f"checkpoint {self.folder / step_name(folder)} was never finished" for folder in unfinished]
+        damaged = []
         found = None
         for step in reversed(self.steps()):
             try:
                 found = step, self.read(step)
                 break
-            except (InputError, PermissionError):
-                raise
-            except (OSError, ValueError) as error:
+            except DamageError as error:
                 problems.append(f"checkpoint {self.path(step)} is damaged ({error})")
-                aside = self.folder / f"damaged-{self.path(step).name}"
-                shutil.rmtree(aside, ignore_errors=True)
-                self.path(step).rename(aside)
+                damaged.append(self.path(step))
+        for folder in unfinished:
+            shutil.rmtree(folder, ignore_errors=True)
+        for folder in damaged:
+            aside = self.folder / f"damaged-{folder.name}"
+            shutil.rmtree(aside, ignore_errors=True)
+            with suppress(OSError):  # Then the next resume skips it again.
+                folder.rename(aside)
         for problem in problems:
             warn(f"{problem}; using step {found[0] if found else 0} in its place")
         return found
+
+    def _put_back_replaced(self) -> None:
+        for folder in self._matching(".step-*.replaced"):
+            if not exists(final := self.folder / step_name(folder)):
+                try:
+                    folder.rename(final)
+                except OSError as error:
+                    raise InputError(f"cannot rename {folder} to {final.name}: {error.strerror}") from None

@@ -9,12 +9,16 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.files import write_atomically
+from dist_engine.base.limits import read_json, within_memory
+from dist_engine.base.reading import retried
 from dist_engine.train.data.encoding import LATEST_REVISION, Encoding, InputDescription
+from dist_engine.train.data.splits import Split
 
 DESCRIPTION, TOKENIZER = "model.json", "tokenizer.json"
 
@@ -27,6 +31,22 @@ class Description:
     usual_loss: str  # The built-in loss that suits the targets. With a loss of the user's, it says what outputs mean.
     code: dict[str, str] = field(default_factory=dict)  # Checksums of the user's model and loss files.
 
+    def misfit(self, split: Split) -> str | None:
+        """Why the model cannot take these inputs, if that shows in their shape or their ids."""
+        x, _ = split.first_sample()
+        if not isinstance(x, np.ndarray):
+            return None
+        if (shape := list(x.shape[1:])) != self.input.shape:
+            return f"a sample has shape {shape}, and it was trained on {self.input.shape}"
+        if self.input.dtype != "int64":
+            return None
+        if x.dtype.kind == "f":
+            return f"it takes integer ids, and x holds {x.dtype}"
+        known = self.arguments.get("vocabulary")
+        if isinstance(split.x, np.ndarray) and isinstance(known, int) and (largest := int(split.x.max())) >= known:
+            return f"x holds the id {largest}, and its vocabulary has {known}"
+        return None
+
     def write(self, folder: Path) -> None:
         fields = asdict(self)
         tokenizer = fields["encoding"].pop("tokenizer")
@@ -38,16 +58,18 @@ class Description:
 
     @classmethod
     def read(cls, folder: Path) -> "Description":
+        path = folder / DESCRIPTION
         try:
-            content = json.loads((folder / DESCRIPTION).read_bytes())
-            if content["format"] <= LATEST_REVISION:
-                description = TypeAdapter(cls).validate_python(content)
-                description.encoding.revision = content["format"]
-                if content["tokenizer"]:
-                    description.encoding.tokenizer = (folder / TOKENIZER).read_bytes().decode()
-                return description
-        except OSError as error:
-            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+            content = retried(lambda: read_json(path), path, missing_is_final=True)
+            if content["format"] > LATEST_REVISION:
+                raise InputError(f"{path} has format {content['format']}; upgrade dist-engine to open it")
+            description = TypeAdapter(cls).validate_python(content)
+            description.encoding.revision = content["format"]
+            if content["tokenizer"]:
+                with within_memory(file := folder / TOKENIZER):
+                    description.encoding.tokenizer = retried(file.read_bytes, file, missing_is_final=True).decode()
+        except InputError:
+            raise
         except (ValueError, KeyError, TypeError):
-            raise InputError(f"{folder / DESCRIPTION} is damaged") from None
-        raise InputError(f"{folder / DESCRIPTION} has format {content['format']}; upgrade dist-engine to open it")
+            raise InputError(f"{path} is damaged") from None
+        return description

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dist_engine.base.messages import warn
+from dist_engine.base.reading import if_present
 from dist_engine.comm.job.world import joined_rank
 from dist_engine.train.config.schema import Config
 
@@ -34,8 +35,8 @@ def follow_project(values: dict[str, Any], run: Path) -> None:
 def code_checksums(config: Config) -> dict[str, str]:
     """Of the files that define the model and the loss, by name. What they import is not followed."""
     paths = [Path(reference.rpartition(":")[0]) for reference in (config.model.type, config.loss or "")]
-    found = [path for path in paths if path.suffix == ".py" and path.is_file()]
-    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in found}
+    found = {path.name: if_present(path.read_bytes, path) for path in paths if path.suffix == ".py"}
+    return {name: hashlib.sha256(content).hexdigest() for name, content in found.items() if content is not None}
 
 
 def warn_of_edits(config: Config, recorded: Mapping[str, str]) -> None:

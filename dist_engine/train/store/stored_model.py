@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dist_engine.base.errors import InputError
+from dist_engine.base.limits import within_memory
 from dist_engine.base.messages import warn
+from dist_engine.base.reading import exists, retried
 from dist_engine.comm.job.world import joined_rank
 from dist_engine.distributed.probe import Probe
 from dist_engine.imperative import randomness
@@ -18,6 +20,7 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
 from dist_engine.train.data.encoding import InputDescription
 from dist_engine.train.store.attributes import ModelAttributes
+from dist_engine.train.store.checkpoint_files import DamageError
 from dist_engine.train.store.checkpointer import decode
 from dist_engine.train.store.run_directory import BEST, FINAL, RunDirectory, extras_beside
 from dist_engine_ops.core.arrays import Array
@@ -30,6 +33,18 @@ REBUILT_UNLIKE = (
 )
 
 
+def read_state(file: Path) -> Any:
+    def read() -> Any:
+        file.open("rb").close()  # safetensors reports any failure to open as a missing file.
+        try:
+            return load(file)
+        except ValueError as error:
+            raise InputError(str(error)) from None
+
+    with within_memory(file):
+        return retried(read, file)
+
+
 class StoredModel(NamedTuple):
     weights: Mapping[str, Any]
     extras: Mapping[str, Any]
@@ -37,10 +52,7 @@ class StoredModel(NamedTuple):
     @classmethod
     def read(cls, file: Path) -> "StoredModel":
         extras = extras_beside(file)
-        try:
-            return cls(load(file), load(extras) if extras.exists() else {})
-        except (OSError, ValueError) as error:
-            raise InputError(str(error)) from None
+        return cls(read_state(file), read_state(extras) if exists(extras) else {})
 
     def load_into(self, model: Layer, attributes: ModelAttributes) -> None:
         attributes.restore(self.extras.get("attributes", {}), undo_others=True)
@@ -57,13 +69,13 @@ class StoredModel(NamedTuple):
 def model_of_run(run: Path, best: bool = False) -> StoredModel:
     """The final weights; the best if `best`; the newest whole checkpoint's if the run has not finished."""
     file = run / (BEST if best else FINAL)
-    if best and not file.exists():
+    if best and not exists(file):
         raise InputError(f"{run} has no best weights: they need validation data and checkpoint.best")
     # A run that was given more steps still holds the weights with which it first finished.
     finished = RunDirectory(run).read_json("summary.json").get("status") == "finished"
-    if not best and not (finished and file.exists()) and (newest := newest_checkpoint(run)):
+    if not best and not (finished and exists(file)) and (newest := newest_checkpoint(run)):
         return newest
-    if not file.exists():
+    if not exists(file):
         raise InputError(f"{run} holds no weights yet: it has neither finished nor saved a checkpoint")
     return StoredModel.read(file)
 
@@ -73,9 +85,7 @@ def newest_checkpoint(run: Path) -> StoredModel | None:
     for step in reversed(files.steps()):
         try:
             states = decode(files.read(step))
-        except InputError:
-            raise
-        except (OSError, ValueError) as error:
+        except DamageError as error:
             warn(f"checkpoint {files.path(step)} is damaged ({error})")
         else:
             warn(f"{run} has no final weights; using its checkpoint of step {step}")

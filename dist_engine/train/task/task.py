@@ -1,12 +1,15 @@
 """The data, the model and the loss that a config describes, checked against each other before anything is written."""
 
+import copy
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dist_engine import amp
+from dist_engine.base.limits import require_memory, within_memory
 from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
 from dist_engine.distributed.buffers import Buffers
@@ -35,12 +38,33 @@ from dist_engine.train.task.objectives import OBJECTIVES, Objective, OwnLoss, bu
 from dist_engine.train.task.settings import Settings
 from dist_engine.train.task.used_tensors import UsedTensors
 
+SIZES_FROM_DATA = ("input_shape", "outputs", "vocabulary")
+
 
 def load_data(settings: Settings, group: Communicator, revision: int = LATEST_REVISION) -> Data:
-    randomness.restart(settings.config.seed, noise_by_sample=revision > FIRST_REVISION)
-    data = source_of(settings.config.data, settings.document).load(settings.document, group, revision)
+    source = source_of(settings.config.data, settings.document)
+    with loading(settings, revision):
+        data = source.load(settings.document, group, revision)
     data.encoding.revision = revision
     return data
+
+
+def reload_data(settings: Settings, group: Communicator, stored: Description) -> Data:
+    """Changed data, with the encoding and the model's sizes of the run that goes on with it."""
+    source = source_of(settings.config.data, settings.document)
+    with loading(settings, stored.encoding.revision):
+        data = source.reload(settings.document, group, copy.deepcopy(stored.encoding))
+    data.encoding = stored.encoding
+    for name, split in data.splits().items():
+        if misfit := stored.misfit(split):
+            raise settings.document.error(("data", name), f"the run's model cannot take the changed data: {misfit}")
+    data.sizes |= {name: stored.arguments[name] for name in SIZES_FROM_DATA if name in stored.arguments}
+    return data
+
+
+def loading(settings: Settings, revision: int) -> AbstractContextManager[None]:
+    randomness.restart(settings.config.seed, noise_by_sample=revision > FIRST_REVISION)
+    return within_memory(settings.document.error(("data",), "it"))
 
 
 def random_state_after_building(encoding: Encoding) -> randomness.RandomState:
@@ -75,7 +99,8 @@ class Task:
         self.source = source_of(self.config.data, self.document)
         usual = usual_loss([split.y for split in data.splits().values()])
         self.config.loss = self.config.loss or usual
-        with device_scope(self.place):  # For the tensors that the user's code makes.
+        # The scope is for the tensors that the user's code makes.
+        with device_scope(self.place), within_memory(self.document.error(("model",), "it")):
             self.objective = build_objective(self.config, self.document, usual, data.encoding)
             self.metrics = OwnMetrics(self.config, self.document, data.encoding)
             built = build_model(settings, self._sizes(), data.pixel_scaling, downloaded)
@@ -133,6 +158,17 @@ class Task:
             self.warnings.append(f"train.precision: {amp.IMITATED}")
         if (best := self.config.checkpoint.best) not in (None, "loss", self.objective.metric):
             raise self.document.error(("checkpoint", "best"), f"the loss {self.config.loss} has no metric {best}")
+
+    def require_room_to_train(self) -> None:
+        """A lower bound: the weights, their gradients and the optimizer's state, unless that is sharded."""
+        options = self.config.optimizer
+        states = 0 if self.config.distributed.shard_optimizer else 2 if options.betas else int(bool(options.momentum))
+        size = 0
+        for parameter in self.model.parameters():
+            is_dense = not parameter.stop_gradient and not parameter.sparse
+            size += parameter.array.nbytes * (2 + states if is_dense else 1)
+        if not self.place.is_gpu_place():
+            require_memory(size, str(self.document.error(("model",), "training it")))
 
     def adopt(self, other: "Task") -> None:
         """Train the other's model, which has the same shape."""

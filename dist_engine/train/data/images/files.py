@@ -1,16 +1,20 @@
-"""Finding and reading image files."""
+"""Reading image files."""
 
-import os
+import errno
+import hashlib
+import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.extras import optional
+from dist_engine.base.limits import within_memory
+from dist_engine.base.reading import LASTING, retried
 from dist_engine_ops.core.arrays import Array
 
 # No others are opened, whatever a file holds: Pillow starts an outside program for some.
@@ -25,37 +29,69 @@ LOW_BYTES = {"LA;16B": "RGBA"} | {
     for order, other in OTHER_BYTE_ORDER.items()
 }
 
+# An image with more pixels or bytes than these is a decompression bomb if its file is that many times smaller.
+LARGE_PIXELS = 50_000_000
+LARGE_BYTES = 200_000_000
+MAX_EXPANSION = 500
+FAULTS_OF_THE_FILE = (None, errno.ENOENT, errno.EACCES, *LASTING)  # Pillow's own OSErrors have no number.
+PIECES = 8
+
+Result = TypeVar("Result")
 Depth = Literal["integer", "float"]  # Of an image with more than 8 bits a channel.
 
 
-def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
+class BadImageError(InputError):
+    """The fault is the file's, and not the file system's or the host's."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"cannot read the image {path}: {cause}")
+        self.cause = cause
 
 
-def visible_files(folder: Path) -> list[Path]:
-    """At any depth, in order of their paths."""
+def read_image(read: Callable[[], Result], path: Path) -> Result:
+    """Calls `read`, and again if the file system fails."""
 
-    def refuse(error: OSError) -> None:
-        raise InputError(f"cannot read {error.filename}: {error.strerror}")
+    def attempt() -> Result:
+        try:
+            if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would block.
+                raise BadImageError(path, "it is not a regular file")
+            return read()
+        except (InputError, MemoryError):
+            raise
+        except OSError as error:
+            if error.errno not in FAULTS_OF_THE_FILE:
+                raise
+            raise BadImageError(path, error.strerror or str(error)) from None
+        except Exception as error:  # Pillow's decoders raise many kinds on a damaged file.
+            raise BadImageError(path, str(error) or type(error).__name__) from None
 
-    found: list[Path] = []
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        folders[:] = [name for name in folders if not is_hidden(name)]
-        found += [Path(parent, name) for name in names if not is_hidden(name)]
-    return sorted(found)
+    with within_memory(f"the image {path}"):
+        return retried(attempt, path)
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[Any]:
-    """A Pillow image, of which only the header has been read."""
-    pillow = optional("PIL.Image", "images")
-    try:
-        with pillow.open(path, formats=FORMATS) as image:
-            yield image
-    except InputError:
-        raise
-    except (OSError, ValueError, SyntaxError, EOFError, pillow.DecompressionBombError) as error:
-        raise InputError(f"cannot read the image {path}: {error}") from None
+    """A Pillow image, of which only the header has been read. It is for use within `read_image`."""
+    with optional("PIL.Image", "images").open(path, formats=FORMATS) as image:
+        pixels = image.width * image.height
+        unpacked = pixels * len(image.getbands()) * (2 if depth_of(image) else 1)
+        is_large = pixels > LARGE_PIXELS or unpacked > LARGE_BYTES
+        if is_large and unpacked > MAX_EXPANSION * (size := path.stat().st_size):
+            raise BadImageError(path, f"{image.width}x{image.height} pixels in {size:,} bytes are a decompression bomb")
+        yield image
+
+
+def file_checksum(path: Path, most: int) -> int:
+    """Of a file with more than `most` bytes, its size and evenly spaced pieces count, from its start to its end."""
+    size = path.stat().st_size
+    length = most // PIECES
+    starts = range(0, size, length) if size <= most else np.linspace(0, size - length, PIECES).astype(int).tolist()
+    digest = hashlib.sha256(size.to_bytes(8))
+    with path.open("rb") as file:
+        for start in starts:
+            file.seek(start)
+            digest.update(file.read(min(length, size)))
+    return int.from_bytes(digest.digest()[:8])
 
 
 def upright(image: Any) -> Any:

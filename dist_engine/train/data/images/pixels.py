@@ -7,7 +7,7 @@ from typing import Any, get_args
 import numpy as np
 
 from dist_engine.base.extras import optional
-from dist_engine.train.data.images.files import Depth, deep_pixels, depth_of, opened, upright
+from dist_engine.train.data.images.files import Depth, deep_pixels, depth_of, opened, read_image, upright
 from dist_engine_ops.core.arrays import Array
 
 WHITE = 255
@@ -33,6 +33,10 @@ class Tones:
 
 def decode(path: Path, size: tuple[int, int], channels: int, tones: Tones | None = None) -> Array:
     """[channels, height, width] from 0 to 255: upright, scaled to cover `size`, and trimmed to it about the centre."""
+    return read_image(lambda: decoded(path, size, channels, tones), path)
+
+
+def decoded(path: Path, size: tuple[int, int], channels: int, tones: Tones | None) -> Array:
     with opened(path) as image:
         if tones is not None and (depth := depth_of(image)):
             return resized_deep(toned(*deep_pixels(path, image), depth, tones), size, channels)

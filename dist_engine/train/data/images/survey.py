@@ -9,7 +9,16 @@ import numpy as np
 
 from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
-from dist_engine.train.data.images.files import Depth, deep_pixels, depth_of, is_cut_to_8_bits, is_signed_8_bit, opened
+from dist_engine.train.data.images.files import (
+    BadImageError,
+    Depth,
+    deep_pixels,
+    depth_of,
+    is_cut_to_8_bits,
+    is_signed_8_bit,
+    opened,
+    read_image,
+)
 from dist_engine.train.data.images.pixels import WHITE, Tones
 from dist_engine_ops.core.arrays import Array
 
@@ -29,6 +38,7 @@ class ImageFinding:
     extremes: tuple[float, float] | None = None  # Of the finite values of a deep image.
     visible: tuple[int, int] | None = None  # The darkest and lightest of an 8-bit image that is partly transparent.
     loss: str = ""
+    fault: str = ""  # Why it cannot be read.
 
     def vanishes_on(self, background: int) -> bool:
         return self.visible is not None and all(abs(each - background) < FAINT * WHITE for each in self.visible)
@@ -40,7 +50,7 @@ def survey(files: list[Path], group: Communicator | None = None) -> list[ImageFi
 
     def examined(rows: range) -> list[ImageFinding]:
         findings = (examine(row, files[row], measure=row % stride == 0) for row in rows)
-        return [each for each in findings if each.depth or each.visible or each.loss]
+        return [each for each in findings if each.depth or each.visible or each.loss or each.fault]
 
     if group is None:
         return examined(range(len(files)))
@@ -49,6 +59,13 @@ def survey(files: list[Path], group: Communicator | None = None) -> list[ImageFi
 
 
 def examine(row: int, path: Path, measure: bool) -> ImageFinding:
+    try:
+        return read_image(lambda: finding_of(row, path, measure), path)
+    except BadImageError as error:
+        return ImageFinding(row, path.name, None, fault=error.cause)
+
+
+def finding_of(row: int, path: Path, measure: bool) -> ImageFinding:
     with opened(path) as image:
         found = ImageFinding(row, f"{path.parent.name}/{path.name}", depth_of(image))
         if is_cut_to_8_bits(image):

@@ -35,13 +35,14 @@ class Sentences(HeldOut):
     encoding: TextEncoding = setting("utf-8", ENCODING)
 
     def load(self, document: Document, group: Communicator, revision: int) -> Data:
-        encoding = Encoding(revision=revision)
+        return self.reload(document, group, Encoding(revision=revision))
+
+    def reload(self, document: Document, group: Communicator, encoding: Encoding) -> Data:
+        """An encoding without classes gets those of the training file."""
         notes = list[str]()
         with reading(document, "train"):
             samples = reference_paragraphs() if self.train is None else self.samples(self.train, encoding, True, notes)
-            classes = encoding.classes = class_names(Counter(each.label for each in samples).items(), self.spelling)
-            if len(classes) > max(len(samples) / 2, 10):
-                raise InputError(f"{self.train} has {len(classes)} labels in {len(samples)} lines. Is the label first?")
+            classes = encoding.classes = encoding.classes or self.classes_of(samples)
             whole = self.encoded(samples, encoding, self.train, notes)
         train, valid = whole.divided(self.valid_fraction or 0)
         if self.valid is not None:
@@ -54,6 +55,12 @@ class Sentences(HeldOut):
         notes += [f"classes: {listed(classes)}", *untrained_notes(train, classes)]
         sizes = {"vocabulary": self.vocabulary, "outputs": max(len(classes), 2)}
         return Data(train, valid, sizes, encoding=encoding, notes=notes)
+
+    def classes_of(self, samples: list[Sentence]) -> list[str]:
+        classes = class_names(Counter(each.label for each in samples).items(), self.spelling)
+        if len(classes) > max(len(samples) / 2, 10):
+            raise InputError(f"{self.train} has {len(classes)} labels in {len(samples)} lines. Is the label first?")
+        return classes
 
     def read(self, path: Path, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
         notes = list[str]()
@@ -83,7 +90,7 @@ class Sentences(HeldOut):
         numbers = class_numbers(labels, classes, self.spelling)
         if -1 in numbers:
             label, _, line = samples[numbers.index(-1)]
-            raise InputError(f"{path}:{line}: the label {label!r} is not in the training file")
+            raise InputError(f"{path}:{line}: the label {label!r} is not in the training file that the run began with")
         notes += label_notes(f"labels of {path and path.name}", labels, classes, self.spelling)
         return Split(self.hashed(samples, encoding, path, notes), np.array(numbers), notes=notes)
 

@@ -11,17 +11,19 @@ from dataclasses import dataclass
 from itertools import islice, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.extras import optional
-from dist_engine.train.data.text_files import folded, opened
+from dist_engine.base.limits import require_memory
+from dist_engine.train.data.text_files import folded, read_with
 from dist_engine_ops.core.arrays import Array
 
 MARGIN = 100  # The most rows of titles above a table, or of notes below it.
 MAX_COLUMNS = 50_000
+ROW_BYTES = 32  # The least that loading takes for a row, beside its inputs.
 SPARE_COLUMNS = 8  # For separators at the end of a row, and for cells that should not be there.
 END = "\x03"  # Added as a last row. DuckDB says nothing when an open quotation mark swallows the rest of a file.
 SEPARATORS = ",;\t|"
@@ -108,15 +110,15 @@ class TableFile:
         source = "read_parquet(?, hive_partitioning=false)"
         path = [glob.escape(str(self.path.absolute()))]
         self.header = [row[0] for row in self._database.execute(f"describe from {source}", path).fetchall()]
+        (rows,) = self._database.execute(f"select count(*) from {source}", path).fetchone()
+        require_memory(rows * (ROW_BYTES + 4 * len(self.header)), f"{self.path}, with {rows:,} rows,")
         casts = ", ".join(f"#{index + 1}::varchar as c{index}" for index in range(len(self.header)))
         self._database.execute("set TimeZone = 'UTC'")
         self._database.execute(f"create table cells as select {casts} from {source}", path)
         self.rows = np.arange(len(self._fetch("true")))
 
     def load_text(self, wanted: Sequence[str], encoding: str, separator: str | None) -> None:
-        with opened(self.path, encoding) as source, self._copy.open("w", encoding="utf-8") as copy:
-            shutil.copyfileobj(source, copy)  # DuckDB takes few encodings, and one kind of line end in a file.
-            copy.write(f"\n{END}\n")
+        read_with(self._write_copy, self.path, encoding)
         self.separator, at, names = self._find_header(keys := set(map(column_key, wanted)), separator)
         self.header = names[: max(index for index, name in enumerate(names) if name) + 1]
         if keys.isdisjoint(map(column_key, names)):
@@ -129,6 +131,12 @@ class TableFile:
             raise InputError(f"{self.place(0)} opens a quotation mark that is never closed")
         self._database.execute(f"delete from cells where rowid = {len(ended) - 1}")
         self._find_rows(at, len(names))
+
+    def _write_copy(self, source: IO[str]) -> None:
+        """DuckDB takes few encodings, and one kind of line end in a file."""
+        with self._copy.open("w", encoding="utf-8") as copy:
+            shutil.copyfileobj(source, copy)
+            copy.write(f"\n{END}\n")
 
     def _find_header(self, wanted: set[str], given: str | None) -> tuple[str, int, list[str]]:
         """DuckDB's sniffer gives up on a title above quoted cells. The wanted names tell separator and header."""

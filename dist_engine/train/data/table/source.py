@@ -74,6 +74,15 @@ class Table(HeldOut):
     def load(self, document: Document, group: Communicator, revision: int) -> Data:
         with reading(document, "train"), self.opened(self.train, self.target) as table:
             data = self.fitted(table, document.values.get("loss"), revision)
+        return self.with_valid_file(data, document)
+
+    def reload(self, document: Document, group: Communicator, encoding: Encoding) -> Data:
+        with reading(document, "train"):
+            whole = self.encoded(self.train, encoding, labelled=True)
+        train, valid = whole.divided(self.valid_fraction or 0)
+        return self.with_valid_file(Data(train, valid, encoding=encoding, notes=whole.notes), document)
+
+    def with_valid_file(self, data: Data, document: Document) -> Data:
         if self.valid is not None:
             with reading(document, "valid"):
                 data.valid = self.encoded(self.valid, data.encoding, labelled=True)

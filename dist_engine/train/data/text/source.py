@@ -47,7 +47,12 @@ class Text(HeldOut):
         return arguments
 
     def load(self, document: Document, group: Communicator, revision: int) -> Data:
-        tokenizer = self.chosen_tokenizer(document)
+        return self.tokenized(document, self.chosen_tokenizer(document))
+
+    def reload(self, document: Document, group: Communicator, encoding: Encoding) -> Data:
+        return self.tokenized(document, Tokenizer(encoding.tokenizer))
+
+    def tokenized(self, document: Document, tokenizer: Tokenizer) -> Data:
         context = int(self.context or document.values["model"].get("context") or DEFAULT_CONTEXT)
         with reading(document, "train"):
             train = windows(self.tokens(self.train, tokenizer), context)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dist_engine.base.errors import InputError
+from dist_engine.base.reading import files_under
 from dist_engine.train.task.settings import Settings
 from dist_engine_launch.backends.base import tell
 from dist_engine_launch.backends.ray.environment import submitted_runtime_env
@@ -31,7 +32,9 @@ class InputPath(NamedTuple):
             return list(python_files(self.path))
         if self.path.is_file():
             return [self.path]
-        found = (Path(folder, name) for folder, _, names in os.walk(self.path, followlinks=True) for name in names)
+        if not self.path.is_dir():  # A pattern, which the user's function expands.
+            return []
+        found = files_under(self.path, skip=lambda path: not os.access(path, os.R_OK))  # Such as lost+found.
         return [path for path in found if path.is_file()]
 
 
