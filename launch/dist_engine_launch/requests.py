@@ -45,7 +45,7 @@ class TrainRequest:
     def execute(self) -> int:
         pid = os.getpid()
         try:
-            setup = Setup(self.settings, world(), self.callbacks(), self.attempt.overwrite)
+            setup = Setup(self.settings, world(), self.callbacks(), self.attempt.intent())
             summary = run_attempt(setup, self.attempt)
         except SystemExit as exit:
             if os.getpid() != pid:  # A child that the user has forked.

@@ -26,8 +26,8 @@ FORK = """
 if (child := os.fork()) == 0:
     sys.exit(3)
 assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
-size = subprocess.check_output([sys.executable, "-c", "import dist_engine as de; print(de.distributed.get_world_size())"])
-assert size == b"1\\n"
+program = "import dist_engine as de; print(de.distributed.get_world_size())"
+assert subprocess.check_output([sys.executable, "-c", program]) == b"1\\n"
 """
 ENDLESS = "train.epochs=1000000"
 

@@ -2,6 +2,7 @@
 
 import atexit
 import json
+import os
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
 from functools import partial
@@ -26,6 +27,7 @@ RANK = ".rank-"  # Joins the name of a part and a rank other than 0.
 
 _writing: set[Future[bool]] = set()
 atexit.register(lambda: [future.result() for future in list(_writing)])
+os.register_at_fork(after_in_child=_writing.clear)
 
 
 class Checkpointer:
