@@ -1,6 +1,5 @@
 """Published weights: config.json and safetensors files, in a folder or on the Hugging Face Hub."""
 
-import json
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -13,6 +12,8 @@ from dist_engine import nn
 from dist_engine.base.bfloat16 import from_bfloat16
 from dist_engine.base.errors import InputError
 from dist_engine.base.extras import optional
+from dist_engine.base.limits import read_json
+from dist_engine.base.reading import retried
 from dist_engine.nn.initializer import skipping_initializers
 from dist_engine_ops.core.arrays import Array
 
@@ -92,8 +93,10 @@ class Files:
     def read_json(self, file: str) -> dict[str, Any]:
         path = self.require(file)
         try:
-            content = json.loads(path.read_bytes())
-        except (OSError, ValueError) as error:
+            content = retried(lambda: read_json(path), path)
+        except InputError:
+            raise
+        except ValueError as error:
             raise InputError(f"cannot read {path}: {error}") from None
         if not isinstance(content, dict):
             raise InputError(f"{path} holds no JSON object")

@@ -1,14 +1,17 @@
 """`dist-engine doctor`."""
 
+import errno
+import fcntl
 import importlib.metadata
 import os
 import platform
 import re
 import shutil
+import socket
 
 import pytest
 
-from dist_engine_launch.diagnosis import checks
+from dist_engine_launch.diagnosis import checks, site
 from dist_engine_launch.diagnosis.findings import Verdict
 from jobs import BIN, ENGINE, run
 
@@ -35,6 +38,8 @@ def test_a_sound_installation_passes_with_warnings_for_what_it_can_do_without(tm
         "Numba cache",
         "/dev/shm",
         "Ray",
+        "folder",
+        "network",
         "MPI launcher",
         "allreduce",
         "other mpirun",
@@ -73,3 +78,17 @@ def test_an_old_ray_and_too_many_threads_are_warned_of(monkeypatch):
     monkeypatch.setattr(importlib.metadata, "version", lambda name: "2.9.3")
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "100000")
     assert (checks.check_ray().verdict, checks.check_blas().verdict) == (Verdict.WARN, Verdict.WARN)
+
+
+def test_a_folder_without_locks_and_a_local_bridge_are_warned_of(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(socket, "if_nameindex", lambda: [(1, "lo"), (2, "eth0")])
+    assert (site.check_folder().verdict, site.check_network().verdict) == (Verdict.OK, Verdict.OK)
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    monkeypatch.setattr(socket, "if_nameindex", lambda: [(1, "lo"), (2, "docker0")])
+    assert "has no locks" in site.check_folder().text
+    assert "if_exclude=lo,docker0" in site.check_network().text
+    assert not list(tmp_path.iterdir())

@@ -8,7 +8,7 @@ import uuid
 import pytest
 
 import dist_engine as de
-from jobs import ENGINE, MPIRUN, run
+from jobs import ENGINE, MPIRUN, read_json, run
 from runs import results_of, write_config
 
 pytestmark = pytest.mark.cluster
@@ -18,6 +18,7 @@ ADDRESSES = {"alpha": "192.0.2.1", "beta": "192.0.2.2"}
 REMOTE_SHELL = """#!/bin/sh
 while [ "${1#-}" != "$1" ]; do shift; done
 host=$1; shift
+[ "$host" = "$DOWN" ] && [ -e troubled ] && exit 255
 exec ip netns exec "$PREFIX$host" unshare --uts --ipc --mount sh -c \\
   "hostname $host && mount --bind $HOSTS /etc/hosts && mount -t tmpfs tmpfs /dev/shm && exec $*"
 """
@@ -47,17 +48,36 @@ def prefix():
             ip("netns", "delete", namespace)
 
 
-def test_a_run_across_two_hosts_gives_one_workers_bytes(tmp_path, prefix):
+@pytest.fixture
+def shell(tmp_path):
+    (path := tmp_path / "remote-shell").write_text(REMOTE_SHELL)
+    path.chmod(0o755)
+    names = "".join(f"{address} {host}\n" for host, address in ADDRESSES.items())
+    (tmp_path / "hosts").write_text(f"127.0.0.1 localhost\n{names}")
+    return path
+
+
+def test_a_run_across_two_hosts_gives_one_workers_bytes(tmp_path, prefix, shell):
     config = write_config(tmp_path, train={"reproducible": True, "micro_batch_size": 4})
-    shell, hosts = tmp_path / "remote-shell", tmp_path / "hosts"
-    shell.write_text(REMOTE_SHELL)
-    shell.chmod(0o755)
-    hosts.write_text("127.0.0.1 localhost\n" + "".join(f"{address} {host}\n" for host, address in ADDRESSES.items()))
     launcher = MPIRUN, "-launcher", "ssh", "-launcher-exec", shell, "-hosts", "alpha:2,beta:1", "-n", 3
-    variables = {"PREFIX": prefix, "HOSTS": str(hosts)}
+    variables = {"PREFIX": prefix, "HOSTS": str(tmp_path / "hosts")}
     output = run(shell, "alpha", *launcher, ENGINE, "train", config, cwd=tmp_path, env=variables)
     assert "3 workers on 2 hosts" in output
     sent = int(ip("netns", "exec", f"{prefix}beta", "cat", "/sys/class/net/cable/statistics/tx_bytes"))
     assert sent > (tmp_path / "run/model.safetensors").stat().st_size * 12
+    de.Trainer(config, [f"output={tmp_path}/one"]).fit()
+    assert results_of(tmp_path / "run") == results_of(tmp_path / "one")
+
+
+def test_a_lost_host_is_shed_in_one_restart_though_it_had_the_first_ranks(tmp_path, prefix, shell):
+    train = {"reproducible": True, "micro_batch_size": 4}
+    config = write_config(tmp_path, model={"type": "model.py:Net"}, train=train, checkpoint={"every_steps": 2})
+    mpirun = f"{MPIRUN} -launcher ssh -launcher-exec {shell} -hosts beta:2,alpha:2"
+    variables = {"PREFIX": prefix, "HOSTS": str(tmp_path / "hosts"), "DIST_ENGINE_MPIRUN": mpirun}
+    variables |= {"TROUBLE": "SIGKILL 0 6", "DOWN": "beta"}
+    command = ENGINE, "train", config, "distributed.min_workers=1", "--workers", 4
+    assert "rank 0 (beta) was killed" in run(shell, "alpha", *command, cwd=tmp_path, env=variables)
+    summary = read_json(tmp_path / "run/summary.json")
+    assert (summary["workers"], summary["restarts"]) == (2, 1)
     de.Trainer(config, [f"output={tmp_path}/one"]).fit()
     assert results_of(tmp_path / "run") == results_of(tmp_path / "one")

@@ -182,12 +182,12 @@ def test_a_drifting_replica_is_named(config, backend):
 
 
 @pytest.mark.cluster
-def test_a_restart_that_cannot_start_is_followed_by_one_on_fewer_workers(config, unbroken):
-    """This mpirun loses a host after its first job, and then has room for one worker less."""
+def test_one_restart_goes_on_with_the_workers_that_mpirun_can_start(config, unbroken):
+    """This mpirun loses a host after its first job, and then has room for two workers less."""
     mpirun = config.parent / "mpirun"
     mpirun.write_text(f'#!/bin/sh\n[ -e troubled ] && [ "$2" -gt 2 ] && exit 255\nexec {MPIRUN} "$@"\n')
     mpirun.chmod(0o755)
     variables = {"DIST_ENGINE_MPIRUN": str(mpirun), "TROUBLE": "SIGKILL 1 5"}
-    run(ENGINE, "train", config, "distributed.min_workers=2", "--workers", 3, cwd=config.parent, env=variables)
-    assert (summary_of(config)["workers"], summary_of(config)["restarts"]) == (2, 2)
+    run(ENGINE, "train", config, "distributed.min_workers=1", "--workers", 4, cwd=config.parent, env=variables)
+    assert (summary_of(config)["workers"], summary_of(config)["restarts"]) == (2, 1)
     assert results_of(config.parent / "run") == unbroken

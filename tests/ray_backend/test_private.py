@@ -11,6 +11,7 @@ import pytest
 from dist_engine_launch.backends.ray.private import quiet_settings
 from jobs import ENGINE, Job, run, wait_for
 from ray_backend.cluster import can_mount
+from runs import write_config
 
 pytestmark = pytest.mark.processes
 
@@ -81,6 +82,19 @@ def test_a_tiny_dev_shm_is_enough(tmp_path):
     command = ENGINE, "run", "--workers", 2, "--backend", "ray", "script.py"
     output = run("unshare", "--mount", "sh", "-c", shrink, "sh", *command, cwd=tmp_path, env=UNSET)
     assert output.splitlines()[1:] == ["SharedMemoryTransport 2.0 2.0"] * 2
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("daemon", ["gcs_server", "raylet"])
+def test_it_is_started_again_when_a_daemon_dies(tmp_path, daemon):
+    config = write_config(tmp_path, train={"epochs": 1000000}, checkpoint={"every_steps": 2})
+    with Job(ENGINE, "train", config, "--workers", 2, "--backend", "ray", cwd=tmp_path, env=UNSET) as job:
+        wait_for(lambda: any(tmp_path.glob("run/checkpoints/step-*")), "a checkpoint")
+        (pid,) = [pid for pid in job.live_processes() if Path(f"/proc/{pid}/comm").read_text().strip() == daemon]
+        os.kill(pid, signal.SIGKILL)
+        wait_for(lambda: "resuming from" in job.read_output() or job.process.poll() is not None, "a restart")
+        job.process.terminate()
+        assert "a daemon of the private Ray has died" in job.finish(75)
 
 
 def test_the_tests_own_cluster_is_quiet_too(ray_cluster):

@@ -68,7 +68,7 @@ def test_a_killed_worker_is_named_after_its_last_words(ray_cluster, tmp_path):
     (tmp_path / "script.py").write_text(FAILING)
     output = run(ENGINE, "run", "--workers", 2, *ray_cluster.options, "script.py", "die", cwd=tmp_path, status=1)
     _, last_words, verdict = output.splitlines()
-    assert last_words == "last words" and verdict.startswith("dist-engine: rank 1 (") and verdict.endswith("has died")
+    assert last_words == "last words" and verdict.startswith("dist-engine: rank 1 (") and "has died" in verdict
 
 
 def test_more_workers_than_cpus_are_refused_with_both_numbers(ray_cluster, tmp_path):

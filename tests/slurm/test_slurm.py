@@ -182,3 +182,8 @@ def test_the_manuals_recipe_saves_at_its_signal_and_finishes_after_a_requeue(log
     wait_for(has_finished, "the requeued job")
     stopped_at = int(re.search(r"stopped by SIGUSR1 at step (\d+)", (login.folder / "log").read_text())[1])
     assert login.summary()["resumed_from"] == stopped_at
+
+
+def test_doctor_names_the_sites_options_and_works_as_a_task(login):
+    output = login.run("srun -n1 -c2 dist-engine doctor")
+    assert re.search(r"ok +Slurm .*--mpi=pmi2.*--mpi=pmix", output)

@@ -172,10 +172,8 @@ class DistributedSection(Section):
     threads: Count | None = setting(
         None, "Threads for each worker. By default its share of the cores; 1 if reproducible."
     )
-    timeout: Positive = setting(
-        DEFAULT_TIMEOUT, "Seconds that a worker waits for the others before it gives up on them."
-    )
-    max_restarts: Natural = setting(3, "How often the launcher restarts from a checkpoint after losing a worker.")
+    timeout: Positive = setting(DEFAULT_TIMEOUT, "Seconds without progress after which the workers are given up.")
+    max_restarts: Natural = setting(3, "Restarts after losing a worker, in a row without a new checkpoint.")
     address: str | None = setting(None, "The Ray cluster to join. `--address` sets it too.")
     wait_for_workers: NotNegative = setting(5.0, "Seconds to wait for a Ray cluster to have room for the workers.")
     shard_optimizer: bool = setting(False, "Let each worker hold and update only its slice of the optimizer's state.")

@@ -10,7 +10,7 @@ from dist_engine.base.errors import FAILED
 def doctor(
     timeout: Annotated[float, typer.Option(min=0.1, help="Seconds that each 2-rank job may take.")] = 60.0,
 ) -> None:
-    """Check that this machine can train: Python, packages, BLAS, the kernel cache, shared memory, Ray and MPI."""
+    """Check that this machine can train: its packages, kernel cache, memory, folder and network, Ray, Slurm and MPI."""
     from dist_engine_launch.diagnosis.checks import all_checks
     from dist_engine_launch.diagnosis.findings import Verdict
 

@@ -26,6 +26,7 @@ from dist_engine_launch.diagnosis import probe
 from dist_engine_launch.diagnosis.findings import Finding, Verdict
 from dist_engine_launch.diagnosis.installation import check_packages, check_python, check_ray
 from dist_engine_launch.diagnosis.kernels import check_numba_cache
+from dist_engine_launch.diagnosis.site import check_folder, check_network, check_slurm
 
 SHARED_MEMORY = Path("/dev/shm")
 BYTES_A_RANK = 2**20 + 2**16  # What MPICH maps there.
@@ -43,6 +44,7 @@ def all_checks(timeout: float) -> Iterator[Finding]:
         raise InputError(f"doctor starts its own jobs; run it without {launcher.name}")
     for check in (check_python, check_packages, check_blas, check_numba_cache, check_shared_memory, check_ray):
         yield check()
+    yield from (check_folder(), check_network(), *check_slurm())
     yield from check_mpi(timeout)
 
 
