@@ -17,7 +17,7 @@ STEP = "SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=1"
         (STEP, "srun", 4),
         (f"{STEP} SLURM_PTY_PORT=1", None, None),
         (f"{STEP} SLURM_PTY_PORT=1 PMIX_RANK=1", "srun", 4),
-        (f"{STEP} SLURM_PTY_PORT=1 SLURM_TASK_PID={os.getpid()}", "srun", 4),
+        (f"{STEP} SLURM_PTY_PORT=1 SLURM_TASK_PID=0", "srun", 4),
         (f"{STEP} PMI_SIZE=8 PMI_RANK=5 MPI_LOCALNRANKS=2", "an MPICH-style launcher", 8),
         (f"{STEP} OMPI_COMM_WORLD_SIZE=1 OMPI_COMM_WORLD_RANK=0", None, None),
         ("SLURM_STEP_NUM_TASKS=1 SLURM_PROCID=0 PMIX_RANK=0", None, None),

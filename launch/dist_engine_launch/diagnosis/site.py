@@ -27,12 +27,11 @@ def check_folder() -> Finding:
         missing = missing_features(folder)
     except OSError as error:
         return Finding(Verdict.WARN, "folder", f"cannot write to {folder} ({error.strerror}). Set another output.")
+    free = shutil.disk_usage(folder).free
     if missing:
         lacks = "; ".join(f"no {feature}, so {CONSEQUENCES[feature]}" for feature in missing)
         return Finding(Verdict.WARN, "folder", f"the file system of {folder} has {lacks}")
-    return Finding(
-        Verdict.OK, "folder", f"{folder} has locks, syncs and {shutil.disk_usage(folder).free >> 20:,} MB free"
-    )
+    return Finding(Verdict.OK, "folder", f"{folder} has locks, syncs and {free >> 20:,} MB free")
 
 
 def check_network() -> Finding:
