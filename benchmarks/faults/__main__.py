@@ -1,4 +1,4 @@
-"""Strike training runs with 100 seeded faults, and check that each run ends in the bytes of an unbroken one."""
+"""Strike training runs with 300 seeded faults, and check that each run ends in the bytes of an unbroken one."""
 
 import argparse
 import random
@@ -17,9 +17,9 @@ FAULTS_A_RUN = 8
 TRIES = 5
 
 
-def deal(kinds, chance):
+def deal(kinds, wanted, chance):
     """The faults of each run."""
-    deck = [kind for kind, (_, count) in kinds.items() for _ in range(count)]
+    deck = [kind for kind, (_, count) in kinds.items() if wanted in kind for _ in range(count)]
     chance.shuffle(deck)
     return [deck[start : start + FAULTS_A_RUN] for start in range(0, len(deck), FAULTS_A_RUN)]
 
@@ -40,9 +40,10 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.faults", description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--at-once", type=int, default=3, help="how many runs go on side by side")
+    parser.add_argument("--only", default="", metavar="TEXT", help="only kinds with this in their name")
     options, started = parser.parse_args(), time.monotonic()
     chance = random.Random(options.seed)
-    hands = deal(ON_RAY, chance) + deal(ON_MPI, chance)
+    hands = deal(ON_RAY, options.only, chance) + deal(ON_MPI, options.only, chance)
     seeds = [f"{options.seed}.{number}" for number in range(len(hands))]
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.at_once) as pool:
         prepare(Path(folder))

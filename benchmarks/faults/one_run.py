@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from benchmarks.faults import ROOT
 from benchmarks.faults.kinds import KINDS, ON_RAY
-from benchmarks.faults.victim import SHARED_MEMORY, STEPS, MissedError, Victim
+from benchmarks.faults.victim import SHARED_MEMORY, STEPS, TIMEOUT, MissedError, Victim
 from jobs import ENGINE, run
 from runs import write_config
 
@@ -35,7 +35,7 @@ def prepare(folder):
         train={"epochs": None, "max_steps": STEPS, "batch_size": 24, "micro_batch_size": 8, "reproducible": True}
         | {"log_every_steps": 1},
         checkpoint={"every_steps": 3},
-        distributed={"timeout": 3, "max_restarts": 100, "min_workers": 1},
+        distributed={"timeout": TIMEOUT, "max_restarts": 100, "min_workers": 1},
     )
     shutil.copy(Path(__file__).with_name("model.py"), folder)
     run(ENGINE, "train", config, cwd=folder)

@@ -8,21 +8,16 @@ import signal
 import time
 from pathlib import Path
 
-from jobs import ENGINE, Job, metrics_of, read_json, wait_for
+from jobs import ENGINE, Job, is_alive, metrics_of, process_state, read_json, wait_for
 from runs import results_of
 
-STEPS = 120
+STEPS = 240
+TIMEOUT = 3
 SHARED_MEMORY = Path("/dev/shm")
 
 
 class MissedError(Exception):
     """The moment for a fault has passed. It does not count, and is tried again."""
-
-
-def is_alive(pid):
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] not in "ZX"
-    return False
 
 
 def process_file(pid, name):
@@ -41,13 +36,38 @@ class Victim:
     def __init__(self, config, disk, chance: random.Random, cluster=None):
         self.config, self.disk, self.chance, self.cluster = config, disk, chance, cluster
         self.output, self.job, self.step, self.transcript = disk / "run", None, 0, []
+        self.scratch = disk.with_suffix(".scratch")
+        self.orders = self.scratch / "orders"
+        self.orders.mkdir(parents=True)
 
-    def launch(self, *options):
+    def launch(self, *options, output=None, **variables):
+        """With `output`, the job prints into that file, where the campaign cannot read it."""
         workers, sharded = self.chance.randint(1, 3), self.chance.choice(["true", "false"])
         arguments = [f"output={self.output}", f"distributed.shard_optimizer={sharded}", "--workers", workers]
         arguments += [*(self.cluster.options if self.cluster else ()), *options]
-        self.transcript.append(f"$ train {' '.join(map(str, arguments))}")
-        self.job = Job(ENGINE, "train", self.config, *arguments, cwd=self.config.parent)
+        self.transcript.append(f"$ train {' '.join(map(str, arguments))} {variables} {output or ''}")
+        redirection = ["sh", "-c", 'exec "$@" > "$0" 2>&1', output] if output else []
+        variables["FAULT_ORDERS"] = str(self.orders)
+        self.job = Job(*redirection, ENGINE, "train", self.config, *arguments, cwd=self.config.parent, env=variables)
+
+    def relaunch(self, *options, **keywords):
+        if self.job is not None:
+            self.stop()
+        self.launch(*options, **keywords)
+
+    def order(self, name, workers):
+        """Have each call that function of the model's file in its next step."""
+        for earlier in self.orders.iterdir():
+            if not is_alive(int(earlier.name)):
+                earlier.unlink()
+        for pid in workers:
+            (written := self.scratch / "order").write_text(name)
+            written.rename(self.orders / str(pid))
+
+    def require_more_steps(self, restarts):
+        step = self.last_step()
+        self.wait_for(lambda: self.last_step() > step + 2, "more steps")
+        assert self.restarts() == restarts, "a healthy job was restarted"
 
     def end(self, *statuses):
         """Wait for the launcher to exit with one of these, leaving nothing behind. Returns what it printed."""
@@ -120,6 +140,8 @@ class Victim:
             stage = "llvmlite"  # A lone worker starts no MPI.
         while is_alive(worker) and stage not in process_file(worker, "maps") and not self.listed():
             time.sleep(0.002)
+            # After its imports the process forks the worker proper, and stays as its keeper.
+            worker = next((pid for pid in self._worker_processes() if process_state(pid)[1] == worker), worker)
         time.sleep(self.chance.choice([0, 0.05]) * self.chance.random())
         if self.listed():
             raise MissedError
@@ -139,6 +161,10 @@ class Victim:
         wait_for(lambda: not is_alive(pid), "the struck worker to end", 10)
 
     def stop(self):
+        # Before its handlers are in place, a launcher dies of the signal like any program.
+        wait_for(
+            lambda: self.cluster or self._worker_processes() or self.job.process.poll() is not None, "the launcher"
+        )
         self.job.process.send_signal(signal.SIGTERM)
         self.end(0, 75)
 

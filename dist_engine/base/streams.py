@@ -19,11 +19,11 @@ NAMES = {1: "stdout", 2: "stderr"}
 class LossyFile(io.FileIO):
     def __init__(self, descriptor: int) -> None:
         super().__init__(descriptor, "w", closefd=False)
+        self._most = None if self.seekable() else select.PIPE_BUF  # What a pipe with any room takes without blocking.
         self._losing = False
 
     def write(self, data: Any) -> int:
-        # A pipe with any room takes this much without blocking.
-        piece = memoryview(data).cast("B")[: select.PIPE_BUF]
+        piece = memoryview(data).cast("B")[: self._most]
         try:
             self._wait_for_room()
             written = os.write(self.fileno(), piece)
@@ -44,6 +44,8 @@ class LossyFile(io.FileIO):
             waited += POLL_SECONDS
             if self._losing or waited > (1 if stop_reason() else progress.status().timeout / 3):
                 raise TimeoutError("nothing reads it")
+        if waited:
+            progress.advance()
 
     def _note_loss(self, cause: str) -> None:
         if self._losing:

@@ -58,9 +58,13 @@ class Lookout:
                 os.kill(self.pid, number)
 
     def kill_family(self) -> None:
+        """The worker leads a process group, which finds its children even when it has died."""
         for pid in family_of(self.pid) if self.state() is not None else ():
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGKILL)
+        if (info := process_info(self.pid)) is None or info.start_time == self._started:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
 
     def why_frozen(self, elapsed: float) -> str | None:
         """To be called at every tick. A worker is frozen if not even its watchdog runs."""

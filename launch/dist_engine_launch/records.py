@@ -1,6 +1,7 @@
 """How keepers reach their supervisor: by marked lines among their error output, which the supervisor takes out.
 
-That is the one way back from any host under any mpirun, with no port of our own and no shared folder.
+That is the one way back from any host under any mpirun, with no port of our own and no shared folder. mpirun may be
+told to put a label before every line. So a record has a second line, which shows what label to take out with it.
 """
 
 import contextlib
@@ -16,7 +17,7 @@ from dist_engine_launch.lookout import Heartbeat
 
 DESCRIPTOR = "DIST_ENGINE_RECORDS"  # Set for a lone worker, whose records have a pipe to themselves.
 MARK = b"\x1edist-engine "
-RECORD = re.compile(re.escape(MARK) + rb"(\[.*?\])\r?\n")
+RECORD = re.compile(re.escape(MARK) + rb"(\[.*?\])\r?\n(.*?)\x1f\r?\n")
 LONGEST_RECORD = 1024
 HEARTBEAT_SECONDS = 1.0
 
@@ -40,7 +41,7 @@ class RecordWriter:
         self._saved_step = heartbeat.status.saved_step
         fields = [heartbeat.rank, heartbeat.host, heartbeat.sender, bytes(heartbeat.status).hex(), heartbeat.lost_with]
         with contextlib.suppress(OSError):  # The supervisor is gone, and this process is about to be.
-            os.write(self._descriptor, MARK + json.dumps(fields).encode() + b"\n")
+            os.write(self._descriptor, MARK + json.dumps(fields).encode() + b"\n\x1f\n")
 
 
 class RecordFilter:
@@ -53,13 +54,15 @@ class RecordFilter:
         """An empty piece is the stream's end."""
         data = self._held + piece
         start = data.rfind(MARK[:1], max(len(data) - LONGEST_RECORD, 0))
-        is_unfinished = start >= 0 and b"\n" not in data[start:] and MARK.startswith(data[start : start + len(MARK)])
-        data, self._held = (data[:start], data[start:]) if piece and is_unfinished else (data, b"")
+        is_unfinished = start >= 0 and data.count(b"\n", start) < 2 and MARK.startswith(data[start : start + len(MARK)])
+        line_start = data.rfind(b"\n", 0, start) + 1 if piece and is_unfinished else len(data)
+        data, self._held = data[:line_start], data[line_start:]
         parts = RECORD.split(data)
         heartbeats = []
-        for record in parts[1::2]:
+        for record in parts[1::3]:
             with contextlib.suppress(ValueError):  # mpirun may cut one rank's output with another's.
                 rank, host, sender, digits, lost_with = json.loads(record)
                 status = WorkerStatus.from_buffer_copy(bytes.fromhex(digits))
                 heartbeats.append(Heartbeat(rank, host, sender, status, lost_with))
-        return b"".join(parts[::2]), heartbeats
+        texts = [text.removesuffix(label) for text, label in zip(parts[::3], [*parts[2::3], b""], strict=True)]
+        return b"".join(texts), heartbeats

@@ -59,6 +59,13 @@ def test_a_run_outlives_its_terminal(tmp_path, workers):
     assert read_json(tmp_path / "run/summary.json")["status"] == "stopped"
 
 
+@pytest.mark.cluster
+def test_labels_that_mpirun_adds_go_with_the_records(tmp_path):
+    (tmp_path / "script.py").write_text("import time; time.sleep(3); print('done')")
+    command = "DIST_ENGINE_MPIRUN='mpirun -prepend-rank' dist-engine run --workers 2 script.py"
+    assert sorted(finish(tmp_path, command, 0).splitlines()[1:]) == ["[0] done", "[1] done"]
+
+
 @pytest.mark.parametrize("size", [1, 7, 10_000])
 def test_records_are_taken_out_of_output_however_it_is_cut(size):
     reader, writer = os.pipe()

@@ -129,6 +129,12 @@ def test_a_command_in_the_shell_of_srun_is_no_task(login):
     assert login.hosts() == ["alpha", "beta"]
 
 
+def test_a_batch_script_is_no_task_though_it_was_submitted_from_one(login):
+    (login.folder / "job.sh").write_text(f"#!/bin/bash\n{TRAIN} --workers 2\n")
+    login.run("SLURM_STEP_NUM_TASKS=4 SLURM_PTY_PORT=1 sbatch --wait -N2 -n2 job.sh")
+    assert login.hosts() == ["alpha", "beta"]
+
+
 def test_tasks_that_mpi_does_not_join_never_train_alone(login):
     output = login.run(f"SLURM_PTY_PORT=1 srun -N2 -n2 --mpi=none {TRAIN}", status=2)
     assert "srun started 2 processes" in output

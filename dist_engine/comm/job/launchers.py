@@ -1,6 +1,9 @@
 """What the environment says about the launcher, if any, that started this process."""
 
+import contextlib
 import os
+import re
+from pathlib import Path
 from typing import NamedTuple
 
 from dist_engine.base.process_table import process_info
@@ -21,7 +24,7 @@ class OutsideLauncher(NamedTuple):
 
     @property
     def is_present(self) -> bool:
-        return all(os.environ.get(name, "").isdecimal() for name in (self.size_variable, self.rank_variable) if name)
+        return os.environ.get(self.size_variable or self.rank_variable, "").isdecimal()
 
     @property
     def size(self) -> int | None:
@@ -34,7 +37,7 @@ class OutsideLauncher(NamedTuple):
 
     @property
     def rank(self) -> int:
-        return int(os.environ[self.rank_variable])
+        return int(os.environ.get(self.rank_variable, 0))
 
 
 OPEN_MPI = OutsideLauncher(
@@ -57,10 +60,12 @@ SLURM = OutsideLauncher(
     "SLURM_PROCID",
     f"use `srun --mpi=pmi2`, or set {LIBRARY} to the site's MPI library and pass the --mpi option that it needs",
 )
-OTHERS = (
+NESTING = (
     OutsideLauncher("mpirun_rsh", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_RANK"),
     OutsideLauncher("jsrun", "JSM_NAMESPACE_SIZE", "JSM_NAMESPACE_RANK"),
     OutsideLauncher("Flux", "FLUX_JOB_SIZE", "FLUX_TASK_RANK"),
+)
+OTHERS = (
     OutsideLauncher("Cray's PALS", None, "PALS_RANKID"),
     OutsideLauncher("aprun", None, "ALPS_APP_PE"),
     OutsideLauncher("a PMIx launcher", None, "PMIX_RANK"),
@@ -71,32 +76,40 @@ TORCHRUN = OutsideLauncher(
 LOCAL_SIZES = ("MPI_LOCALNRANKS", "PALS_LOCAL_SIZE", "PMIX_LOCAL_SIZE", "PMIX_SIZE")
 
 
-def in_interactive_shell() -> bool:
-    """Whether this was typed into the shell of `srun --pty` or `salloc`, whose task count is then not about it.
+def in_shell_of_job() -> bool:
+    """Whether this is a command of a batch script, or was typed into the shell of `srun --pty` or `salloc`.
 
-    The tasks of an srun that is typed there inherit SLURM_PTY_PORT too, but have no terminal.
+    Slurm's task count is then about that shell, or was inherited from one. The tasks of an srun that is typed into a
+    shell inherit SLURM_PTY_PORT too, but have no terminal.
     """
-    if "SLURM_PTY_PORT" not in os.environ:
-        return False
+    is_interactive = "SLURM_PTY_PORT" in os.environ
     if "SLURM_TASK_PID" not in os.environ:
-        return "PMIX_RANK" not in os.environ and "PMI_RANK" not in os.environ
-    task = process_info(os.environ["SLURM_TASK_PID"])
-    return task is not None and task.terminal != 0 and task.group != os.getpgrp()  # A shell gives each command a group.
+        return is_interactive and "PMIX_RANK" not in os.environ and "PMI_RANK" not in os.environ
+    if (task := process_info(os.environ["SLURM_TASK_PID"])) is None:  # A container may hide it.
+        return is_interactive and (own := process_info("self")) is not None and own.terminal != 0
+    with contextlib.suppress(OSError):
+        if re.search(rb"^slurmstepd: \[.*\.batch\]", Path(f"/proc/{task.parent}/cmdline").read_bytes()):
+            return True
+    return is_interactive and task.terminal != 0 and task.group != os.getpgrp()  # A shell gives each command a group.
+
+
+def started_by_mpirun() -> bool:
+    """Slurm's own plugins set the variables of PMI, PMIx and PALS too, but none of these."""
+    return "MPI_LOCALNRANKS" in os.environ or any(each.is_present for each in (OPEN_MPI, *NESTING))
 
 
 def started_by_srun() -> bool:
     """And not by an mpirun that runs under srun."""
-    by_mpirun = OPEN_MPI.is_present or "MPI_LOCALNRANKS" in os.environ
-    return SLURM.is_present and not by_mpirun and not in_interactive_shell()
+    return SLURM.is_present and not started_by_mpirun() and not in_shell_of_job()
 
 
 def innermost_launcher() -> OutsideLauncher | None:
     """Launchers nest. An mpirun runs under srun, never the other way round, and ours may run under a lone task."""
     if started_by_srun():
         return SLURM
-    if OPEN_MPI.is_present or "MPI_LOCALNRANKS" in os.environ or not in_interactive_shell():
-        return next((each for each in (OPEN_MPI, MPICH, MPICH_BY_PORT, *OTHERS) if each.is_present), None)
-    return None
+    if SLURM.is_present and not started_by_mpirun():
+        return None  # Any other variables are those of the shell's own step.
+    return next((each for each in (OPEN_MPI, MPICH, MPICH_BY_PORT, *NESTING, *OTHERS) if each.is_present), None)
 
 
 def place_in_job() -> str:
@@ -113,7 +126,7 @@ def outside_launcher() -> OutsideLauncher | None:
     launcher = innermost_launcher()
     if launcher is not None and launcher.size != 1:
         return launcher
-    return TORCHRUN if TORCHRUN.is_present and TORCHRUN.size != 1 and "MASTER_ADDR" in os.environ else None
+    return TORCHRUN if TORCHRUN.is_present and TORCHRUN.size != 1 and {"RANK", "MASTER_ADDR"} <= {*os.environ} else None
 
 
 def note_joined() -> None:

@@ -79,6 +79,8 @@ class Watchdog:
     def _phase(self) -> Phase:
         """The one that the worker has declared, unless its stack tells more."""
         declared = Phase(progress.status().phase)
+        if self._idle.seconds < progress.status().timeout / 2:  # Looking would keep a step's arrays alive a moment.
+            return declared
         files = files_on_stack(self._monitor.program_thread)
         if any(map(DEBUGGING.search, files)):
             return Phase.UNWATCHED

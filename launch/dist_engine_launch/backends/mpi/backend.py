@@ -42,6 +42,8 @@ class Relay:
 
     def pass_on(self) -> list[Heartbeat]:
         piece = os.read(self.reader, READ_BYTES)
+        if piece and not piece.endswith(b"\n") and select.select([self], [], [], POLL_SECONDS)[0]:
+            piece += os.read(self.reader, READ_BYTES)  # mpirun writes a label and its line one after the other.
         self.is_open = bool(piece)
         text, heartbeats = self._filter.split(piece)
         self._destination.write(text)

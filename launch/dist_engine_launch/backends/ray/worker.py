@@ -55,6 +55,8 @@ class Worker:
         """From here on the process may be signalled."""
         self._request = request
         die_with_parent()
+        if os.getpgrp() != os.getpid():
+            os.setpgrp()
         for name in cores.THREAD_VARIABLES:
             os.environ.pop(name, None)  # Ray sets one itself. The user's are among `variables`.
         os.environ.update(variables)
