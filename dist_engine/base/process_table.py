@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from dist_engine.base.libc import tcp_bytes_received
+
 CLOCK_TICKS = os.sysconf("SC_CLK_TCK")
 
 
@@ -59,6 +61,16 @@ def bytes_moved(pid: int | str) -> int:
         _, read, _, written, *_ = Path(f"/proc/{pid}/io").read_text().split()
         return int(read) + int(written)
     return 0
+
+
+def bytes_received() -> dict[str, int]:
+    """By each of this process's TCP sockets. `bytes_moved` does not count what `recv` takes."""
+    found = {}
+    for path in Path("/proc/self/fd").iterdir():
+        with contextlib.suppress(OSError):
+            if (name := path.readlink().name).startswith("socket:"):
+                found[name] = tcp_bytes_received(int(path.name))
+    return found
 
 
 def usage_of_family(pid: int, left_out: Iterable[int] = ()) -> Usage:

@@ -8,12 +8,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from dist_engine.base import progress
+from dist_engine.base import crashes, progress
 from dist_engine.base.messages import log
 from dist_engine.base.stop_signals import stop_reason
 
 POLL_SECONDS = 0.1
+LEAST_PATIENCE_SECONDS = 10.0
 NAMES = {1: "stdout", 2: "stderr"}
+
+
+def patience() -> float:
+    """A worker waits longer than the supervisor that relays its output, which so decides alone what is dropped."""
+    seconds = 1.0 if stop_reason() else max(progress.status().timeout / 3, LEAST_PATIENCE_SECONDS)
+    return seconds * (3 if crashes.is_kept() else 1)
 
 
 class LossyFile(io.FileIO):
@@ -36,15 +43,14 @@ class LossyFile(io.FileIO):
         return written
 
     def _wait_for_room(self) -> None:
-        """A slow reader is waited for. One that has stopped holds the run up once, and never until it stalls."""
+        """A slow reader is waited for. One that has stopped holds the run up once."""
         poll = select.poll()
         poll.register(self, select.POLLOUT)
         waited = 0.0
         while not poll.poll(0 if self._losing else POLL_SECONDS * 1000):
             waited += POLL_SECONDS
-            if self._losing or waited > (1 if stop_reason() else progress.status().timeout / 3):
+            if self._losing or waited > patience():
                 raise TimeoutError("nothing reads it")
-        if waited:
             progress.advance()
 
     def _note_loss(self, cause: str) -> None:

@@ -24,7 +24,7 @@ LISTENER = "dist-engine monitor"
 POLL_SECONDS = 0.05
 ANSWER_SECONDS = 2.0  # How long a query waits for answers.
 MOST_STACKS = 8
-ADVICE = "If steps are this slow, raise distributed.timeout or init_parallel_env's timeout."
+ADVICE = "If that is no fault, raise distributed.timeout or init_parallel_env's timeout."
 
 
 class Activity(NamedTuple):
@@ -86,6 +86,7 @@ class Monitor:
     @timeline.spanning(timeline.WAITING, "waiting")
     def wait(self, poll: Poll, channel: str, call: str, deadline: float) -> None:
         self._waiting_in[channel] = call
+        allowed = self.timeout
         started = time.monotonic()
         try:
             while not poll(POLL_SECONDS):
@@ -94,7 +95,8 @@ class Monitor:
                     # Polling goes on during the query: this job may just have been suspended as a whole.
                     if (answers := self.query_others(lambda: poll(POLL_SECONDS))) is None:
                         return
-                    deadline = time.monotonic() + self._extension(call, answers)
+                    deadline = time.monotonic() + self._extension(call, answers, allowed)
+                    allowed = round(deadline - started)
         finally:
             del self._waiting_in[channel]
             self.waited_seconds += time.monotonic() - started
@@ -115,7 +117,7 @@ class Monitor:
                 return None
         return dict(self._answers)
 
-    def _extension(self, call: str, answers: dict[int, Activity]) -> float:
+    def _extension(self, call: str, answers: dict[int, Activity], allowed: float) -> float:
         """How much longer to wait. A script's own work earns none, as nothing tells it from an endless loop."""
         left = [answer.seconds_left for answer in answers.values() if answer.phase != Phase.SCRIPT]
         if (seconds := max(left, default=0) - ANSWER_SECONDS) > 0:
@@ -125,10 +127,10 @@ class Monitor:
             names = ", ".join(map(self.name, late[:8]))
             verb = "is" if len(waiting) == 1 else "are"
             others = f"{name_ranks(waiting)} {verb} waiting in it"
-            head = f"{names} did not reach {call} within {self.timeout:g} s; {others}."
+            head = f"{names} did not reach {call} within {allowed:g} s; {others}."
             raise WorkerLostError("\n".join([head, *self._whereabouts(answers, [*late, *waiting]), ADVICE]))
         raise WorkerLostError(
-            f"every rank is in {call}, but it did not finish within {self.timeout:g} s. Check the network."
+            f"every rank is in {call}, but it did not finish within {allowed:g} s. Check the network."
         )
 
     def stall_error(self, answers: dict[int, Activity], seconds: float) -> StalledError:

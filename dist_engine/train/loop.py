@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from dist_engine.base import progress
+from dist_engine.base.abandoning import unless_stopping
 from dist_engine.base.errors import RunError
 from dist_engine.base.messages import warn
 from dist_engine.base.progress import Phase
@@ -80,7 +81,12 @@ class Loop:
         self._report()
         if self.stopping.reached or self.history.step >= last_step:
             return
-        for work in self.reporter.clock.loading(self.batches.after(self.history.step)):
+        batches = self.reporter.clock.loading(self.batches.after(self.history.step))
+        while True:
+            if (work := unless_stopping(batches.__next__)) is None:
+                # The other ranks may be in the step already. This vote makes it change nothing.
+                self.step.run(self.batches.without_data(self.history.step + 1), Votes(stop=True, finish=True))
+                return
             for callback in self.callbacks:
                 if isinstance(callback, StepCallback):
                     callback.before_step(self.state)

@@ -20,6 +20,8 @@ from dist_engine.base.progress import RUNNING, Phase
 from dist_engine.base.stop_signals import catch_signals, request_stop
 from dist_engine.comm.job.aborting import abort_job
 from dist_engine.comm.job.launchers import SLURM, outside_launcher
+from dist_engine.comm.job.shm_cleaner import is_shm_cleaner
+from dist_engine_launch import processes
 from dist_engine_launch.lookout import Lookout
 from dist_engine_launch.records import RecordWriter
 
@@ -34,6 +36,7 @@ def fork_worker(training: bool) -> None:
     records = RecordWriter.if_supervised()
     progress.enter(Phase.JOINING)
     descriptor = crashes.new_status_file()
+    processes.adopt_orphans()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, HELD)
     with warnings.catch_warnings(action="ignore"):  # Of forking with threads: only BLAS has any, and it is prepared.
@@ -44,11 +47,14 @@ def fork_worker(training: bool) -> None:
     if pid:
         keeper = Keeper(pid, descriptor, training, records)
         signal.pthread_sigmask(signal.SIG_SETMASK, {*mask, signal.SIGCHLD})
-        os._exit(keeper.run())
+        status = keeper.run()
+        processes.end_children(is_shm_cleaner)  # One that has left the worker's group would keep mpirun waiting.
+        os._exit(status)
     die_with_parent()
     crashes.be_kept(descriptor)
     if training:
         catch_signals()
+        mask.add(signal.SIGUSR1)  # The watchdog's thread takes it. Children inherit the mask, and so outlive Slurm's.
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
@@ -78,6 +84,8 @@ class Keeper:
         self._signals.append(number)
         request_stop(signal.Signals(number).name)
         self._termination.started |= number in (signal.SIGTERM, signal.SIGHUP)
+        if self._training and self._lookout.status.exit_status != RUNNING:
+            return  # An exiting Python has no handlers left.
         if self._training:
             # Slurm signals the worker too, which must not take one Ctrl-C for two.
             number = {signal.SIGINT: signal.SIGUSR1, signal.SIGHUP: signal.SIGTERM}.get(signal.Signals(number), number)
@@ -95,28 +103,39 @@ class Keeper:
         """The exit status."""
         lookout = self._lookout
         ticker = Ticker()
-        while not (ended := os.waitpid(lookout.pid, os.WNOHANG))[0]:
-            signal.sigtimedwait([signal.SIGCHLD], TICK_SECONDS)
-            elapsed = 0.0 if self._suspended else ticker.elapsed()
+        while (code := self._reap()) is None:
             if self._records is not None:
                 self._records.send_if_due(lookout.heartbeat())
+            signal.sigtimedwait([signal.SIGCHLD], TICK_SECONDS)
+            elapsed = 0.0 if self._suspended else ticker.elapsed()
             if self._training and self._signals.count(signal.SIGINT) > 1:
                 return self._end_job(None, INTERRUPTED)
             if self._termination.has_run_out(elapsed, lookout.status):
                 return self._end_overdue_stop()
             if (cause := lookout.why_frozen(elapsed)) is not None:
                 return self._end_frozen(cause)
-        return self._after_exit(os.waitstatus_to_exitcode(ended[1]))
+        return self._after_exit(code)
+
+    def _reap(self) -> int | None:
+        """The worker's exit code, if it has ended. Its orphans are this process's children too."""
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == self._lookout.pid:
+                return os.waitstatus_to_exitcode(ended[1])
+        return None
 
     def _end_overdue_stop(self) -> int:
         lookout = self._lookout
-        is_training = lookout.status.phase not in (Phase.JOINING, Phase.LOADING)
-        error = StopOverdueError.of(lookout.name, self._termination.waited, lookout.stacks() if is_training else "")
-        print(f"error: {error}", file=sys.stderr)
+        status = STOPPED if self._training else 128 + signal.SIGTERM
+        if lookout.status.exit_status != RUNNING:  # Only its exit hangs, as for a pool that the signal has broken.
+            status = lookout.status.exit_status
+        else:
+            has_begun = lookout.status.phase not in (Phase.JOINING, Phase.LOADING)
+            error = StopOverdueError.of(lookout.name, self._termination.waited, lookout.stacks() if has_begun else "")
+            print(f"error: {error}", file=sys.stderr)
         self._signal_group(signal.SIGKILL)
         if self._training and outside_launcher() is SLURM:
-            return STOPPED  # Every task has had the signal. An abort would replace the status that asks to requeue.
-        return self._end_job(None, STOPPED if self._training else 128 + signal.SIGTERM)
+            return status  # Every task has had the signal. An abort would replace the status that asks to requeue.
+        return self._end_job(None, status)
 
     def _end_frozen(self, cause: str) -> int:
         status = self._lookout.status.exit_status

@@ -80,7 +80,7 @@ class ScriptRequest:
         sys.argv = [str(self.script), *self.arguments]
         sys.path.insert(0, str(self.script.resolve().parent))
         try:
-            runpy.run_path(str(self.script), run_name="__main__")
+            runpy.run_path(str(self.script.absolute()), run_name="__main__")
         except SystemExit as exit:
             return status_of(exit)
         return 0

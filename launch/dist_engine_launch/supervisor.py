@@ -13,6 +13,7 @@ from dist_engine.base.patience import TerminationClock, Ticker
 from dist_engine.base.progress import Phase, WorkerStatus
 from dist_engine.base.stop_signals import SIGNALS, request_stop
 from dist_engine_launch.backends.base import START_SECONDS, Job, Launcher, StartInterruptedError, tell
+from dist_engine_launch.lookout import Heartbeat
 from dist_engine_launch.requests import Request, TrainRequest
 
 TICK_SECONDS = 0.1
@@ -40,6 +41,7 @@ class Supervisor:
         self._passed_on = 0
         self._suspending = False
         self._saved_step = 0
+        self._has_finished = False
 
     def run(self) -> int:
         """The job's exit status. LOST, or a signal's, means that it was given up."""
@@ -57,7 +59,7 @@ class Supervisor:
             if status in DELIBERATE:
                 return status
             if self._signals:
-                return STOPPED if self._training else status
+                return (0 if self._has_finished else STOPPED) if self._training else status
             if self._saved_step > saved_before:
                 in_a_row = 0
             if in_a_row == most:
@@ -102,26 +104,35 @@ class Supervisor:
         finally:
             job.end()
             for heartbeat in job.heartbeats():
-                self._saved_step = max(self._saved_step, heartbeat.status.saved_step)
+                self._note(heartbeat)
+
+    def _note(self, heartbeat: Heartbeat) -> None:
+        self._saved_step = max(self._saved_step, heartbeat.status.saved_step)
+        self._has_finished |= heartbeat.rank == 0 and heartbeat.status.exit_status == 0
 
     def _watch(self, job: Job) -> int:
         ticker = Ticker()
         termination = TerminationClock()
         first_rank = WorkerStatus(phase=Phase.JOINING)
+        is_heard = False
         silence = 0.0
         allowed = max(self.policy.timeout, START_SECONDS)
         while (status := job.wait(TICK_SECONDS)) is None:
             if self._signals.count(signal.SIGINT) > 1:
                 return INTERRUPTED
-            self._pass_on_signals(job)
             elapsed = ticker.elapsed()
             silence += elapsed
             for heartbeat in job.heartbeats():
+                is_heard = True
                 silence = 0.0
                 allowed = heartbeat.status.timeout + GRACE_SECONDS
-                self._saved_step = max(self._saved_step, heartbeat.status.saved_step)
+                self._note(heartbeat)
                 if heartbeat.rank == 0:
                     first_rank = heartbeat.status
+            if self._signals and self._training and not is_heard:
+                tell("stopped before the workers had started")  # They could not catch a signal yet.
+                return STOPPED
+            self._pass_on_signals(job)
             if silence > allowed:
                 tell(f"nothing has been heard from the workers for {silence:.0f} s")
                 return LOST

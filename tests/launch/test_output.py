@@ -23,6 +23,7 @@ IN_PYTHON = "python -c \"import dist_engine as de; de.Trainer('config.yaml').fit
         pytest.param(f"{IN_PYTHON} &> /dev/full", marks=pytest.mark.processes, id="full disk"),
         pytest.param(f"{TRAIN} --workers 2 &> /dev/full", marks=pytest.mark.cluster, id="full disk and workers"),
         pytest.param(f"{TRAIN} --workers 2 <&- >&- 2>&-", marks=pytest.mark.cluster, id="no descriptors"),
+        pytest.param(f"{TRAIN} --workers 2 < /dev/zero", marks=pytest.mark.cluster, id="unread input"),
         pytest.param(f"mkfifo f; {TRAIN} --workers 2 1<> f 2>&1", marks=pytest.mark.cluster, id="no reader"),
     ],
 )

@@ -1,7 +1,9 @@
 """Users' own processes and threads work, and a worker that ends early is named with the cause."""
 
+import os
 import re
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -20,7 +22,7 @@ for _ in range(20):
         pool.map(abs, [1])
 multiprocessing.get_context("fork").Process(target=time.sleep, args=[1000], daemon=True).start()
 threading.Thread(target=time.sleep, args=[1000], daemon=True).start()
-subprocess.Popen(["sleep", "1000"])
+subprocess.Popen(["sleep", "1000"], start_new_session=True)
 """
 FORK = """
 if (child := os.fork()) == 0:
@@ -50,7 +52,9 @@ def test_a_request_to_save_spares_the_users_processes(tmp_path):
         file.write("\n    def on_end(self, run, summary):\n        print('child:', run.child.poll())\n")
     with start(tmp_path, f"exec mpirun -n 2 {TRAIN} {ENDLESS}") as job:
         wait_for(lambda: len(list(tmp_path.glob("started-*"))) == 2, "the children")
-        job.process.send_signal(signal.SIGUSR1)
+        for pid in job.live_processes():  # As Slurm does.
+            if Path(f"/proc/{pid}/comm").read_text().strip() in ("sleep", "dist-engine"):
+                os.kill(pid, signal.SIGUSR1)
         assert job.finish(75).count("child: None") == 2
 
 
@@ -79,6 +83,23 @@ def test_every_rank_blocking_on_ray_is_shown(tmp_path, ray_cluster):
     write_project(tmp_path, stepping="block()", timeout=2)
     output = finish(tmp_path, f"{TRAIN} --workers 2 {' '.join(map(str, ray_cluster.options))}", 1)
     assert len(re.findall(r"Ranks 0 and 1 are busy here:.*?in block", output, re.DOTALL)) == 1
+
+
+@pytest.mark.cluster
+def test_a_script_that_is_named_by_a_relative_path_can_spawn(tmp_path, backend):
+    script = "import multiprocessing, os\nif __name__ == '__main__':\n    os.chdir('/')\n"
+    (tmp_path / "script.py").write_text(
+        f"{script}    print(multiprocessing.get_context('spawn').Pool(1).map(abs, [-7]))"
+    )
+    assert "[7]" in finish(tmp_path, f"dist-engine run {' '.join(map(str, backend))} script.py", 0)
+
+
+@pytest.mark.cluster
+def test_a_script_that_blocks_on_ray_is_not_taken_for_busy(tmp_path, ray_cluster):
+    write_project(tmp_path)
+    (tmp_path / "script.py").write_text("import mine; mine.block()")
+    command = f"dist-engine run --timeout 2 --workers 2 {' '.join(map(str, ray_cluster.options))} script.py"
+    assert "in block" in finish(tmp_path, command, 1)
 
 
 @pytest.mark.cluster

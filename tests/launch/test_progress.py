@@ -8,6 +8,7 @@ import pytest
 
 from jobs import read_json, wait_for
 from launch.scenarios import TRAIN, finish, side_by_side, start, write_project
+from runs import results_of
 
 pytestmark = pytest.mark.cluster
 
@@ -69,6 +70,49 @@ def a_finished_run_does_not_wait_for_a_stuck_thread(folder):
     finishes(TRAIN, folder, stepping="threading.Thread(target=block).start()")
 
 
+def a_download_is_waited_for(folder):
+    loading = """
+    import socket
+    server = socket.create_server(("127.0.0.1", 0))
+    sending = f"import socket, time; peer = socket.create_connection({server.getsockname()})\\n"
+    sending += "for _ in range(200): peer.send(bytes(4000)); time.sleep(0.2)"
+    subprocess.Popen([sys.executable, "-c", sending])
+    peer, _ = server.accept()
+    while peer.recv(4000):
+        pass
+    """
+    finishes(TRAIN, folder, loading=loading)
+
+
+def a_stop_saves_without_the_batch(trouble, key, step, folder):
+    """Rank 1's data fails as a pool does that Slurm's SIGTERM has killed."""
+    loading = f"""
+    class Failing(de.io.Dataset):
+        def __len__(self):
+            return 48
+
+        def __getitem__(self, index):
+            if rank() == 1 and self.fails and os.path.exists("armed"):
+                os.kill(os.getpid(), signal.SIGTERM)
+                {trouble}
+            return np.full(6, index / 48), index % 3
+
+    splits = {{"train": Failing(), "valid": Failing()}}
+    for name, split in splits.items():
+        split.fails = name == {key!r}
+    return splits
+    """
+    write_project(folder, loading=loading, stepping="os.environ.get('ARM') and open('armed', 'w').close()")
+    command = f"{TRAIN} --workers 2 train.reproducible=true train.micro_batch_size=8 checkpoint.every_steps=null"
+    finish(folder, f"ARM=1 {command}", 75)
+    assert read_json(folder / "run/summary.json")["steps"] in step
+    finish(folder, f"rm armed; {command} && {command} output=unbroken", 0)
+    assert results_of(folder / "run") == results_of(folder / "unbroken")
+
+
+RETRYING = "while True:\n    try: block()\n    except Exception: pass"
+IN_C = "import sqlite3; (one := sqlite3.connect('db')).execute('begin exclusive')\n"
+IN_C += "sqlite3.connect('db', timeout=1000).execute('begin exclusive')"
 EVERY_RANK = r"no rank has advanced for 2 s.\nRanks 0 and 1 are busy here:.*?in after_step.*?in block"
 outcomes, test = side_by_side(
     {
@@ -76,7 +120,8 @@ outcomes, test = side_by_side(
         "all block under mpirun": partial(stalls, f"mpirun -n 2 {TRAIN}", EVERY_RANK, stepping="block()"),
         "all block in Python under mpirun": partial(stalls, f"mpirun -n 2 {IN_PYTHON}", EVERY_RANK, stepping="block()"),
         "one worker spins": partial(stalls, TRAIN, "Rank 0 is busy here:.*?in after_step", stepping="while True: pass"),
-        "a lone Trainer raises": partial(stalls, IN_PYTHON, "StalledError: no rank has advanced", stepping="block()"),
+        "a lone Trainer raises": partial(stalls, IN_PYTHON, "StalledError: no rank has advanced", stepping=RETRYING),
+        "a lone Trainer in C exits": partial(stalls, IN_PYTHON, "error: no rank has advanced", stepping=IN_C),
         "the interpreter's lock is held": partial(
             stalls, TRAIN, "does not answer. It is at:.*?in after_step", stepping=HOLD_THE_LOCK
         ),
@@ -90,6 +135,10 @@ outcomes, test = side_by_side(
             loading="child = multiprocessing.Process(target=compute, args=[40]); child.start(); child.join()",
         ),
         "one rank evaluates for long": partial(finishes, f"{TRAIN} --workers 2", evaluating="time.sleep(8 * rank())"),
+        "a download": a_download_is_waited_for,
+        "a stop as a batch fails": partial(a_stop_saves_without_the_batch, "1 / 0", "train", (5, 6)),
+        "a stop as a batch hangs": partial(a_stop_saves_without_the_batch, "block()", "train", (5, 6)),
+        "a stop as validation fails": partial(a_stop_saves_without_the_batch, "1 / 0", "valid", (6,)),
         "a slow disk": a_slow_disk_is_waited_for,
         "slow samples": slow_samples_are_waited_for,
         "a stuck thread at exit": a_finished_run_does_not_wait_for_a_stuck_thread,

@@ -11,6 +11,7 @@ import pytest
 import dist_engine as de
 from dist_engine.base.process_table import children_by_parent
 from jobs import BIN, ROOT, Job, metrics_of, read_json, wait_for
+from launch.scenarios import write_project
 from runs import results_of, write_config
 
 pytestmark = pytest.mark.cluster
@@ -168,6 +169,28 @@ def test_scancel_leaves_a_checkpoint_of_the_last_step(login, command):
     login.wait_until_idle()
     assert login.summary()["status"] == "stopped", (login.folder / "log").read_text()
     assert (login.folder / f"run/checkpoints/step-{login.summary()['steps']:08d}").exists()
+
+
+def test_scancel_saves_though_it_kills_the_pool_that_reads_the_data(login):
+    loading = """
+    from concurrent.futures import ProcessPoolExecutor
+    pool = ProcessPoolExecutor(1)
+
+    class Pooled(de.io.Dataset):
+        def __len__(self):
+            return 48
+
+        def __getitem__(self, index):
+            return np.full(6, pool.submit(double, index).result() / 96), index % 3
+
+    return {"train": Pooled(), "valid": Pooled()}
+    """
+    write_project(login.folder, loading=loading)
+    job = login.submit(f"#!/bin/bash\nsrun --mpi=pmi2 {TRAIN} {ENDLESS} checkpoint.every_steps=null\n", "-N2 -n2")
+    login.wait_until_training()
+    login.run(f"scancel {job}")
+    login.wait_until_idle()
+    assert login.summary()["status"] == "stopped", (login.folder / "log").read_text()
 
 
 def test_the_manuals_recipe_saves_at_its_signal_and_finishes_after_a_requeue(login):

@@ -7,6 +7,7 @@ import importlib
 import os
 import socket
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from types import TracebackType
@@ -37,7 +38,7 @@ def joining_deadline() -> Iterator[None]:
     On expiry that prints the stack and exits. A keeper, which can say more, comes first.
     """
     seconds = allowed_seconds(Phase.JOINING, progress.status().timeout) + KEEPERS_LEAD_SECONDS
-    faulthandler.dump_traceback_later(seconds, exit=True, file=2)
+    faulthandler.dump_traceback_later(min(seconds, threading.TIMEOUT_MAX / 2), exit=True, file=2)
     try:
         with progress.during(Phase.JOINING):
             yield

@@ -7,31 +7,43 @@ in a user's code, or there is only one.
 import os
 import re
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 
 from dist_engine.base import crashes, progress
+from dist_engine.base.abandoning import ABANDON_SECONDS, abandon_load
 from dist_engine.base.errors import RunError, StopOverdueError
+from dist_engine.base.messages import warn
 from dist_engine.base.patience import TICK_SECONDS, IdleClock, TerminationClock, Ticker, allowed_seconds
-from dist_engine.base.process_table import Usage, usage_of_family
+from dist_engine.base.process_table import Usage, bytes_received, usage_of_family
 from dist_engine.base.progress import Phase
 from dist_engine.base.stacks import describe_threads, files_on_stack
 from dist_engine.base.stop_signals import stop_reason
+from dist_engine.comm.job.failure import exit_with
 from dist_engine.comm.monitor import LISTENER, Monitor
 
 NAME = "dist-engine watchdog"
 COMPILING = re.compile(r"/numba/|/llvmlite/|<frozen importlib")
 DEBUGGING = re.compile(r"/[bp]db\.py$|pydevd")
 INTERRUPT = signal.SIGRTMIN + 4
+INTERRUPT_SECONDS = 5.0
 DEFERRALS = 5  # Queries for which a stall is left to a waiting rank, which can name the collective.
 
 
-def own_usage() -> Usage:
-    """Without the threads that poll whether or not the program works."""
-    polling = [thread.native_id or 0 for thread in threading.enumerate() if thread.name in (NAME, LISTENER)]
-    return usage_of_family(os.getpid(), polling)
+class OwnUsage:
+    """Of this process and its children, but for the threads that poll whether or not the program works."""
+
+    def __init__(self) -> None:
+        self._received: dict[str, int] = {}  # By socket, also those that have been closed since.
+
+    def __call__(self) -> Usage:
+        polling = [thread.native_id or 0 for thread in threading.enumerate() if thread.name in (NAME, LISTENER)]
+        usage = usage_of_family(os.getpid(), polling)
+        self._received |= bytes_received()
+        return usage._replace(bytes_moved=usage.bytes_moved + sum(self._received.values()))
 
 
 class Watchdog:
@@ -42,7 +54,7 @@ class Watchdog:
     def __init__(self, monitor: Monitor, end: Callable[[RunError], None]) -> None:
         self._monitor = monitor
         self._end = end
-        self._idle = IdleClock(own_usage)
+        self._idle = IdleClock(OwnUsage())
         self._termination = None if crashes.is_kept() else TerminationClock()  # A keeper has its own.
         self._was_compiling = False
         self._until_query = 0.0  # This rank may idle for as long as another advances.
@@ -58,10 +70,13 @@ class Watchdog:
         self._thread.join()
 
     def _watch(self) -> None:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1])  # A keeper blocks it on the other threads.
         ticker = Ticker()
         while not self._closing.wait(TICK_SECONDS):
             progress.status().heartbeats += 1
             elapsed = ticker.elapsed()
+            if stop_reason() and self._idle.seconds > ABANDON_SECONDS:
+                abandon_load()
             if error := self._overdue_stop(elapsed) or self._stall(elapsed):
                 self._end(error)
                 self._idle.seconds = 0.0
@@ -125,6 +140,10 @@ class Watchdog:
 os.register_at_fork(after_in_child=lambda: setattr(Watchdog, "running", None))
 
 
+class StallInterrupt(BaseException):
+    """Not an Exception, which the user's code might catch and retry."""
+
+
 def watch_job(monitor: Monitor, end: Callable[[RunError], None]) -> None:
     """For the rest of a process that is a rank."""
     if Watchdog.running is None:
@@ -135,15 +154,24 @@ def watch_job(monitor: Monitor, end: Callable[[RunError], None]) -> None:
 
 @contextmanager
 def watched(monitor: Monitor, phase: Phase) -> Iterator[None]:
-    """The trainer's work. A process that is no rank of a job is its user's, so there a stall only raises."""
+    """The trainer's work. A process that is no rank of a job is its user's, so there a stall raises if it can."""
     errors: list[RunError] = []
+    raised = threading.Event()
 
     def interrupt(error: RunError) -> None:
         errors.append(error)
         signal.pthread_kill(monitor.program_thread, INTERRUPT)
+        if raised.wait(INTERRUPT_SECONDS):
+            return
+        # It is in a call that runs no signal handler.
+        if hasattr(sys, "ps1"):  # A prompt or a notebook holds more than this run.
+            warn(str(error))
+        else:
+            exit_with(monitor, error)
 
     def raise_error(number: int, frame: FrameType | None) -> None:
-        raise errors[-1]
+        raised.set()
+        raise StallInterrupt
 
     with progress.during(phase):
         # Only the main thread can be interrupted.
@@ -155,6 +183,8 @@ def watched(monitor: Monitor, phase: Phase) -> Iterator[None]:
         watchdog = Watchdog(monitor, interrupt)
         try:
             yield
+        except StallInterrupt:
+            raise errors[-1] from None
         finally:
             watchdog.close()
             signal.signal(INTERRUPT, previous)

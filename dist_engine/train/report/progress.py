@@ -10,6 +10,7 @@ from dist_engine.base.messages import log
 from dist_engine.comm.job.launchers import TERMINAL_WIDTH, outside_launcher
 
 BAR_SECONDS, LINE_SECONDS = 0.2, 10.0
+LONGEST_SECONDS = 10**12  # A timedelta holds little more.
 
 
 def terminal_width() -> int | None:
@@ -60,7 +61,8 @@ class Progress:
             return
         self._last_shown = now
         (began, first_step) = self._first
-        left = datetime.timedelta(seconds=round((now - began) / (step - first_step) * (total - step)))
+        seconds = (now - began) / (step - first_step) * (total - step)
+        left = datetime.timedelta(seconds=round(min(seconds, LONGEST_SECONDS)))
         line = (
             f"step {step}/{total}  loss {self._loss:.4f}  {self._samples / (now - began):,.0f} samples/s  {left} left"
         )

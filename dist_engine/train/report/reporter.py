@@ -44,7 +44,7 @@ class Reporter:
         """Since the last line of metrics."""
         return round(self._samples / (time.monotonic() - self._logged_at), 1)
 
-    def evaluate(self, step: int, stop: Callable[[], bool] = lambda: False) -> Scores:
+    def evaluate(self, step: int, stop: Callable[[], bool] | None = None) -> Scores:
         task = self.task
         assert task.data.valid is not None
         collector = FindingsCollector(task, task.data.valid)

@@ -1,5 +1,6 @@
 """The global batch of each step, and which micro-batches of it a rank computes."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -33,6 +34,8 @@ class Batches:
         self.plan = BatchPlan(len(task.data.train), options.batch_size, task.config.seed)
         limits = (options.max_steps, options.epochs and options.epochs * self.plan.per_epoch)
         self.total = min(limit for limit in limits if limit)
+        if self.total > sys.maxsize:
+            raise task.document.error(("train",), f"a run may have {sys.maxsize:,} steps at most")
 
     def epoch_of(self, step: int) -> int:
         """Counted from 1, as steps are."""
@@ -49,6 +52,9 @@ class Batches:
         epoch, number = divmod(step - 1, self.plan.per_epoch)
         batch = self.plan.batch(epoch, number)
         return Work(step, len(batch.indices), [self._load(share, epoch, step) for share in self._own_shares(batch)])
+
+    def without_data(self, step: int) -> Work:
+        return Work(step, len(self.plan.batch(*divmod(step - 1, self.plan.per_epoch)).indices), [])
 
     def _load(self, share: Share, epoch: int, step: int) -> MicroBatch:
         data = self.task.data

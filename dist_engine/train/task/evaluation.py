@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
+from dist_engine.base.abandoning import unless_stopping
 from dist_engine.comm.communicator import Communicator
 from dist_engine.distributed.probe import BatchAxes, Probe
 from dist_engine.distributed.replicas import average_buffers
@@ -63,7 +65,7 @@ def evaluating(model: Layer) -> Iterator[None]:
 
 
 def outputs_of(
-    task: Scored, split: Split, group: Communicator, stop: Callable[[], bool]
+    task: Scored, split: Split, group: Communicator, stop: Callable[[], bool] | None
 ) -> Iterator[tuple[int, VarBase, Array]]:
     """This rank's batches of the split, each with its first sample's number, the model's output and the targets."""
     train = task.config.train
@@ -72,11 +74,13 @@ def outputs_of(
     axes: BatchAxes = {}
     with evaluating(task.model), randomness.replaying(task.random_state):
         for turn in range(0, len(split), size * group.size):
-            if (first := turn + group.rank * size) < len(split):
-                x, y = split.batch(np.arange(first, min(first + size, len(split))))
+            rows = np.arange(first := turn + group.rank * size, min(first + size, len(split)))
+            load = partial(split.batch, rows)
+            if len(rows) and (batch := load() if stop is None else unless_stopping(load)) is not None:
+                x, y = batch
                 randomness.begin_samples(first, len(y), 0)
                 yield first, Probe(task.model, [task.as_input(x)], {}, axes).call(), y
-            group.all_reduce(stops := np.array([int(stop())]))
+            group.all_reduce(stops := np.array([int(stop is not None and stop())]))
             if stops[0]:
                 raise InterruptedEvaluationError
 
@@ -85,7 +89,7 @@ def evaluate(
     task: Scored,
     split: Split,
     group: Communicator,
-    stop: Callable[[], bool] = lambda: False,
+    stop: Callable[[], bool] | None = None,
     on_batch: Callable[[Array, Array], None] | None = None,
 ) -> Scores:
     """`on_batch` is told of the outputs and targets of each of this rank's batches."""
@@ -113,8 +117,7 @@ def evaluate(
 
 def predict(task: Scored, split: Split, group: Communicator) -> Array:
     own = [
-        (first, split.answers(to_host(output.array), y))
-        for first, output, y in outputs_of(task, split, group, lambda: False)
+        (first, split.answers(to_host(output.array), y)) for first, output, y in outputs_of(task, split, group, None)
     ]
     parts = dict(part for parts in group.all_gather_object(own) for part in parts)
     return np.concatenate([parts[first] for first in sorted(parts)])

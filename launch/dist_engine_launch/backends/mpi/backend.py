@@ -13,42 +13,21 @@ from collections import Counter
 from dist_engine.base.errors import InputError
 from dist_engine.base.libc import die_with_parent
 from dist_engine.base.process_table import family_of
-from dist_engine.base.streams import lossy_stream
 from dist_engine.comm.job.shm_cleaner import is_shm_cleaner
 from dist_engine.train.config.schema import DistributedSection
 from dist_engine_launch import processes, records
 from dist_engine_launch.backends.base import tell
 from dist_engine_launch.backends.mpi.mpirun import mpirun, worker_environment
+from dist_engine_launch.backends.mpi.relays import POLL_SECONDS, Keyboard, Relay
 from dist_engine_launch.backends.mpi.survivors import survivors
 from dist_engine_launch.lookout import Heartbeat
-from dist_engine_launch.requests import Request
+from dist_engine_launch.requests import Request, TrainRequest
 from dist_engine_launch.worker import command_for
 
-READ_BYTES = 2**16
-POLL_SECONDS = 0.02
 
-
-class Relay:
-    """A pipe from the job. What is no record goes on to one of our streams, whose troubles so never reach mpirun."""
-
-    def __init__(self, destination: int) -> None:
-        self.reader, self.writer = os.pipe()
-        self.is_open = True
-        self._destination = lossy_stream(destination).detach()
-        self._filter = records.RecordFilter()
-
-    def fileno(self) -> int:
-        return self.reader
-
-    def pass_on(self) -> list[Heartbeat]:
-        piece = os.read(self.reader, READ_BYTES)
-        if piece and not piece.endswith(b"\n") and select.select([self], [], [], POLL_SECONDS)[0]:
-            piece += os.read(self.reader, READ_BYTES)  # mpirun writes a label and its line one after the other.
-        self.is_open = bool(piece)
-        text, heartbeats = self._filter.split(piece)
-        self._destination.write(text)
-        self._destination.flush()
-        return heartbeats
+def prepare_process() -> None:
+    die_with_parent()
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # A logout may send it to every process. The supervisor answers it.
 
 
 class MpiJob:
@@ -67,16 +46,20 @@ class MpiJob:
         keeps_terminal = not launcher and os.isatty(1)  # For the user's debugger and progress bars.
         if keeps_terminal:
             variables[records.DESCRIPTOR] = str(errors.writer)
+        self._keyboard = Keyboard() if launcher and os.isatty(0) else None
+        # Input that no rank reads is fatal to MPICH's mpirun, and a training has no use for any.
+        is_unread = launcher and isinstance(request, TrainRequest)
         try:
             # In a session of its own, so that Ctrl-C reaches the supervisor alone: mpirun would answer it by killing.
             self._process = subprocess.Popen(
                 [*launcher, *command],
                 env=worker_environment() | variables,
+                stdin=self._keyboard.reader if self._keyboard else subprocess.DEVNULL if is_unread else None,
                 stdout=None if keeps_terminal else output.writer,
                 stderr=None if keeps_terminal else errors.writer,
                 pass_fds=[errors.writer] * keeps_terminal,
                 start_new_session=True,
-                preexec_fn=die_with_parent,
+                preexec_fn=prepare_process,
             )
         except OSError as error:
             cause = "the config or the arguments are too large" if error.errno == errno.E2BIG else error
@@ -84,6 +67,8 @@ class MpiJob:
         finally:
             for relay in self._relays:
                 os.close(relay.writer)
+            if self._keyboard:
+                os.close(self._keyboard.reader)
 
     def _relay(self, seconds: float) -> bool:
         """Whether anything came."""
@@ -103,6 +88,8 @@ class MpiJob:
             if time.monotonic() > deadline:
                 return None
             self._relay(POLL_SECONDS)
+            if self._keyboard:
+                self._keyboard.pass_on()
         self.end()
         # A keeper knows better than mpirun, which merges the ranks' statuses.
         status = self._process.returncode if self._lost_with is None else self._lost_with
@@ -127,6 +114,8 @@ class MpiJob:
         processes.end_children(is_shm_cleaner)
         while self._relay(0):
             pass
+        if self._keyboard:
+            self._keyboard.close()
         while self._relays:
             os.close(self._relays.pop().reader)
 
