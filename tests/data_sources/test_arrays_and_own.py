@@ -64,8 +64,8 @@ def own(tmp_path_factory):
     return path
 
 
-@pytest.mark.processes
-def test_ranks_map_one_large_file_and_neither_copy_nor_read_it_all():
+@pytest.mark.cluster
+def test_ranks_map_one_large_file_and_never_hold_much_of_it():
     size = np.lib.format.open_memmap("big_x.npy", "w+", np.float32, (2**13, 2**18)).nbytes  # 8 GB of holes.
     np.save("big_y.npy", np.arange(2**13) % 2)
     data = {"type": "arrays", "train": "big_x.npy", "valid_fraction": 0.001}

@@ -38,6 +38,7 @@ def verify(config, *arguments, status=0):
     return output
 
 
+@pytest.mark.cluster
 def test_plain_batch_norm_is_explained_and_a_gradient_of_zero_is_no_alarm(tmp_path):
     config = write_config(tmp_path, model={"type": "model.py:Net"})
     # BatchNorm cancels a bias before it, whose gradient is then nothing but rounding.

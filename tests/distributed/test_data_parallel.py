@@ -38,7 +38,7 @@ def test_on_three_workers(case, backend, outcomes_by_backend, request, tmp_path)
         pytest.fail(outcomes[case], pytrace=False)
 
 
-@pytest.mark.parametrize("workers", [2, 5])
+@pytest.mark.parametrize("workers", [2, pytest.param(5, marks=pytest.mark.cluster)])
 def test_dropout_and_sync_batch_norm_on_other_worker_counts(workers, tmp_path):
     name = "dropout_and_sync_batch_norm_equal_one_process"
     run(ENGINE, "run", "--workers", workers, cases.__file__, name, cwd=tmp_path)

@@ -71,6 +71,7 @@ def test_a_rank_that_exits_early_is_named_and_its_status_passed_on(tmp_path, bac
     assert re.search(r"rank 1 \(\S+\) exited without calling barrier #\d+", output)
 
 
+@ray_in_cluster_tier
 def test_a_slow_rank_is_named_with_its_stack(tmp_path, backend):
     body = """
     def daydream():

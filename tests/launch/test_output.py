@@ -9,7 +9,7 @@ import pytest
 from dist_engine.base.progress import WorkerStatus
 from dist_engine_launch.lookout import Heartbeat
 from dist_engine_launch.records import RecordFilter, RecordWriter
-from jobs import ENGINE, metrics_of, read_json, wait_for
+from jobs import ENGINE, Job, metrics_of, read_json, wait_for
 from launch.scenarios import TRAIN, finish, write_project
 
 TALKATIVE = "print('x' * 200_000); print('y' * 200_000, file=sys.stderr)"
@@ -58,6 +58,27 @@ def test_a_run_outlives_its_terminal(tmp_path, workers):
         finally:
             process.kill()
     assert read_json(tmp_path / "run/summary.json")["status"] == "stopped"
+
+
+@pytest.mark.cluster
+def test_what_is_typed_goes_to_rank_0_in_the_foreground_and_to_the_shell_otherwise(tmp_path):
+    script = "import dist_engine as de, pathlib\nif de.distributed.get_rank() == 0:\n"
+    (tmp_path / "script.py").write_text(f"{script}    open('ready', 'w')\n    pathlib.Path(input()).touch()")
+    near, far = os.openpty()
+    with Job(
+        "setsid", "--wait", "sh", "-c", 'exec bash --norc -i <> "$0" >&0 2>&0', os.ttyname(far), cwd=tmp_path
+    ) as job:
+        for typed, made in [
+            (f"{ENGINE} run --workers 2 script.py &", "ready"),
+            *((f"sleep 0.2; touch shell-{number}", f"shell-{number}") for number in range(5)),
+            ("touch resumed; fg", "resumed"),
+            ("worker", "worker"),
+        ]:
+            os.write(near, f"{typed}\n".encode())
+            wait_for((tmp_path / made).exists, made, 60)
+        wait_for(lambda: len(job.live_processes()) <= 2, "the command to end")
+    os.close(near)
+    os.close(far)
 
 
 @pytest.mark.cluster

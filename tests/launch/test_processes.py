@@ -138,6 +138,7 @@ def test_a_request_larger_than_an_argument_reaches_the_workers(tmp_path):
     assert workers == [direct] * 2
 
 
+@ray_in_cluster_tier
 def test_a_python_without_memfd_or_pidfd_trains(tmp_path, backend):
     """conda-forge's are such."""
     (tmp_path / "site").mkdir()

@@ -70,6 +70,7 @@ def test_a_lost_worker_is_replaced_and_the_result_is_the_same(config, unbroken, 
     assert results_of(config.parent / "run") == unbroken
 
 
+@pytest.mark.cluster
 def test_a_lone_frozen_worker_is_noticed_by_its_silence(config, unbroken):
     assert "has been stopped by a signal" in train(config, "distributed.timeout=0.5", trouble="SIGSTOP 0 9")
     assert results_of(config.parent / "run") == unbroken

@@ -88,7 +88,7 @@ MPI.Finalize()
 """
 
 
-@pytest.mark.processes
+@pytest.mark.cluster
 def test_a_profiled_scripts_ranks_may_end_far_apart_and_finalise_mpi(tmp_path):
     (tmp_path / "script.py").write_text(LATE_ENDING)
     output = run(ENGINE, "run", "--workers", 2, "--timeout", 2, "--profile", "script.py", cwd=tmp_path)

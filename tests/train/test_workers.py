@@ -111,11 +111,12 @@ def assert_reproducible(folder):
         assert manifests[0] == manifests[1]
 
 
-@pytest.mark.parametrize("workers", [2, 3, 8])
+@pytest.mark.parametrize("workers", [2, 3, pytest.param(8, marks=pytest.mark.cluster)])
 def test_a_reproducible_cnn_gives_the_same_bytes_on_mpi(job_on, workers):
     assert_reproducible(job_on(workers) / "reproducible")
 
 
+@pytest.mark.cluster
 def test_a_reproducible_cnn_gives_the_same_bytes_on_ray(job_on, ray_cluster):
     assert_reproducible(job_on(2, *ray_cluster.options) / "reproducible")
 

@@ -1,6 +1,7 @@
 """What the trainer asks of data."""
 
 import hashlib
+import mmap
 import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -8,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from dist_engine.base import progress
 from dist_engine.base.errors import InputError
 from dist_engine.comm.communicator import Communicator
 from dist_engine.io.samplers import epoch_order
@@ -112,11 +114,23 @@ class Split:
         starts = range(0, len(self), rows * (size * len(self) // CHECKSUM_BYTES + 1))
 
         def of_block(start: int) -> int:
-            return checksum_of(arrays_of(self.batch(np.arange(start, min(start + rows, len(self))))))
+            checksum = checksum_of(arrays_of(self.batch(np.arange(start, min(start + rows, len(self))))))
+            release_pages(self.x)
+            progress.advance()
+            return checksum
 
         own = group.agreeing(lambda: {start: of_block(start) for start in starts[group.rank :: group.size]})
         found = {start: checksum for share in group.all_gather_object(own) for start, checksum in share.items()}
         return checksum_of([np.array([len(self), *(found[start] for start in starts)], np.uint64)])
+
+
+def release_pages(array: Any) -> None:
+    """What has been read of a mapped file counts as the process's memory, for which Ray and Slurm may kill it."""
+    owner = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, mmap.mmap) and memoryview(owner).readonly:  # A private copy's changes would be lost.
+        owner.madvise(mmap.MADV_DONTNEED)
 
 
 def checksum_of(arrays: Iterable[Array]) -> int:

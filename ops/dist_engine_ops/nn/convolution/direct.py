@@ -98,7 +98,7 @@ def correlation(x: Array, y: Array, window: Window) -> Array:
     return transposed(total.reshape(len(taps), outputs)).reshape(outputs, x.shape[1], *window.size)
 
 
-class Phase:
+class StridePhase:
     """Along one axis, the input positions `first`, `first + stride`, ... and the taps that reach them."""
 
     def __init__(self, window: Window, axis: int, first: int, length: int) -> None:
@@ -112,7 +112,7 @@ class Phase:
         self.shifts = np.array([(first + before - tap * dilation) // stride for tap in self.taps], np.int64)
 
 
-def margin(phases: list[Phase], output_length: int) -> Pair:
+def margin(phases: list[StridePhase], output_length: int) -> Pair:
     """The padding that keeps every shifted position inside the output."""
     reach = [(int(shift), int(shift) + phase.count) for phase in phases for shift in phase.shifts]
     return max([0, *(-start for start, _ in reach)]), max([0, *(stop - output_length for _, stop in reach)])
@@ -121,7 +121,7 @@ def margin(phases: list[Phase], output_length: int) -> Pair:
 def transpose(y: Array, weight: Array, size: Pair, window: Window) -> Array:
     """One product for each phase of the stride, so that no zeros between output pixels are multiplied."""
     downs, acrosses = (
-        [Phase(window, axis, first, size[axis]) for first in range(min(window.stride[axis], size[axis]))]
+        [StridePhase(window, axis, first, size[axis]) for first in range(min(window.stride[axis], size[axis]))]
         for axis in (0, 1)
     )
     (top, _), (left, _) = padding = margin(downs, y.shape[2]), margin(acrosses, y.shape[3])
