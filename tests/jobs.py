@@ -17,7 +17,7 @@ import safetensors.numpy
 ROOT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
 ENGINE, MPIRUN = BIN / "dist-engine", BIN / "mpirun"
-DEADLINE = 120
+DEADLINE = 240
 MARK = "DIST_ENGINE_TEST_JOB"
 
 

@@ -19,7 +19,7 @@ from dist_engine.base.patience import TICK_SECONDS, TerminationClock, Ticker
 from dist_engine.base.progress import RUNNING, Phase
 from dist_engine.base.stop_signals import catch_signals, request_stop
 from dist_engine.comm.job.aborting import abort_job
-from dist_engine.comm.job.launchers import SLURM, outside_launcher
+from dist_engine.comm.job.launchers import MPICH, SLURM, outside_launcher
 from dist_engine.comm.job.shm_cleaner import is_shm_cleaner
 from dist_engine_launch import processes
 from dist_engine_launch.lookout import Lookout
@@ -153,6 +153,8 @@ class Keeper:
         if lookout.status.exit_status == RUNNING and (self._training or code):
             cause = f"{lookout.name} exited with status {code} before it had finished"
             return self._end_job(cause, FAILED if self._training and code in (0, BAD_INPUT, STOPPED) else code)
+        if code and lookout.status.phase == Phase.JOINING and outside_launcher() is MPICH:
+            return self._end_job(None, code)  # Its launcher would kill the other ranks, and report that instead.
         if self._records is not None:
             self._records.send(lookout.heartbeat())
         return code

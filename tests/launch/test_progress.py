@@ -14,7 +14,7 @@ pytestmark = pytest.mark.cluster
 
 IN_PYTHON = "python -c \"import dist_engine as de; de.Trainer('config.yaml').fit()\""
 SCRIPT = "import mine, dist_engine as de\nde.distributed.barrier()\n{}\n"
-HOLD_THE_LOCK = "ctypes.PyDLL(None).sleep(1000) or ctypes.PyDLL(None).sleep(1000)"
+HOLD_THE_LOCK = "ctypes.PyDLL(None).system(b'sleep 1000')"
 
 
 def stalls(command, expected, folder, script="mine.block()", **code):

@@ -27,6 +27,11 @@ def test_a_buffer_after_dropout(tmp_path, seed):
 
 
 @pytest.mark.cluster
-def test_on_three_workers(tmp_path, backend):
-    first = 6 if "mpi" in backend else 40
-    check(tmp_path, first, first + (34 if "mpi" in backend else 10), "--workers", 3, *backend)
+@pytest.mark.parametrize("first", [6, 14, 22])
+def test_on_three_workers(tmp_path, first):
+    check(tmp_path, first, first + 8, "--workers", 3)
+
+
+@pytest.mark.cluster
+def test_on_ray(tmp_path, ray_cluster):
+    check(tmp_path, 40, 46, "--workers", 3, *ray_cluster.options)

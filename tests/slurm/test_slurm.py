@@ -203,12 +203,9 @@ def test_the_manuals_recipe_saves_at_its_signal_and_finishes_after_a_requeue(log
     login.wait_until_training()
     config.write_text(short)  # The requeued job is at its end, and only has to say so.
     login.run(f"scontrol update job={job} TimeLimit=2")  # That brings the time of the recipe's signal.
-
-    def has_finished():
-        login.run(f"scontrol update job={job} StartTime=now", status=None)
-        return "finished" in (login.folder / "log").read_text()
-
-    wait_for(has_finished, "the requeued job")
+    wait_for(lambda: "stopped" in (login.folder / "log").read_text(), "the signal")
+    wait_for(lambda: not login.run(f"scontrol update job={job} TimeLimit=240", status=None), "a new limit")
+    wait_for(lambda: "finished" in (login.folder / "log").read_text(), "the requeued job")
     stopped_at = int(re.search(r"stopped by SIGUSR1 at step (\d+)", (login.folder / "log").read_text())[1])
     assert login.summary()["resumed_from"] == stopped_at
 
