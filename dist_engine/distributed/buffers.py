@@ -99,6 +99,7 @@ class Changes(NamedTuple):
     values: dict[str, Array]
     rules: dict[str, Reduction]
     assigned: set[str]
+    untried: bool  # A buffer is not finite, so no rule could be found. The step will be taken back.
 
 
 class Buffers:
@@ -172,11 +173,12 @@ class Buffers:
                 if not held.has_kept_its_form() or not np.array_equal(value, held.start_for(value)):
                     values[name] = value
         unknown = [name for name in values if name not in rules and self._needs_trial(name)]
-        if unknown and probe is not None and probe.rows and self.are_finite():
+        untried = bool(unknown) and not self.are_finite()
+        if unknown and probe is not None and probe.rows and not untried:
             self._find_rules(probe, {name: values[name] for name in unknown})
         rules = {name: rules.get(name) or self._rules.get(name, Reduction.UNKNOWN) for name in values}
         values = {name: value for name, value in values.items() if rules[name] is not Reduction.OWN}
-        return Changes(samples, values, rules, {name for name in values if self._held[name].assigned})
+        return Changes(samples, values, rules, {name for name in values if self._held[name].assigned}, untried)
 
     def take_changes(self, probe: Probe | None, samples: int, with_statistics: bool = False) -> Changes:
         """`changes`, which are then taken back, so that the next micro-batch starts where this one did."""
@@ -226,6 +228,7 @@ class Buffers:
                     held.set(combined(rule, held.start_for(first), updates))
             alike = fitting and all(np.array_equal(update.value, first) for update in updates)
             finite = not any(np.isnan(update.value).any() for update in updates)  # Else the step is taken back.
+            finite = finite and not any(part.untried for part in parts)
             if finite and not alike and (rule not in EXACT or not fitting or name in self._unsteady):
                 self._report(name)
 
