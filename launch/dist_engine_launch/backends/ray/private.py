@@ -99,6 +99,7 @@ def run_ray(cpus: int) -> None:
         exit_when_input_closes()
         # A new home must not hide packages that were installed with --user.
         os.environ.setdefault("PYTHONUSERBASE", str(Path.home() / ".local"))
+        os.environ.setdefault("RAY_raylet_start_wait_time_s", "120")  # Ray's 30 are too few for a busy host.
         os.environ.update(quiet_home(folder))
         os.chdir(folder)
         import ray
