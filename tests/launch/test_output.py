@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -46,7 +47,8 @@ def test_a_run_outlives_its_terminal(tmp_path, workers):
     config = write_project(tmp_path, evaluating=TALKATIVE.replace("200_000", "9"))
     near, far = os.openpty()
     command = [ENGINE, "train", config, "train.epochs=1000000", "--workers", str(workers)]
-    with subprocess.Popen(command, cwd=tmp_path, stdin=far, stdout=far, stderr=far) as process:
+    without_nohup = ["env", "--default-signal=HUP"]  # The tests themselves may run under nohup, which is inherited.
+    with subprocess.Popen([*without_nohup, *command], cwd=tmp_path, stdin=far, stdout=far, stderr=far) as process:
         try:
             os.close(far)
             wait_for(lambda: metrics_of(tmp_path / "run"), "the first steps")
@@ -58,6 +60,18 @@ def test_a_run_outlives_its_terminal(tmp_path, workers):
         finally:
             process.kill()
     assert read_json(tmp_path / "run/summary.json")["status"] == "stopped"
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize("workers", [1, 2])
+def test_under_nohup_a_run_goes_on_after_sighup(tmp_path, workers):
+    command = [ENGINE, "train", write_project(tmp_path), "train.epochs=1000000", "--workers", str(workers)]
+    with Job("setsid", "nohup", *command, cwd=tmp_path) as job:
+        wait_for(lambda: metrics_of(tmp_path / "run"), "the first steps")
+        os.killpg(job.process.pid, signal.SIGHUP)  # As a shell does to each job when its terminal closes.
+        time.sleep(3)  # Long enough to save and stop.
+        lines = len(metrics_of(tmp_path / "run"))
+        wait_for(lambda: len(metrics_of(tmp_path / "run")) > lines + 100, "more steps", 60)
 
 
 @pytest.mark.cluster
