@@ -120,7 +120,7 @@ def resume_with(victim, condition):
 def fail_reads_for_a_while(victim):
     *_, newest = resume_with(victim, "passing read errors")
     victim.training()
-    assert f"resuming from step {int(newest.name[5:])}\n" in victim.job.read_output(), "not from the newest checkpoint"
+    victim.require_output(f"resuming from step {int(newest.name[5:])}\n")
     victim.stop()
 
 
@@ -133,7 +133,7 @@ def fail_reads(victim):
 def lack_locks(victim):
     resume_with(victim, "no locks")
     victim.training()
-    assert "without locks" in victim.job.read_output(), "no note"
+    victim.require_output("without locks")
 
 
 def change_data(victim):

@@ -60,7 +60,7 @@ def damage_kernel_cache(victim):
         path.write_bytes(content[: victim.chance.choice([None, len(content) // 2])])
     victim.launch(NUMBA_CACHE_DIR=str(copy.parent))
     victim.training()
-    assert "is damaged, so its kernel is compiled again" in victim.job.read_output(), "no warning"
+    victim.require_output("is damaged, so its kernel is compiled again")
 
 
 def requeue(victim):
@@ -71,7 +71,7 @@ def requeue(victim):
     victim.training()
     victim.relaunch("--overwrite", **job, SLURM_RESTART_COUNT="1")
     victim.training()
-    assert "resuming from" in victim.job.read_output(), "the requeued job began again"
+    victim.require_output("resuming from")
 
 
 def remove_ray_node(victim):

@@ -69,6 +69,10 @@ class Victim:
         self.wait_for(lambda: self.last_step() > step + 2, "more steps")
         assert self.restarts() == restarts, "a healthy job was restarted"
 
+    def require_output(self, text):
+        """Workers are listed before their first lines have reached the output."""
+        wait_for(lambda: text in self.job.read_output(), f"the job to print {text!r}", 60)
+
     def end(self, *statuses):
         """Wait for the launcher to exit with one of these, leaving nothing behind. Returns what it printed."""
         listed = self.listed()
