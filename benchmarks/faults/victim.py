@@ -27,7 +27,9 @@ def process_file(pid, name):
 
 
 def shared_memory():
-    return [*SHARED_MEMORY.iterdir(), *Path("/proc/sysvipc/shm").read_text().splitlines()[1:]]
+    """But for named semaphores. Only the model's pools make them, and a kill before their unlink leaves the file."""
+    files = [path for path in SHARED_MEMORY.iterdir() if not path.name.startswith("sem.")]
+    return [*files, *Path("/proc/sysvipc/shm").read_text().splitlines()[1:]]
 
 
 class Victim:
