@@ -17,7 +17,11 @@ from runs import results_of, write_config
 pytestmark = pytest.mark.cluster
 
 UNPACKED = ROOT / ".venv/slurm"
-VARIABLES = {"SLURM_CONF": "/run/slurm/slurm.conf", "PATH": f"{BIN}:{os.environ['PATH']}:/usr/sbin"}
+VARIABLES = {
+    "SLURM_CONF": "/run/slurm/slurm.conf",
+    "PATH": f"{BIN}:{os.environ['PATH']}:/usr/sbin",
+    "SHELL": "/bin/bash",  # salloc starts it, and only a login sets it.
+}
 TRAIN = "dist-engine train config.yaml"
 ENDLESS = "train.epochs=1000000"
 OPEN_MPI = "MPI4PY_LIBMPI=libmpi.so.40"

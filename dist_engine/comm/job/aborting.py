@@ -26,7 +26,8 @@ def abort_job(status: int) -> None:
             os.write(descriptor, f"cmd=abort exitcode={status}\n".encode())  # The PMI-1 wire protocol.
         elif launcher is SLURM:
             step = f"{os.environ['SLURM_JOB_ID']}.{os.environ['SLURM_STEP_ID']}"
-            subprocess.run(["scancel", "--signal=KILL", step], timeout=SCANCEL_SECONDS)
+            # Without --ctld, scancel tells each node itself, and this node may kill it before it has told the others.
+            subprocess.run(["scancel", "--ctld", "--signal=KILL", step], timeout=SCANCEL_SECONDS)
 
 
 def abort_on_exception() -> None:
