@@ -7,12 +7,29 @@ from typing import TYPE_CHECKING, Any
 if sys.platform != "linux":
     raise ImportError("dist-engine runs only on Linux, not on macOS or Windows. Use a container or WSL 2.")
 
-from dist_engine import amp, autograd, distributed, io, models, nn, optimizer, program, tensor
+from dist_engine import (
+    amp,
+    autograd,
+    distributed,
+    distribution,
+    fft,
+    geometric,
+    io,
+    linalg,
+    metric,
+    models,
+    nn,
+    optimizer,
+    program,
+    regularizer,
+    tensor,
+)
 from dist_engine.base import file_modules as _file_modules
 from dist_engine.distributed.data_parallel import DataParallel
 from dist_engine.imperative.core import spellings as _spellings
 from dist_engine.imperative.core.backward import grad
 from dist_engine.imperative.core.debugging import alive_var_names, set_debug_mode
+from dist_engine.imperative.core.dtypes import get_default_dtype, set_default_dtype
 from dist_engine.imperative.core.modes import enable_grad, is_grad_enabled, no_grad
 from dist_engine.imperative.core.place import Place, set_device
 from dist_engine.imperative.lod_tensor import LoDTensor
@@ -43,21 +60,29 @@ __all__ = [
     "amp",
     "autograd",
     "distributed",
+    "distribution",
     "enable_grad",
+    "fft",
+    "geometric",
+    "get_default_dtype",
     "go",
     "grad",
     "io",
     "is_grad_enabled",
+    "linalg",
     "load",
+    "metric",
     "models",
     "nn",
     "no_grad",
     "optimizer",
     "profile",
     "program",
+    "regularizer",
     "save",
     "seed",
     "set_debug_mode",
+    "set_default_dtype",
     "set_device",
 ]
 __all__ += tensor.__all__

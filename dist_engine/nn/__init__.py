@@ -1,65 +1,50 @@
 """Layers, and the functions and initializers behind them."""
 
-from dist_engine.nn import functional, initializer
+# ruff: noqa: F403
+from dist_engine.nn import functional, initializer, utils
 from dist_engine.nn.clipping import ClipGradByGlobalNorm, ClipGradByValue
 from dist_engine.nn.layer import Layer
-from dist_engine.nn.layers.activations import GELU, LeakyReLU, LogSoftmax, ReLU, Sigmoid, Silu, Softmax, Softplus, Tanh
-from dist_engine.nn.layers.batch_normalization import BatchNorm1D, BatchNorm2D
-from dist_engine.nn.layers.common import Dropout, Flatten, Identity, Linear
-from dist_engine.nn.layers.containers import LayerList, ParameterList, Sequential
-from dist_engine.nn.layers.convolution import Conv1D, Conv2D, Conv2DTranspose
-from dist_engine.nn.layers.embedding import Embedding
-from dist_engine.nn.layers.losses import BCEWithLogitsLoss, CrossEntropyLoss, L1Loss, MSELoss, NLLLoss, SmoothL1Loss
-from dist_engine.nn.layers.normalization import GroupNorm, LayerNorm, RMSNorm
-from dist_engine.nn.layers.pooling import AdaptiveAvgPool2D, AvgPool2D, MaxPool2D
-from dist_engine.nn.layers.recurrent import GRU, LSTM
-from dist_engine.nn.layers.transformer import MultiHeadAttention, TransformerEncoder, TransformerEncoderLayer
+from dist_engine.nn.layers import (
+    activations,
+    batch_normalization,
+    cells,
+    common,
+    containers,
+    convolution,
+    embedding,
+    losses,
+    normalization,
+    pooling,
+    recurrent,
+    resampling,
+    transformer,
+)
+from dist_engine.nn.layers.activations import *
+from dist_engine.nn.layers.batch_normalization import *
+from dist_engine.nn.layers.cells import *
+from dist_engine.nn.layers.common import *
+from dist_engine.nn.layers.containers import *
+from dist_engine.nn.layers.convolution import *
+from dist_engine.nn.layers.embedding import *
+from dist_engine.nn.layers.losses import *
+from dist_engine.nn.layers.normalization import *
+from dist_engine.nn.layers.pooling import *
+from dist_engine.nn.layers.recurrent import *
+from dist_engine.nn.layers.resampling import *
+from dist_engine.nn.layers.transformer import *
 from dist_engine.nn.sync_batch_norm import SyncBatchNorm
 
-__all__ = [
-    "GELU",
-    "GRU",
-    "LSTM",
-    "AdaptiveAvgPool2D",
-    "AvgPool2D",
-    "BCEWithLogitsLoss",
-    "BatchNorm1D",
-    "BatchNorm2D",
-    "ClipGradByGlobalNorm",
-    "ClipGradByValue",
-    "Conv1D",
-    "Conv2D",
-    "Conv2DTranspose",
-    "CrossEntropyLoss",
-    "Dropout",
-    "Embedding",
-    "Flatten",
-    "GroupNorm",
-    "Identity",
-    "L1Loss",
-    "Layer",
-    "LayerList",
-    "LayerNorm",
-    "LeakyReLU",
-    "Linear",
-    "LogSoftmax",
-    "MSELoss",
-    "MaxPool2D",
-    "MultiHeadAttention",
-    "NLLLoss",
-    "ParameterList",
-    "RMSNorm",
-    "ReLU",
-    "Sequential",
-    "Sigmoid",
-    "Silu",
-    "SmoothL1Loss",
-    "Softmax",
-    "Softplus",
-    "SyncBatchNorm",
-    "Tanh",
-    "TransformerEncoder",
-    "TransformerEncoderLayer",
-    "functional",
-    "initializer",
-]
+__all__ = ["ClipGradByGlobalNorm", "ClipGradByValue", "Layer", "SyncBatchNorm", "functional", "initializer", "utils"]
+__all__ += activations.__all__
+__all__ += batch_normalization.__all__
+__all__ += cells.__all__
+__all__ += common.__all__
+__all__ += containers.__all__
+__all__ += convolution.__all__
+__all__ += embedding.__all__
+__all__ += losses.__all__
+__all__ += normalization.__all__
+__all__ += pooling.__all__
+__all__ += recurrent.__all__
+__all__ += resampling.__all__
+__all__ += transformer.__all__

@@ -8,7 +8,7 @@ from weakref import WeakSet
 import numpy as np
 
 from dist_engine.imperative.core import aliases
-from dist_engine.imperative.core.dtypes import DEFAULT_FLOAT, DTypeLike, as_dtype
+from dist_engine.imperative.core.dtypes import DTypeLike, as_dtype, default_float
 from dist_engine.imperative.core.errors import warn_user
 from dist_engine.imperative.core.graph import Version
 from dist_engine.imperative.core.hooks import HookHandle, Hooks
@@ -75,7 +75,7 @@ class Layer:
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         # Set here, so that a subclass works whether or not it calls super().__init__().
         layer = super().__new__(cls)
-        vars(layer).update(training=True, _dtype=DEFAULT_FLOAT, _buffers={}, _pre_hooks=Hooks(), _post_hooks=Hooks())
+        vars(layer).update(training=True, _dtype=default_float(), _buffers={}, _pre_hooks=Hooks(), _post_hooks=Hooks())
         return layer
 
     training: bool
@@ -84,8 +84,8 @@ class Layer:
     _post_hooks: Hooks
     _full_name = ""  # Such as "linear_0". It leads the names of the parameters that this layer makes.
 
-    def __init__(self, name_scope: str | None = None, dtype: DTypeLike = DEFAULT_FLOAT) -> None:
-        self._dtype = as_dtype(dtype)
+    def __init__(self, name_scope: str | None = None, dtype: DTypeLike = None) -> None:
+        self._dtype = as_dtype(dtype or default_float())
         self._full_name = unique_name(name_scope or snake_case(type(self).__name__))
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -178,7 +178,9 @@ class Layer:
         self._full_name = self._full_name or unique_name(snake_case(type(self).__name__))
         parameter.name = settings.name or unique_name(f"{self._full_name}.{'b' if is_bias else 'w'}")
         parameter.trainable = settings.trainable
-        parameter.learning_rate, parameter.need_clip = settings.learning_rate, settings.need_clip
+        parameter.learning_rate = settings.learning_rate
+        parameter.need_clip = settings.need_clip
+        parameter.regularizer = settings.regularizer
         return parameter
 
     def add_parameter(self, name: str, parameter: Parameter) -> Parameter:

@@ -34,10 +34,12 @@ class Parameter(VarBase):
         return {**super().__getstate__(), "_name": unique_name(f"{self.name}_deepcopy")}
 
 
-@dataclass(kw_only=True)
+@dataclass
 class ParamAttr:
     name: str | None = None
     initializer: Initializer | None = None
     learning_rate: float = 1.0
+    regularizer: Any = None
     trainable: bool = True
+    do_model_average: bool = True  # For PaddlePaddle's ModelAverage. It has the same effect there without that: none.
     need_clip: bool = True

@@ -7,7 +7,23 @@ import numpy as np
 DType: TypeAlias = np.dtype[Any]
 DTypeLike: TypeAlias = Any
 
-DEFAULT_FLOAT = np.dtype("float32")
+_default_float: DType = np.dtype("float32")
+
+
+def default_float() -> DType:
+    return _default_float
+
+
+def get_default_dtype() -> str:
+    return _default_float.name
+
+
+def set_default_dtype(d: DTypeLike) -> None:
+    """The dtype of new floats and parameters, for all threads of this process."""
+    global _default_float
+    if (wanted := as_dtype(d)).kind != "f":
+        raise TypeError(f"the default dtype must be float16, float32 or float64, not {wanted}")
+    _default_float = wanted
 
 
 def as_dtype(dtype: DTypeLike) -> DType:

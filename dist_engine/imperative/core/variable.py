@@ -60,6 +60,7 @@ class VarBase:
     persistable = False
     learning_rate = UpdateSetting(1.0)  # A factor on the optimizer's.
     need_clip = UpdateSetting(True)
+    regularizer = UpdateSetting(None)  # In place of the optimizer's weight decay.
     __pair__: tuple[str, str] | None = None  # The function that made it and the line, if PyTorch's would give a pair.
     _stop_gradient = True
     _name = ""

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from dist_engine.imperative.core.dtypes import DEFAULT_FLOAT, DType, DTypeLike, as_dtype, common_dtype
+from dist_engine.imperative.core.dtypes import DType, DTypeLike, as_dtype, common_dtype, default_float
 from dist_engine.imperative.core.errors import user_line, warn_user
 from dist_engine.imperative.core.place import CPU, Place, as_place, moved
 from dist_engine.imperative.core.sizes import ElementCount
@@ -32,7 +32,7 @@ def to_tensor(
             "or x.clone(). To leave it, detach() first."
         )
     if dtype is None and array.dtype == np.float64 and takes_default_float(data):
-        dtype = DEFAULT_FLOAT
+        dtype = default_float()
     wanted = as_dtype(array.dtype if dtype is None else dtype).newbyteorder("=")
     tensor = VarBase(moved(array.astype(wanted, copy=False), place))
     tensor.stop_gradient = stop_gradient
@@ -84,7 +84,7 @@ def as_tensor(value: Any) -> VarBase:
 
 def as_float(value: Any) -> VarBase:
     tensor = as_tensor(value)
-    return tensor if tensor.array.dtype.kind == "f" else tensor.astype(DEFAULT_FLOAT)
+    return tensor if tensor.array.dtype.kind == "f" else tensor.astype(default_float())
 
 
 def operand(value: Any, dtype: DType) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine.imperative.core.dtypes import DEFAULT_FLOAT, DTypeLike, dtype_or
+from dist_engine.imperative.core.dtypes import DTypeLike, default_float, dtype_or
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions.conversion import as_tensor, integers, new_tensor, operand
@@ -14,7 +14,7 @@ from dist_engine_ops.tensor import shapes, sources
 
 @public(method=False)
 def full(shape: Any, fill_value: Any, dtype: DTypeLike = None) -> VarBase:
-    dtype = dtype_or(dtype, bool if isinstance(fill_value, bool) else DEFAULT_FLOAT)
+    dtype = dtype_or(dtype, bool if isinstance(fill_value, bool) else default_float())
     if isinstance(fill_value, VarBase):
         value = sources.full_like(fill_value, fill_value, dtype=dtype.name)
         return shapes.expand(value.reshape([]), shape=integers(shape))
@@ -55,14 +55,14 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: DTypeLike = No
     if not bounds[2]:
         raise ValueError(f"arange at {user_line()}: step must not be 0")
     values = np.arange(*bounds)
-    return new_tensor(values.astype(dtype_or(dtype, DEFAULT_FLOAT if values.dtype.kind == "f" else "int64")))
+    return new_tensor(values.astype(dtype_or(dtype, default_float() if values.dtype.kind == "f" else "int64")))
 
 
 @public(method=False)
 def linspace(start: Any, stop: Any, num: int, dtype: DTypeLike = None) -> VarBase:
-    return new_tensor(np.linspace(float(start), float(stop), num).astype(dtype_or(dtype, DEFAULT_FLOAT)))
+    return new_tensor(np.linspace(float(start), float(stop), num).astype(dtype_or(dtype, default_float())))
 
 
 @public(method=False)
 def eye(num_rows: int, num_columns: int | None = None, dtype: DTypeLike = None) -> VarBase:
-    return new_tensor(np.eye(num_rows, num_columns, dtype=dtype_or(dtype, DEFAULT_FLOAT)))
+    return new_tensor(np.eye(num_rows, num_columns, dtype=dtype_or(dtype, default_float())))

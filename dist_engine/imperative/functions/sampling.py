@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dist_engine.imperative import randomness
-from dist_engine.imperative.core.dtypes import DEFAULT_FLOAT, DType, DTypeLike, dtype_or
+from dist_engine.imperative.core.dtypes import DType, DTypeLike, default_float, dtype_or
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.core.place import moved
 from dist_engine.imperative.core.variable import VarBase
@@ -46,12 +46,12 @@ def _integers(low: int, high: int, dtype: DType) -> Draw:
 
 @public(method=False)
 def rand(shape: Any, dtype: DTypeLike = None) -> VarBase:
-    return _drawn(integers(shape), _uniform(dtype_or(dtype, DEFAULT_FLOAT)))
+    return _drawn(integers(shape), _uniform(dtype_or(dtype, default_float())))
 
 
 @public(method=False)
 def randn(shape: Any, dtype: DTypeLike = None) -> VarBase:
-    return _drawn(integers(shape), _normal(dtype_or(dtype, DEFAULT_FLOAT)))
+    return _drawn(integers(shape), _normal(dtype_or(dtype, default_float())))
 
 
 @public(method=False)

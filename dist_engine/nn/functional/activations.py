@@ -6,6 +6,8 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.core.registry import Operator
 from dist_engine_ops.nn import activations
 
+__all__ = ["gelu", "leaky_relu", "log_softmax", "relu", "sigmoid", "silu", "softmax", "softplus"]
+
 
 def relu(x: VarBase) -> VarBase:
     return activations.relu(as_float(x))

@@ -10,6 +10,8 @@ from dist_engine.nn.functional.mistakes import warn_of_foreign_mask
 from dist_engine_ops.nn import attention
 from dist_engine_ops.tensor import elementwise
 
+__all__ = ["scaled_dot_product_attention"]
+
 
 def scaled_dot_product_attention(
     query: VarBase,

@@ -14,6 +14,8 @@ from dist_engine_ops.nn import padding
 from dist_engine_ops.tensor import products
 from dist_engine_ops.tensor.batch_shapes import filled_after
 
+__all__ = ["dropout", "linear", "pad"]
+
 NUMPY_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 

@@ -9,6 +9,8 @@ from dist_engine.nn.functional.windows import Size, padding_sides, pair, sizes, 
 from dist_engine_ops.nn.convolution import operators
 from dist_engine_ops.tensor.batch_shapes import split_axis
 
+__all__ = ["conv1d", "conv2d", "conv2d_transpose"]
+
 
 def conv2d(
     x: VarBase,

@@ -10,6 +10,8 @@ from dist_engine.nn.functional.activations import log_softmax, softplus
 from dist_engine.nn.functional.mistakes import warn_of_improbable, warn_of_stretched_labels
 from dist_engine_ops.nn import losses
 
+__all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "l1_loss", "mse_loss", "nll_loss", "smooth_l1_loss"]
+
 
 def reduced(items: VarBase, reduction: str, weights: VarBase | None = None) -> VarBase:
     """The mean is over the items, or over their `weights`. Of nothing it is 0, so an empty shard makes no NaN."""

@@ -13,6 +13,8 @@ from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.nn import batch_normalization, layer_normalization
 from dist_engine_ops.tensor.batch_shapes import split_axis
 
+__all__ = ["batch_norm", "group_norm", "layer_norm", "rms_norm"]
+
 
 def batch_norm(
     x: VarBase,

@@ -9,6 +9,8 @@ from dist_engine.nn.functional.formats import from_format, to_format
 from dist_engine.nn.functional.windows import Size, pair, window_over
 from dist_engine_ops.nn import average_pooling, pooling
 
+__all__ = ["adaptive_avg_pool2d", "avg_pool2d", "max_pool2d"]
+
 
 def max_pool2d(
     x: VarBase,

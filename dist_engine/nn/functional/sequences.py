@@ -9,6 +9,8 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.nn import embedding as embedding_ops
 from dist_engine_ops.nn import sequences
 
+__all__ = ["embedding", "one_hot", "sequence_pool"]
+
 Ids = TypeVar("Ids", bound=VarBase | LoDTensor)
 
 

@@ -3,6 +3,8 @@
 from dist_engine.nn import functional
 from dist_engine.nn.layers.stateless import Stateless
 
+__all__ = ["GELU", "LeakyReLU", "LogSoftmax", "ReLU", "Sigmoid", "Silu", "Softmax", "Softplus", "Tanh"]
+
 
 class ReLU(Stateless):
     def __init__(self) -> None:

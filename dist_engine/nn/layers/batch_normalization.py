@@ -8,6 +8,8 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn import functional
 from dist_engine.nn.layers.normalization import Normalization
 
+__all__ = ["BatchNorm1D", "BatchNorm2D"]
+
 
 class BatchNormBase(Normalization):
     """In training it normalises by the samples that it is given, which are one worker's shard."""

@@ -8,6 +8,8 @@ from dist_engine.nn import functional
 from dist_engine.nn.layer import Layer
 from dist_engine.nn.layers.configured import Configured
 
+__all__ = ["Dropout", "Flatten", "Identity", "Linear"]
+
 
 class Identity(Layer):
     def forward(self, input: Any) -> Any:

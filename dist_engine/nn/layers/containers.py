@@ -6,6 +6,8 @@ from typing import Any, Self
 from dist_engine.nn.layer import Layer
 from dist_engine.nn.parameter import Parameter
 
+__all__ = ["LayerList", "ParameterList", "Sequential"]
+
 
 class LayerList(Layer):
     def __init__(self, sublayers: Iterable[Layer] | None = None) -> None:

@@ -9,6 +9,8 @@ from dist_engine.nn.functional.windows import Size, pair, sizes
 from dist_engine.nn.initializer import Normal
 from dist_engine.nn.layers.configured import Configured
 
+__all__ = ["Conv1D", "Conv2D", "Conv2DTranspose"]
+
 
 def require_groups(in_channels: int, out_channels: int, groups: int) -> None:
     if groups < 1 or in_channels % groups or out_channels % groups:

@@ -7,6 +7,8 @@ from dist_engine.nn.functional.sequences import Ids, embedding, padding_row
 from dist_engine.nn.layers.configured import Configured
 from dist_engine.nn.parameter import Parameter
 
+__all__ = ["Embedding"]
+
 
 class Embedding(Configured):
     """Maps a tensor or a LoDTensor of ids to their rows. If `sparse`, the gradient holds only the rows used."""

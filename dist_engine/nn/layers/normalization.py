@@ -10,6 +10,8 @@ from dist_engine.nn.functional.windows import Size
 from dist_engine.nn.initializer import Constant
 from dist_engine.nn.layers.configured import Configured
 
+__all__ = ["GroupNorm", "LayerNorm", "RMSNorm"]
+
 
 class Normalization(Configured):
     """A weight of ones and a bias of zeros. False as either one's attribute leaves it out."""

@@ -7,6 +7,8 @@ from dist_engine.nn import functional
 from dist_engine.nn.functional.windows import Size
 from dist_engine.nn.layers.stateless import Stateless
 
+__all__ = ["AdaptiveAvgPool2D", "AvgPool2D", "MaxPool2D"]
+
 
 class MaxPool2D(Stateless):
     def __init__(

@@ -16,6 +16,8 @@ from dist_engine.nn.layers.configured import Configured
 from dist_engine_ops.nn.sequences import length_mask
 from dist_engine_ops.tensor.batch_shapes import filled_after
 
+__all__ = ["GRU", "LSTM"]
+
 State: TypeAlias = Sequence[VarBase]  # The hidden values come first.
 SUFFIXES = ("", "_reverse")
 

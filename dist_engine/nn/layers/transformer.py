@@ -19,6 +19,8 @@ from dist_engine.nn.layers.normalization import LayerNorm
 from dist_engine_ops.nn.attention import weighted_sum
 from dist_engine_ops.tensor.batch_shapes import split_axis
 
+__all__ = ["MultiHeadAttention", "TransformerEncoder", "TransformerEncoderLayer"]
+
 ACTIVATIONS = ("relu", "leaky_relu", "gelu", "silu", "sigmoid", "softplus", "tanh")
 
 

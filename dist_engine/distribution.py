@@ -1,0 +1,3 @@
+"""Probability distributions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Messages and reductions on graphs."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Images as their windows, and back."""
+
+__all__: list[str] = []

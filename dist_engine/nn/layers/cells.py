@@ -1,0 +1,3 @@
+"""Recurrent cells, and the layers that run a cell over time."""
+
+__all__: list[str] = []

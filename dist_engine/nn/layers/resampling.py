@@ -1,0 +1,3 @@
+"""Layers that resize, pad and rearrange images."""
+
+__all__: list[str] = []

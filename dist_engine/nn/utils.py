@@ -1,0 +1,3 @@
+"""Tools that act on a model's parameters."""
+
+__all__: list[str] = []
