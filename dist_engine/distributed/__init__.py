@@ -12,9 +12,10 @@ from dist_engine.distributed.collectives import (
     lockstep,
     reduce_scatter,
 )
-from dist_engine.distributed.environment import get_rank, get_world_size, init_parallel_env
+from dist_engine.distributed.environment import ParallelEnv, get_rank, get_world_size, init_parallel_env, is_initialized
 
 __all__ = [
+    "ParallelEnv",
     "ReduceOp",
     "all_gather",
     "all_gather_object",
@@ -26,6 +27,7 @@ __all__ = [
     "get_world_size",
     "global_mean",
     "init_parallel_env",
+    "is_initialized",
     "lockstep",
     "reduce_scatter",
 ]

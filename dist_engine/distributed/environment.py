@@ -46,9 +46,22 @@ def prepared_world() -> Communicator:
     return world()
 
 
+def is_initialized() -> bool:
+    """Whether this process has been set up as one of several workers. Asking joins no job."""
+    return _prepared is not None and world().size > 1
+
+
 def get_rank() -> int:
     return world().rank
 
 
 def get_world_size() -> int:
     return world().size
+
+
+class ParallelEnv:
+    """This worker's place in the job."""
+
+    def __init__(self) -> None:
+        self.rank = self.local_rank = get_rank()  # In PaddlePaddle too, `local_rank` counts over all hosts.
+        self.world_size = self.nranks = get_world_size()

@@ -100,6 +100,12 @@ class Scale(nn.Layer):
         return x * self.weight
 
 
+def case_a_worker_knows_its_place():
+    place = distributed.ParallelEnv()
+    assert (place.rank, place.local_rank, place.world_size, place.nranks) == (RANK, RANK, WORKERS, WORKERS)
+    assert distributed.is_initialized() and not alone(distributed.is_initialized)
+
+
 def case_tensor_collectives():
     grid = de.to_tensor(np.arange(6.0).reshape(2, 3) * (RANK + 1)).transpose([1, 0])
     distributed.all_reduce(grid, distributed.ReduceOp.AVG)
