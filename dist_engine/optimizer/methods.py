@@ -6,7 +6,8 @@ from typing import Any
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.optimizer.lr import LRScheduler
 from dist_engine.optimizer.optimizer import Optimizer
-from dist_engine.optimizer.runs import Clip, Settings
+from dist_engine.optimizer.runs import Clip
+from dist_engine.optimizer.settings import Settings, WeightDecay, has_decay
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.nn import updates
 
@@ -16,13 +17,13 @@ class SGD(Optimizer):
         self,
         learning_rate: float | LRScheduler = 0.001,
         parameters: Iterable[Any] | None = None,
-        weight_decay: float | None = None,
+        weight_decay: WeightDecay = None,
         grad_clip: Clip | None = None,
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip)
 
     def _updates_rows_alone(self, settings: Settings) -> bool:
-        return not settings["weight_decay"]
+        return not has_decay(settings)
 
     def _update(
         self, values: Array, grad: Array, state: Sequence[Array], rate: float, step: int, settings: Settings
@@ -39,7 +40,7 @@ class Momentum(Optimizer):
         momentum: float = 0.9,
         parameters: Iterable[Any] | None = None,
         use_nesterov: bool = False,
-        weight_decay: float | None = None,
+        weight_decay: WeightDecay = None,
         grad_clip: Clip | None = None,
     ) -> None:
         super().__init__(
@@ -59,7 +60,6 @@ class Adam(Optimizer):
     """With `lazy_mode`, a sparse gradient updates only its own rows and their moments."""
 
     state_names = ("moment1", "moment2")
-    decoupled_decay = False
 
     def __init__(
         self,
@@ -68,7 +68,7 @@ class Adam(Optimizer):
         beta2: float = 0.999,
         epsilon: float = 1e-8,
         parameters: Iterable[Any] | None = None,
-        weight_decay: float | None = None,
+        weight_decay: WeightDecay = None,
         grad_clip: Clip | None = None,
         lazy_mode: bool = False,
     ) -> None:
@@ -128,7 +128,7 @@ class RMSProp(Optimizer):
         momentum: float = 0.0,
         centered: bool = False,
         parameters: Iterable[Any] | None = None,
-        weight_decay: float | None = None,
+        weight_decay: WeightDecay = None,
         grad_clip: Clip | None = None,
     ) -> None:
         settings = {"rho": rho, "epsilon": epsilon, "momentum": momentum, "centered": centered}

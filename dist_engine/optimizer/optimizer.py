@@ -15,7 +15,8 @@ from dist_engine.imperative.core.variable import update_settings
 from dist_engine.imperative.storage import ensure_flat
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.optimizer.lr import LRScheduler
-from dist_engine.optimizer.runs import Clip, Run, Settings, clip_gradients
+from dist_engine.optimizer.runs import Clip, Run, clip_gradients
+from dist_engine.optimizer.settings import Settings, WeightDecay, check_ranges, decay_settings, own_settings, penalized
 from dist_engine.optimizer.state import FlatState
 from dist_engine_ops.core import timeline
 from dist_engine_ops.core.arrays import Array
@@ -31,13 +32,6 @@ class ParameterEntry:
     group: Settings
     settings: Settings  # The group's, with the parameter's own applied.
     step: int = 0
-
-    def apply_own_settings(self) -> None:
-        factor = self.parameter.learning_rate
-        check_ranges({"learning_rate": factor})
-        own = {} if factor == 1 else {"learning_rate": self.group["learning_rate"] * factor}
-        own |= {} if self.parameter.need_clip else {"grad_clip": None}
-        self.settings = self.group | own if own else self.group
 
     def warn_if_replaced(self) -> None:
         place, successors = self.accumulator.replacement or ("", ())
@@ -57,12 +51,13 @@ class Optimizer:
     """
 
     state_names: tuple[str, ...] = ()
+    decoupled_decay = False  # Whether `weight_decay` shrinks the weights without passing through the gradient.
 
     def __init__(
         self,
         learning_rate: float | LRScheduler,
         parameters: Iterable[Any] | None,
-        weight_decay: float | None = None,
+        weight_decay: WeightDecay = None,
         grad_clip: Clip | None = None,
         **settings: Any,
     ) -> None:
@@ -71,7 +66,7 @@ class Optimizer:
         self._rate_was_set = False
         self._first_epoch = getattr(learning_rate, "last_epoch", None)  # The schedule's, until the first step.
         defaults = {"learning_rate": 1.0, "weight_decay": weight_decay, "grad_clip": grad_clip, **settings}
-        check_ranges(defaults)
+        check_ranges(defaults | decay_settings(weight_decay, self.decoupled_decay))
         self._entries = [entry for group in as_groups(parameters) for entry in self._group_entries(group, defaults)]
         if len({id(entry.parameter) for entry in self._entries}) < len(self._entries):
             raise ValueError("a parameter appears twice in `parameters`")
@@ -105,7 +100,7 @@ class Optimizer:
                 "Its learning_rate is a factor on the optimizer's."
             )
         settings = {name: group.get(name, default) for name, default in defaults.items()}
-        settings["weight_decay"] = float(settings["weight_decay"] or 0)
+        settings |= decay_settings(settings["weight_decay"], self.decoupled_decay)
         check_ranges(settings)
         parameters = [group["params"]] if isinstance(group["params"], VarBase) else in_order(group["params"])
         if not all(isinstance(parameter, VarBase) and parameter.is_leaf for parameter in parameters):
@@ -143,7 +138,7 @@ class Optimizer:
         for run in runs:
             owned = run.owned()
             values = run.bucket.values[owned]
-            grad = run.bucket.gradients[owned]
+            grad = penalized(run.bucket.gradients[owned], values, run.settings)
             state = self._state.within(run.bucket, owned)
             self._update(values, grad, state, rate * run.settings["learning_rate"], run.step, run.settings)
         for bucket, shard in {run.bucket: run.bucket.shard for run in runs if run.bucket.shard}.items():
@@ -153,9 +148,10 @@ class Optimizer:
 
     def _prepare(self) -> None:
         """Before the first step, and after any parameter was replaced or had its own settings changed."""
-        self._settings_seen = update_settings.count
         for entry in self._entries:
-            entry.apply_own_settings()
+            entry.settings = own_settings(entry.parameter, entry.group, self.decoupled_decay)
+        self._settings_seen = update_settings.count  # Only now, so that a refused setting is refused at every step.
+        for entry in self._entries:
             entry.warn_if_replaced()
         if self._first_epoch is not None and getattr(self._learning_rate, "last_epoch", None) == self._first_epoch + 1:
             warn_user("the schedule stepped before the optimizer, so its first rate is never used. Step it afterwards.")
@@ -199,7 +195,8 @@ class Optimizer:
     def _update_rows(self, entry: ParameterEntry, gradient: SelectedRows, rate: float) -> None:
         arrays = [entry.parameter.array, *self._state.views(entry.parameter)]
         values, *state = picked = [array[gradient.rows].reshape(-1) for array in arrays]
-        self._update(values, gradient.values.reshape(-1), state, rate, entry.step, entry.settings)
+        grad = penalized(gradient.values.reshape(-1), values, entry.settings)
+        self._update(values, grad, state, rate, entry.step, entry.settings)
         for array, rows in zip(arrays, picked, strict=True):
             array[gradient.rows] = rows.reshape(gradient.values.shape)
 
@@ -288,19 +285,6 @@ def check_rate(rate: Any) -> None:
         raise TypeError(f"learning_rate must be a schedule or a number, not a {type(rate).__name__}")
     if not isinstance(rate, LRScheduler) and not rate >= 0:
         raise ValueError(f"learning_rate must be a schedule or a number that is not negative, not {rate}")
-
-
-def check_ranges(settings: Settings) -> None:
-    if not ((clip := settings.get("grad_clip")) is None or callable(clip)):
-        raise TypeError(f"grad_clip must be a clipping object such as nn.ClipGradByGlobalNorm(1.0), not {clip!r}")
-    for name in ("learning_rate", "weight_decay", "epsilon", "momentum", "beta1", "beta2", "rho"):
-        if not (settings.get(name) or 0) >= 0:
-            raise ValueError(f"{name} must not be negative, and is {settings[name]}")
-    for name in ("beta1", "beta2"):
-        if settings.get(name, 0) >= 1:
-            raise ValueError(f"betas must be below 1, and {name} is {settings[name]}")
-    if settings.get("rho", 0) > 1:
-        raise ValueError(f"rho must be at most 1, and is {settings['rho']}")
 
 
 def as_groups(parameters: Iterable[Any] | None) -> list[Mapping[str, Any]]:

@@ -4,20 +4,19 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from dist_engine.base.ranges import overlap
 from dist_engine.imperative.core.buckets import Bucket
 from dist_engine.imperative.storage import BLOCK
+from dist_engine.optimizer.settings import Settings
 from dist_engine_ops import loops
 from dist_engine_ops.core.arrays import Array, dense
 from dist_engine_ops.core.registry import suits_fast_path
 
 # Changes gradients in place. With a sharded optimizer they are only this worker's, so their joint norm is offered too.
 Clip = Callable[[Sequence[Array], Callable[[], float]], None]
-Settings = dict[str, Any]
 
 
 @dataclass(slots=True)
