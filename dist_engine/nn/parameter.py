@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
+from collections.abc import Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,8 +31,43 @@ class Parameter(VarBase):
         super().__init__(array)
         self.stop_gradient = False
 
+    @property
+    def optimize_attr(self) -> "OptimizeAttr":
+        return OptimizeAttr(self)
+
+    @optimize_attr.setter
+    def optimize_attr(self, settings: Mapping[str, float] | None) -> None:
+        self.optimize_attr.update({"learning_rate": 1.0, **(settings or {})})
+
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_name": unique_name(f"{self.name}_deepcopy")}
+
+
+class OptimizeAttr(MutableMapping[str, float]):
+    """PaddlePaddle's way to a parameter's `learning_rate`: a dict with that one key."""
+
+    def __init__(self, parameter: Parameter) -> None:
+        self._parameter = parameter
+
+    def __getitem__(self, key: str) -> float:
+        return {"learning_rate": float(self._parameter.learning_rate)}[key]
+
+    def __setitem__(self, key: str, factor: float) -> None:
+        if key != "learning_rate":
+            raise KeyError(f"optimize_attr holds only 'learning_rate', so {key!r} would have no effect")
+        self._parameter.learning_rate = factor
+
+    def __delitem__(self, key: str) -> None:
+        raise TypeError("optimize_attr always holds 'learning_rate'. Set it to 1.0 for the optimizer's own rate.")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(["learning_rate"])
+
+    def __len__(self) -> int:
+        return 1
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
 
 
 @dataclass
