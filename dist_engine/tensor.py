@@ -1,6 +1,7 @@
 """The tensor class, its dtypes and every function that is marked `@public`. The top-level package exports them."""
 
 # ruff: noqa: F403
+import math
 from typing import TYPE_CHECKING, Any
 
 from dist_engine.imperative.core.dtypes import as_dtype
@@ -18,6 +19,12 @@ float16 = as_dtype("float16")
 float32 = as_dtype("float32")
 float64 = as_dtype("float64")
 
+e = math.e
+pi = math.pi
+inf = math.inf
+nan = math.nan
+newaxis = None
+
 if TYPE_CHECKING:  # Editors and type checkers cannot read the registry.
     from dist_engine.imperative.functions.arithmetic import *
     from dist_engine.imperative.functions.conversion import to_tensor as to_tensor
@@ -26,6 +33,7 @@ if TYPE_CHECKING:  # Editors and type checkers cannot read the registry.
     from dist_engine.imperative.functions.elementwise import *
     from dist_engine.imperative.functions.indexing import *
     from dist_engine.imperative.functions.logic import *
+    from dist_engine.imperative.functions.methods import *
     from dist_engine.imperative.functions.ordering import *
     from dist_engine.imperative.functions.products import *
     from dist_engine.imperative.functions.reductions import *
@@ -37,4 +45,4 @@ if TYPE_CHECKING:  # Editors and type checkers cannot read the registry.
 else:
     globals().update(FUNCTIONS)
     __all__ = ["Tensor", "VarBase", "bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8"]
-    __all__ += sorted(FUNCTIONS)
+    __all__ += ["e", "inf", "nan", "newaxis", "pi", *sorted(FUNCTIONS)]

@@ -18,9 +18,12 @@ from dist_engine.imperative.core.tracer import tracer, tracer_mode
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.program.descriptions import OpDesc, VarDesc
 from dist_engine.program.formulas import tuple_like
-from dist_engine.program.watching import Watched, Watcher, refusal, refuse_reading
+from dist_engine.program.watching import Watched, Watcher, refusal, refuse_reading, true_condition
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.registry import Operator
+
+MEASURING = ("shape_of", "count_elements")  # Python code may read their results, as it may a tensor's `shape`.
+COMPARISONS = {"equal": "==", "not_equal": "!=", "less_than": "<", "less_equal": "<="}
 
 
 class RecordedOp(NamedTuple):
@@ -74,6 +77,7 @@ class Recorder(Watcher):
         self._bindings: dict[int, tuple[weakref.ref[Array], Binding]] = {}
         self._watched: list[weakref.ref[VarBase]] = []
         self._from_inputs: set[str] = set()
+        self._from_sizes: set[str] = set()
         self._tasks: tuple[int, ...] = ()
         self._numbers = itertools.count()
 
@@ -132,6 +136,9 @@ class Recorder(Watcher):
             self._bind(output.array, binding)
             if name in self._from_inputs:
                 self.dependent.add(output.version)
+            elif name in self._from_sizes and op.name in COMPARISONS and output.array.size == 1:
+                left, right = (np.asarray(getattr(x, "array", x)).item() for x in inputs)
+                self.compared[output.version] = true_condition(left, COMPARISONS[op.name], right)
         for variable in (*inputs, *outputs):
             self.watch(variable)
 
@@ -186,7 +193,11 @@ class Recorder(Watcher):
         variables = [VarDesc(f"{kind}_{next(self._numbers)}", dtype, shape) for dtype, shape in results]
         self.vars.update((variable.name, variable) for variable in variables)
         op = OpDesc(kind, tuple(inputs), tuple(variable.name for variable in variables), attributes)
-        if self._from_inputs.intersection(op.input_names()):
+        if kind in MEASURING:
+            self.measured.update(op.input_names())
+        if kind in MEASURING or self._from_sizes.intersection(op.input_names()):
+            self._from_sizes.update(op.outputs)
+        if kind not in MEASURING and self._from_inputs.intersection(op.input_names()):
             self._from_inputs.update(op.outputs)
         self.steps.append(RecordedOp(op, self._tasks, user_line()))
         return op

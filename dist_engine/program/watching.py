@@ -6,7 +6,7 @@ from typing import Any
 
 from dist_engine.imperative.core.errors import in_engine, user_line
 from dist_engine.imperative.core.graph import Version
-from dist_engine.imperative.core.sizes import ShapeList
+from dist_engine.imperative.core.sizes import ElementCount, ShapeList
 from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.program.descriptions import RELATIONS, Condition
@@ -24,6 +24,7 @@ class Watcher:
     def __init__(self) -> None:
         self.dependent: set[Version] = set()  # Memory whose values come from the program's inputs.
         self.conditions: list[tuple[Condition, str]] = []
+        self.compared: dict[Version, Condition] = {}  # What the result of comparing entries of `shape(x)` stands for.
 
     def watch(self, variable: VarBase) -> None:
         raise NotImplementedError
@@ -50,14 +51,14 @@ def called_by_user() -> bool:
     return not in_engine(sys._getframe(2))
 
 
-class Size(int):
+class Size(ElementCount):
     """A length of a tensor. Comparing it adds a condition to the program, and arithmetic gives another Size."""
 
     __hash__ = int.__hash__
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        # NumPy would take a subclass of int for an int64, and widen float32 to float64.
-        return getattr(ufunc, method)(*(int(x) if isinstance(x, Size) else x for x in inputs), **options)
+
+def true_condition(left: Any, relation: str, right: Any) -> Condition:
+    return Condition(left, relation if RELATIONS[relation](left, right) else OPPOSITES[relation], right)
 
 
 def comparison(relation: str) -> Callable[[Size, Any], Any]:
@@ -68,8 +69,7 @@ def comparison(relation: str) -> Callable[[Size, Any], Any]:
         right = int(other) if isinstance(other, int) else float(other)
         outcome = RELATIONS[relation](left, right)
         if isinstance(watcher := tracer.recorder, Watcher) and called_by_user():
-            condition = Condition(left, relation if outcome else OPPOSITES[relation], right)
-            watcher.conditions.append((condition, user_line()))
+            watcher.conditions.append((true_condition(left, relation, right), user_line()))
         return outcome
 
     return compare
@@ -111,7 +111,10 @@ class Watched(VarBase):
 
     @property
     def size(self) -> int:
-        return self._measured(self.array.size, called_by_user())
+        by_user = called_by_user()
+        count = self._measured(self.array.size, by_user)
+        shape = [self._measured(size, by_user) for size in self.array.shape]
+        return (Size if isinstance(count, Size) else ElementCount).of(count, shape)
 
     def __len__(self) -> int:
         return self._measured(len(self.array), False)
@@ -126,6 +129,8 @@ class Watched(VarBase):
 def reader(name: str, how: str) -> Callable[..., Any]:
     def read(self: Watched, *args: Any, **kwargs: Any) -> Any:
         refuse_reading(self, how)
+        if isinstance(watcher := tracer.recorder, Watcher) and self.version in watcher.compared:
+            watcher.conditions.append((watcher.compared[self.version], user_line()))
         return getattr(VarBase, name)(self, *args, **kwargs)
 
     return read

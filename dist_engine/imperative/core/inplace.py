@@ -55,6 +55,35 @@ def overwrite(target: VarBase, name: str, compute: Callable[..., VarBase], *othe
     return target
 
 
+def rebind(target: VarBase, name: str, compute: Callable[..., VarBase], *others: Any) -> VarBase:
+    """Make the target stand for `compute(target, *others)`, of any shape and dtype. No memory is written."""
+    is_trained = not target.stop_gradient and target.is_leaf
+    if target.slot is not None or (is_trained and (tracer.grad_enabled or target.accumulator is not None)):
+        raise RuntimeError(
+            f"{name} at {user_line()} would change the shape or dtype of a leaf that needs a gradient. "
+            f"Write x = x.{name[:-1]}(...)."
+        )
+    with tracer_mode("grad_enabled", not is_trained):  # Even under no_grad(), its node must fit its shape.
+        result = compute(target, *others)
+    if result.version is not target.version:
+        leave_memory(target, result)
+    target.array = result.array
+    if not is_trained:
+        take_place_in_graph(target, result)
+    return target
+
+
+def leave_memory(variable: VarBase, result: VarBase) -> None:
+    """Before `variable` takes the result's memory, a stand-in becomes the base of its views."""
+    former = VarBase(variable.array, variable.version)
+    take_place_in_graph(former, variable)
+    for alias in variable.version.live_aliases():
+        if getattr(alias, "base", None) is variable:
+            alias.base = former
+    variable.version = result.version
+    variable.base = None
+
+
 def write(target: VarBase, name: str, index: Any, value: Any) -> None:
     """Change memory with no record in the graph, except that values saved from it become stale."""
     require_writable(target, name)

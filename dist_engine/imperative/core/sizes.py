@@ -1,7 +1,8 @@
 """What a tensor's `shape` and `size` return: a list and an integer that also meet the habits of other frameworks."""
 
+import math
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any, Self
 
 
 class ShapeList(list[int]):
@@ -25,17 +26,26 @@ class ShapeList(list[int]):
     def __radd__(self, other: Sequence[Any]) -> Any:
         return ShapeList([*other, *self]) if isinstance(other, list | tuple) else NotImplemented
 
+    def numel(self) -> int:
+        return math.prod(self)
+
     def __reduce__(self) -> Any:
         return list, (tuple(self),)
 
 
 class ElementCount(int):
-    """Says what to write when it is called, as PyTorch's `size` is."""
+    """Called, it gives the shape or one of its lengths, as PyTorch's `size` does."""
 
-    __slots__ = ()
+    shape: Sequence[int]
 
-    def __call__(self, *axis: Any, **keywords: Any) -> NoReturn:
-        raise TypeError("x.size is the number of elements. Write x.shape for x.size(), and x.shape[0] for x.size(0).")
+    def __call__(self, dim: int | None = None) -> Any:
+        return ShapeList(self.shape) if dim is None else self.shape[dim]
+
+    @classmethod
+    def of(cls, count: int, shape: Sequence[int]) -> Self:
+        size = cls(count)
+        size.shape = shape
+        return size
 
     def item(self) -> int:
         return int(self)

@@ -1,14 +1,16 @@
 """New tensors with known values."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from dist_engine.imperative.core.dtypes import DTypeLike, default_float, dtype_or
 from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.modes import no_grad
 from dist_engine.imperative.core.variable import VarBase
-from dist_engine.imperative.functions.conversion import as_tensor, integers, new_tensor, operand
-from dist_engine.imperative.functions.registry import public
+from dist_engine.imperative.functions.conversion import as_tensor, integers, new_tensor, operand, to_tensor
+from dist_engine.imperative.functions.registry import loose_integers, public
 from dist_engine_ops.tensor import shapes, sources
 
 
@@ -21,12 +23,14 @@ def full(shape: Any, fill_value: Any, dtype: DTypeLike = None) -> VarBase:
     return new_tensor(np.full(integers(shape), fill_value, dtype))
 
 
-@public(method=False)
+@public(method=False, aliases=["empty"])
+@loose_integers(0)
 def zeros(shape: Any, dtype: DTypeLike = None) -> VarBase:
     return full(shape, 0.0, dtype)
 
 
 @public(method=False)
+@loose_integers(0)
 def ones(shape: Any, dtype: DTypeLike = None) -> VarBase:
     return full(shape, 1.0, dtype)
 
@@ -38,7 +42,7 @@ def full_like(x: VarBase, fill_value: Any, dtype: DTypeLike = None) -> VarBase:
     return sources.full_like(x, operand(fill_value, wanted), dtype=wanted.name)
 
 
-@public(method=False)
+@public(method=False, aliases=["empty_like"])
 def zeros_like(x: VarBase, dtype: DTypeLike = None) -> VarBase:
     return full_like(x, 0, dtype)
 
@@ -60,9 +64,27 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: DTypeLike = No
 
 @public(method=False)
 def linspace(start: Any, stop: Any, num: int, dtype: DTypeLike = None) -> VarBase:
-    return new_tensor(np.linspace(float(start), float(stop), num).astype(dtype_or(dtype, default_float())))
+    return new_tensor(np.linspace(float(start), float(stop), *integers(num)).astype(dtype_or(dtype, default_float())))
+
+
+@public(method=False)
+def logspace(start: Any, stop: Any, num: int, base: Any = 10.0, dtype: DTypeLike = None) -> VarBase:
+    return (float(base) ** linspace(start, stop, num, "float64")).astype(dtype_or(dtype, default_float()))
 
 
 @public(method=False)
 def eye(num_rows: int, num_columns: int | None = None, dtype: DTypeLike = None) -> VarBase:
-    return new_tensor(np.eye(num_rows, num_columns, dtype=dtype_or(dtype, default_float())))
+    height, width = integers([num_rows, num_rows if num_columns is None else num_columns])
+    return new_tensor(np.eye(height, width, dtype=dtype_or(dtype, default_float())))
+
+
+@public(method=False)
+def assign(x: Any, output: VarBase | None = None) -> VarBase:
+    """A copy of `x`, in `output` if that is given. Even a leaf that needs a gradient can be the output."""
+    source = x if isinstance(x, VarBase) else to_tensor(x)
+    if output is None:
+        return source.clone()
+    if source.shape != output.shape:
+        raise ValueError(f"assign at {user_line()}: a value of shape {source.shape} does not fit {output.shape}")
+    with no_grad() if output.requires_grad and output.is_leaf else nullcontext():
+        return output.copy_(source)

@@ -14,12 +14,12 @@ from dist_engine.imperative.functions.registry import method_only, public
 from dist_engine_ops.tensor import elementwise
 
 
-@public(operators=["__gt__"])
+@public(aliases=["gt"], operators=["__gt__"], in_place="rebind")
 def greater_than(x: Any, y: Any) -> VarBase:
     return less_than(y, x)
 
 
-@public(operators=["__ge__"])
+@public(aliases=["ge"], operators=["__ge__"], in_place="rebind")
 def greater_equal(x: Any, y: Any) -> VarBase:
     return less_equal(y, x)
 
@@ -28,22 +28,22 @@ def _truth(x: Any) -> VarBase:
     return conversion.as_tensor(x).astype(bool)
 
 
-@public()
+@public(in_place=True)
 def logical_and(x: Any, y: Any) -> VarBase:
     return _truth(x) & _truth(y)
 
 
-@public()
+@public(in_place=True)
 def logical_or(x: Any, y: Any) -> VarBase:
     return _truth(x) | _truth(y)
 
 
-@public()
+@public(in_place=True)
 def logical_xor(x: Any, y: Any) -> VarBase:
     return _truth(x) ^ _truth(y)
 
 
-@public()
+@public(in_place=True)
 def logical_not(x: Any) -> VarBase:
     return ~_truth(x)
 

@@ -3,14 +3,14 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal, cast
 
-from dist_engine.imperative.core.inplace import overwrite
+from dist_engine.imperative.core.inplace import overwrite, rebind
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine_ops.core.registry import Function
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
-METHODS: dict[str, Callable[..., Any]] = {}
+METHODS: dict[str, Any] = {}  # Functions and properties.
 
 
 def public(
@@ -19,14 +19,14 @@ def public(
     aliases: Sequence[str] = (),
     operators: Sequence[str] = (),
     reflected: str | None = None,
-    in_place: bool = False,
+    in_place: bool | Literal["rebind"] = False,
 ) -> Callable[[Function], Function]:
     """Make a function `de.NAME` and, unless `method` is false, `Tensor.NAME`. It is not wrapped.
 
     aliases: further names, in both places.
     operators: special methods that are this function, such as `__sub__`.
     reflected: the special method that calls it with its two operands swapped, such as `__rsub__`.
-    in_place: adds `Tensor.NAME_`, which writes the result into the tensor.
+    in_place: adds `NAME_`, which writes the result into the tensor. "rebind" is for a result of another shape or dtype.
     """
 
     def register(function: Function) -> Function:
@@ -39,7 +39,8 @@ def public(
         if reflected is not None:
             add_once(METHODS, reflected, lambda self, other: function(other, self))
         if in_place:
-            method_only(in_place_form(function))
+            form = in_place_form(function, rebind if in_place == "rebind" else overwrite)
+            public(aliases=[f"{name}_" for name in aliases])(form)
         return function
 
     return register
@@ -57,17 +58,45 @@ def method_only(function: Function) -> Function:
     return function
 
 
-def in_place_form(function: Callable[..., VarBase]) -> Callable[..., VarBase]:
+def method_as(name: str, function: Callable[..., Any]) -> None:
+    """`method_only` for a name that is taken in the module, or for one of several functions that a factory makes."""
+    function.__name__ = function.__qualname__ = name
+    method_only(function)
+
+
+def loose_integers(position: int, pack: Callable[..., Any] | None = None) -> Callable[[Function], Function]:
+    """Let the list at `position` be given as several arguments: `zeros(2, 3)` for `zeros([2, 3])`.
+
+    pack: makes the list from those arguments and the ones before them, where it is not just the integers.
+    """
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if len(args) > position + 1 and all(map(is_integer, args[position:])):
+                return function(*args[:position], pack(*args) if pack else args[position:], **kwargs)
+            return function(*args, **kwargs)
+
+        return cast(Function, call)
+
+    return decorate
+
+
+def is_integer(value: Any) -> bool:
+    return hasattr(value, "__index__") and not isinstance(value, type)  # A dtype may be a class.
+
+
+def in_place_form(function: Callable[..., VarBase], store: Callable[..., VarBase]) -> Callable[..., VarBase]:
     name = f"{function.__name__}_"
 
     @functools.wraps(function)
     def form(*args: Any, **kwargs: Any) -> VarBase:
         if not kwargs:
-            return overwrite(args[0], name, function, *args[1:])
+            return store(args[0], name, function, *args[1:])
         # `overwrite` looks for tensors among positional arguments only.
         call = inspect.signature(function).bind(*args, **kwargs)
         call.apply_defaults()
-        return overwrite(call.args[0], name, functools.partial(function, **call.kwargs), *call.args[1:])
+        return store(call.args[0], name, functools.partial(function, **call.kwargs), *call.args[1:])
 
     form.__name__ = form.__qualname__ = name
     return form

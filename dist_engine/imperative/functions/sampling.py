@@ -13,7 +13,8 @@ from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.core.place import moved
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions.conversion import as_float, as_tensor, integers, new_tensor
-from dist_engine.imperative.functions.registry import public
+from dist_engine.imperative.functions.creation import assign
+from dist_engine.imperative.functions.registry import loose_integers, method_only, public
 from dist_engine.imperative.functions.shapes import stack
 from dist_engine.imperative.noise import Draw, next_noise, next_seed
 from dist_engine_ops.core.arrays import Shape
@@ -45,11 +46,13 @@ def _integers(low: int, high: int, dtype: DType) -> Draw:
 
 
 @public(method=False)
+@loose_integers(0)
 def rand(shape: Any, dtype: DTypeLike = None) -> VarBase:
     return _drawn(integers(shape), _uniform(dtype_or(dtype, default_float())))
 
 
-@public(method=False)
+@public(method=False, aliases=["standard_normal"])
+@loose_integers(0)
 def randn(shape: Any, dtype: DTypeLike = None) -> VarBase:
     return _drawn(integers(shape), _normal(dtype_or(dtype, default_float())))
 
@@ -117,7 +120,30 @@ def bernoulli(x: VarBase) -> VarBase:
     return (rand_like(x) < x).astype(x.dtype)
 
 
-@public(method=False)
+@method_only
+def uniform_(x: VarBase, min: float = 0, max: float = 1.0, seed: int = 0) -> VarBase:
+    """A `seed` other than 0 gives the same values at every call."""
+    if seed:
+        return assign(sources.uniform_like(x, dtype=x.dtype.name, seed=seed) * (max - min) + min, x)
+    return assign(rand_like(x) * (max - min) + min, x)
+
+
+@public()
+def normal_(x: VarBase, mean: float = 0.0, std: float = 1.0) -> VarBase:
+    return assign(randn_like(x) * std + mean, x)
+
+
+@public()
+def bernoulli_(x: VarBase, p: Any = 0.5) -> VarBase:
+    return assign(rand_like(x, dtype=None if x.dtype.kind == "f" else "float32") < p, x)
+
+
+@method_only
+def exponential_(x: VarBase, lam: float = 1.0) -> VarBase:
+    return assign((-rand_like(x)).log1p() / -lam, x)
+
+
+@public()
 def multinomial(x: VarBase, num_samples: int = 1, replacement: bool = False) -> VarBase:
     """Category numbers, drawn in proportion to the weights in each row."""
     x = as_float(x)

@@ -1,33 +1,102 @@
 """Functions that rearrange elements."""
 
+import math
 import operator
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from dist_engine.imperative.core.dtypes import common_dtype
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions import conversion
-from dist_engine.imperative.functions.registry import public
+from dist_engine.imperative.functions.registry import loose_integers, public
 from dist_engine_ops.tensor import repetition, shapes, sources
 
 
-@public()
+@public(method=False)
+def shape(input: VarBase) -> VarBase:
+    """The lengths as a tensor. It, its slices and its entries serve wherever sizes are wanted."""
+    return sources.shape_of(conversion.as_tensor(input))
+
+
+@public(in_place="rebind")
+@loose_integers(1)
 def reshape(x: VarBase, shape: Any) -> VarBase:
     """A size of -1 is inferred. A size of 0 copies the input's size there."""
-    sizes = conversion.integers(shape)
+    try:
+        sizes = conversion.integers(shape)
+    except TypeError:  # Model code divides sizes with `/`.
+        sizes = conversion.integers([int(size) if size == int(size) else size for size in shape])
     if sizes and min(sizes) < -1:
         raise ValueError(f"reshape at {user_line()}: the only negative size is -1, and the shape is {list(sizes)}")
     return shapes.reshape(x, shape=sizes, zeros_copy=True) if 0 in sizes else shapes.reshape(x, shape=sizes)
 
 
 @public()
+@loose_integers(1)
+def view(x: VarBase, shape_or_dtype: Any) -> VarBase:
+    if isinstance(shape_or_dtype, str | type | np.dtype):
+        raise TypeError(f"view at {user_line()} cannot read memory as another dtype; astype converts the values")
+    return reshape(x, shape_or_dtype)
+
+
+@public()
+def view_as(x: VarBase, other: VarBase) -> VarBase:
+    return shapes.reshape(x, shape=tuple(other.shape))
+
+
+@public()
+def unflatten(x: VarBase, axis: int, shape: Any) -> VarBase:
+    axis = conversion.axis_of("unflatten", axis, x.ndim)
+    sizes = conversion.integers(shape)
+    if -1 in sizes:  # From this axis alone, as another may be empty.
+        sizes = tuple(x.shape[axis] // max(-math.prod(sizes), 1) if size == -1 else size for size in sizes)
+    return shapes.reshape(x, shape=(*x.shape[:axis], *sizes, *x.shape[axis + 1 :]))
+
+
+def _order_of(x: VarBase, *axes: int) -> Sequence[int]:
+    """Two axes change places. More are the order itself."""
+    if len(axes) > 2:
+        return axes
+    first, second = (conversion.axis_of("transpose", axis, x.ndim) for axis in axes)
+    return [{first: second, second: first}.get(axis, axis) for axis in range(x.ndim)]
+
+
+@public(aliases=["swapaxes"], in_place="rebind")
+@loose_integers(1, _order_of)
 def transpose(x: VarBase, perm: Sequence[int]) -> VarBase:
     return shapes.transpose(x, order=tuple(conversion.axis_of("transpose", axis, x.ndim) for axis in perm))
 
 
 @public()
+@loose_integers(1)
+def permute(input: VarBase, dims: Sequence[int]) -> VarBase:
+    return transpose(input, conversion.integers(dims))
+
+
+@public()
+def moveaxis(x: VarBase, source: int | Sequence[int], destination: int | Sequence[int]) -> VarBase:
+    moved, places = (
+        [conversion.axis_of("moveaxis", axis, x.ndim) for axis in conversion.integers(axes)]
+        for axes in (source, destination)
+    )
+    if not len(moved) == len(places) == len(set(moved)) == len(set(places)):
+        raise ValueError(f"moveaxis at {user_line()}: {source} and {destination} must be equally many distinct axes")
+    order = [axis for axis in range(x.ndim) if axis not in moved]
+    for place, axis in sorted(zip(places, moved, strict=True)):
+        order.insert(place, axis)
+    return transpose(x, order)
+
+
+@public()
+def matrix_transpose(x: VarBase) -> VarBase:
+    return transpose(x, _order_of(x, -2, -1))
+
+
+@public(in_place="rebind")
 def flatten(x: VarBase, start_axis: int = 0, stop_axis: int = -1) -> VarBase:
     start, stop = (conversion.axis_of("flatten", axis, max(x.ndim, 1)) for axis in (start_axis, stop_axis))
     if start > stop:
@@ -35,7 +104,7 @@ def flatten(x: VarBase, start_axis: int = 0, stop_axis: int = -1) -> VarBase:
     return shapes.flatten(x, start=start, stop=stop + 1)
 
 
-@public(method=False)
+@public(method=False, aliases=["cat"])
 def concat(x: Sequence[VarBase], axis: int = 0) -> VarBase:
     parts = [conversion.as_tensor(part) for part in x]
     if not parts:
@@ -64,19 +133,42 @@ def stack(x: Sequence[VarBase], axis: int = 0) -> VarBase:
     return concat([unsqueeze(conversion.as_tensor(part), axis) for part in x], axis)
 
 
+@public(method=False)
+def hstack(x: Sequence[VarBase]) -> VarBase:
+    parts = [_with_rank(part, 1) for part in x]
+    return concat(parts, 1 if parts and parts[0].ndim > 1 else 0)
+
+
+@public(method=False)
+def vstack(x: Sequence[VarBase]) -> VarBase:
+    return concat([_with_rank(part, 2) for part in x])
+
+
+def _with_rank(x: VarBase, least: int) -> VarBase:
+    return x if x.ndim >= least else unsqueeze(x, range(least - x.ndim))
+
+
+@public()
+def unstack(x: VarBase, axis: int = 0, num: int | None = None) -> list[VarBase]:
+    if num not in (None, x.shape[conversion.axis_of("unstack", axis, x.ndim)]):
+        raise ValueError(f"unstack at {user_line()}: axis {axis} of shape {x.shape} does not have length {num}")
+    return unbind(x, axis)
+
+
 @public()
 def unbind(input: VarBase, axis: int = 0) -> list[VarBase]:
     count = input.shape[conversion.axis_of("unbind", axis, input.ndim)]
     return [squeeze(part, axis) for part in split(input, count, axis)] if count else []
 
 
-@public()
+@public(in_place="rebind")
+@loose_integers(1)
 def squeeze(x: VarBase, axis: conversion.Axes = None) -> VarBase:
     """Listed axes whose length is not one stay."""
     return shapes.squeeze(x, axes=tuple(sorted(set(conversion.axes_of("squeeze", axis, x.ndim)))))
 
 
-@public()
+@public(in_place="rebind")
 def unsqueeze(x: VarBase, axis: int | Sequence[int]) -> VarBase:
     """Several axes are inserted one after another."""
     is_new = [False] * x.ndim
@@ -85,7 +177,7 @@ def unsqueeze(x: VarBase, axis: int | Sequence[int]) -> VarBase:
     return shapes.unsqueeze(x, axes=tuple(place for place, new in enumerate(is_new) if new))
 
 
-@public()
+@public(in_place="rebind")
 def t(input: VarBase) -> VarBase:
     if input.ndim > 2:
         raise ValueError(f"t at {user_line()} takes at most 2 dimensions, not {input.shape}; use transpose")
@@ -93,6 +185,7 @@ def t(input: VarBase) -> VarBase:
 
 
 @public(aliases=["broadcast_to"])
+@loose_integers(1)
 def expand(x: VarBase, shape: Any) -> VarBase:
     """A size of -1 keeps the input's."""
     return shapes.expand(x, shape=conversion.integers(shape))
@@ -103,11 +196,33 @@ def expand_as(x: VarBase, y: VarBase) -> VarBase:
     return shapes.expand_as(x, y)
 
 
+@public(method=False)
+def broadcast_tensors(input: Sequence[VarBase]) -> list[VarBase]:
+    try:
+        common = np.broadcast_shapes(*(tuple(x.shape) for x in input))
+    except ValueError:
+        raise ValueError(f"broadcast_tensors at {user_line()}: {[x.shape for x in input]} do not broadcast") from None
+    return [expand(x, common) for x in input]
+
+
+@public(method=False)
+def meshgrid(*args: Any, indexing: str | None = "ij") -> list[VarBase]:
+    """Of vectors, or of one list of them. Each gets an axis in their order, but "xy" swaps the first two."""
+    vectors = args[0] if len(args) == 1 and isinstance(args[0], list | tuple) else args
+    if indexing not in ("ij", "xy", None) or any(vector.ndim > 1 for vector in vectors):
+        raise ValueError(f"meshgrid at {user_line()} takes vectors, and 'ij' or 'xy' as its indexing")
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    lines = zip(map(flatten, vectors), axes, strict=True)
+    return broadcast_tensors([unsqueeze(line, [-1] * (len(axes) - 1 - axis)) for line, axis in lines])
+
+
 @public()
+@loose_integers(1)
 def tile(x: VarBase, repeat_times: Any) -> VarBase:
     repeats = conversion.integers(repeat_times)
-    if len(repeats) > x.ndim:
-        x = unsqueeze(x, range(len(repeats) - x.ndim))
+    x = _with_rank(x, len(repeats))
     return repetition.tile(x, repeats=(1,) * (x.ndim - len(repeats)) + repeats)
 
 
@@ -120,9 +235,20 @@ def repeat_interleave(x: VarBase, repeats: int | VarBase, axis: int | None = Non
     return repetition.repeat_interleave(x, counts, axis=conversion.axis_of("repeat_interleave", axis, x.ndim))
 
 
-@public()
+@public(aliases=["reverse"])
+@loose_integers(1)
 def flip(x: VarBase, axis: int | Sequence[int]) -> VarBase:
     return shapes.flip(x, axes=conversion.axes_of("flip", axis, x.ndim) if conversion.integers(axis) else ())
+
+
+@public()
+def rot90(x: VarBase, k: int = 1, axes: Sequence[int] = (0, 1)) -> VarBase:
+    """`k` quarter turns from the first of `axes` towards the second."""
+    plane = conversion.axes_of("rot90", axes, x.ndim)
+    if len(plane) != 2 or plane[0] == plane[1]:
+        raise ValueError(f"rot90 at {user_line()} needs two distinct axes, not {axes}")
+    flipped = flip(x, [(), plane[1:], plane, plane[:1]][k % 4])
+    return transpose(flipped, _order_of(x, *plane)) if k % 2 else flipped
 
 
 @public()
@@ -132,12 +258,12 @@ def roll(x: VarBase, shifts: int | Sequence[int], axis: conversion.Axes = None) 
     return shapes.roll(x, shifts=conversion.integers(shifts), axes=axes)
 
 
-@public()
+@public(in_place=True)
 def tril(x: VarBase, diagonal: int = 0) -> VarBase:
     return shapes.triangle(x, diagonal=operator.index(diagonal), lower=True)
 
 
-@public()
+@public(in_place=True)
 def triu(x: VarBase, diagonal: int = 0) -> VarBase:
     return shapes.triangle(x, diagonal=operator.index(diagonal), lower=False)
 

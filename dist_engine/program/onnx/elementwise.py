@@ -10,6 +10,7 @@ from dist_engine.program.onnx.graph import BOOL, TRANSLATIONS, Graph, Translatio
 
 DIRECT = {
     **{name: name.title() for name in ("add", "exp", "log", "sqrt", "tanh", "sin", "cos", "erf", "sign", "sigmoid")},
+    **{name: name.title() for name in ("tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh")},
     "subtract": "Sub",
     "multiply": "Mul",
     "divide": "Div",
@@ -124,6 +125,23 @@ def log1p(graph: Graph, x: Value) -> Value:
 def expm1(graph: Graph, x: Value) -> Value:
     (x,) = graph.numbers(x)
     return graph.where(abs(x) < SERIES_BELOW, x * (1 + x * (1 / 2 + x * (1 / 6 + x / 24))), graph("Exp", x) - 1)
+
+
+@translation
+def log2(graph: Graph, x: Value) -> Value:
+    return graph("Log", x.to("float64")) / math.log(2)  # In float32, a power of 2 might miss its whole number.
+
+
+@translation
+def log10(graph: Graph, x: Value) -> Value:
+    return graph("Log", x.to("float64")) / math.log(10)
+
+
+@translation
+def atan2(graph: Graph, x: Value, y: Value) -> Value:
+    x, y = graph.numbers(x, y)
+    angle = graph("Atan", graph.where(x.equals(0), x, x / graph.where(y.equals(0), abs(y), y)))
+    return graph.where(y < 0, graph.where(x < 0, angle - math.pi, angle + math.pi), angle)
 
 
 @translation

@@ -19,6 +19,7 @@ Function = TypeVar("Function", bound=Translation)
 INT, BOOL, SINGLE = np.dtype("int64"), np.dtype("bool"), np.dtype("float32")
 # ONNX Runtime has no float64 kernel for these.
 SINGLE_ONLY = {"AveragePool", "Conv", "ConvTranspose", "Erf"}
+SINGLE_ONLY |= {"Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh"}
 
 TRANSLATIONS: dict[str, Translation] = {}
 

@@ -106,6 +106,11 @@ def count_elements(graph: Graph, x: Value) -> Value:
 
 
 @translation
+def shape_of(graph: Graph, x: Value) -> Value:
+    return graph("Shape", x, dtype=INT)
+
+
+@translation
 def cumsum(graph: Graph, x: Value, *, axis: int) -> Value:
     return graph("CumSum", *graph.numbers(x), np.array(axis))
 

@@ -21,6 +21,11 @@ def count_elements(x: Array) -> Array:
 
 
 @operator(differentiable=False)
+def shape_of(x: Array) -> Array:
+    return np.array(x.shape, np.int64)
+
+
+@operator(differentiable=False)
 def uniform_like(x: Array, *, dtype: str, seed: int) -> Array:
     return np.random.default_rng(seed).random(x.shape, np.dtype(dtype))
 
