@@ -13,9 +13,10 @@ from dist_engine.imperative.autograd.py_layer import PyLayerContext
 from dist_engine.imperative.core.graph import BufferFor, GradOpNode, OpBase
 from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.varbase import VarBase
+from dist_engine.nn.functional.formats import from_format, to_format
 from dist_engine.nn.functional.normalization import track
 from dist_engine.nn.layer import Layer
-from dist_engine.nn.layers.batch_normalization import BatchNorm1D, BatchNorm2D, BatchNormBase
+from dist_engine.nn.layers.batch_normalization import BatchNorm1D, BatchNorm2D, BatchNorm3D, BatchNormBase
 from dist_engine_ops.core.arrays import Array, channels_last
 from dist_engine_ops.nn.batch_normalization import centred_sums, channel_affine, check_channels, rough_mean
 
@@ -132,14 +133,13 @@ class SyncBatchNorm(BatchNormBase):
     ranks = (2, 3, 4, 5)
 
     def forward(self, input: VarBase) -> VarBase:
-        if not self.training or self.use_global_stats or world().size == 1:
+        if not self.training or self._uses_running_statistics() or world().size == 1:
             return super().forward(input)
-        if self.data_format not in ("NC", "NCL", "NCHW"):
-            raise ValueError(f"SyncBatchNorm takes channels on axis 1, not data_format={self.data_format!r}")
+        x = from_format(input, self.data_format)
         weight = VarBase(np.ones_like(self._mean.array)) if self.weight is None else self.weight
         bias = VarBase(np.zeros_like(self._mean.array)) if self.bias is None else self.bias
         # Its sums are compiled loops, so it works on the host.
-        return Normalize(self)(input.cpu(), weight.cpu(), bias.cpu()).to(input.place)
+        return to_format(Normalize(self)(x.cpu(), weight.cpu(), bias.cpu()).to(x.place), self.data_format)
 
     def observe(self, parts: list[Contribution]) -> tuple[int, Array, Array]:
         count, mean, variance = moments(parts)
@@ -158,8 +158,8 @@ class SyncBatchNorm(BatchNormBase):
 
 
 def synchronised(kind: type[BatchNormBase], base: type[SyncBatchNorm]) -> type[SyncBatchNorm]:
-    """A subclass of the user's keeps its own methods, and its `super().forward` reaches SyncBatchNorm's."""
-    if kind in (BatchNorm1D, BatchNorm2D) or issubclass(base, kind):
+    """Any other class keeps its own methods, and its `super().forward` reaches SyncBatchNorm's."""
+    if kind in (BatchNorm1D, BatchNorm2D, BatchNorm3D) or issubclass(base, kind):
         return base
 
     def reduced(layer: Layer, protocol: int) -> Any:  # Pickle could not find this class by its name.

@@ -10,10 +10,10 @@ from dist_engine.nn.functional.formats import from_format, to_format
 from dist_engine.nn.functional.mistakes import warn_of_lone_values, warn_of_negative_epsilon
 from dist_engine.nn.functional.windows import Size
 from dist_engine_ops.core.arrays import Array
-from dist_engine_ops.nn import batch_normalization, layer_normalization
+from dist_engine_ops.nn import batch_normalization, layer_normalization, padding
 from dist_engine_ops.tensor.batch_shapes import split_axis
 
-__all__ = ["batch_norm", "group_norm", "layer_norm", "rms_norm"]
+__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "rms_norm"]
 
 
 def batch_norm(
@@ -99,3 +99,36 @@ def group_norm(
     weight = zeros + 1 if weight is None else weight
     bias = zeros if bias is None else bias
     return to_format(batch_normalization.channel_affine(normal.flatten(1, 2), zeros, weight, bias), data_format)
+
+
+def instance_norm(
+    x: VarBase,
+    running_mean: VarBase | None = None,
+    running_var: VarBase | None = None,
+    weight: VarBase | None = None,
+    bias: VarBase | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.9,
+    eps: float = 1e-5,
+    data_format: str = "NCHW",
+) -> VarBase:
+    """Each channel of each sample by its own statistics. PaddlePaddle takes running ones, and ignores them."""
+    if running_mean is not None or running_var is not None or not use_input_stats:
+        raise ValueError("instance_norm does not support running_mean, running_var or use_input_stats=False")
+    x = from_format(x, data_format)
+    if x.ndim < 2:
+        raise ValueError(f"instance_norm at {user_line()}: the input must be [batch, channels, ...], not {x.shape}")
+    return to_format(group_norm(x, x.shape[1], eps, weight, bias), data_format)
+
+
+def local_response_norm(
+    x: VarBase, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0, data_format: str = "NCHW"
+) -> VarBase:
+    """`x / (k + alpha * m) ** beta`, where m is the mean square of the `size` channels around each one."""
+    x = from_format(x, data_format)
+    if x.ndim < 3 or size < 1:
+        raise ValueError(f"local_response_norm at {user_line()}: needs 3 or more dimensions and a positive size")
+    widths = ((0, 0), (size // 2, (size - 1) // 2), *[(0, 0)] * (x.ndim - 2))
+    squares = padding.pad(x * x, widths=widths, mode="constant", value=0.0)
+    total = sum(squares[:, first : first + x.shape[1]] for first in range(size))
+    return to_format(x / (total * (alpha / size) + k) ** beta, data_format)
