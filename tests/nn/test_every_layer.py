@@ -108,7 +108,6 @@ MISUSE = [
     (ValueError, "value must have shape", lambda: attend(HEADS, HEADS, [1, 4, 2, 4], de.ones([3, 3]))),
     (ValueError, "mask", lambda: attend(HEADS, HEADS, HEADS, de.ones([2, 1, 3, 3]))),
     (ValueError, "heads", lambda: nn.MultiHeadAttention(4, 3)),
-    (ValueError, "return_mask", lambda: F.max_pool2d(X, 2, return_mask=True)),
     (ValueError, "part of the image", lambda: F.avg_pool2d(X, 2, padding=2)),
     (ValueError, "there must be a window", lambda: F.adaptive_avg_pool2d(X, 0)),
     (ValueError, "stride", lambda: F.avg_pool2d(X, 2, 0, "same")),

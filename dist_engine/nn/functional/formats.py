@@ -16,13 +16,14 @@ def is_channels_last(data_format: str) -> bool:
     return data_format in CHANNELS_LAST
 
 
-def from_format(x: VarBase, data_format: str, rank: int | None = None) -> VarBase:
-    """`x` with its channels first."""
+def from_format(x: VarBase, data_format: str, rank: int | None = None, function: str = "a call") -> VarBase:
+    """`x` with its channels first. `function` is named if it has not the `rank` that is asked for."""
     x = as_tensor(x)
     last = is_channels_last(data_format)
     if rank is not None and not x.ndim == len(data_format) == rank:
         raise ValueError(
-            f"at {user_line()}: the input {x.shape} and data_format {data_format!r} must have {rank} dimensions"
+            f"{function} at {user_line()}: the input {x.shape} and data_format {data_format!r} "
+            f"must have {rank} dimensions"
         )
     return shapes.transpose(x, order=(0, x.ndim - 1, *range(1, x.ndim - 1))) if last else x
 

@@ -20,11 +20,6 @@ def sizes(name: str, value: Size, rank: int) -> Shape:
     return values * (rank // len(values))
 
 
-def pair(name: str, value: Size) -> Pair:
-    height, width = sizes(name, value, 2)
-    return height, width
-
-
 def padding_sides(padding: Any, rank: int, data_format: str) -> Shape:
     """Before and after for each spatial axis: from one number, one an axis, two an axis, or a pair for every axis."""
     if isinstance(padding, Sequence) and len(padding) == rank + 2 and isinstance(padding[0], Sequence):
@@ -38,15 +33,21 @@ def padding_sides(padding: Any, rank: int, data_format: str) -> Shape:
 
 def window_over(x: VarBase, size: Size, stride: Size, padding: Any, dilation: Size, data_format: str) -> Window:
     """For `x` with its channels first. `padding` may also be "same" or "valid"."""
-    window = Window(pair("kernel_size", size), pair("stride", stride), ((0, 0), (0, 0)), pair("dilation", dilation))
+    rank = x.ndim - 2
+    window = Window(
+        sizes("kernel_size", size, rank),
+        sizes("stride", stride, rank),
+        ((0, 0),) * rank,
+        sizes("dilation", dilation, rank),
+    )
     if min(window.stride) < 1:
         raise ValueError(f"stride must be positive, not {stride!r}")
     if isinstance(padding, str):
         if padding.lower() not in ("same", "valid"):
             raise ValueError(f"padding must be numbers, 'same' or 'valid', not {padding!r}")
         return window._replace(padding=same_padding(window, x.shape[2:])) if padding.lower() == "same" else window
-    top, bottom, left, right = padding_sides(padding, 2, data_format)
-    return window._replace(padding=((top, bottom), (left, right)))
+    sides = padding_sides(padding, rank, data_format)
+    return window._replace(padding=tuple(zip(sides[::2], sides[1::2], strict=True)))
 
 
 def same_padding(window: Window, image: Sequence[int]) -> Padding:
@@ -58,4 +59,4 @@ def same_padding(window: Window, image: Sequence[int]) -> Padding:
         total = max((-(-image[axis] // stride) - 1) * stride + span - image[axis], 0)
         return total // 2, total - total // 2
 
-    return along(0), along(1)
+    return tuple(map(along, range(len(image))))

@@ -1,4 +1,9 @@
-"""Pooling over [batch, height, width, channels]. `geometry` is the window, the stride and the leading padding."""
+"""Pooling over volumes, [batch, depth, height, width, channels]. An image is a volume one plane deep.
+
+`geometry` has the window's size, stride and leading padding for each spatial axis.
+"""
+
+from typing import TypeAlias
 
 import numpy as np
 
@@ -8,78 +13,104 @@ from dist_engine_ops.loops.pointers import Pointer, after, pointer
 from dist_engine_ops.loops.processor import LANES
 from dist_engine_ops.loops.vectors import choose, converted, filled, load_some, store_some
 
+Axis: TypeAlias = tuple[int, int, int]
+
 
 @inlined
-def span(position: int, size: int, stride: int, padding: int, length: int) -> tuple[int, int, int]:
-    """Where a window begins along one axis, and the part of it that lies inside the image."""
+def span(position: int, axis: Axis, length: int) -> tuple[int, int, int]:
+    """Where a window begins along one axis, and the part of it that lies inside the volume."""
+    size, stride, padding = axis
     origin = position * stride - padding
     return origin, max(origin, 0), min(origin + size, length)
 
 
 @inlined
-def pixel(images: Array, image: int, row: int, column: int) -> Pointer:
-    _, height, width, channels = images.shape
-    return after(pointer(images), ((image * height + row) * width + column) * channels)
+def pixel(volumes: Array, sample: int, plane: int, row: int, column: int) -> Pointer:
+    _, depth, height, width, channels = volumes.shape
+    return after(pointer(volumes), (((sample * depth + plane) * height + row) * width + column) * channels)
+
+
+@inlined
+def tap_number(plane: int, row: int, column: int, geometry: tuple[Axis, ...]) -> int:
+    """Of a position within the window."""
+    return (plane * geometry[1][0] + row) * geometry[2][0] + column
 
 
 @loop
-def max_pool(x: Array, output: Array, winners: Array, geometry: tuple[int, ...]) -> None:
-    height, width, down, across, top, left = geometry
-    for image, row, column in np.ndindex(output.shape[:3]):
-        row_origin, first_row, row_stop = span(row, height, down, top, x.shape[1])
-        column_origin, first_column, column_stop = span(column, width, across, left, x.shape[2])
-        for channel in range(0, x.shape[3], LANES):
-            count, best = x.shape[3] - channel, filled(pointer(x), -np.inf)
-            winner = filled(pointer(x), (first_row - row_origin) * width + first_column - column_origin)
-            for seen_row in range(first_row, row_stop):
-                for seen_column in range(first_column, column_stop):
-                    seen = load_some(pixel(x, image, seen_row, seen_column), channel, count)
-                    tap = (seen_row - row_origin) * width + seen_column - column_origin
-                    holds = (seen <= best) | (best != best)  # The first NaN wins and then stays.
-                    best, winner = choose(holds, best, seen), choose(holds, winner, tap)
-            store_some(best, pixel(output, image, row, column), channel, count)
-            store_some(converted(winner, pointer(winners)), pixel(winners, image, row, column), channel, count)
+def max_pool(x: Array, output: Array, winners: Array, geometry: tuple[Axis, ...]) -> None:
+    for sample, plane, row in np.ndindex(output.shape[:3]):
+        plane_origin, first_plane, plane_stop = span(plane, geometry[0], x.shape[1])
+        row_origin, first_row, row_stop = span(row, geometry[1], x.shape[2])
+        for column in range(output.shape[3]):
+            column_origin, first_column, column_stop = span(column, geometry[2], x.shape[3])
+            origin = tap_number(plane_origin, row_origin, column_origin, geometry)
+            for channel in range(0, x.shape[4], LANES):
+                count, best = x.shape[4] - channel, filled(pointer(x), -np.inf)
+                winner = filled(pointer(x), tap_number(first_plane, first_row, first_column, geometry) - origin)
+                for seen_plane in range(first_plane, plane_stop):
+                    for seen_row in range(first_row, row_stop):
+                        for seen_column in range(first_column, column_stop):
+                            seen = load_some(pixel(x, sample, seen_plane, seen_row, seen_column), channel, count)
+                            tap = tap_number(seen_plane, seen_row, seen_column, geometry) - origin
+                            holds = (seen <= best) | (best != best)  # The first NaN wins and then stays.
+                            best, winner = choose(holds, best, seen), choose(holds, winner, tap)
+                store_some(best, pixel(output, sample, plane, row, column), channel, count)
+                place = pixel(winners, sample, plane, row, column)
+                store_some(converted(winner, place), place, channel, count)
+
+
+@inlined
+def add_where_won(values: Pointer, winners: Pointer, tap: int, seen: Pointer, channels: int) -> None:
+    for channel in range(0, channels, LANES):
+        count = channels - channel
+        won = converted(load_some(winners, channel, count), seen) == tap
+        share = choose(won, load_some(values, channel, count), 0)
+        store_some(load_some(seen, channel, count) + share, seen, channel, count)
 
 
 @loop
-def max_unpool(y: Array, winners: Array, result: Array, geometry: tuple[int, ...]) -> None:
-    height, width, down, across, top, left = geometry
-    for image, row, column in np.ndindex(y.shape[:3]):
-        if row == 0 and column == 0:
-            for index in range(result.size // len(result)):  # Image by image, so that it is still in the cache.
-                pixel(result, image, 0, 0)[index] = 0
-        row_origin, first_row, row_stop = span(row, height, down, top, result.shape[1])
-        column_origin, first_column, column_stop = span(column, width, across, left, result.shape[2])
-        for seen_row in range(first_row, row_stop):
-            for seen_column in range(first_column, column_stop):
-                seen = pixel(result, image, seen_row, seen_column)
-                tap = (seen_row - row_origin) * width + seen_column - column_origin
-                for channel in range(0, y.shape[3], LANES):
-                    count = y.shape[3] - channel
-                    winner = converted(load_some(pixel(winners, image, row, column), channel, count), seen)
-                    share = choose(winner == tap, load_some(pixel(y, image, row, column), channel, count), 0)
-                    store_some(load_some(seen, channel, count) + share, seen, channel, count)
+def max_unpool(y: Array, winners: Array, result: Array, geometry: tuple[Axis, ...]) -> None:
+    for sample, plane, row in np.ndindex(y.shape[:3]):
+        if plane == 0 and row == 0:
+            for index in range(result.size // len(result)):  # Sample by sample, so that it is still in the cache.
+                pixel(result, sample, 0, 0, 0)[index] = 0
+        plane_origin, first_plane, plane_stop = span(plane, geometry[0], result.shape[1])
+        row_origin, first_row, row_stop = span(row, geometry[1], result.shape[2])
+        for column in range(y.shape[3]):
+            column_origin, first_column, column_stop = span(column, geometry[2], result.shape[3])
+            origin = tap_number(plane_origin, row_origin, column_origin, geometry)
+            values, taps = pixel(y, sample, plane, row, column), pixel(winners, sample, plane, row, column)
+            for seen_plane in range(first_plane, plane_stop):
+                for seen_row in range(first_row, row_stop):
+                    for seen_column in range(first_column, column_stop):
+                        seen = pixel(result, sample, seen_plane, seen_row, seen_column)
+                        tap = tap_number(seen_plane, seen_row, seen_column, geometry) - origin
+                        add_where_won(values, taps, tap, seen, y.shape[4])
 
 
 @loop
-def span_means(x: Array, output: Array, rows: Array, columns: Array) -> None:
-    for image, row, column in np.ndindex(output.shape[:3]):
-        total, count = output[image, row, column], x.dtype.type(rows[row, 2] * columns[column, 2])
-        for seen_row in range(rows[row, 0], rows[row, 1]):
-            for seen_column in range(columns[column, 0], columns[column, 1]):
-                seen = x[image, seen_row, seen_column]
-                for channel in range(len(seen)):
-                    total[channel] += seen[channel]
+def span_means(x: Array, output: Array, planes: Array, rows: Array, columns: Array) -> None:
+    for sample, plane, row, column in np.ndindex(output.shape[:4]):
+        total = output[sample, plane, row, column]
+        count = x.dtype.type(planes[plane, 2] * rows[row, 2] * columns[column, 2])
+        for seen_plane in range(planes[plane, 0], planes[plane, 1]):
+            for seen_row in range(rows[row, 0], rows[row, 1]):
+                for seen_column in range(columns[column, 0], columns[column, 1]):
+                    seen = x[sample, seen_plane, seen_row, seen_column]
+                    for channel in range(len(seen)):
+                        total[channel] += seen[channel]
         for channel in range(len(total)):
             total[channel] /= count
 
 
 @loop
-def spread_means(y: Array, result: Array, rows: Array, columns: Array) -> None:
-    for image, row, column in np.ndindex(y.shape[:3]):
-        values, share = y[image, row, column], y.dtype.type(1 / (rows[row, 2] * columns[column, 2]))
-        for seen_row in range(rows[row, 0], rows[row, 1]):
-            for seen_column in range(columns[column, 0], columns[column, 1]):
-                seen = result[image, seen_row, seen_column]
-                for channel in range(len(seen)):
-                    seen[channel] += values[channel] * share
+def spread_means(y: Array, result: Array, planes: Array, rows: Array, columns: Array) -> None:
+    for sample, plane, row, column in np.ndindex(y.shape[:4]):
+        values = y[sample, plane, row, column]
+        share = y.dtype.type(1 / (planes[plane, 2] * rows[row, 2] * columns[column, 2]))
+        for seen_plane in range(planes[plane, 0], planes[plane, 1]):
+            for seen_row in range(rows[row, 0], rows[row, 1]):
+                for seen_column in range(columns[column, 0], columns[column, 1]):
+                    seen = result[sample, seen_plane, seen_row, seen_column]
+                    for channel in range(len(seen)):
+                        seen[channel] += values[channel] * share

@@ -1,8 +1,10 @@
-"""Average pooling over [batch, channels, height, width].
+"""Average pooling over [batch, channels, *space].
 
 Fixed and adaptive windows both come down to spans: along each axis, a (start, stop, divisor) for each output position.
 """
 
+import math
+from collections.abc import Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -11,7 +13,6 @@ from dist_engine_ops import loops
 from dist_engine_ops.core import threads
 from dist_engine_ops.core.arrays import (
     Array,
-    Pair,
     Shape,
     channels_first,
     channels_last,
@@ -20,12 +21,13 @@ from dist_engine_ops.core.arrays import (
     require_shape,
 )
 from dist_engine_ops.core.registry import operator
-from dist_engine_ops.nn.windows import Window
+from dist_engine_ops.nn.windows import Window, as_volumes
 
 Spans: TypeAlias = tuple[tuple[tuple[int, int, int], ...], ...]
+ONE_PLANE = np.array([(0, 1, 1)])  # The spans of an axis that images lack and volumes have.
 
 
-def window_spans(image: Pair, window: Window, ceil_mode: bool, exclusive: bool) -> Spans:
+def window_spans(image: Shape, window: Window, ceil_mode: bool, exclusive: bool) -> Spans:
     counts = (window.rounded_up(image) if ceil_mode else window).output_size(image)
 
     def span(axis: int, position: int) -> tuple[int, int, int]:
@@ -37,32 +39,44 @@ def window_spans(image: Pair, window: Window, ceil_mode: bool, exclusive: bool) 
         stop = min(end, length)
         return start, stop, stop - start if exclusive else end - origin
 
-    return tuple(tuple(span(axis, position) for position in range(counts[axis])) for axis in (0, 1))
+    return tuple(tuple(span(axis, position) for position in range(counts[axis])) for axis in range(len(image)))
 
 
-def adaptive_spans(image: Pair, size: Pair) -> Spans:
+def adaptive_spans(image: Shape, size: Shape) -> Spans:
     def span(position: int, length: int, count: int) -> tuple[int, int, int]:
         start = position * length // count
         stop = -(-(position + 1) * length // count)
         return start, stop, stop - start
 
-    return tuple(tuple(span(position, image[axis], size[axis]) for position in range(size[axis])) for axis in (0, 1))
+    return tuple(
+        tuple(span(position, image[axis], size[axis]) for position in range(size[axis])) for axis in range(len(image))
+    )
 
 
-def require_spans(x: Array, spans: Spans, image: Pair) -> None:
+def require_spans(x: Array, spans: Spans, image: Shape) -> None:
     require_one_float_dtype(x)
-    require_rank("the input", x, 4)
+    require_rank("the input", x, len(spans) + 2)
     for along, length in zip(spans, image, strict=True):
         if not along or not all(0 <= start < stop <= length for start, stop, _ in along):
             raise ValueError("there must be a window, and each must hold part of the image; use less padding")
 
 
+def boxes(spans: Spans) -> Iterator[tuple[Shape, list[slice], int]]:
+    """For each output position, the part of the image that it averages and its divisor."""
+    for position in np.ndindex(*map(len, spans)):
+        starts, stops, divisors = zip(*(along[at] for along, at in zip(spans, position, strict=True)), strict=True)
+        yield position, list(map(slice, starts, stops)), math.prod(divisors)
+
+
+def loop_spans(spans: Spans) -> list[Array]:
+    return [ONE_PLANE] * (3 - len(spans)) + [np.array(along) for along in spans]
+
+
 @operator()
 def span_means(x: Array, *, spans: Spans) -> Array:
     output = np.empty((*x.shape[:2], *map(len, spans)), x.dtype, like=x)
-    for row, (top, bottom, height) in enumerate(spans[0]):
-        for column, (left, right, width) in enumerate(spans[1]):
-            output[:, :, row, column] = x[:, :, top:bottom, left:right].sum(axis=(2, 3)) / (height * width)
+    for position, box, divisor in boxes(spans):
+        output[..., *position] = x[..., *box].sum(axis=tuple(range(2, x.ndim))) / divisor
     return output
 
 
@@ -74,7 +88,7 @@ def check_span_means(x: Array, *, spans: Spans) -> None:
 @span_means.fast
 def span_means_fast(x: Array, *, spans: Spans) -> Array:
     output = np.zeros((len(x), *map(len, spans), x.shape[1]), x.dtype)
-    threads.by_rows(loops.pooling.span_means, (channels_last(x), output), *map(np.array, spans))
+    threads.by_rows(loops.pooling.span_means, as_volumes(channels_last(x), output), *loop_spans(spans))
     return channels_first(output)
 
 
@@ -84,25 +98,25 @@ def span_means_gradient(grad: Array, x_shape: Shape, spans: Spans) -> Array:
 
 
 @operator()
-def spread_means(y: Array, *, size: Pair, spans: Spans) -> Array:
+def spread_means(y: Array, *, size: Shape, spans: Spans) -> Array:
     """Images of `size` in which each value of `y` is shared out over its spans."""
     result = np.zeros((*y.shape[:2], *size), y.dtype, like=y)
-    for row, (top, bottom, height) in enumerate(spans[0]):
-        for column, (left, right, width) in enumerate(spans[1]):
-            result[:, :, top:bottom, left:right] += y[:, :, row, column, None, None] / (height * width)
+    for position, box, divisor in boxes(spans):
+        result[..., *box] += y[..., *position, *[None] * len(spans)] / divisor
     return result
 
 
 @spread_means.check
-def check_spread_means(y: Array, *, size: Pair, spans: Spans) -> None:
+def check_spread_means(y: Array, *, size: Shape, spans: Spans) -> None:
     require_spans(y, spans, size)
     require_shape("y", y, (*y.shape[:2], *map(len, spans)))
 
 
 @spread_means.fast
-def spread_means_fast(y: Array, *, size: Pair, spans: Spans) -> Array:
+def spread_means_fast(y: Array, *, size: Shape, spans: Spans) -> Array:
     result = np.zeros((len(y), *size, y.shape[1]), y.dtype)
-    threads.by_rows(loops.pooling.spread_means, (channels_last(y), result), *map(np.array, spans), work=result.size)
+    divided = as_volumes(channels_last(y), result)
+    threads.by_rows(loops.pooling.spread_means, divided, *loop_spans(spans), work=result.size)
     return channels_first(result)
 
 
@@ -119,14 +133,14 @@ def avg_pool2d(x: Array, *, window: Window, ceil_mode: bool, exclusive: bool) ->
 
 @avg_pool2d.gradient
 def avg_pool2d_gradient(grad: Array, x_shape: Shape, window: Window, ceil_mode: bool, exclusive: bool) -> Array:
-    return span_means_gradient(grad, x_shape, window_spans((x_shape[2], x_shape[3]), window, ceil_mode, exclusive))
+    return span_means_gradient(grad, x_shape, window_spans(x_shape[2:], window, ceil_mode, exclusive))
 
 
 @operator()
-def adaptive_avg_pool2d(x: Array, *, size: Pair) -> Array:
+def adaptive_avg_pool2d(x: Array, *, size: Shape) -> Array:
     return span_means(x, spans=adaptive_spans(x.shape[2:], size))
 
 
 @adaptive_avg_pool2d.gradient
-def adaptive_avg_pool2d_gradient(grad: Array, x_shape: Shape, size: Pair) -> Array:
-    return span_means_gradient(grad, x_shape, adaptive_spans((x_shape[2], x_shape[3]), size))
+def adaptive_avg_pool2d_gradient(grad: Array, x_shape: Shape, size: Shape) -> Array:
+    return span_means_gradient(grad, x_shape, adaptive_spans(x_shape[2:], size))

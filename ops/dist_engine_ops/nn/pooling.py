@@ -1,4 +1,6 @@
-"""Max pooling over [batch, channels, height, width]."""
+"""Max pooling over [batch, channels, *space]."""
+
+import math
 
 import numpy as np
 
@@ -6,7 +8,6 @@ from dist_engine_ops import loops
 from dist_engine_ops.core import threads
 from dist_engine_ops.core.arrays import (
     Array,
-    Pair,
     Shape,
     channels_first,
     channels_last,
@@ -15,11 +16,12 @@ from dist_engine_ops.core.arrays import (
     require_shape,
 )
 from dist_engine_ops.core.registry import operator
-from dist_engine_ops.nn.windows import Window
+from dist_engine_ops.nn.windows import Window, as_volumes
 
 
-def loop_geometry(window: Window) -> tuple[int, ...]:
-    return (*window.size, *window.stride, window.padding[0][0], window.padding[1][0])
+def loop_geometry(window: Window) -> tuple[Shape, ...]:
+    axes = zip(window.size, window.stride, (before for before, _ in window.padding), strict=True)
+    return (*[(1, 1, 0)] * (3 - window.rank), *axes)
 
 
 @operator(extras=["winners"])
@@ -34,9 +36,9 @@ def max_pool2d(x: Array, *, window: Window) -> tuple[Array, Array]:
 @max_pool2d.check
 def check_max_pool2d(x: Array, *, window: Window) -> None:
     require_one_float_dtype(x)
-    require_rank("the input", x, 4)
+    require_rank("the input", x, window.rank + 2)
     window.output_size(x.shape[2:])
-    if window.dilation != (1, 1) or any(max(window.padding[axis]) >= window.size[axis] for axis in (0, 1)):
+    if max(window.dilation) > 1 or not window.has_narrow_padding():
         raise ValueError("padding must be smaller than the window, and the window not dilated")
 
 
@@ -44,7 +46,7 @@ def check_max_pool2d(x: Array, *, window: Window) -> None:
 def max_pool2d_fast(x: Array, *, window: Window) -> tuple[Array, Array]:
     shape = (len(x), *window.output_size(x.shape[2:]), x.shape[1])
     output, winners = np.empty(shape, x.dtype), np.empty(shape, np.int32)
-    threads.by_rows(loops.pooling.max_pool, (channels_last(x), output, winners), loop_geometry(window))
+    threads.by_rows(loops.pooling.max_pool, as_volumes(channels_last(x), output, winners), loop_geometry(window))
     return channels_first(output), channels_first(winners)
 
 
@@ -54,7 +56,7 @@ def max_pool2d_gradient(grad: Array, winners: Array, x_shape: Shape, window: Win
 
 
 @operator()
-def max_unpool2d(y: Array, winners: Array, *, size: Pair, window: Window) -> Array:
+def max_unpool2d(y: Array, winners: Array, *, size: Shape, window: Window) -> Array:
     """Images of `size` in which each value of `y` is added where its winner stood."""
     padded = window.pad(np.zeros((*y.shape[:2], *size), y.dtype, like=y))
     for tap, (_, seen) in enumerate(window.taps(padded)):
@@ -63,15 +65,15 @@ def max_unpool2d(y: Array, winners: Array, *, size: Pair, window: Window) -> Arr
 
 
 @max_unpool2d.check
-def check_max_unpool2d(y: Array, winners: Array, *, size: Pair, window: Window) -> None:
+def check_max_unpool2d(y: Array, winners: Array, *, size: Shape, window: Window) -> None:
     require_shape("y", y, (*y.shape[:2], *window.output_size(size)))
     require_shape("winners", winners, y.shape)
 
 
 @max_unpool2d.fast
-def max_unpool2d_fast(y: Array, winners: Array, *, size: Pair, window: Window) -> Array:
+def max_unpool2d_fast(y: Array, winners: Array, *, size: Shape, window: Window) -> Array:
     result = np.empty((len(y), *size, y.shape[1]), y.dtype)
-    divided = channels_last(y), channels_last(winners), result
+    divided = as_volumes(channels_last(y), channels_last(winners), result)
     threads.by_rows(loops.pooling.max_unpool, divided, loop_geometry(window), work=result.size)
     return channels_first(result)
 
@@ -89,3 +91,25 @@ def pick_winners(x: Array, winners: Array, *, window: Window) -> Array:
 
 
 pick_winners.gradient(max_pool2d_gradient)
+
+
+@operator(differentiable=False)
+def winner_positions(x: Array, *, window: Window) -> Array:
+    """Where each maximum stands in its flattened image."""
+    _, winners = max_pool2d.all_outputs(x, window=window)
+    positions = np.zeros_like(winners)
+    for axis, length in enumerate(x.shape[2:]):
+        origins = np.arange(winners.shape[2 + axis], like=x) * window.stride[axis] - window.padding[axis][0]
+        within = winners // math.prod(window.size[axis + 1 :]) % window.size[axis]
+        positions = positions * length + origins.reshape(-1, *[1] * (window.rank - 1 - axis)) + within
+    return positions.astype(np.int32)
+
+
+@operator(differentiable=False)
+def checked_positions(positions: Array, *, count: int) -> Array:
+    """Indexing would count a negative one from the end."""
+    if positions.dtype.kind not in "iu":
+        raise TypeError("the indices to unpool by must be integers")
+    if positions.size and not 0 <= positions.min() <= positions.max() < count:
+        raise IndexError(f"the indices to unpool by must lie in the output, from 0 to {count - 1}")
+    return positions.astype(np.int64)

@@ -15,10 +15,16 @@ CONVOLUTIONS = [
     # Winograd's method: odd sides, channels that fill no vector, several blocks, and any padding.
     ((3, 13, 13, 11), 35, Window((3, 3), (1, 1), ((1, 1), (1, 1))), 1),
     ((2, 40, 12, 9), 16, Window((3, 3), (1, 1), ((0, 1), (4, 0))), 1),
+    # Sequences and volumes.
+    ((2, 2, 7), 3, Window((3,), (2,), ((1, 2),), (2,)), 1),
+    ((1, 2, 3, 2, 3), 2, Window((2, 1, 2), (2, 1, 1), ((1, 0), (0, 0), (0, 1)), (1, 1, 1)), 2),
+    ((2, 3, 6, 5, 7), 5, Window((2, 3, 2), (2, 1, 3), ((1, 2), (1, 0), (0, 1)), (2, 1, 1)), 1),
 ]
 POOLS = [
     ((1, 2, 4, 5), Window((2, 2), (2, 2), ((0, 0), (0, 0)))),
     ((2, 37, 7, 6), Window((3, 2), (2, 1), ((1, 2), (1, 0)))),
+    ((2, 2, 5), Window((3,), (2,), ((1, 2),), (1,))),
+    ((2, 3, 5, 4, 6), Window((3, 2, 4), (2, 1, 3), ((1, 2), (1, 0), (2, 0)), (1, 1, 1))),
 ]
 CHANNELS = [(5, 3), (2, 3, 2, 2), (3, 2, 4), (4, 5, 9, 7), (3, 600)]
 KEY = np.array([123, 456, 2**32 - 5], np.uint32)
@@ -39,11 +45,13 @@ def pooling_calls(shape, window):
     spans = window_spans(shape[2:], window, ceil_mode=False, exclusive=True)
     return {
         "avg_pool2d": Call(values(*shape), window=window, ceil_mode=True, exclusive=False),
-        "adaptive_avg_pool2d": Call(values(*shape), size=(3, 7)),
+        "adaptive_avg_pool2d": Call(values(*shape), size=(3, 7, 2)[: window.rank]),
         "span_means": Call(values(*shape), spans=spans),
         "spread_means": Call(y, size=shape[2:], spans=spans),
         "max_pool2d": Call(values(*shape), window=window),
         "max_unpool2d": Call(y, winners, size=shape[2:], window=window),
+        "winner_positions": Call(values(*shape).round(1), window=window),
+        "checked_positions": Call(winners, count=24),
         "pick_winners": Call(values(*shape), winners, window=window),
     }
 
@@ -61,6 +69,9 @@ SAMPLES["pad"] = [
     Call(values(2, 3, 3), widths=((0, 0), (2, 1), (0, 2)), mode=mode, value=0.5)
     for mode in ("constant", "reflect", "edge", "wrap")
 ]
+PATCHES = Window((2, 3), (2, 1), ((1, 0), (2, 1)), (2, 1))
+SAMPLES["unfold"] = [Call(values(2, 2, 4, 3), window=PATCHES)]
+SAMPLES["fold"] = [Call(values(1, 12, 8), size=(4, 3), window=PATCHES)]
 for found in (
     *(convolution_calls(*case) for case in CONVOLUTIONS),
     *(pooling_calls(*case) for case in POOLS),

@@ -5,15 +5,18 @@ tables describe the whole matrix, and one loop, `gathered_product`, multiplies b
 bfloat16 the same code runs on pairs: of channels, or of images where the sum is over pixels.
 """
 
-from functools import lru_cache
+import math
+from collections.abc import Sequence
+from functools import lru_cache, reduce
 from itertools import product
+from operator import mul
 
 import numpy as np
 
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import Array, Pair, channels_first, channels_last, dense
-from dist_engine_ops.nn.windows import Padding, Window
+from dist_engine_ops.core.arrays import Array, Pair, Shape, channels_first, channels_last, dense
+from dist_engine_ops.nn.windows import Padding, Window, interior
 from dist_engine_ops.tensor.bfloat16 import summed_along
 
 
@@ -26,20 +29,28 @@ def offsets(start: int, *axes: Pair) -> Array:
     return table
 
 
-def steps(images: Array) -> tuple[int, int, int]:
-    """The distance in elements between images, rows and pixels."""
-    _, height, width, channels = images.shape
-    return height * width * channels, width * channels, channels
+def spatial_steps(images: Array) -> list[int]:
+    """The distance in elements between neighbours along each spatial axis."""
+    return [math.prod(images.shape[axis + 1 :]) for axis in range(1, images.ndim - 1)]
+
+
+def pixel_offsets(images: Array, first: Sequence[int], counts: Sequence[int], stride: Sequence[int]) -> Array:
+    """Of a grid of pixels in every image."""
+    steps = spatial_steps(images)
+    grid = zip(counts, map(mul, stride, steps), strict=True)
+    return offsets(sum(map(mul, first, steps)), (len(images), math.prod(images.shape[1:])), *grid)
 
 
 def padded(images: Array, padding: Padding) -> Array:
-    (top, bottom), (left, right) = padding
-    if top + bottom + left + right == 0:
+    if not any(map(any, padding)):
         return images
-    batch, height, width, channels = images.shape
-    result = np.empty((batch, top + height + bottom, left + width + right, channels), images.dtype)
-    result[:, top : top + height, left : left + width] = images
-    result[:, :top] = result[:, top + height :] = result[:, :, :left] = result[:, :, left + width :] = 0
+    size = tuple(before + length + after for (before, after), length in zip(padding, images.shape[1:-1], strict=True))
+    result = np.empty((len(images), *size, images.shape[-1]), images.dtype)
+    inside = interior(padding, size)
+    result[:, *inside] = images
+    for axis, part in enumerate(inside, start=1):
+        along = result.swapaxes(0, axis)
+        along[: part.start] = along[part.stop :] = 0
     return result
 
 
@@ -59,17 +70,14 @@ def multiply(
     threads.by_rows(loops.products.gathered_product, (rows, places), *shared, work=work)
 
 
-def im2col_offsets(images: Array, window: Window, output_size: Pair) -> tuple[Array, Array]:
-    image, row, pixel = steps(images)
-    (height, width) = output_size
-    (down, across) = window.stride
-    pixels = offsets(0, (len(images), image), (height, down * row), (width, across * pixel))
-    (height, width), (down, across) = window.size, window.dilation
-    return pixels, offsets(0, (height, down * row), (width, across * pixel), (pixel, 1))
+def im2col_offsets(images: Array, window: Window, output_size: Shape) -> tuple[Array, Array]:
+    taps = zip(window.size, map(mul, window.dilation, spatial_steps(images)), strict=True)
+    pixels = pixel_offsets(images, [0] * window.rank, output_size, window.stride)
+    return pixels, offsets(0, *taps, (images.shape[-1], 1))
 
 
 def forward(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
-    images = padded(summed_along(channels_last(x), 3), window.padding)
+    images = padded(summed_along(channels_last(x), x.ndim - 1), window.padding)
     size = window.output_size(x.shape[2:])
     pixels, taps = im2col_offsets(images, window, size)
     by_channel = transposed(weight.reshape(len(weight), -1)).reshape(weight.shape[1], -1, len(weight))
@@ -84,7 +92,7 @@ def correlation(x: Array, y: Array, window: Window) -> Array:
     images = padded(summed_along(channels_last(x), 0), window.padding)
     pixels, taps = im2col_offsets(images, window, y.shape[2:])
     outputs = y.shape[1]
-    area = window.size[0] * window.size[1]
+    area = math.prod(window.size)
     places = offsets(0, (area, outputs), (x.shape[1], area * outputs))
     zeros = np.zeros(outputs, x.dtype)
 
@@ -107,9 +115,10 @@ class StridePhase:
         before = window.padding[axis][0]
         self.first = first
         self.count = len(range(first, length, stride))
-        self.taps = [tap for tap in range(window.size[axis]) if (first + before - tap * dilation) % stride == 0]
+        taps = [tap for tap in range(window.size[axis]) if (first + before - tap * dilation) % stride == 0]
+        self.taps = np.array(taps, np.int64)
         # Through each tap, the phase's i-th position was read by output position i + shift.
-        self.shifts = np.array([(first + before - tap * dilation) // stride for tap in self.taps], np.int64)
+        self.shifts = np.array([(first + before - tap * dilation) // stride for tap in taps], np.int64)
 
 
 def margin(phases: list[StridePhase], output_length: int) -> Pair:
@@ -118,28 +127,31 @@ def margin(phases: list[StridePhase], output_length: int) -> Pair:
     return max([0, *(-start for start, _ in reach)]), max([0, *(stop - output_length for _, stop in reach)])
 
 
-def transpose(y: Array, weight: Array, size: Pair, window: Window) -> Array:
+def combinations(tables: Sequence[Array], steps: Sequence[int]) -> Array:
+    """The flat offsets of a grid that has a table of positions and a step for each axis."""
+    return reduce(np.add.outer, map(mul, tables, steps)).reshape(-1)
+
+
+def transpose(y: Array, weight: Array, size: Shape, window: Window) -> Array:
     """One product for each phase of the stride, so that no zeros between output pixels are multiplied."""
-    downs, acrosses = (
-        [StridePhase(window, axis, first, size[axis]) for first in range(min(window.stride[axis], size[axis]))]
-        for axis in (0, 1)
-    )
-    (top, _), (left, _) = padding = margin(downs, y.shape[2]), margin(acrosses, y.shape[3])
-    images = padded(summed_along(channels_last(y), 3), padding)
+    by_axis = [
+        [StridePhase(window, axis, first, length) for first in range(min(window.stride[axis], length))]
+        for axis, length in enumerate(size)
+    ]
+    padding = tuple(map(margin, by_axis, y.shape[2:]))
+    images = padded(summed_along(channels_last(y), y.ndim - 1), padding)
     channels = weight.shape[1]
     result = np.empty((len(y), *size, channels), y.dtype)
-    (image, row, pixel), (result_image, result_row, result_pixel) = steps(images), steps(result)
     by_tap = transposed(weight.reshape(len(weight) * channels, -1)).reshape(-1, len(weight), channels)
     by_tap = summed_along(by_tap, 1)
-    for down, across in product(downs, acrosses):
-        pixels = offsets(top * row + left * pixel, (len(y), image), (down.count, row), (across.count, pixel))
-        taps = (down.shifts[:, None, None] * row + across.shifts[:, None] * pixel + np.arange(pixel)).reshape(-1)
-        matrix = by_tap[[high * window.size[1] + wide for high in down.taps for wide in across.taps]]
-        places = offsets(
-            down.first * result_row + across.first * result_pixel,
-            (len(y), result_image),
-            (down.count, window.stride[0] * result_row),
-            (across.count, window.stride[1] * result_pixel),
-        )
+    corner = [before for before, _ in padding]
+    image_steps = [*spatial_steps(images), 1]
+    tap_steps = [math.prod(window.size[axis + 1 :]) for axis in range(window.rank)]
+    for phases in product(*by_axis):
+        counts = [phase.count for phase in phases]
+        pixels = pixel_offsets(images, corner, counts, [1] * window.rank)
+        places = pixel_offsets(result, [phase.first for phase in phases], counts, window.stride)
+        taps = combinations([*(phase.shifts for phase in phases), np.arange(images.shape[-1])], image_steps)
+        matrix = by_tap[combinations([phase.taps for phase in phases], tap_steps)]
         multiply(images, pixels, taps, matrix.reshape(-1, channels), np.zeros(channels, y.dtype), result, places)
     return channels_first(result)

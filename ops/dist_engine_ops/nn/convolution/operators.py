@@ -1,4 +1,4 @@
-"""2-D convolution of [batch, channels, height, width] with weights [outputs, channels / groups, height, width].
+"""Convolution of [batch, channels, *space] with weights [outputs, channels / groups, *window], at any rank.
 
 The convolution and its two gradients are each linear in both inputs, and each one's gradients are the other two.
 """
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine_ops.core.arrays import Array, Pair, Shape, require_one_float_dtype, require_rank, require_shape
+from dist_engine_ops.core.arrays import Array, Shape, require_one_float_dtype, require_rank, require_shape
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.nn.convolution import direct, winograd
 from dist_engine_ops.nn.windows import Window
@@ -22,12 +22,17 @@ def grouped_weight(weight: Array, groups: int) -> Array:
     return weight.reshape(groups, len(weight) // groups, *weight.shape[1:])
 
 
+def contracted(subscripts: str, window: Window, first: Array, second: Array) -> Array:
+    """A star in the subscripts stands for the spatial axes."""
+    return np.einsum(subscripts.replace("*", "dhw"[-window.rank :]), first, second, optimize=True)
+
+
 def output_shape(x_shape: Shape, weight_shape: Shape, window: Window, groups: int) -> Shape:
     if weight_shape[2:] != window.size:
         raise ValueError(f"the weight's window must be {list(window.size)}")
     if groups < 1 or weight_shape[0] % groups or x_shape[1] != weight_shape[1] * groups:
         raise ValueError(f"{x_shape[1]} input channels in {groups} group(s) do not fit weight {list(weight_shape)}")
-    return (x_shape[0], weight_shape[0], *window.output_size((x_shape[2], x_shape[3])))
+    return (x_shape[0], weight_shape[0], *window.output_size(x_shape[2:]))
 
 
 def method(window: Window, inputs: int, outputs: int, images: Array) -> Any:
@@ -39,18 +44,18 @@ def method(window: Window, inputs: int, outputs: int, images: Array) -> Any:
 def conv2d(x: Array, weight: Array, bias: Array | None = None, *, window: Window, groups: int) -> Array:
     filters = grouped_weight(weight, groups)
     output: Any = sum(
-        np.einsum("ngchw,goc->ngohw", grouped(seen, groups), filters[..., row, column], optimize=True)
-        for (row, column), seen in window.taps(window.pad(x))
+        contracted("ngc*,goc->ngo*", window, grouped(seen, groups), filters[..., *tap])
+        for tap, seen in window.taps(window.pad(x))
     )
     output = output.reshape(len(x), len(weight), *output.shape[3:])
-    return output if bias is None else output + bias[:, None, None]
+    return output if bias is None else output + bias.reshape(-1, *[1] * window.rank)
 
 
 @conv2d.check
 def check_conv2d(x: Array, weight: Array, bias: Array | None = None, *, window: Window, groups: int) -> None:
     require_one_float_dtype(x, weight, bias)
-    require_rank("the input", x, 4)
-    require_rank("weight", weight, 4)
+    require_rank("the input", x, window.rank + 2)
+    require_rank("weight", weight, window.rank + 2)
     require_shape("bias", bias, weight.shape[:1])
     output_shape(x.shape, weight.shape, window, groups)
 
@@ -74,30 +79,30 @@ def conv2d_weight_gradient(grad: Array, x: Array, window: Window, groups: int) -
 
 @conv2d.gradient_of("bias")
 def conv2d_bias_gradient(grad: Array) -> Array:
-    return reduce_sum(grad, axes=(0, 2, 3))
+    return reduce_sum(grad, axes=(0, *range(2, grad.ndim)))
 
 
 @operator()
-def conv2d_transpose(y: Array, weight: Array, *, size: Pair, window: Window, groups: int) -> Array:
+def conv2d_transpose(y: Array, weight: Array, *, size: Shape, window: Window, groups: int) -> Array:
     """Spread `y`, shaped like a convolution's output, back over input images of `size`."""
     filters = grouped_weight(weight, groups)
     padded = window.pad(np.zeros((len(y), weight.shape[1] * groups, *size), y.dtype, like=y))
-    for (row, column), seen in window.taps(padded):
-        spread = np.einsum("ngohw,goc->ngchw", grouped(y, groups), filters[..., row, column], optimize=True)
+    for tap, seen in window.taps(padded):
+        spread = contracted("ngo*,goc->ngc*", window, grouped(y, groups), filters[..., *tap])
         seen += spread.reshape(seen.shape)
     return window.crop(padded)
 
 
 @conv2d_transpose.check
-def check_conv2d_transpose(y: Array, weight: Array, *, size: Pair, window: Window, groups: int) -> None:
+def check_conv2d_transpose(y: Array, weight: Array, *, size: Shape, window: Window, groups: int) -> None:
     require_one_float_dtype(y, weight)
-    require_rank("weight", weight, 4)
+    require_rank("weight", weight, window.rank + 2)
     x_shape = (len(y), weight.shape[1] * groups, *size)
     require_shape("the input", y, output_shape(x_shape, weight.shape, window, groups))
 
 
 @conv2d_transpose.fast
-def conv2d_transpose_fast(y: Array, weight: Array, *, size: Pair, window: Window, groups: int) -> Array:
+def conv2d_transpose_fast(y: Array, weight: Array, *, size: Shape, window: Window, groups: int) -> Array:
     if groups > 1 or not weight.size:
         return NotImplemented
     return method(window, weight.shape[1], len(weight), y).transpose(y, weight, size, window)
@@ -117,9 +122,9 @@ def conv2d_transpose_weight_gradient(grad: Array, y: Array, window: Window, grou
 def conv2d_correlation(x: Array, y: Array, *, window: Window, groups: int) -> Array:
     """Correlate a convolution's input `x` with `y`, shaped like its output. The result is shaped like its weight."""
     result = np.empty((y.shape[1], x.shape[1] // groups, *window.size), x.dtype, like=x)
-    for (row, column), seen in window.taps(window.pad(x)):
-        products = np.einsum("ngohw,ngchw->goc", grouped(y, groups), grouped(seen, groups), optimize=True)
-        result[..., row, column] = products.reshape(result.shape[:2])
+    for tap, seen in window.taps(window.pad(x)):
+        products = contracted("ngo*,ngc*->goc", window, grouped(y, groups), grouped(seen, groups))
+        result[..., *tap] = products.reshape(result.shape[:2])
     return result
 
 

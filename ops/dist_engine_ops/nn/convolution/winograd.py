@@ -9,7 +9,7 @@ import numpy as np
 
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import Array, Pair, channels_first, channels_last, dense
+from dist_engine_ops.core.arrays import Array, Pair, Shape, channels_first, channels_last, dense
 from dist_engine_ops.core.precision import rounds
 from dist_engine_ops.nn.windows import Window
 
@@ -32,7 +32,7 @@ def work(y: Array, channels: int) -> int:
     return int(4 * y.size * channels // threads.PRODUCTS_PER_ELEMENT)
 
 
-def convolve(x: Array, filters: Array, transposed: bool, bias: Array, padding: Pair, size: Pair) -> Array:
+def convolve(x: Array, filters: Array, transposed: bool, bias: Array, padding: Pair, size: Shape) -> Array:
     y = np.empty((len(x), *size, len(bias)), x.dtype)
     shared = filters, transposed, bias, padding, rounds(x) or None
     threads.by_rows(loops.winograd.convolve, (channels_last(x), y), *shared, work=work(y, x.shape[1]))
@@ -49,7 +49,7 @@ def forward(x: Array, weight: Array, bias: Array | None, window: Window) -> Arra
     return convolve(x, transformed(weight, FILTER_TRANSFORM), True, bias, (top, left), window.output_size(x.shape[2:]))
 
 
-def transpose(y: Array, weight: Array, size: Pair, window: Window) -> Array:
+def transpose(y: Array, weight: Array, size: Shape, window: Window) -> Array:
     """A convolution too: with the filters flipped, and inputs and outputs exchanged."""
     (top, _), (left, _) = window.padding
     zeros = np.zeros(weight.shape[1], y.dtype)

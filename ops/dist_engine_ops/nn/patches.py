@@ -1,0 +1,45 @@
+"""Every position of a window as a column, [batch, channels * taps, positions], and the sum that undoes that."""
+
+import math
+
+import numpy as np
+
+from dist_engine_ops.core.arrays import Array, Shape, require_rank, require_shape
+from dist_engine_ops.core.registry import operator
+from dist_engine_ops.nn.windows import Window
+
+
+@operator()
+def unfold(x: Array, *, window: Window) -> Array:
+    positions = math.prod(window.output_size(x.shape[2:]))
+    columns = np.stack([seen for _, seen in window.taps(window.pad(x))], axis=2)
+    return columns.reshape(len(x), x.shape[1] * columns.shape[2], positions)
+
+
+@unfold.gradient
+def unfold_gradient(grad: Array, x_shape: Shape, window: Window) -> Array:
+    return fold(grad, size=x_shape[2:], window=window)
+
+
+@operator()
+def fold(x: Array, *, size: Shape, window: Window) -> Array:
+    """Images of `size`. Where windows overlap, their values add up."""
+    channels = x.shape[1] // math.prod(window.size)
+    columns = x.reshape(len(x), channels, *window.size, *window.output_size(size))
+    padded = window.pad(np.zeros((len(x), channels, *size), x.dtype, like=x))
+    for tap, seen in window.taps(padded):
+        seen += columns[:, :, *tap]
+    return window.crop(padded)
+
+
+@fold.check
+def check_fold(x: Array, *, size: Shape, window: Window) -> None:
+    require_rank("the input", x, 3)
+    require_shape("the input", x, (*x.shape[:2], math.prod(window.output_size(size))))
+    if x.shape[1] % math.prod(window.size):
+        raise ValueError(f"axis 1 must hold {math.prod(window.size)} values, a whole window, for each channel")
+
+
+@fold.gradient
+def fold_gradient(grad: Array, window: Window) -> Array:
+    return unfold(grad, window=window)
