@@ -5,8 +5,18 @@ from typing import Any
 from dist_engine.comm.job.world import joined_rank
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.errors import user_line, warn_user
-from dist_engine.imperative.functions.conversion import Axes, as_tensor, axis_of, integers
+from dist_engine.imperative.functions.arithmetic import where
+from dist_engine.imperative.functions.conversion import Axes, as_float, as_tensor, axis_of, integers
 from dist_engine.imperative.varbase import VarBase
+from dist_engine.nn.functional.activations import SELU_ALPHA, SELU_SCALE
+from dist_engine.nn.functional.distances import (
+    cosine_embedding_loss,
+    cosine_similarity,
+    margin_ranking_loss,
+    normalize,
+    pairwise_distance,
+    triplet_margin_loss,
+)
 from dist_engine.nn.functional.formats import is_channels_last
 from dist_engine_ops.core.arrays import Pair
 from dist_engine_ops.nn import dropout as dropout_ops
@@ -14,7 +24,22 @@ from dist_engine_ops.nn import padding
 from dist_engine_ops.tensor import products
 from dist_engine_ops.tensor.batch_shapes import filled_after
 
-__all__ = ["dropout", "linear", "pad"]
+__all__ = [
+    "alpha_dropout",
+    "bilinear",
+    "cosine_embedding_loss",
+    "cosine_similarity",
+    "dropout",
+    "dropout2d",
+    "dropout3d",
+    "linear",
+    "margin_ranking_loss",
+    "normalize",
+    "pad",
+    "pairwise_distance",
+    "triplet_margin_loss",
+    "zeropad2d",
+]
 
 NUMPY_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
@@ -22,6 +47,15 @@ NUMPY_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "e
 def linear(x: VarBase, weight: VarBase, bias: VarBase | None = None) -> VarBase:
     """`x @ weight + bias`, with `weight` as [inputs, outputs]."""
     return products.linear(as_tensor(x), weight, bias)
+
+
+def bilinear(x1: VarBase, x2: VarBase, weight: VarBase, bias: VarBase | None = None) -> VarBase:
+    """`x1 @ weight[k] @ x2 + bias[0, k]` for each sample and each output `k`."""
+    x1, x2, weight = as_tensor(x1), as_tensor(x2), as_tensor(weight)
+    if weight.ndim != 3 or [x1.shape, x2.shape] != [[*x1.shape[:1], length] for length in weight.shape[1:]]:
+        raise ValueError(f"bilinear at {user_line()}: {x1.shape} and {x2.shape} do not fit the weight {weight.shape}")
+    pairs = (x1[:, :, None] * x2[:, None]).flatten(1)
+    return linear(pairs, weight.flatten(1).T, None if bias is None else as_tensor(bias).flatten())
 
 
 def dropout(
@@ -62,6 +96,37 @@ def _masked(x: VarBase, settings: dict[str, float], may_hold_samples: bool) -> V
     return masked
 
 
+def _channel_dropout(rank: int, x: VarBase, p: float, training: bool, data_format: str) -> VarBase:
+    x = as_tensor(x)
+    channels = -1 if is_channels_last(data_format) else 1
+    if not x.ndim == len(data_format) == rank + 2:
+        raise ValueError(
+            f"dropout{rank}d at {user_line()}: the input {x.shape} and data_format {data_format!r} must have "
+            f"{rank + 2} dimensions"
+        )
+    return dropout(x, p, [0, channels], training)
+
+
+def dropout2d(x: VarBase, p: float = 0.5, training: bool = True, data_format: str = "NCHW") -> VarBase:
+    """Drop whole channels of each sample."""
+    return _channel_dropout(2, x, p, training, data_format)
+
+
+def dropout3d(x: VarBase, p: float = 0.5, training: bool = True, data_format: str = "NCDHW") -> VarBase:
+    return _channel_dropout(3, x, p, training, data_format)
+
+
+def alpha_dropout(x: VarBase, p: float = 0.5, training: bool = True) -> VarBase:
+    """Dropped elements take SELU's lowest value. The result is then scaled and shifted to mean 0 and variance 1."""
+    x = as_float(x)
+    if not training or not 0 < p < 1:
+        return dropout(x, p, training=training)
+    ones = filled_after(x, shape=(None,) * x.ndim, value=1.0)
+    kept = _masked(ones, {"rate": float(p), "scale": 1.0}, may_hold_samples=not x.persistable)
+    lowest = -SELU_ALPHA * SELU_SCALE
+    return where(kept == 0, lowest, x).subtract(p * lowest).divide(((1 - p) * (1 + p * lowest**2)) ** 0.5)
+
+
 def pad(
     x: VarBase,
     pad: Any,
@@ -93,3 +158,7 @@ def pad(
     if any(before + length + after < 0 for (before, after), length in zip(pairs, x.shape, strict=True)):
         raise ValueError(f"pad at {user_line()}: {list(sides)} removes more than {x.shape} holds")
     return padded[tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in pairs)]
+
+
+def zeropad2d(x: VarBase, padding: Any, data_format: str = "NCHW") -> VarBase:
+    return pad(x, padding, data_format=data_format)

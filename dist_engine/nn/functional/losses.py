@@ -2,15 +2,33 @@
 
 from typing import Any
 
+import numpy as np
+
 from dist_engine.imperative.core.errors import user_line, warn_user
 from dist_engine.imperative.functions.arithmetic import where
 from dist_engine.imperative.functions.conversion import as_float, as_tensor, axis_of, promoted
 from dist_engine.imperative.varbase import VarBase
-from dist_engine.nn.functional.activations import log_softmax, softplus
-from dist_engine.nn.functional.mistakes import warn_of_improbable, warn_of_stretched_labels
+from dist_engine.nn.functional.activations import log_softmax, sigmoid, softmax, softplus
+from dist_engine.nn.functional.mistakes import ROUNDING, warn_of_improbable, warn_of_stretched_labels
+from dist_engine.nn.functional.sequences import one_hot
 from dist_engine_ops.nn import losses
 
-__all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "l1_loss", "mse_loss", "nll_loss", "smooth_l1_loss"]
+__all__ = [
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "cross_entropy",
+    "dice_loss",
+    "kl_div",
+    "l1_loss",
+    "label_smooth",
+    "log_loss",
+    "mse_loss",
+    "nll_loss",
+    "sigmoid_focal_loss",
+    "smooth_l1_loss",
+    "softmax_with_cross_entropy",
+    "square_error_cost",
+]
 
 
 def reduced(items: VarBase, reduction: str, weights: VarBase | None = None) -> VarBase:
@@ -135,6 +153,35 @@ def soft_items(
     return items * weights, weights
 
 
+def softmax_with_cross_entropy(
+    logits: VarBase,
+    label: VarBase,
+    soft_label: bool = False,
+    ignore_index: int = -100,
+    numeric_stable_mode: bool = True,
+    return_softmax: bool = False,
+    axis: int = -1,
+) -> VarBase | tuple[VarBase, VarBase]:
+    """Each item's loss, with a length of 1 along `axis`. As on PaddlePaddle's CPU, the stable mode is the only one."""
+    logits, label = as_tensor(logits), as_tensor(label)
+    label = label.unsqueeze(axis) if label.ndim < logits.ndim else label
+    items = cross_entropy(logits, label, None, ignore_index, "none", soft_label, axis)
+    return (items, softmax(logits, axis)) if return_softmax else items
+
+
+def label_smooth(label: VarBase, prior_dist: VarBase | None = None, epsilon: float = 0.1) -> VarBase:
+    """Mix probabilities along the last axis with `prior_dist`, or with even ones."""
+    label = as_float(label)
+    if not 0 <= epsilon <= 1:
+        raise ValueError(f"label_smooth's epsilon must be from 0 to 1, not {epsilon}")
+    classes = label.shape[axis_of("label_smooth", -1, label.ndim)]
+    if prior_dist is not None and as_tensor(prior_dist).size != classes:
+        raise ValueError(f"label_smooth at {user_line()}: prior_dist must hold a number for each of {classes} classes")
+    warn_of_improbable("label_smooth's labels", label)
+    prior = 1 / max(classes, 1) if prior_dist is None else as_tensor(prior_dist).to(label).flatten()
+    return label.multiply(1 - epsilon).add(epsilon * prior)
+
+
 def nll_loss(
     input: VarBase, label: VarBase, weight: VarBase | None = None, ignore_index: int = -100, reduction: str = "mean"
 ) -> VarBase:
@@ -146,6 +193,88 @@ def nll_loss(
     return reduced(-picked * weights, reduction, weights)
 
 
+def kl_div(input: VarBase, label: VarBase, reduction: str = "mean", log_target: bool = False) -> VarBase:
+    """`input` holds log-probabilities. The reduction "batchmean" is the mean of the samples' sums."""
+    input, label = promoted(as_float(input), as_tensor(label))
+    if log_target:
+        logs, label = label, label.exp()
+    else:
+        warn_of_improbable("kl_div's labels", label)
+        logs = where(label <= 0, 1, label).log()
+    if input.array.size and input.array.min() >= 0 and input.array.max() > ROUNDING:
+        warn_user("kl_div's input must be log-probabilities, and none is negative. Use log_softmax.")
+    # A class that cannot occur costs nothing, even at a probability of 0.
+    items = label * where(label <= 0, 0, logs - input)
+    warn_of_stretched_labels("kl_div", input, label, items)
+    if reduction == "batchmean":
+        return reduced(items.flatten(1).sum(1) if items.ndim > 1 else items, "mean")
+    return reduced(items, reduction)
+
+
+def dice_loss(input: VarBase, label: VarBase, epsilon: float = 1e-5) -> VarBase:
+    """The mean over the samples, for probabilities [batch, ..., classes] and class numbers [batch, ..., 1]."""
+    input, label = as_float(input), as_tensor(label)
+    if input.ndim < 2 or label.shape != [*input.shape[:-1], 1]:
+        raise ValueError(f"dice_loss at {user_line()}: labels {label.shape} do not fit probabilities {input.shape}")
+    warn_of_improbable("dice_loss's inputs", input)
+    targets = one_hot(label[..., 0], input.shape[-1]).astype(input.dtype)
+    overlap = (input * targets).flatten(1).sum(1)
+    total = (input + targets).flatten(1).sum(1)
+    return reduced(1 - 2 * overlap / (total + epsilon), "mean")
+
+
+def binary_pair(name: str, kind: str, input: VarBase, label: VarBase) -> tuple[VarBase, VarBase]:
+    """`input`, which holds the `kind`, and its labels from 0 to 1, in one dtype."""
+    input, label = promoted(as_float(input), as_tensor(label))
+    if input.shape != label.shape:
+        raise ValueError(f"{name} at {user_line()}: labels {label.shape} do not fit {kind} {input.shape}")
+    warn_of_improbable(f"{name}'s labels", label)
+    return input, label
+
+
+def binary_cross_entropy(
+    input: VarBase, label: VarBase, weight: VarBase | None = None, reduction: str = "mean"
+) -> VarBase:
+    """For probabilities. A logarithm counts as -100 at least."""
+    input, label = binary_pair("binary_cross_entropy", "probabilities", input, label)
+    items = losses.probability_cross_entropy(input, label)
+    if weight is not None:
+        items = items * as_tensor(weight).to(items)
+    if items.array.size > input.array.size:
+        warn_user(f"binary_cross_entropy: weight broadcasts the probabilities {input.shape} to {items.shape}")
+    return reduced(items, reduction)
+
+
+def log_loss(input: VarBase, label: VarBase, epsilon: float = 1e-4) -> VarBase:
+    """Each item's binary cross-entropy, with `epsilon` added to both probabilities."""
+    input, label = binary_pair("log_loss", "probabilities", input, label)
+    warn_of_improbable("log_loss's inputs", input)
+    return (-label * (input + epsilon).log()).subtract((1 - label) * (1 - input + epsilon).log())
+
+
+def sigmoid_focal_loss(
+    logit: VarBase,
+    label: VarBase,
+    normalizer: VarBase | None = None,
+    alpha: float = 0.25,
+    gamma: float = 2.0,
+    reduction: str = "sum",
+) -> VarBase:
+    """Binary cross-entropy, times the probability of the wrong answer to the power `gamma`."""
+    logit, label = binary_pair("sigmoid_focal_loss", "logits", logit, label)
+    if not 0 <= alpha <= 1:
+        warn_user(f"sigmoid_focal_loss's alpha must be from 0 to 1, or one class has a negative weight, and is {alpha}")
+    wrong = label * sigmoid(-logit) + (1 - label) * sigmoid(logit)
+    # For a gamma below 1, the power has no finite slope at 0.
+    focus = wrong.clip(min=np.finfo(wrong.dtype).tiny) ** gamma
+    items = (alpha * label + (1 - alpha) * (1 - label)) * focus * losses.sigmoid_cross_entropy(logit, label)
+    if normalizer is None:
+        return reduced(items, reduction)
+    if (divisor := as_tensor(normalizer)).size != 1:
+        raise ValueError(f"sigmoid_focal_loss at {user_line()}: normalizer must be one number, not {divisor.shape}")
+    return reduced(items / divisor.to(items).reshape([]), reduction)
+
+
 def binary_cross_entropy_with_logits(
     logit: VarBase,
     label: VarBase,
@@ -153,10 +282,7 @@ def binary_cross_entropy_with_logits(
     reduction: str = "mean",
     pos_weight: VarBase | None = None,
 ) -> VarBase:
-    logit, label = promoted(as_float(logit), as_tensor(label))
-    if logit.shape != label.shape:
-        raise ValueError(f"binary cross-entropy at {user_line()}: labels {label.shape} do not fit logits {logit.shape}")
-    warn_of_improbable("binary cross-entropy's labels", label)
+    logit, label = binary_pair("binary cross-entropy", "logits", logit, label)
     items = losses.sigmoid_cross_entropy(logit, label)
     if pos_weight is not None:
         items = items + (as_tensor(pos_weight).to(items) - 1) * label * softplus(-logit, threshold=40)
@@ -177,6 +303,10 @@ def difference(name: str, input: VarBase, label: VarBase) -> VarBase:
 def mse_loss(input: VarBase, label: VarBase, reduction: str = "mean") -> VarBase:
     error = difference("mse_loss", input, label)
     return reduced(error * error, reduction)
+
+
+def square_error_cost(input: VarBase, label: VarBase) -> VarBase:
+    return difference("square_error_cost", input, label).square()
 
 
 def l1_loss(input: VarBase, label: VarBase, reduction: str = "mean") -> VarBase:

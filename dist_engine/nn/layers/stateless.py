@@ -27,3 +27,10 @@ class Stateless(Configured):
 class Loss(Stateless):
     def forward(self, input: VarBase, label: VarBase) -> VarBase:  # type: ignore[override]
         return self._function(input, label, **self._settings())
+
+
+class OfSeveral(Stateless):
+    """For a function of several tensors, which keep their names."""
+
+    def forward(self, *inputs: VarBase, **named: VarBase) -> VarBase:
+        return self._function(*inputs, **named, **self._settings())

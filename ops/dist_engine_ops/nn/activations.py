@@ -48,6 +48,47 @@ def relu_gradient_fast(grad: Array, output: Array) -> Array:
 
 
 @operator()
+def clipped_line(x: Array, *, slope: float, offset: float, low: float, high: float) -> Array:
+    """ReLU6, hard tanh and hard sigmoid. Unlike `clip`, it passes no gradient at the bounds."""
+    return np.clip(x * slope + offset, low, high)
+
+
+@clipped_line.fast
+def clipped_line_fast(x: Array, *, slope: float, offset: float, low: float, high: float) -> Array:
+    return mapped(loops.piecewise.clipped_line, x, constants=(slope, offset, low, high), cost=1)
+
+
+@clipped_line.gradient
+def clipped_line_gradient(grad: Array, output: Array, slope: float, low: float, high: float) -> Array:
+    return where((output > low) & (output < high), grad * slope, 0)
+
+
+@clipped_line.gradient_of("x", fast=True)
+def clipped_line_gradient_fast(grad: Array, output: Array, slope: float, low: float, high: float) -> Array:
+    return mapped(loops.piecewise.clipped_line_gradient, grad, output, constants=(slope, low, high), cost=1)
+
+
+@operator()
+def hardswish(x: Array) -> Array:
+    return x * (np.clip(x + 3, 0, 6) / 6)
+
+
+@hardswish.fast
+def hardswish_fast(x: Array) -> Array:
+    return mapped(loops.piecewise.hardswish, x, cost=1)
+
+
+@hardswish.gradient
+def hardswish_gradient(grad: Array, x: Array) -> Array:
+    return where(x <= -3, 0, grad * where(x >= 3, 1, x / 3 + 0.5))
+
+
+@hardswish.gradient_of("x", fast=True)
+def hardswish_gradient_fast(grad: Array, x: Array) -> Array:
+    return mapped(loops.piecewise.hardswish_gradient, grad, x, cost=1)
+
+
+@operator()
 def sigmoid(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))
 

@@ -11,8 +11,12 @@ from dist_engine_ops.core.mapping import EXPONENTIAL
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.nn.activations import log_softmax, sigmoid, softmax
 from dist_engine_ops.nn.embedding import require_ids
-from dist_engine_ops.tensor.elementwise import equal, not_equal, where
+from dist_engine_ops.tensor.elementwise import equal, log, not_equal, where
 from dist_engine_ops.tensor.shapes import broadcast_to, reshape
+
+# Both as in PaddlePaddle and PyTorch.
+LOWEST_LOG = -100.0
+LEAST_VARIANCE = 1e-12
 
 
 def check_labels(scores: Array, labels: Array, *, ignore_index: int) -> None:
@@ -100,6 +104,31 @@ def sigmoid_cross_entropy_logits_gradient(grad: Array, logits: Array, targets: A
 @sigmoid_cross_entropy.gradient_of("targets")
 def sigmoid_cross_entropy_targets_gradient(grad: Array, logits: Array) -> Array:
     return -grad * logits
+
+
+def bounded_log(x: Array) -> Array:
+    vanishing = x <= math.exp(LOWEST_LOG)
+    return where(vanishing, LOWEST_LOG, log(where(vanishing, 1, x)))
+
+
+@operator()
+def probability_cross_entropy(probabilities: Array, targets: Array) -> Array:
+    """An operator, because its gradient must stay finite and useful where the logarithms are bounded."""
+    if (probabilities < 0).any() or (probabilities > 1).any():
+        raise ValueError("binary_cross_entropy takes probabilities from 0 to 1; apply sigmoid to logits first")
+    logs, other_logs = (np.maximum(each, LOWEST_LOG) for each in (np.log(probabilities), np.log1p(-probabilities)))
+    return (targets - 1) * other_logs - targets * logs
+
+
+@probability_cross_entropy.gradient_of("probabilities")
+def probability_cross_entropy_gradient(grad: Array, probabilities: Array, targets: Array) -> Array:
+    variance = probabilities * (1 - probabilities)
+    return grad * (probabilities - targets) / where(variance < LEAST_VARIANCE, LEAST_VARIANCE, variance)
+
+
+@probability_cross_entropy.gradient_of("targets")
+def probability_cross_entropy_targets_gradient(grad: Array, probabilities: Array) -> Array:
+    return grad * (bounded_log(1 - probabilities) - bounded_log(probabilities))
 
 
 @operator()
