@@ -6,6 +6,7 @@ import numpy as np
 
 from dist_engine.imperative.core.dtypes import DTypeLike
 from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.inplace import overwrite
 from dist_engine.imperative.functions import elementwise
 from dist_engine.imperative.functions.arithmetic import where
 from dist_engine.imperative.functions.conversion import as_float, as_tensor, axis_of
@@ -193,7 +194,7 @@ def maxout(x: VarBase, groups: int, axis: int = 1) -> VarBase:
     """The largest of each run of `groups` channels. Of equal ones, the first gets the gradient."""
     x = as_float(x)
     axis = _equal_groups("maxout", x, axis, groups)
-    runs = x.reshape([*x.shape[:axis], x.shape[axis] // groups, groups, *x.shape[axis + 1 :]])
+    runs = x.unflatten(axis, [x.shape[axis] // groups, groups])
     return runs.take_along_axis(runs.argmax(axis + 1, keepdim=True), axis + 1).squeeze(axis + 1)
 
 
@@ -225,10 +226,10 @@ def gumbel_softmax(x: VarBase, temperature: float = 1.0, hard: bool = False, axi
     return soft.subtract(soft.detach()).add(first)
 
 
-elu_ = in_place_form(elu)
-hardtanh_ = in_place_form(hardtanh)
-leaky_relu_ = in_place_form(leaky_relu)
-relu_ = in_place_form(relu)
-softmax_ = in_place_form(softmax)
-tanh_ = in_place_form(elementwise.tanh)
-thresholded_relu_ = in_place_form(thresholded_relu)
+elu_ = in_place_form(elu, overwrite)
+hardtanh_ = in_place_form(hardtanh, overwrite)
+leaky_relu_ = in_place_form(leaky_relu, overwrite)
+relu_ = in_place_form(relu, overwrite)
+softmax_ = in_place_form(softmax, overwrite)
+tanh_ = in_place_form(elementwise.tanh, overwrite)
+thresholded_relu_ = in_place_form(thresholded_relu, overwrite)

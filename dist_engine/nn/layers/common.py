@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dist_engine.imperative.functions.conversion import Axes, axis_of, integers
+from dist_engine.imperative.functions.conversion import Axes
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn import functional
 from dist_engine.nn.layer import Layer
@@ -44,8 +44,7 @@ class Unflatten(Configured):
         self.axis, self.shape = axis, shape
 
     def forward(self, input: VarBase) -> VarBase:
-        axis = axis_of("Unflatten", self.axis, input.ndim)
-        return input.reshape([*input.shape[:axis], *integers(self.shape), *input.shape[axis + 1 :]])
+        return input.unflatten(self.axis, self.shape)
 
 
 class Linear(Layer):
