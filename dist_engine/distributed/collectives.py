@@ -1,4 +1,4 @@
-"""Collectives on tensors. Every rank must make the same calls in the same order. None is recorded in the graph."""
+"""Collectives on tensors. Every rank must make the same calls in the same order."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ import numpy as np
 from dist_engine.comm.job.world import world
 from dist_engine.comm.rounds import Want, await_turn
 from dist_engine.comm.transports.base import UFUNCS, ReduceOp
+from dist_engine.distributed.gathering import gather_in_graph
 from dist_engine.imperative.functions.conversion import as_float
 from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.core.arrays import Array
@@ -47,9 +48,15 @@ def broadcast(tensor: VarBase, src: int) -> None:
         world().broadcast(array, src)
 
 
-def all_gather(tensor_list: list[VarBase], tensor: VarBase) -> None:
-    """Fill `tensor_list` with each rank's tensor. Their shapes may differ."""
-    tensor_list[:] = [VarBase(array) for array in world().all_gather_object(tensor.array)]
+def all_gather(tensor_list: list[VarBase], tensor: VarBase, *, differentiable: bool = False) -> None:
+    """Fill `tensor_list` with each rank's tensor. Their shapes may differ.
+
+    differentiable: backward gives `tensor` the sum of all ranks' gradients for it, and so is a collective too.
+    """
+    if differentiable:
+        tensor_list[:] = gather_in_graph(tensor)
+    else:
+        tensor_list[:] = [VarBase(array) for array in world().all_gather_object(tensor.array)]
 
 
 def all_gather_object(object_list: list[Any], obj: Any) -> None:

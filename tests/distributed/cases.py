@@ -316,6 +316,105 @@ def case_tokens_are_weighted_by_count_and_a_masked_rank_adds_nothing():
     assert distributed.global_mean(de.to_tensor(0.0), 0).item() == 0
 
 
+def everyones(tensor):
+    distributed.all_gather(parts := [], tensor, differentiable=True)
+    return parts
+
+
+class Towers(nn.Layer):
+    """Two encoders and a temperature, as in CLIP. The temperature is used after the gather."""
+
+    def __init__(self):
+        self.left, self.right, self.scale = normalised(nn.SyncBatchNorm), mlp(), Scale()
+
+    def forward(self, x):
+        return self.left(x).tanh(), self.right(x * x), self.scale.weight * 1
+
+
+def own_rows_loss(left, right, scale):
+    parts = everyones(right)
+    first = sum(len(part) for part in parts[: distributed.get_rank()])
+    logits = scale * left @ de.concat(parts).T
+    total = F.cross_entropy(logits, de.arange(first, first + len(left)), reduction="sum")
+    return distributed.global_mean(total, len(left))
+
+
+def whole_loss(left, right, scale):
+    logits = scale * de.concat(everyones(left)) @ de.concat(everyones(right)).T
+    return F.cross_entropy(logits, de.arange(len(logits)))
+
+
+def contrastive_training(loss, skips_empty_share=False, **options):
+    """The batches have 7 samples and then 2, so that the shares are unequal and then one is empty."""
+    model = de.DataParallel(built(Towers), **options)
+    optimizer = de.optimizer.Momentum(0.1, parameters=model.parameters())
+    for (x,) in sharded_loader(de.io.TensorDataset([rows(16, 1)]), global_batch_size=7):
+        if skips_empty_share and not len(x):
+            model.synchronize()
+        else:
+            loss(model, x).backward()
+        optimizer.step()
+        optimizer.clear_grad()
+    return model.state_dict()
+
+
+def case_a_contrastive_loss_gives_one_workers_gradients():
+    expected = alone(lambda: contrastive_training(lambda model, x: whole_loss(*model(x))))
+    for loss, options in [
+        (whole_loss, {}),
+        (own_rows_loss, {"overlap": True}),
+        (own_rows_loss, {"skips_empty_share": True, "shard_optimizer": True}),
+        (lambda *outputs: distributed.global_mean(whole_loss(*outputs), 1), {"skips_empty_share": True}),
+        (lambda *outputs: de.autograd.recompute(whole_loss, *outputs), {}),
+    ]:
+        assert_same(contrastive_training(lambda model, x, loss=loss: loss(*model(x)), **options), expected)
+
+
+def case_a_gather_has_gradients_of_any_order():
+    def derivatives(own, loss):
+        """Three, each of the sum of the squares of the one before."""
+        found = []
+        for _ in range(3):
+            found += de.grad(loss, own, create_graph=True)
+            loss = (found[-1] ** 2).sum()
+        return found
+
+    def loss_of(rank, parts):
+        whole = de.concat(parts)
+        return whole.sum() if rank == 1 else (whole @ whole.T * (rank + 1)).sin().mean()  # One's slope is constant.
+
+    shares = [rows(rank, rank) for rank in range(WORKERS)]
+    own, whole = (de.to_tensor(each, stop_gradient=False) for each in (shares[RANK], de.concat(shares)))
+    expected = derivatives(whole, sum(loss_of(rank, [whole]) for rank in range(WORKERS)))
+    for found, reference in zip(derivatives(own, loss_of(RANK, everyones(own))), expected, strict=True):
+        np.testing.assert_allclose(np.concatenate(gathered(found.numpy())), reference.numpy(), rtol=1e-9)
+
+
+def case_a_gather_serves_only_the_ranks_that_need_a_gradient():
+    own = de.to_tensor(float(RANK), stop_gradient=RANK == 0)
+    parts = everyones(own)
+    assert [part.stop_gradient for part in parts] == [rank == 0 for rank in range(WORKERS)]
+    (de.stack(parts) ** 2).sum().backward()
+    assert own.grad is None if RANK == 0 else (own.grad.item(), own.grad.dtype) == (2 * RANK * WORKERS, de.float32)
+    assert de.concat(everyones(de.to_tensor([RANK]))).tolist() == list(range(WORKERS))
+    with de.no_grad():
+        assert all(part.stop_gradient for part in everyones(own))
+    distributed.all_gather(plain := [], own)
+    assert all(part.stop_gradient for part in plain)
+
+
+def case_a_rank_whose_loss_leaves_out_the_gather_is_named():
+    model = de.DataParallel(built(mlp))
+    parts = everyones(output := model(rows(2, RANK)))
+    with pytest.raises(RuntimeError, match=r"all_gather at .*cases.py:\d+ on .* but not on rank 1,"):
+        energy(output if RANK == 1 else de.concat(parts)).backward()
+
+
+def case_a_gather_cannot_be_recorded():
+    with pytest.raises(RuntimeError, match="cannot record a program: all_gather at"):
+        de.program.record(lambda x: de.concat(everyones(x)), rows(2, RANK))
+
+
 def sharded_loader(dataset, **options):
     return de.io.DataLoader(dataset, batch_sampler=de.io.DistributedBatchSampler(dataset, **options))
 
