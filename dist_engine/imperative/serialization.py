@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,13 @@ from dist_engine.base.files import local_path, write_atomically
 from dist_engine.base.tree import TreePath, tree_map, tree_map_with_path
 from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.tensor.complex_numbers import as_complex, as_real
 
 # Nesting and values that are not tensors, such as a schedule's state, go into the file's metadata as JSON.
 OUTLINE = "dist_engine.outline"
 TENSOR = "dist_engine.tensor"
+# Ends the name of a complex tensor, which is stored as floats with a last axis of 2. safetensors has no complex128.
+COMPLEX = "@dist_engine.complex"
 
 
 def split_state(state: Any) -> tuple[dict[str, Array], Any]:
@@ -27,9 +30,13 @@ def split_state(state: Any) -> tuple[dict[str, Array], Any]:
     def outlined(path: TreePath, value: Any) -> Any:
         if not isinstance(value, VarBase | np.ndarray):
             return value.item() if isinstance(value, np.generic) else value
-        if (key := path_text(path)) in arrays:
+        key = path_text(path)
+        if key in arrays or key + COMPLEX in arrays:
             raise ValueError(f"save: two tensors have the path {key!r}; rename a key that holds a '/'")
-        arrays[key] = np.array(value, order="C")
+        if value.dtype.kind == "c":
+            arrays[key + COMPLEX] = as_real(np.array(value))
+        else:
+            arrays[key] = np.array(value, order="C")
         return {TENSOR: key}
 
     return arrays, tree_map_with_path(outlined, state, as_lists=True, any_mapping=True)
@@ -41,7 +48,14 @@ def joined_state(tensors: dict[str, VarBase], outline: Any) -> Any:
     def is_path(entry: Any) -> bool:
         return isinstance(entry, dict) and TENSOR in entry
 
-    return tree_map(lambda entry: tensors.pop(entry[TENSOR]) if is_path(entry) else entry, outline, is_leaf=is_path)
+    def taken(key: str) -> VarBase:
+        return tensors.pop(key) if key in tensors else VarBase(as_complex(tensors.pop(f"{key}{COMPLEX}").array))
+
+    return tree_map(lambda entry: taken(entry[TENSOR]) if is_path(entry) else entry, outline, is_leaf=is_path)
+
+
+def flat_outline(names: Iterable[str]) -> dict[str, Any]:
+    return {key: {TENSOR: key} for key in (name.removesuffix(COMPLEX) for name in names)}
 
 
 def path_text(path: TreePath) -> str:
@@ -53,7 +67,7 @@ def has_other_keys(value: Any) -> bool:
 
 
 def require_storable(path: TreePath, value: Any) -> None:
-    if not isinstance(value, VarBase | np.ndarray | np.number | np.bool_ | str | int | float | None):
+    if not isinstance(value, VarBase | np.ndarray | np.integer | np.floating | np.bool_ | str | int | float | None):
         raise TypeError(
             "save takes tensors, numbers, text, lists and dicts with text keys, such as layer.state_dict(); "
             f"{path_text(path) or 'the object'} is another {type(value).__name__}"
@@ -64,7 +78,7 @@ def encode(state: Any) -> bytes:
     """A flat state dict gives a plain safetensors file."""
     tree_map_with_path(require_storable, state, is_leaf=has_other_keys, as_lists=True, any_mapping=True)
     arrays, outline = split_state(state)
-    flat = outline == {key: {TENSOR: key} for key in arrays}
+    flat = outline == flat_outline(arrays)
     return safetensors.numpy.save(arrays, None if flat else {OUTLINE: json.dumps(outline)})
 
 
@@ -81,6 +95,6 @@ def load(path: str | os.PathLike[str]) -> Any:
         with safetensors.safe_open(path, "numpy") as file:
             tensors = {key: VarBase(file.get_tensor(key)) for key in file.keys()}  # noqa: SIM118 (it is no dict)
             outline = (file.metadata() or {}).get(OUTLINE)
-        return tensors if outline is None else joined_state(tensors, json.loads(outline))
+        return joined_state(tensors, flat_outline(tensors) if outline is None else json.loads(outline))
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, RecursionError) as error:
         raise ValueError(f"{path} is not a whole safetensors file ({error}); pickles are never loaded") from None

@@ -14,6 +14,8 @@ def encoded(value: Any) -> Any:
         return {"formula": [value.constant, *map(list, value.terms)]}
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}
+    if isinstance(value, complex):
+        return {"complex": [encoded(value.real), encoded(value.imag)]}
     if isinstance(value, dict):
         return {"dict": {key: encoded(item) for key, item in value.items()}}
     if not isinstance(value, tuple):
@@ -32,6 +34,8 @@ def decoded(value: Any, sizes: frozenset[str]) -> Any:
             return tuple(decoded(item, sizes) for item in value)
         case {"float": "inf" | "-inf" | "nan" as text}:
             return float(text)
+        case {"complex": [_, _] as parts}:
+            return complex(*decoded(parts, sizes))
         case {"dict": dict(entries)}:
             return {key: decoded(item, sizes) for key, item in entries.items()}
         case {"formula": [int(constant), *terms]} if all(is_term(term, sizes) for term in terms):

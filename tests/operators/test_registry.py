@@ -24,11 +24,12 @@ def calls(condition):
 
 
 def is_float(value):
-    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    return isinstance(value, np.ndarray) and value.dtype.kind in "fc"
 
 
 def converted(inputs, dtype):
-    return [value.astype(dtype) if is_float(value) else copy.copy(value) for value in inputs]
+    dtypes = {"f": dtype, "c": np.promote_types(dtype, "complex64")}
+    return [value.astype(dtypes[value.dtype.kind]) if is_float(value) else copy.copy(value) for value in inputs]
 
 
 def tensors(op, inputs):

@@ -1,5 +1,6 @@
 """Gradients against finite differences."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,7 +21,8 @@ def gradcheck(
 ) -> bool:
     """Check the derivatives of `func(*inputs)`, up to `order`, for each input tensor with stop_gradient=False.
 
-    Float tensors are copied to float64. Returns True, or raises RuntimeError with the first element that is wrong.
+    Float and complex tensors are copied to double precision. Returns True, or raises RuntimeError with the first
+    element that is wrong.
     """
     inputs = as_list(inputs)
     varied = [index for index, value in enumerate(inputs) if isinstance(value, VarBase) and value.edge()]
@@ -28,7 +30,10 @@ def gradcheck(
         raise ValueError("gradcheck needs a floating-point input tensor with stop_gradient=False")
     if order < 1:
         raise ValueError(f"gradcheck's order must be 1 or more, not {order}")
-    inputs = [value.detach().astype("float64") if is_float(value) else value for value in inputs]
+    inputs = [
+        value.detach().astype(np.promote_types(value.dtype, "float64")) if is_float(value) else value
+        for value in inputs
+    ]
 
     def of_varied(*values: VarBase) -> Any:
         replaced = {index: value.to(inputs[index].place) for index, value in zip(varied, values, strict=True)}
@@ -48,7 +53,7 @@ def gradcheck(
 
 
 def is_float(value: Any) -> bool:
-    return isinstance(value, VarBase) and value.dtype.kind == "f"
+    return isinstance(value, VarBase) and value.dtype.kind in "fc"
 
 
 def leaves(points: Sequence[Array]) -> list[VarBase]:
@@ -64,7 +69,7 @@ def projection(function: Function) -> Function:
         outputs = [output for output in tensors_in(function(*values)) if is_float(output)]
         if not outputs:
             raise ValueError("gradcheck needs a function that returns a floating-point tensor")
-        for output in outputs:
+        for output in [each.as_real() if each.is_complex() else each for each in outputs]:
             # Signs alternate from minus, which exposes a rule that is right for positive gradients only.
             weights = generator.uniform(0.5, 1.5, output.size) * np.resize([-1, 1], output.size)
             total = total + (output * to_tensor(weights.reshape(output.shape), place=output.place)).sum().to(
@@ -86,15 +91,16 @@ def traced_slopes(scalar: Function) -> Function:
 
 def finite_differences(scalar: Function, points: Sequence[Array], index: int, step: float) -> Array:
     point = points[index]
-    result = np.empty_like(points[index])
-    for element in np.ndindex(point.shape):
+    result = np.zeros_like(points[index])
+    directions = (1, 1j) if point.dtype.kind == "c" else (1,)
+    for element, direction in itertools.product(np.ndindex(point.shape), directions):
         centre = point[element]
         sides = []
-        for moved in (centre + step, centre - step):
+        for moved in (centre + step * direction, centre - step * direction):
             point[element] = moved
             sides.append(scalar(*leaves(points)).item())
         point[element] = centre
-        result[element] = (sides[0] - sides[1]) / (2 * step)
+        result[element] += direction * (sides[0] - sides[1]) / (2 * step)
     return result
 
 

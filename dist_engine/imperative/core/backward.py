@@ -11,7 +11,7 @@ import numpy as np
 from dist_engine.imperative.core import engine
 from dist_engine.imperative.core.errors import user_line, warn_user
 from dist_engine.imperative.core.graph import Edge
-from dist_engine.imperative.core.tracer import tracer_mode
+from dist_engine.imperative.core.tracer import edges_of, tracer_mode
 from dist_engine.imperative.core.transfer import transferred
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine_ops.core.gpu import copy_of, placed_like
@@ -117,17 +117,24 @@ def grad(
     create_graph: bool = False,
     only_inputs: bool = True,
     allow_unused: bool = False,
+    no_grad_vars: Any = None,
 ) -> list[Any]:
-    """The gradients of `outputs` with respect to each of `inputs`. Nothing is stored, and no worker is synchronised."""
+    """The gradients of `outputs` with respect to each of `inputs`. Nothing is stored, and no worker is synchronised.
+
+    no_grad_vars: tensors that count as constants in this call.
+    """
     if not only_inputs:
         raise ValueError("only_inputs=False is not supported; use backward() to store gradients")
     starts = starts_of(outputs, grad_outputs)
     wanted = [variable.edge() for variable in tensors_of(inputs, "inputs")]
+    constants = as_list(list(no_grad_vars) if isinstance(no_grad_vars, set) else no_grad_vars)
+    blocked = edges_of(tensors_of(constants, "no_grad_vars")) if constants else []
     backward_pass = engine.BackwardPass(
         [edge for edge, _ in starts],
         retain_graph=retain_graph is None or retain_graph,  # PaddlePaddle's keeps it too, and scripts rely on that.
         traced=create_graph,
         wanted=[edge for edge in wanted if edge],
+        blocked=[edge for edge in blocked if edge],
     )
     for position, edge in enumerate(wanted):
         if not allow_unused and (edge is None or edge.target not in backward_pass.dependencies):

@@ -4,6 +4,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from dist_engine.imperative.core.errors import user_line, warn_user
+
 DType: TypeAlias = np.dtype[Any]
 DTypeLike: TypeAlias = Any
 
@@ -28,8 +30,8 @@ def set_default_dtype(d: DTypeLike) -> None:
 
 def as_dtype(dtype: DTypeLike) -> DType:
     resolved: DType = np.dtype(dtype)
-    if resolved.kind not in "biuf":
-        raise TypeError(f"tensors hold booleans, integers or floats, not {resolved}")
+    if resolved.kind not in "biufc":
+        raise TypeError(f"tensors hold booleans, integers, floats or complex numbers, not {resolved}")
     return resolved
 
 
@@ -39,6 +41,29 @@ def dtype_or(dtype: DTypeLike, default: DTypeLike) -> DType:
 
 def common_dtype(first: DType, second: DType) -> DType:
     """NumPy's promotion, except that integers never widen a float."""
-    if (first.kind == "f") != (second.kind == "f"):
-        return first if first.kind == "f" else second
+    if (first.kind in "fc") != (second.kind in "fc"):
+        return first if first.kind in "fc" else second
     return np.promote_types(first, second)
+
+
+def complex_dtype(inexact: DType) -> DType:
+    """The narrowest complex dtype that holds these floats or complex numbers."""
+    return np.promote_types(inexact, np.complex64)
+
+
+def real_dtype(inexact: DType) -> DType:
+    """That of the parts of `complex_dtype(inexact)`."""
+    return np.finfo(complex_dtype(inexact)).dtype
+
+
+def warn_if_imaginary_part_is_lost(source: DType, target: DType) -> None:
+    if source.kind == "c" and target.kind in "iuf":
+        warn_user(f"casting {source} to {target} discards the imaginary part. Write real() or abs() to say which.")
+
+
+def require_real_parameter(dtype: DType) -> None:
+    if dtype.kind == "c":
+        raise TypeError(
+            f"a parameter at {user_line()} cannot be {dtype}. Keep a real one with a last axis of 2, and use "
+            "as_complex(parameter) in forward."
+        )

@@ -59,17 +59,25 @@ class BackwardPass:
     """One walk over the graph.
 
     With `wanted`, it runs only what leads to those edges and collects their gradients in `captured`. Otherwise it
-    stores gradients at the leaves. If `traced`, gradients are variables and the walk is itself recorded.
+    stores gradients at the leaves. If `traced`, gradients are variables and the walk is itself recorded. With `wanted`,
+    no gradient passes beyond the `blocked` edges.
     """
 
     def __init__(
-        self, roots: Sequence[Edge], *, retain_graph: bool, traced: bool = False, wanted: Sequence[Edge] | None = None
+        self,
+        roots: Sequence[Edge],
+        *,
+        retain_graph: bool,
+        traced: bool = False,
+        wanted: Sequence[Edge] | None = None,
+        blocked: Sequence[Edge] = (),
     ) -> None:
         self.roots, self.retain_graph, self.traced = roots, retain_graph, traced
         self.dependencies, self._nodes = count_dependencies(roots)
         self.captured: dict[tuple[Target, int], Any] | None = None
         if wanted is not None:
             self.captured = {edge.end: None for edge in wanted}
+            self._blocked = {edge.end for edge in blocked}
             goals = {edge.target for edge in wanted}
             self._nodes = nodes_leading_to(goals, self.dependencies)
             self.dependencies = {t: n for t, n in self.dependencies.items() if t in self._nodes or t in goals}
@@ -207,9 +215,11 @@ class BackwardPass:
         """A variable's summed gradient, after its value hooks."""
         if hooks and grad is not None:
             grad = self._through_hooks(self._dense(grad, grad.shape, grad.dtype), hooks)
-        if self.captured is not None and (target, position) in self.captured:
+        if self.captured is None:
+            return grad
+        if (target, position) in self.captured:
             self.captured[target, position] = grad
-        return grad
+        return None if (target, position) in self._blocked else grad
 
     def _through_hooks(self, grad: Any, hooks: Hooks) -> Any:
         # Hooks get a copy, as they may change it in place.

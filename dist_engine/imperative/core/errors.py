@@ -61,4 +61,4 @@ def reworded(error: Exception, subject: str) -> Exception:
 
 def has_nan(values: Sequence[Any]) -> bool:
     arrays = [value.values if isinstance(value, SelectedRows) else getattr(value, "array", value) for value in values]
-    return any(isinstance(array, (*ARRAYS, np.floating, float)) and np.isnan(array).any() for array in arrays)
+    return any(isinstance(array, (*ARRAYS, np.inexact, float)) and np.isnan(array).any() for array in arrays)

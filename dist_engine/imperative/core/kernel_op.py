@@ -10,6 +10,7 @@ from dist_engine_ops.core.arrays import Shape
 from dist_engine_ops.core.precision import precision
 from dist_engine_ops.core.registry import Operator, suits_fast_path
 from dist_engine_ops.core.rules import GRAD
+from dist_engine_ops.tensor.complex_numbers import conjugate
 
 
 def require_unchanged(name: str, version: Version, count: int) -> None:
@@ -59,7 +60,7 @@ class KernelOp(OpBase):
         if self.bfloat16 is not precision.bfloat16:  # A gradient has the precision of its forward call.
             precision.bfloat16 = self.bfloat16
             try:
-                return self.backward(node, grads, buffer_for, needs, traced)
+                return KernelOp.backward(self, node, grads, buffer_for, needs, traced)
             finally:
                 precision.bfloat16 = not self.bfloat16
         for version, count in self.versions.values():
@@ -122,3 +123,13 @@ class KernelOp(OpBase):
         elif edge is not None and isinstance(edge.target, GradOpNode):
             variable.attach(edge.target, edge.position)
         return variable
+
+
+class HolomorphicOp(KernelOp):
+    """A call on complex numbers. A rule gives `grad * slope`, and the gradient is `grad * conj(slope)`."""
+
+    def backward(
+        self, node: GradOpNode, grads: Sequence[Any], buffer_for: BufferFor, needs: tuple[bool, ...], traced: bool
+    ) -> Sequence[Any]:
+        results = super().backward(node, [conjugate(grad) for grad in grads], lambda edge: None, needs, traced)
+        return [None if result is None else conjugate(result) for result in results]

@@ -11,6 +11,7 @@ from dist_engine.imperative.core import errors, kernel_op
 from dist_engine.imperative.core.graph import Edge, GradOpNode, OpBase
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine_ops.core import gpu, timeline
+from dist_engine_ops.core.complex_support import HOLOMORPHIC, TAKES_COMPLEX
 from dist_engine_ops.core.precision import precision
 from dist_engine_ops.core.registry import Operator
 
@@ -43,15 +44,18 @@ class Tracer(threading.local):
         """Small models spend most of their time here and in the engine, so both use plain loops and few calls."""
         inputs += op.signature.input_defaults[len(inputs) :]
         arrays = []
+        record_type = kernel_op.KernelOp
         for value in inputs:
-            arrays.append(value.array if isinstance(value, VarBase) else value)
+            if isinstance(value, VarBase) and (value := value.array).dtype.kind == "c":
+                record_type = complex_record_type(op, inputs)
+            arrays.append(value)
         if gpu.cupy is not None and gpu.GpuArray in map(type, arrays):
             outputs = self._run_on_gpu(op, inputs, arrays, attributes)
         else:
             outputs = tuple(map(VarBase, map(np.asarray, self._run(op, arrays, attributes))))
         if op.view:
             self._mark_views(inputs[0], outputs)
-        if self.grad_enabled and op.differentiable and outputs[0].array.dtype.kind == "f":
+        if self.grad_enabled and op.differentiable and outputs[0].array.dtype.kind in "fc":
             shapes: list[Any] = []
             edges, needs = [], []
             for value in inputs:
@@ -60,7 +64,7 @@ class Tracer(threading.local):
                 needs.append(edge is not None)
                 shapes.append(getattr(arrays[len(shapes)], "shape", None) if edge is None else edge.shape)
             if True in needs:
-                record = kernel_op.KernelOp(op, inputs, arrays, shapes, outputs, attributes, flags := tuple(needs))
+                record = record_type(op, inputs, arrays, shapes, outputs, attributes, flags := tuple(needs))
                 self._link(record, edges, flags, outputs if op.many_outputs else outputs[:1])
         if self.recorder is not None:
             self.recorder(op, inputs, outputs, attributes)
@@ -109,7 +113,7 @@ class Tracer(threading.local):
             op.line = errors.user_line()
         node = GradOpNode(op, edges, needs)
         for output in outputs:
-            if (dtype := output.array.dtype).kind == "f":
+            if (dtype := output.array.dtype).kind in "fc":
                 output.attach(node, len(node.outputs))
             node.outputs.append((output.array.shape, dtype))
 
@@ -124,6 +128,14 @@ class Tracer(threading.local):
 
 
 tracer = Tracer()
+
+
+def complex_record_type(op: Operator, inputs: Sequence[Any]) -> type[kernel_op.KernelOp]:
+    """What records a call that has a complex input, if the operator takes one."""
+    if op.name not in TAKES_COMPLEX:
+        cause = TypeError("it takes no complex tensor. Give it real(), imag(), abs() or as_real().")
+        raise errors.explained(cause, op.name, [getattr(value, "array", value) for value in inputs])
+    return kernel_op.HolomorphicOp if op.name in HOLOMORPHIC else kernel_op.KernelOp
 
 
 def edges_of(inputs: Sequence[Any]) -> list[Edge | None]:

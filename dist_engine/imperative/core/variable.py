@@ -16,7 +16,13 @@ import numpy as np
 
 from dist_engine.imperative.core import aliases, debugging, spellings
 from dist_engine.imperative.core.buckets import Slot
-from dist_engine.imperative.core.dtypes import DType, DTypeLike, as_dtype
+from dist_engine.imperative.core.dtypes import (
+    DType,
+    DTypeLike,
+    as_dtype,
+    require_real_parameter,
+    warn_if_imaginary_part_is_lost,
+)
 from dist_engine.imperative.core.errors import warn_user
 from dist_engine.imperative.core.graph import Accumulator, Edge, GradOpNode, Version
 from dist_engine.imperative.core.hooks import HookHandle, Hooks
@@ -126,6 +132,8 @@ class VarBase:
     @stop_gradient.setter
     def stop_gradient(self, stop: bool) -> None:
         if bool(stop) != self.stop_gradient:
+            if self.persistable and not stop:
+                require_real_parameter(self.dtype)
             self._stop_gradient = bool(stop)
             self.base = None  # The user's setting wins over the base's history.
             if self.accumulator is not None:
@@ -137,7 +145,7 @@ class VarBase:
 
     @requires_grad.setter
     def requires_grad(self, requires: bool) -> None:
-        if requires and self.dtype.kind != "f":
+        if requires and self.dtype.kind not in "fc":
             raise TypeError(f"only a tensor of floats can get a gradient, and {self.name} holds {self.dtype}")
         self.stop_gradient = not requires
 
@@ -194,7 +202,7 @@ class VarBase:
         """Where this variable's gradient goes, if it needs one."""
         if self.base is not None and self.base.node is not self.base_node:
             self.__follow_base__(self.base)
-        if self._stop_gradient or (dtype := self.array.dtype).kind != "f":
+        if self._stop_gradient or (dtype := self.array.dtype).kind not in "fc":
             return None
         target = self.node or self.accumulator or self.gradient_accumulator()
         return Edge(target, self.position, self.array.shape, dtype)
@@ -212,10 +220,10 @@ class VarBase:
     clear_grad = clear_gradient
 
     def retain_grads(self) -> None:
-        """Keep the gradient of a variable that is not a leaf."""
-        edge = self._required_edge("retain_grads")
-        if isinstance(edge.target, GradOpNode):
-            edge.target.retained[edge.position] = weakref.ref(self.gradient_accumulator())
+        """Keep the gradient of a variable that is not a leaf. It does nothing to a leaf."""
+        self.edge()  # A view first follows its base.
+        if self.node is not None:
+            self.node.retained[self.position] = weakref.ref(self.gradient_accumulator())
 
     def register_hook(self, hook: Callable[[Any], Any]) -> HookHandle:
         """Call `hook(gradient)` once a pass with the summed gradient. A result other than None replaces it."""
@@ -247,7 +255,10 @@ class VarBase:
         return transpose(self, order=tuple(reversed(range(self.ndim))))
 
     def astype(self, dtype: DTypeLike) -> VarBase:
-        return self if (wanted := as_dtype(dtype)) == self.dtype else cast(self, dtype=wanted.name)
+        if (wanted := as_dtype(dtype)) == self.dtype:
+            return self
+        warn_if_imaginary_part_is_lost(self.dtype, wanted)
+        return cast(self, dtype=wanted.name)
 
     def numpy(self) -> Array:
         """A copy of the values."""
@@ -288,6 +299,9 @@ class VarBase:
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
 
     def __int__(self) -> int:
         return int(self.item())

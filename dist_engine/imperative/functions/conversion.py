@@ -6,7 +6,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from dist_engine.imperative.core.dtypes import DType, DTypeLike, as_dtype, common_dtype, default_float
+from dist_engine.imperative.core.dtypes import (
+    DType,
+    DTypeLike,
+    as_dtype,
+    common_dtype,
+    complex_dtype,
+    default_float,
+    warn_if_imaginary_part_is_lost,
+)
 from dist_engine.imperative.core.errors import user_line, warn_user
 from dist_engine.imperative.core.place import CPU, Place, as_place, moved
 from dist_engine.imperative.core.sizes import ElementCount
@@ -14,7 +22,7 @@ from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.core.transfer import transferred
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions.registry import method_only, public
-from dist_engine_ops.core.arrays import Array, Shape
+from dist_engine_ops.core.arrays import Array, Shape, converted
 
 Axes: TypeAlias = int | Sequence[int] | None
 WRAPPED_NUMBERS = (np.generic, ElementCount)  # NumPy lets these widen an array, and a plain number not.
@@ -31,10 +39,11 @@ def to_tensor(
             "this copies a tensor out of its graph, so no gradient flows back. To keep the graph, write stack(tensors) "
             "or x.clone(). To leave it, detach() first."
         )
-    if dtype is None and array.dtype == np.float64 and takes_default_float(data):
-        dtype = default_float()
+    if dtype is None and array.dtype in (np.float64, np.complex128) and takes_default_float(data):
+        dtype = default_float() if array.dtype.kind == "f" else complex_dtype(default_float())
     wanted = as_dtype(array.dtype if dtype is None else dtype).newbyteorder("=")
-    tensor = VarBase(moved(array.astype(wanted, copy=False), place))
+    warn_if_imaginary_part_is_lost(array.dtype, wanted)
+    tensor = VarBase(moved(converted(array, wanted, copy=False), place))
     tensor.stop_gradient = stop_gradient
     return tensor
 
@@ -83,19 +92,22 @@ def as_tensor(value: Any) -> VarBase:
 
 
 def as_float(value: Any) -> VarBase:
+    """Complex numbers stay as they are."""
     tensor = as_tensor(value)
-    return tensor if tensor.array.dtype.kind == "f" else tensor.astype(default_float())
+    return tensor if tensor.array.dtype.kind in "fc" else tensor.astype(default_float())
 
 
 def operand(value: Any, dtype: DType) -> Any:
     """`value` as an operator's input that brings no other dtype than `dtype` into the result."""
+    if isinstance(value, complex | np.complexfloating) or (dtype.kind == "c" and not isinstance(value, VarBase)):
+        return to_tensor(value, dtype)
     if isinstance(value, int | float | np.generic):
         return dtype.type(value).item()
     return as_tensor(value).astype(dtype)
 
 
 def promoted(x: Any, y: Any) -> tuple[Any, Any]:
-    """Two operands of one dtype. A number stays a Python number, which takes on the tensor's dtype."""
+    """Two operands of one dtype. A real number stays a Python number, which takes on the tensor's dtype."""
     if isinstance(x, VarBase) and isinstance(y, VarBase) and x.array.dtype == y.array.dtype:
         return x, y
     x = x.item() if isinstance(x, WRAPPED_NUMBERS) else x
@@ -104,11 +116,22 @@ def promoted(x: Any, y: Any) -> tuple[Any, Any]:
         return as_float(x) if isinstance(y, float) else as_tensor(x), y
     if isinstance(x, int | float):
         return x, as_float(y) if isinstance(x, float) else as_tensor(y)
+    if isinstance(y, complex):
+        return with_complex_number(x, y)
+    if isinstance(x, complex):
+        return with_complex_number(y, x)[::-1]
     x, y = as_tensor(x), as_tensor(y)
     dtype = common_dtype(x.dtype, y.dtype)
     if x.dtype.kind == y.dtype.kind and bool(x.ndim) != bool(y.ndim):
         dtype = x.dtype if x.ndim else y.dtype  # A 0-d tensor counts as a number.
     return x.astype(dtype), y.astype(dtype)
+
+
+def with_complex_number(x: Any, number: complex) -> tuple[VarBase, VarBase]:
+    """The number becomes a tensor too, since the tracer looks for complex values in tensors only."""
+    tensor = as_float(x)
+    dtype = complex_dtype(tensor.dtype)
+    return tensor.astype(dtype), to_tensor(number, dtype, tensor.place)
 
 
 def integers(values: Any) -> Shape:

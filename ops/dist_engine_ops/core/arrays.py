@@ -2,7 +2,8 @@
 
 from typing import Any, TypeAlias
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from dist_engine_ops.core.gpu import copy_of
 
@@ -15,6 +16,12 @@ Pair: TypeAlias = tuple[int, int]
 def dense(x: Array) -> Array:
     """`x` as the one array type that loops are compiled for: C-ordered, aligned and writable."""
     return x if x.flags.carray else copy_of(x, "C")
+
+
+def converted(x: Array, dtype: DTypeLike, copy: bool = True) -> Array:
+    """`astype` that takes the real part of complex numbers without NumPy's warning, which would name our line."""
+    drops_imaginary_part = x.dtype.kind == "c" and np.dtype(dtype).kind in "iuf"
+    return (x.real if drops_imaginary_part else x).astype(dtype, copy=copy or drops_imaginary_part)
 
 
 def channels_last(x: Array) -> Array:

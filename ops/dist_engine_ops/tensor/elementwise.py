@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.arrays import Array, converted
 from dist_engine_ops.core.registry import operator, ufunc_operator
 
 add = ufunc_operator("add", np.add)
@@ -111,6 +111,8 @@ def power_x_gradient(grad: Array, x: Array, y: Array) -> Array:
 
 @power.gradient_of("y")
 def power_y_gradient(grad: Array, x: Array, output: Array) -> Array:
+    if isinstance(x, int | float) and output.dtype.kind == "c":
+        x = complex(x)  # A negative base has a logarithm here.
     return grad * output * log(where(equal(x, 0), 1.0, x))
 
 
@@ -151,7 +153,7 @@ def where_y_gradient(grad: Array, condition: Array) -> Array:
 
 @operator()
 def cast(x: Array, *, dtype: str) -> Array:
-    return x.astype(dtype)
+    return converted(x, dtype)
 
 
 cast.gradient(pass_gradient)  # The engine casts every gradient to the dtype of its variable.

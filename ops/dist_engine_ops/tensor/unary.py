@@ -9,7 +9,7 @@ from dist_engine_ops.core import gpu
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.mapping import mapped
 from dist_engine_ops.core.registry import operator, ufunc_operator
-from dist_engine_ops.tensor.elementwise import exp, where
+from dist_engine_ops.tensor.elementwise import equal, exp, where
 
 sign = ufunc_operator("sign", np.sign)
 floor = ufunc_operator("floor", np.floor)
@@ -40,7 +40,10 @@ def step_gradient(grad: Array) -> Array:
 
 @absolute.gradient
 def absolute_gradient(grad: Array, x: Array) -> Array:
-    return grad * sign(x)
+    if x.dtype.kind != "c":
+        return grad * sign(x)
+    size = absolute(x)
+    return grad * x / where(equal(size, 0), math.inf, size)
 
 
 @operator()

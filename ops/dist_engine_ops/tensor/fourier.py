@@ -1,0 +1,66 @@
+"""Fourier transforms along one axis, by NumPy. `n` is the length of the signal, which is cut or padded to it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from dist_engine_ops.core.arrays import Array, Shape
+from dist_engine_ops.core.gpu import on_host
+from dist_engine_ops.core.registry import Operator, operator
+from dist_engine_ops.tensor.indexing import get_item, scatter_items
+
+# Under the other norm, the opposite transform has this one's factor, and so is its adjoint.
+OTHER_NORM = {"backward": "forward", "forward": "backward", "ortho": "ortho"}
+
+
+def transform_operator(transform: Callable[..., Array]) -> Operator:
+    def kernel(x: Array, *, n: int | None, axis: int, norm: str) -> Array:
+        if not x.shape[axis]:
+            raise ValueError(f"axis {axis} is empty")
+        return transform(x, n, axis, norm)
+
+    kernel.__name__ = transform.__name__
+    return operator()(on_host(kernel))
+
+
+fft = transform_operator(np.fft.fft)
+ifft = transform_operator(np.fft.ifft)
+rfft = transform_operator(np.fft.rfft)
+irfft = transform_operator(np.fft.irfft)
+
+
+@fft.gradient
+def fft_gradient(grad: Array, x_shape: Shape, axis: int, norm: str) -> Array:
+    return resized(ifft(grad, n=None, axis=axis, norm=OTHER_NORM[norm]), x_shape, axis)
+
+
+@ifft.gradient
+def ifft_gradient(grad: Array, x_shape: Shape, axis: int, norm: str) -> Array:
+    return resized(fft(grad, n=None, axis=axis, norm=OTHER_NORM[norm]), x_shape, axis)
+
+
+@rfft.gradient
+def rfft_gradient(grad: Array, x_shape: Shape, n: int | None, axis: int, norm: str) -> Array:
+    n = n or x_shape[axis]
+    return resized(irfft(grad / multiplicities(grad, n, axis), n=n, axis=axis, norm=OTHER_NORM[norm]), x_shape, axis)
+
+
+@irfft.gradient
+def irfft_gradient(grad: Array, x_shape: Shape, axis: int, norm: str) -> Array:
+    half = rfft(grad, n=None, axis=axis, norm=OTHER_NORM[norm])
+    return resized(half * multiplicities(half, grad.shape[axis], axis), x_shape, axis)
+
+
+def multiplicities(half: Array, n: int, axis: int) -> Array:
+    """How many of a real signal's `n` frequencies each element of the half spectrum stands for."""
+    counts = np.ones(half.shape[axis], np.float32)
+    counts[1 : (n + 1) // 2] = 2
+    return counts.reshape(-1, *[1] * (half.ndim - axis - 1))
+
+
+def resized(x: Array, shape: Shape, axis: int) -> Array:
+    """Cut, or padded with zeros, at the end of `axis`."""
+    common = (*[(None, None, None)] * axis, (None, min(x.shape[axis], shape[axis]), None))
+    if x.shape[axis] < shape[axis]:
+        return scatter_items(x, pattern=common, shape=shape)
+    return get_item(x, pattern=common)

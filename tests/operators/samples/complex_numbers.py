@@ -1,0 +1,25 @@
+import numpy as np
+
+from operators.sampling import Call, values
+
+
+def numbers(*shape):
+    return np.asarray(values(*shape) + 1j * values(*shape, low=-0.8))
+
+
+def transforms(x):
+    """At the signal's own length, cut and padded, with lengths of both parities."""
+    return [
+        Call(x(2, 3), n=None, axis=1, norm="backward"),
+        Call(x(4, 1), n=None, axis=0, norm="forward"),
+        Call(x(4), n=3, axis=0, norm="ortho"),
+        Call(x(2), n=6, axis=0, norm="backward"),
+    ]
+
+
+SAMPLES = {
+    **dict.fromkeys(["conjugate", "as_real", "angle"], (Call(numbers(2, 2).T), Call(numbers()))),
+    **dict.fromkeys(["fft", "ifft", "irfft"], transforms(numbers)),
+    "rfft": transforms(values),
+    "as_complex": [Call(values(2, 3).T), Call(values(2))],
+}
