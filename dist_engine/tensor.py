@@ -18,6 +18,8 @@ int64 = as_dtype("int64")
 float16 = as_dtype("float16")
 float32 = as_dtype("float32")
 float64 = as_dtype("float64")
+complex64 = as_dtype("complex64")
+complex128 = as_dtype("complex128")
 
 e = math.e
 pi = math.pi
@@ -27,6 +29,7 @@ newaxis = None
 
 if TYPE_CHECKING:  # Editors and type checkers cannot read the registry.
     from dist_engine.imperative.functions.arithmetic import *
+    from dist_engine.imperative.functions.complex_numbers import *
     from dist_engine.imperative.functions.conversion import to_tensor as to_tensor
     from dist_engine.imperative.functions.creation import *
     from dist_engine.imperative.functions.einsum import *
@@ -45,4 +48,5 @@ if TYPE_CHECKING:  # Editors and type checkers cannot read the registry.
 else:
     globals().update(FUNCTIONS)
     __all__ = ["Tensor", "VarBase", "bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8"]
+    __all__ += ["complex64", "complex128"]
     __all__ += ["e", "inf", "nan", "newaxis", "pi", *sorted(FUNCTIONS)]
