@@ -29,7 +29,7 @@ def overwritten(tensor: VarBase, name: str) -> Iterator[Array]:
 
 
 def checked(op: ReduceOp, array: Array) -> ReduceOp:
-    if ReduceOp(op) is ReduceOp.AVG and array.dtype.kind != "f":
+    if ReduceOp(op) is ReduceOp.AVG and array.dtype.kind not in "fc":
         raise TypeError(f"an average needs floats, not {array.dtype}")
     return ReduceOp(op)
 

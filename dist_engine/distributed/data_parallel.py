@@ -81,7 +81,7 @@ class DataParallel(Layer):
 
     def _marked(self, output: Any) -> Any:
         """Note the outputs, so that a backward through them synchronises even if this rank has used no parameter."""
-        if not isinstance(output, VarBase) or output.dtype.kind != "f":
+        if not isinstance(output, VarBase) or output.dtype.kind not in "fc":
             return output
         if output.stop_gradient and any(reducer.buckets or reducer.sparse for reducer in self.reducers):
             output = output.detach()

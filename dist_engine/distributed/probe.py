@@ -76,7 +76,7 @@ class Probe:
         def picked(leaf: Any) -> Any:
             if not has_rows(leaf) or len(leaf) != self.rows:
                 return leaf
-            if scales is None or not isinstance(leaf, VarBase) or leaf.dtype.kind != "f":
+            if scales is None or not isinstance(leaf, VarBase) or leaf.dtype.kind not in "fc":
                 return leaf[rows]
             return leaf[rows] * scales.reshape(-1, *[1] * (leaf.ndim - 1)).astype(leaf.dtype)
 

@@ -114,11 +114,11 @@ def average_buffers(layer: Layer, group: Communicator) -> None:
     if group.size == 1 or not any(map(buffer_names, layer.sublayers(include_self=True))):
         return
     saved = set(map(id, layer.state_dict().values()))
-    buffers = [buffer for buffer in layer.buffers() if id(buffer) in saved and buffer.dtype.kind == "f"]
+    buffers = [buffer for buffer in layer.buffers() if id(buffer) in saved and buffer.dtype.kind in "fc"]
     arrays = [dense(to_host(buffer.array)) for buffer in buffers]
     found = group.all_gather_object([(array.shape, zlib.crc32(array.data)) for array in arrays])
     for buffer, array, by_rank in zip(buffers, arrays, zip(*found, strict=False), strict=False):
         shapes, checksums = map(set, zip(*by_rank, strict=True))
         if len(shapes) == 1 and len(checksums) > 1:
-            group.all_reduce(total := array.astype(np.float64))
+            group.all_reduce(total := array.astype(np.promote_types(array.dtype, np.float64)))
             buffer.set_value(total.reshape(buffer.shape) / group.size)

@@ -34,7 +34,7 @@ def combined(rule: Reduction, start: Array, updates: Sequence[Update]) -> Array:
     is_sum = rule in (Reduction.SUM, Reduction.ROUGH_SUM)
     if not is_sum and len(values) > 1 and all(np.array_equal(value, values[0]) for value in values):
         return values[0]
-    if rule is Reduction.EXTREME or (not is_sum and start.dtype.kind != "f"):
+    if rule is Reduction.EXTREME or (not is_sum and start.dtype.kind not in "fc"):
         highest, lowest = np.maximum.reduce(values), np.minimum.reduce(values)
         return np.where(highest > start, highest, lowest)
     samples = sum(update.samples for update in updates)
@@ -103,15 +103,15 @@ def find_rules(
 
 
 def rules_for(buffer: Array) -> Iterable[Reduction]:
-    if buffer.dtype.kind == "f":
+    if buffer.dtype.kind in "fc":
         return Reduction.MEAN, Reduction.EXTREME, Reduction.SUM
     return (Reduction.EXTREME,) if buffer.dtype.kind == "b" else (Reduction.EXTREME, Reduction.SUM)
 
 
 def is_near(value: Array, expected: Array, start: Array, tolerance: float) -> bool:
     unequal = value != expected
-    wanted = expected.astype(np.float64)
+    wanted = expected.astype(np.promote_types(expected.dtype, np.float64))
     gain = np.nan_to_num(wanted - finite(start), posinf=0, neginf=0)
-    rounding = 8 * np.finfo(expected.dtype).eps * np.abs(wanted[unequal]) if expected.dtype.kind == "f" else 0
+    rounding = 8 * np.finfo(expected.dtype).eps * np.abs(wanted[unequal]) if expected.dtype.kind in "fc" else 0
     error = np.maximum(np.abs(value[unequal] - wanted[unequal]) - rounding, 0)
     return bool(np.linalg.norm(error) <= tolerance * np.linalg.norm(gain))
