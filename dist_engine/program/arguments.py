@@ -79,7 +79,7 @@ def probe(examples: Sequence[Argument], batch: int) -> list[Argument]:
 
 def jittered(values: Array, generator: np.random.Generator) -> Array:
     """Floats stay positive, or within [0, 1], if all were. Integers may be indices, and stay as they are."""
-    if values.dtype.kind != "f":
+    if values.dtype.kind not in "fc":
         return values
     factors = generator.uniform(0.5, 1, values.shape)
     signs = generator.choice([-1, 1], values.shape) if (values < 0).any() else 1

@@ -50,7 +50,7 @@ class Recipe:
             start, second = np.resize(array, 2).tolist()
             lines.append((start, second - start))
             made = ramp.kernel(shape=array.shape, start=start, step=second - start, dtype=dtype)
-            if not np.allclose(made, array, rtol=1e-6 * (array.dtype.kind == "f"), atol=0):
+            if not np.allclose(made, array, rtol=1e-6 * (array.dtype.kind in "fc"), atol=0):
                 return False
         start, step = generalized(lines, self._runs)
         attributes = {"shape": self._described.shape, "start": start, "step": step, "dtype": dtype}

@@ -147,7 +147,7 @@ def difference(program: Program, arguments: Sequence[Argument], expected: Sequen
 
 def agree(found: Array, expected: Array) -> bool:
     """Up to rounding, since a kernel's order of summation may follow the memory layout."""
-    if expected.dtype.kind != "f":
+    if expected.dtype.kind not in "fc":
         return np.array_equal(found, expected)
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
     return np.allclose(found, expected, rtol=1e-4, atol=1e-5 * scale, equal_nan=True)

@@ -30,6 +30,8 @@ def export_onnx(program: Program, path: str | os.PathLike[str], metadata: Mappin
 def onnx_model(program: Program, metadata: Mapping[str, str]) -> Any:
     if unknown := {op.type for block in program.blocks for op in block.ops} - {GO, *TRANSLATIONS}:
         raise ValueError(f"there is no ONNX form of the operator(s) {', '.join(sorted(unknown))}")
+    if found := [each for block in program.blocks for each in block.vars.values() if np.dtype(each.dtype).kind == "c"]:
+        raise ValueError(f"ONNX does not compute with complex numbers, and the program has {found[0]}")
     weights = {name: program.weights[name].array for name in program.weights.local_names()}
     if (size := sum(array.nbytes for array in weights.values())) > LARGEST_WEIGHTS:
         raise ValueError(f"the weights take {size / 2**30:.1f} GiB, and an ONNX file holds less than 2")
