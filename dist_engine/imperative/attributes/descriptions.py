@@ -110,7 +110,7 @@ class Describer:
             return ["id", self._paths[value], None]
         if isinstance(value, bool | int | float | str | None) and not isinstance(value, np.generic):
             return value
-        if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+        if isinstance(value, np.generic) and value.dtype.kind in "biufc":
             return ["scalar", None, np.array(value)]
         if new_path is not None and id(value) not in self._paths:
             self._known[new_path] = value
@@ -118,7 +118,7 @@ class Describer:
         path = self._paths.get(id(value))
         if id(value) in self._referred_to:
             return ["object", path, None]
-        if isinstance(value, VarBase) or (isinstance(value, np.ndarray) and value.dtype.kind in "biuf"):
+        if isinstance(value, VarBase) or (isinstance(value, np.ndarray) and value.dtype.kind in "biufc"):
             return ["tensor" if isinstance(value, VarBase) else "array", path, np.array(value)]
         self._referred_to.add(id(value))  # So that a cycle is not followed.
         try:
