@@ -8,7 +8,7 @@ from weakref import WeakSet
 import numpy as np
 
 from dist_engine.imperative.core import aliases
-from dist_engine.imperative.core.dtypes import DTypeLike, as_dtype, default_float
+from dist_engine.imperative.core.dtypes import DTypeLike, as_dtype, default_float, require_real_parameter
 from dist_engine.imperative.core.errors import warn_user
 from dist_engine.imperative.core.graph import Version
 from dist_engine.imperative.core.hooks import HookHandle, Hooks
@@ -312,7 +312,7 @@ class Layer:
 
     def astype(self, dtype: DTypeLike) -> Self:
         """Convert the floating-point state. Do it before making an optimizer or a DataParallel."""
-        wanted = as_dtype(dtype)
+        require_real_parameter(wanted := as_dtype(dtype))
         tensors = [t for t in (*self.parameters(), *self.buffers()) if t.dtype.kind == "f" and t.dtype != wanted]
         replace_arrays(tensors, lambda array: array.astype(wanted), "convert a layer's dtype")
         return self.apply(lambda layer: setattr(layer, "_dtype", wanted))
