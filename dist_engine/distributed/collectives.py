@@ -31,6 +31,8 @@ def overwritten(tensor: VarBase, name: str) -> Iterator[Array]:
 def checked(op: ReduceOp, array: Array) -> ReduceOp:
     if ReduceOp(op) is ReduceOp.AVG and array.dtype.kind not in "fc":
         raise TypeError(f"an average needs floats, not {array.dtype}")
+    if ReduceOp(op) in (ReduceOp.MAX, ReduceOp.MIN) and array.dtype.kind == "c":
+        raise TypeError(f"a maximum or minimum needs real numbers, not {array.dtype}")
     return ReduceOp(op)
 
 
