@@ -16,7 +16,7 @@ from dist_engine_ops.tensor import shapes, sources
 
 @public(method=False)
 def full(shape: Any, fill_value: Any, dtype: DTypeLike = None) -> VarBase:
-    dtype = dtype_or(dtype, bool if isinstance(fill_value, bool) else default_float())
+    dtype = dtype_or(dtype, type(fill_value) if isinstance(fill_value, bool | complex) else default_float())
     if isinstance(fill_value, VarBase):
         value = sources.full_like(fill_value, fill_value, dtype=dtype.name)
         return shapes.expand(value.reshape([]), shape=integers(shape))
