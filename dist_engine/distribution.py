@@ -1,3 +1,0 @@
-"""Probability distributions."""
-
-__all__: list[str] = []
