@@ -30,6 +30,7 @@ newaxis = None
 if TYPE_CHECKING:  # Editors and type checkers cannot read the registry.
     from dist_engine.imperative.functions.arithmetic import *
     from dist_engine.imperative.functions.complex_numbers import *
+    from dist_engine.imperative.functions.contractions import *
     from dist_engine.imperative.functions.conversion import to_tensor as to_tensor
     from dist_engine.imperative.functions.creation import *
     from dist_engine.imperative.functions.einsum import *
@@ -41,7 +42,10 @@ if TYPE_CHECKING:  # Editors and type checkers cannot read the registry.
     from dist_engine.imperative.functions.products import *
     from dist_engine.imperative.functions.reductions import *
     from dist_engine.imperative.functions.sampling import *
+    from dist_engine.imperative.functions.scattering import *
     from dist_engine.imperative.functions.shapes import *
+    from dist_engine.imperative.functions.slicing import *
+    from dist_engine.imperative.functions.statistics import *
 
     def __getattr__(name: str) -> Any: ...  # For aliases and `__all__`.
 

@@ -1,6 +1,7 @@
 """Reading and assigning by index."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -127,42 +128,83 @@ def __set_data__(x: VarBase, value: Any) -> None:
     set_value(x, value)
 
 
-def _integer_index(name: str, index: Any) -> VarBase:
+def integer_index(name: str, index: Any) -> VarBase:
     tensor = conversion.as_tensor(index)
     if tensor.dtype.kind not in "iu":
         raise TypeError(f"{name} at {errors.user_line()}: the index must hold integers, not {tensor.dtype}")
     return tensor
 
 
-def _select(name: str, x: VarBase, index: Any, axis: int) -> VarBase:
-    if isinstance(index, int) and getattr(axis, "ndim", 0) > 0:
-        raise TypeError(f"{name} at {errors.user_line()}: the index comes before the axis")
-    index = _integer_index(name, index)
-    index = index.flatten() if index.shape[1:] == [1] else index
-    if index.ndim > 1:
+def is_axis_first(index: Any, axis: Any) -> bool:
+    """Whether a call has PyTorch's order, which PaddlePaddle takes too."""
+    return isinstance(index, int) and getattr(axis, "ndim", 0) > 0
+
+
+def slice_index(name: str, index: Any) -> VarBase:
+    """A 0-d index, a vector, or one column as a vector."""
+    positions = integer_index(name, index)
+    positions = positions.flatten() if positions.shape[1:] == [1] else positions
+    if positions.ndim > 1:
         raise ValueError(
-            f"{name} at {errors.user_line()}: the index must have at most one dimension, not shape {index.shape}. "
+            f"{name} at {errors.user_line()}: the index must have at most one dimension, not shape {positions.shape}. "
             "For an index per element, use take_along_axis."
         )
-    pattern = (*[(None, None, None)] * conversion.axis_of(name, axis, x.ndim), "array")
-    return indexing.get_item(x, index, pattern=pattern)
+    return positions
+
+
+def _select(name: str, x: VarBase, index: Any, axis: int) -> VarBase:
+    pattern = indexing.on_axis(conversion.axis_of(name, axis, x.ndim))
+    return indexing.get_item(x, slice_index(name, index), pattern=pattern)
 
 
 @public()
 def gather(x: VarBase, index: Any, axis: int | None = None) -> VarBase:
-    """Whole slices of `axis`. The index is 0-d, a vector or one column."""
+    """Whole slices of `axis`. The index is 0-d, a vector or one column. `gather(x, axis, index)` is PyTorch's."""
+    if is_axis_first(index, axis):
+        return take_along_axis(x, axis, index, broadcast=False)
     return _select("gather", x, index, 0 if axis is None else axis)
 
 
 @public()
 def index_select(x: VarBase, index: Any, axis: int = 0) -> VarBase:
+    if is_axis_first(index, axis):
+        index, axis = axis, index
     return _select("index_select", x, index, axis)
 
 
 @public()
 def take_along_axis(arr: VarBase, indices: Any, axis: int, broadcast: bool = True) -> VarBase:
     axis = conversion.axis_of("take_along_axis", axis, arr.ndim)
-    return indexing.take_along_axis(arr, _integer_index("take_along_axis", indices), axis=axis, broadcast=broadcast)
+    return indexing.take_along_axis(arr, integer_index("take_along_axis", indices), axis=axis, broadcast=broadcast)
+
+
+@public()
+def index_sample(x: VarBase, index: Any) -> VarBase:
+    """For each row of a matrix, the elements that the same row of `index` names."""
+    index = integer_index("index_sample", index)
+    if x.ndim != 2 or index.shape[:-1] != x.shape[:-1]:
+        raise ValueError(
+            f"index_sample at {errors.user_line()} needs matrices of one height, not {x.shape} and {index.shape}"
+        )
+    return take_along_axis(x, index, 1)
+
+
+def coordinates(name: str, index: Any, shape: Sequence[int]) -> list[VarBase]:
+    """An index for each of the leading axes of `shape`, from the last axis of `index`."""
+    index = integer_index(name, index)
+    if not index.ndim or not 1 <= index.shape[-1] <= len(shape):
+        raise ValueError(
+            f"{name} at {errors.user_line()}: the last axis of an index of shape {index.shape} must hold from 1 to "
+            f"{len(shape)} coordinates"
+        )
+    return list(index.unbind(-1))
+
+
+@public()
+def gather_nd(x: VarBase, index: Any) -> VarBase:
+    """The last axis of `index` holds coordinates on the leading axes of `x`."""
+    arrays = coordinates("gather_nd", index, x.shape)
+    return indexing.get_item(x, *arrays, pattern=("array",) * len(arrays))
 
 
 @public()

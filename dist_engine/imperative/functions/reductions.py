@@ -87,7 +87,7 @@ def std(x: VarBase, axis: conversion.Axes = None, unbiased: bool = True, keepdim
     return reductions.standard_deviation(x, axes=axes, correction=correction, keepdim=keepdim)
 
 
-@public()
+@public(in_place=True)
 def cumsum(x: VarBase, axis: int | None = None, dtype: DTypeLike = None) -> VarBase:
     """With no axis, of the flattened tensor."""
     x = conversion.as_tensor(x) if dtype is None else conversion.as_tensor(x).astype(dtype)
@@ -96,6 +96,32 @@ def cumsum(x: VarBase, axis: int | None = None, dtype: DTypeLike = None) -> VarB
         axis = 0
     result = reductions.cumsum(x, axis=conversion.axis_of("cumsum", axis, x.ndim)) if x.ndim else x.clone()
     return result if dtype is None else result.astype(dtype)
+
+
+@public(in_place=True)
+def cumprod(x: VarBase, dim: int | None = None, *, dtype: DTypeLike = None) -> VarBase:
+    """With no axis, of the flattened tensor."""
+    x = conversion.as_tensor(x) if dtype is None else conversion.as_tensor(x).astype(dtype)
+    if dim is None:
+        x = x.flatten()
+        dim = 0
+    axis = conversion.axis_of("cumprod", dim, x.ndim or 1)
+    return (reductions.products_before(x, axis) * x).astype(x.dtype) if x.ndim else x.clone()
+
+
+@public()
+def count_nonzero(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
+    return sum(x != 0, axis, keepdim=keepdim)
+
+
+@public()
+def nansum(x: VarBase, axis: conversion.Axes = None, dtype: DTypeLike = None, keepdim: bool = False) -> VarBase:
+    return sum(x.masked_fill(x.isnan(), 0), axis, dtype, keepdim)
+
+
+@public()
+def nanmean(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
+    return nansum(x, axis, keepdim=keepdim) / sum(~x.isnan(), axis, keepdim=keepdim)
 
 
 @public()

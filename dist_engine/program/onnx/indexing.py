@@ -5,11 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from dist_engine.program.onnx.graph import BOOL, INT, Graph, Size, UntranslatableError, Value, numeric, translation
+from dist_engine.program.onnx.graph import (
+    BOOL,
+    INT,
+    TRANSLATIONS,
+    Graph,
+    Size,
+    UntranslatableError,
+    Value,
+    numeric,
+    translation,
+)
 from dist_engine.program.onnx.shapes import FIRST, LAST
-from dist_engine_ops.tensor.indexing import Pattern
-
-WHOLE = (None, None, None)
+from dist_engine_ops.tensor.indexing import WHOLE, Pattern
 
 
 @translation
@@ -117,3 +125,28 @@ def take_along_axis(graph: Graph, x: Value, indices: Value, *, axis: int, broadc
 def main_diagonal(graph: Graph, x: Value) -> Value:
     steps = graph.range(x.size(-1))
     return get_item(graph, x, steps, steps, pattern=("...", "array", "array"))
+
+
+TRANSLATIONS["diagonal_view"] = main_diagonal
+
+
+def zeros_for_segments(graph: Graph, x: Value, ids: Value, count: "Size | None") -> Value:
+    if count is None:
+        count = graph.reduce("Max", graph("Concat", ids.to(INT), [-1], axis=0), [0]) + 1
+    return graph.full([count, *x.sizes()[1:]], 0, numeric(x.dtype))
+
+
+def into_rows(graph: Graph, table: Value, ids: Value, x: Value, reduction: str) -> Value:
+    positions = ids.to(INT).unsqueeze(*range(1, x.ndim)).expand(x.sizes())
+    return graph("ScatterElements", table, positions, x.to(table.dtype), reduction=reduction)
+
+
+@translation
+def segment_sum(graph: Graph, x: Value, ids: Value, *, count: "Size | None") -> Value:
+    return into_rows(graph, zeros_for_segments(graph, x, ids, count), ids, x, "add")
+
+
+@translation
+def segment_max(graph: Graph, x: Value, ids: Value, *, count: "Size | None") -> Value:
+    any_rows = into_rows(graph, zeros_for_segments(graph, x, ids, count), ids, x, "none")
+    return into_rows(graph, any_rows, ids, x, "max")

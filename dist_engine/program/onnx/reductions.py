@@ -122,6 +122,21 @@ def argsort(graph: Graph, x: Value, *, axis: int, descending: bool, count: "Size
 
 
 @translation
+def unique(graph: Graph, x: Value, *, axis: int) -> list[Value]:
+    x = x.to(numeric(x.dtype))
+    return graph.node("Unique", [x], [x.dtype, INT, INT, INT], axis=axis)
+
+
+@translation
+def searchsorted(graph: Graph, bounds: Value, x: Value, *, right: bool) -> Value:
+    """It counts the bounds that come before each value."""
+    is_vector = bounds.ndim == 1
+    bounds, x = promoted(graph, bounds, x)
+    bounds, x = bounds if is_vector else bounds.unsqueeze(-2), x.unsqueeze(-1)
+    return graph.reduce("Sum", (~(x < bounds if right else x <= bounds)).to(INT), [-1])
+
+
+@translation
 def matmul(graph: Graph, x: Value, y: Value) -> Value:
     return graph("MatMul", *graph.numbers(x, y))
 

@@ -4,16 +4,26 @@ An index travels as a `pattern` attribute that holds only JSON values, with its 
 stands for itself, a triple for a slice, "..." for the ellipsis and "array" for the next array.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from dist_engine_ops.core.arrays import Array, Shape
+from dist_engine_ops import loops
+from dist_engine_ops.core.arrays import Array, Shape, dense
 from dist_engine_ops.core.gpu import ARRAYS, as_array, on_host
 from dist_engine_ops.core.registry import operator
 
 Pattern: TypeAlias = tuple[Any, ...]
+
+WHOLE = (None, None, None)
+LOOP_FROM = 4096  # Fewer elements are not worth importing the compiler for.
+
+
+def on_axis(axis: int) -> Pattern:
+    """The pattern of one array that indexes `axis`."""
+    return (*[WHOLE] * axis, "array")
 
 
 def numpy_index(pattern: Pattern, arrays: Sequence[Array]) -> tuple[Any, ...]:
@@ -70,6 +80,24 @@ def scatter_items(x: Array, *arrays: Array, pattern: Pattern, shape: Shape) -> A
         np.add.at(part, index, x)
     else:
         part[index] = x
+    return result
+
+
+@scatter_items.fast
+def scatter_items_fast(x: Array, *arrays: Array, pattern: Pattern, shape: Shape) -> Array:
+    """For whole slices of one axis. It adds in the same order as `np.add.at`, which is slow on them."""
+    if x.size < LOOP_FROM or len(arrays) != 1 or not isinstance(index := arrays[0], np.ndarray):
+        return NotImplemented
+    axis = pattern.index("array")
+    if {*pattern[:axis], *pattern[axis + 1 :]} - {WHOLE} or len(pattern) > len(shape) or index.dtype.kind != "i":
+        return NotImplemented
+    before, length, after = shape[:axis], shape[axis], shape[axis + 1 :]
+    if x.shape != (*before, *index.shape, *after) or index.min() < -length or index.max() >= length:
+        return NotImplemented
+    rows = np.arange(math.prod(before))[:, None] * length + index.reshape(-1).astype(np.int64) % length
+    result = np.zeros(shape, x.dtype)
+    width = math.prod(after)
+    loops.embedding.add_rows(rows.reshape(-1), dense(x.reshape(-1, width)), result.reshape(-1, width))
     return result
 
 
@@ -135,6 +163,12 @@ def main_diagonal(x: Array) -> Array:
     return np.einsum("...ii->...i", x).copy()
 
 
+@operator(view=True)
+def diagonal_view(x: Array) -> Array:
+    return np.einsum("...ii->...i", x)
+
+
+@diagonal_view.gradient
 @main_diagonal.gradient
 def main_diagonal_gradient(grad: Array, x_shape: Shape) -> Array:
     steps = np.arange(x_shape[-1])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.gpu import on_host
 from dist_engine_ops.core.registry import operator
 
 
@@ -32,3 +33,23 @@ def argsort(x: Array, *, axis: int, descending: bool, count: int | None = None) 
 @operator(differentiable=False)
 def nonzero(x: Array) -> Array:
     return np.argwhere(x)
+
+
+@operator(differentiable=False, many_outputs=True)
+@on_host
+def unique(x: Array, *, axis: int) -> tuple[Array, ...]:
+    """The distinct slices in order, where each first stands, which of them each slice is, and how often each occurs."""
+    values, first, inverse, counts = np.unique(x, True, True, True, axis)
+    return values, first, inverse.reshape(-1), counts
+
+
+@operator(differentiable=False)
+@on_host
+def searchsorted(bounds: Array, x: Array, *, right: bool) -> Array:
+    """One vector of bounds serves all of `x`. Otherwise each row has its own."""
+    if not bounds.ndim or (bounds.ndim > 1 and bounds.shape[:-1] != x.shape[:-1]):
+        raise ValueError("the sorted sequence must be a vector, or have the values' shape but for the last axis")
+    result = np.empty(x.shape, np.int64)
+    for row in np.ndindex(bounds.shape[:-1]):
+        result[row] = np.searchsorted(bounds[row], x[row], "right" if right else "left")
+    return result

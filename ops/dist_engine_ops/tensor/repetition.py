@@ -5,7 +5,7 @@ import numpy as np
 from dist_engine_ops.core.arrays import Array, Shape
 from dist_engine_ops.core.gpu import to_host
 from dist_engine_ops.core.registry import operator
-from dist_engine_ops.tensor.indexing import scatter_items
+from dist_engine_ops.tensor.indexing import on_axis, scatter_items
 from dist_engine_ops.tensor.reductions import reduce_sum
 from dist_engine_ops.tensor.shapes import reshape
 
@@ -30,4 +30,4 @@ def repeat_interleave(x: Array, repeats: Array, *, axis: int) -> Array:
 @repeat_interleave.gradient
 def repeat_interleave_gradient(grad: Array, x_shape: Shape, repeats: Array, axis: int) -> Array:
     sources = repeat_interleave(np.arange(x_shape[axis]), repeats, axis=0)
-    return scatter_items(grad, sources, pattern=(*[(None, None, None)] * axis, "array"), shape=x_shape)
+    return scatter_items(grad, sources, pattern=on_axis(axis), shape=x_shape)

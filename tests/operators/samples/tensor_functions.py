@@ -24,7 +24,10 @@ SAMPLES = {
     "concat": [Call(values(2, 1), values(2, 3), values(2, 2), axis=1)],
     "split": [Call(values(2, 5), sizes=(1, 3, 1), axis=1)],
     "get_item": [Call(values(3, 4), pattern=((None, None, -2), None, 1)), Call(values(3, 2), ROWS, pattern=("array",))],
-    "scatter_items": [Call(values(3, 2), ROWS, pattern=("array",), shape=(4, 2))],
+    "scatter_items": [
+        Call(values(3, 2), ROWS, pattern=("array",), shape=(4, 2)),
+        Call(values(7, 3, 2, 99), ROWS[:, None] - [0, 3], pattern=((None, None, None), "array"), shape=(7, 4, 99)),
+    ],
     "set_item": [
         Call(values(3, 2), values(1, 2), pattern=(1,)),
         Call(values(4, 2), values(3, 2), ROWS, pattern=("array",)),
