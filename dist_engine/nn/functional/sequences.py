@@ -3,13 +3,15 @@
 import operator
 from typing import TypeVar, cast
 
+from dist_engine.imperative.core.dtypes import DTypeLike
 from dist_engine.imperative.functions.conversion import as_tensor
+from dist_engine.imperative.functions.creation import arange
 from dist_engine.imperative.lod_tensor import LoDTensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.nn import embedding as embedding_ops
 from dist_engine_ops.nn import sequences
 
-__all__ = ["embedding", "one_hot", "sequence_pool"]
+__all__ = ["embedding", "one_hot", "sequence_mask", "sequence_pool"]
 
 Ids = TypeVar("Ids", bound=VarBase | LoDTensor)
 
@@ -30,6 +32,14 @@ def embedding(x: Ids, weight: VarBase, padding_idx: int | None = None, *, sparse
 
 def one_hot(x: VarBase, num_classes: int = -1) -> VarBase:
     return embedding_ops.one_hot(as_tensor(x), classes=operator.index(num_classes))
+
+
+def sequence_mask(x: VarBase, maxlen: int | VarBase | None = None, dtype: DTypeLike = "int64") -> VarBase:
+    """For each length in `x`, that many ones and then zeros, up to `maxlen` or else the largest length."""
+    x = as_tensor(x)
+    if maxlen is None or maxlen < 0:
+        maxlen = max(int(x.max()), 0) if x.size else 0
+    return (arange(operator.index(maxlen)) < x.unsqueeze(-1)).astype(dtype)
 
 
 def sequence_pool(input: LoDTensor, pool_type: str, *, pad_value: float = 0.0) -> VarBase:

@@ -1,24 +1,20 @@
-"""LSTM and GRU, unrolled into operators. Inside, the batch leads and a step is [batch, 1, features]."""
+"""Stacked recurrent layers, unrolled into operators. Inside, the batch leads and a step is [batch, 1, features]."""
 
-from collections.abc import Sequence
 from itertools import product
-from typing import Any, TypeAlias
+from typing import Any
 
 from dist_engine.imperative.core.errors import user_line, warn_user
 from dist_engine.imperative.functions.arithmetic import where
 from dist_engine.imperative.functions.conversion import as_tensor
-from dist_engine.imperative.functions.elementwise import tanh
 from dist_engine.imperative.functions.shapes import concat
 from dist_engine.imperative.varbase import VarBase
-from dist_engine.nn.functional import dropout, linear, sigmoid
-from dist_engine.nn.initializer import Uniform
-from dist_engine.nn.layers.configured import Configured
+from dist_engine.nn.functional import dropout, linear
+from dist_engine.nn.layers.gates import Gated, GRUStep, LSTMStep, SimpleStep, State, checked_activation
 from dist_engine_ops.nn.sequences import length_mask
 from dist_engine_ops.tensor.batch_shapes import filled_after
 
-__all__ = ["GRU", "LSTM"]
+__all__ = ["GRU", "LSTM", "SimpleRNN"]
 
-State: TypeAlias = Sequence[VarBase]  # The hidden values come first.
 SUFFIXES = ("", "_reverse")
 
 
@@ -26,10 +22,7 @@ def swap_leading(x: VarBase) -> VarBase:
     return x.transpose([1, 0, 2])
 
 
-class Recurrent(Configured):
-    gates: int
-    state_parts: int
-
+class Recurrent(Gated):
     def __init__(
         self,
         input_size: int,
@@ -43,32 +36,21 @@ class Recurrent(Configured):
         bias_ih_attr: Any = None,
         bias_hh_attr: Any = None,
     ) -> None:
-        super().__init__()
+        super().__init__(input_size, hidden_size)
         if direction not in ("forward", "bidirect", "bidirectional"):
             raise ValueError(f"direction must be 'forward', 'bidirect' or 'bidirectional', not {direction!r}")
-        if min(input_size, hidden_size, num_layers) < 1:
-            raise ValueError("input_size, hidden_size and num_layers must be positive")
+        if num_layers < 1:
+            raise ValueError(f"num_layers must be positive, not {num_layers}")
         if dropout and num_layers == 1:
             warn_user(f"dropout={dropout} has no effect: it applies between recurrent layers, and num_layers is 1")
-        self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
+        self.num_layers = num_layers
         self.num_directions = 1 if direction == "forward" else 2
         self.time_major = time_major
         self.dropout = dropout
-        rows = self.gates * hidden_size
-        initializer = Uniform(-(hidden_size**-0.5), hidden_size**-0.5)
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+        output_size = self._state_sizes()[0] * self.num_directions
         for layer, suffix in product(range(num_layers), SUFFIXES[: self.num_directions]):
-            for name, shape, attr in (
-                ("weight_ih", [rows, hidden_size * self.num_directions if layer else input_size], weight_ih_attr),
-                ("weight_hh", [rows, hidden_size], weight_hh_attr),
-                ("bias_ih", [rows], bias_ih_attr),
-                ("bias_hh", [rows], bias_hh_attr),
-            ):
-                left_out = attr is False and name.startswith("bias")
-                parameter = None if left_out else self.create_parameter(shape, attr, default_initializer=initializer)
-                setattr(self, f"{name}_l{layer}{suffix}", parameter)
-
-    def _step(self, from_input: VarBase, from_hidden: VarBase, state: State) -> State:
-        raise NotImplementedError
+            self._create_weights(f"_l{layer}{suffix}", output_size if layer else input_size, attrs)
 
     def forward(self, inputs: VarBase, initial_states: Any = None, sequence_length: Any = None) -> tuple[VarBase, Any]:
         """Every step's output, zero past a sequence's length, and the states [layers * directions, batch, size]."""
@@ -95,56 +77,75 @@ class Recurrent(Configured):
 
     def _first_states(self, x: VarBase, given: Any) -> list[State]:
         count = self.num_layers * self.num_directions
+        sizes = self._state_sizes()
         if given is None:
-            return [[filled_after(x, shape=(None, 1, self.hidden_size), value=0.0)] * self.state_parts] * count
+            return [[filled_after(x, shape=(None, 1, size), value=0.0) for size in sizes]] * count
         parts = [as_tensor(part) for part in (given if isinstance(given, list | tuple) else [given])]
-        if (found := [part.shape for part in parts]) != [shape := [count, len(x), self.hidden_size]] * self.state_parts:
+        shapes = [[count, len(x), size] for size in sizes]
+        if (found := [part.shape for part in parts]) != shapes:
             raise ValueError(
-                f"{type(self).__name__} at {user_line()}: initial_states must be {self.state_parts} of shape {shape}, "
-                f"not {found}"
+                f"{type(self).__name__} at {user_line()}: initial_states must have the shapes {shapes}, not {found}"
             )
         return list(zip(*(swap_leading(part).split(count, 1) for part in parts), strict=True))
 
     def _sweep(
         self, x: VarBase, state: State, mask: VarBase | None, layer: int, backwards: int
     ) -> tuple[VarBase, State]:
-        weight_ih, weight_hh, bias_ih, bias_hh = (
-            getattr(self, f"{name}_l{layer}{SUFFIXES[backwards]}")
-            for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-        )
+        weights = self._read_weights(f"_l{layer}{SUFFIXES[backwards]}")
         length = x.shape[1]
-        weight_hh = weight_hh.transpose([1, 0])
         # The inputs' share of all steps is one large product.
-        steps = linear(x, weight_ih.transpose([1, 0]), bias_ih).split(length, 1)
+        steps = linear(x, weights.weight_ih, weights.bias_ih).split(length, 1)
         masks = mask.split(length, 1) if mask is not None else []
         outputs = {}
         for time in range(length)[:: -1 if backwards else 1]:
-            new = self._step(steps[time], linear(state[0], weight_hh, bias_hh), state)
+            new = self._advance(steps[time], state, weights)
             state = [where(masks[time], *choices) for choices in zip(new, state, strict=True)] if masks else new
             outputs[time] = state[0]
         output = concat([outputs[time] for time in range(length)], 1)
         return output if mask is None else where(mask, output, 0), state
 
 
-class LSTM(Recurrent):
-    """Its states are a pair, the hidden values and the cells. Gates come in the order input, forget, cell, output."""
+class SimpleRNN(Recurrent, SimpleStep):
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        direction: str = "forward",
+        time_major: bool = False,
+        dropout: float = 0.0,
+        activation: str = "tanh",
+        weight_ih_attr: Any = None,
+        weight_hh_attr: Any = None,
+        bias_ih_attr: Any = None,
+        bias_hh_attr: Any = None,
+    ) -> None:
+        self.activation = checked_activation(activation)
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+        super().__init__(input_size, hidden_size, num_layers, direction, time_major, dropout, *attrs)
 
-    gates, state_parts = 4, 2
 
-    def _step(self, from_input: VarBase, from_hidden: VarBase, state: State) -> State:
-        admit, forget, candidate, emit = (from_input + from_hidden).split(4, 2)
-        cell = sigmoid(forget) * state[1] + sigmoid(admit) * tanh(candidate)
-        return sigmoid(emit) * tanh(cell), cell
+class LSTM(Recurrent, LSTMStep):
+    """Its states are a pair, the hidden values and the cells. With `proj_size`, the hidden values have that size."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        direction: str = "forward",
+        time_major: bool = False,
+        dropout: float = 0.0,
+        weight_ih_attr: Any = None,
+        weight_hh_attr: Any = None,
+        bias_ih_attr: Any = None,
+        bias_hh_attr: Any = None,
+        proj_size: int = 0,
+    ) -> None:
+        self.proj_size = proj_size
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+        super().__init__(input_size, hidden_size, num_layers, direction, time_major, dropout, *attrs)
 
 
-class GRU(Recurrent):
-    """Gates come in the order reset, update, candidate."""
-
-    gates, state_parts = 3, 1
-
-    def _step(self, from_input: VarBase, from_hidden: VarBase, state: State) -> State:
-        sections = [2 * self.hidden_size, self.hidden_size]
-        (gates, candidate), (hidden_gates, recalled) = from_input.split(sections, 2), from_hidden.split(sections, 2)
-        reset, update = sigmoid(gates + hidden_gates).split(2, 2)
-        candidate = tanh(candidate + reset * recalled)
-        return (candidate + (state[0] - candidate) * update,)
+class GRU(Recurrent, GRUStep):
+    pass
