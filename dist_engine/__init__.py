@@ -24,6 +24,7 @@ from dist_engine import (
     regularizer,
     tensor,
 )
+from dist_engine import paddle_modules as _paddle_modules
 from dist_engine.base import file_modules as _file_modules
 from dist_engine.distributed.data_parallel import DataParallel
 from dist_engine.imperative.core import spellings as _spellings
@@ -31,11 +32,12 @@ from dist_engine.imperative.core.backward import grad
 from dist_engine.imperative.core.debugging import alive_var_names, set_debug_mode
 from dist_engine.imperative.core.dtypes import get_default_dtype, set_default_dtype
 from dist_engine.imperative.core.modes import enable_grad, is_grad_enabled, no_grad
-from dist_engine.imperative.core.place import Place, set_device
+from dist_engine.imperative.core.place import CPUPlace, Place, get_device, is_compiled_with_cuda, set_device
 from dist_engine.imperative.lod_tensor import LoDTensor
 from dist_engine.imperative.randomness import seed
 from dist_engine.imperative.serialization import load, save
-from dist_engine.nn.parameter import ParamAttr
+from dist_engine.nn.parameter import ParamAttr, create_parameter
+from dist_engine.nn.summary import summary
 from dist_engine.profiling.profile import profile
 from dist_engine.program.concurrency import go
 from dist_engine.tensor import *  # noqa: F403 (its __all__ is the list)
@@ -47,6 +49,7 @@ if TYPE_CHECKING:
     from dist_engine.train.trainer import Trainer
 
 __all__ = [
+    "CPUPlace",
     "Callback",
     "Checkpoints",
     "DataParallel",
@@ -59,15 +62,18 @@ __all__ = [
     "alive_var_names",
     "amp",
     "autograd",
+    "create_parameter",
     "distributed",
     "distribution",
     "enable_grad",
     "fft",
     "geometric",
     "get_default_dtype",
+    "get_device",
     "go",
     "grad",
     "io",
+    "is_compiled_with_cuda",
     "is_grad_enabled",
     "linalg",
     "load",
@@ -84,6 +90,7 @@ __all__ = [
     "set_debug_mode",
     "set_default_dtype",
     "set_device",
+    "summary",
 ]
 __all__ += tensor.__all__
 
@@ -96,10 +103,20 @@ def __getattr__(name: str) -> Any:
     # The config schema takes as long to import as the whole engine, and a script with its own loop never needs it.
     if name == "Trainer":
         return importlib.import_module("dist_engine.train.trainer").Trainer
+    if name == "__version__":  # Reading a package's metadata is slow too.
+        return importlib.import_module("importlib.metadata").version("dist-engine")
     raise AttributeError(f"module 'dist_engine' has no attribute {name!r}")
 
 
-for _module in (tensor, autograd, distributed, io, nn, nn.functional, optimizer, optimizer.lr, sys.modules[__name__]):
+for _module in (tensor, fft, linalg, geometric, metric, distribution, optimizer, optimizer.lr):
+    _spellings.advise(_module, named=True)
+for _module in (nn, nn.functional, nn.initializer, nn.utils):
+    _spellings.advise(_module, named=True)
+for _module in (autograd, distributed, io):
+    _spellings.advise(_module)
+globals().update({_name: getattr(tensor, _name) for _name in tensor.__all__})
+_spellings.advise(sys.modules[__name__])
+for _module in _paddle_modules.register():
     _spellings.advise(_module)
 tensor.__class__ = _spellings.TensorModule
 sys.meta_path += [_file_modules.FileModuleFinder, _spellings.ImportAdvice]

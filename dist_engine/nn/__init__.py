@@ -32,9 +32,19 @@ from dist_engine.nn.layers.pooling import *
 from dist_engine.nn.layers.recurrent import *
 from dist_engine.nn.layers.resampling import *
 from dist_engine.nn.layers.transformer import *
+from dist_engine.nn.parameter import Parameter
 from dist_engine.nn.sync_batch_norm import SyncBatchNorm
 
-__all__ = ["ClipGradByGlobalNorm", "ClipGradByValue", "Layer", "SyncBatchNorm", "functional", "initializer", "utils"]
+__all__ = [
+    "ClipGradByGlobalNorm",
+    "ClipGradByValue",
+    "Layer",
+    "Parameter",
+    "SyncBatchNorm",
+    "functional",
+    "initializer",
+    "utils",
+]
 __all__ += activations.__all__
 __all__ += batch_normalization.__all__
 __all__ += cells.__all__

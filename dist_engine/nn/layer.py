@@ -14,10 +14,11 @@ from dist_engine.imperative.core.graph import Version
 from dist_engine.imperative.core.hooks import HookHandle, Hooks
 from dist_engine.imperative.core.place import as_place, moved
 from dist_engine.imperative.core.variable import update_settings
-from dist_engine.imperative.functions.conversion import integers
 from dist_engine.imperative.varbase import VarBase
-from dist_engine.nn.initializer import Constant, Initializer, XavierUniform
-from dist_engine.nn.parameter import ParamAttr, Parameter, snake_case, unique_name
+from dist_engine.nn.forward_hooks import WithKeywords, add_hook, call_with_hooks
+from dist_engine.nn.initializer import Initializer
+from dist_engine.nn.members import Members
+from dist_engine.nn.parameter import ParamAttr, Parameter, new_parameter, snake_case, unique_name
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.gpu import copy_of
 
@@ -57,14 +58,6 @@ def replace_array(tensor: VarBase, array: Array, action: str) -> list[Any]:
     return followers
 
 
-def initialize(parameter: Parameter, initializer: Any) -> None:
-    if isinstance(initializer, type):
-        raise TypeError(f"an initializer is an instance, not a class: write {initializer.__name__}()")
-    returned = initializer(parameter)
-    if returned is not None and not parameter.inplace_version and not parameter.array.any():
-        raise TypeError("an initializer must write into the parameter, as with set_value. What it returns is not used.")
-
-
 def parameters_in(value: Any) -> list[Parameter]:
     return value.parameters() if isinstance(value, Layer) else [value] if isinstance(value, Parameter) else []
 
@@ -87,6 +80,19 @@ class Layer:
     def __init__(self, name_scope: str | None = None, dtype: DTypeLike = None) -> None:
         self._dtype = as_dtype(dtype or default_float())
         self._full_name = unique_name(name_scope or snake_case(type(self).__name__))
+
+    def full_name(self) -> str:
+        self._full_name = self._full_name or unique_name(snake_case(type(self).__name__))
+        return self._full_name
+
+    @property
+    def _sub_layers(self) -> Members:
+        """PaddlePaddle's name for the children. Published models read and write it."""
+        return Members(self, lambda: dict(self.named_children()))
+
+    @property
+    def _parameters(self) -> Members:
+        return Members(self, self._own_parameters)
 
     def __setattr__(self, name: str, value: Any) -> None:
         held = vars(self).get(name)
@@ -142,22 +148,19 @@ class Layer:
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:
         if not self._pre_hooks and not self._post_hooks:
             return self.forward(*inputs, **keywords)
-        for hook in self._pre_hooks.in_order():
-            if (replaced := hook(self, inputs)) is not None:
-                inputs = replaced if isinstance(replaced, tuple) else (replaced,)
-        output = self.forward(*inputs, **keywords)
-        for hook in self._post_hooks.in_order():
-            if (replaced := hook(self, inputs, output)) is not None:
-                output = replaced
-        return output
+        return call_with_hooks(self, self._pre_hooks, self._post_hooks, inputs, keywords)
 
-    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> HookHandle:
         """`hook(layer, inputs)` may return new inputs."""
-        return self._pre_hooks.add(hook)
+        return add_hook(self._pre_hooks, WithKeywords(hook) if with_kwargs else hook, prepend)
 
-    def register_forward_post_hook(self, hook: Callable[..., Any]) -> HookHandle:
+    def register_forward_post_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> HookHandle:
         """`hook(layer, inputs, output)` may return a new output."""
-        return self._post_hooks.add(hook)
+        return add_hook(self._post_hooks, WithKeywords(hook) if with_kwargs else hook, prepend)
 
     def create_parameter(
         self,
@@ -167,21 +170,7 @@ class Layer:
         is_bias: bool = False,
         default_initializer: Initializer | None = None,
     ) -> Parameter:
-        if not (attr is None or attr is True or isinstance(attr, ParamAttr | str) or callable(attr)):
-            raise TypeError(f"a parameter's attribute must be a ParamAttr, an initializer or None, not {attr!r}")
-        attr = ParamAttr(name=attr) if isinstance(attr, str) else attr
-        settings = attr if isinstance(attr, ParamAttr) else ParamAttr(initializer=attr if callable(attr) else None)
-        parameter = Parameter(moved(np.zeros(integers(shape), as_dtype(dtype or self._dtype))))
-        initialize(
-            parameter, settings.initializer or default_initializer or (Constant() if is_bias else XavierUniform())
-        )
-        self._full_name = self._full_name or unique_name(snake_case(type(self).__name__))
-        parameter.name = settings.name or unique_name(f"{self._full_name}.{'b' if is_bias else 'w'}")
-        parameter.trainable = settings.trainable
-        parameter.learning_rate = settings.learning_rate
-        parameter.need_clip = settings.need_clip
-        parameter.regularizer = settings.regularizer
-        return parameter
+        return new_parameter(self.full_name(), shape, dtype or self._dtype, attr, is_bias, default_initializer)
 
     def add_parameter(self, name: str, parameter: Parameter) -> Parameter:
         if parameter is not None and not isinstance(parameter, Parameter):
@@ -190,7 +179,7 @@ class Layer:
         return parameter
 
     def add_sublayer(self, name: str, sublayer: "Layer") -> "Layer":
-        if not isinstance(sublayer, Layer):
+        if sublayer is not None and not isinstance(sublayer, Layer):
             raise TypeError(f"sublayer {name!r} must be a Layer, not {type(sublayer).__name__}")
         setattr(self, name, sublayer)
         return sublayer

@@ -185,9 +185,6 @@ KEYWORDS = {
     "device_ids": ("layers", "DataParallel(model)"),
 }
 
-# PyTorch's has no keyword that needs advice, and every training step would pay for the wrapper.
-WITHOUT_ADVICE = {"cross_entropy"}
-
 # Calls that would mean something else even with the right keywords.
 OTHER_MEANING = {"max", "min", "sort", "split", "gather", "index_select", "add_", "subtract_", "Optimizer"}
 

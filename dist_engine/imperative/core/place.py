@@ -61,6 +61,23 @@ def set_device(device: str) -> Place:
     return _current
 
 
+def get_device() -> str:
+    return "cpu" if _current.is_cpu_place() else "gpu:0"
+
+
+def is_compiled_with_cuda() -> bool:
+    """Whether the place "gpu" can be used, which is what programs ask it for."""
+    try:
+        require_gpu("gpu")
+    except InputError:
+        return False
+    return True
+
+
+def CPUPlace() -> Place:
+    return CPU
+
+
 @contextmanager
 def device_scope(place: Place) -> Iterator[None]:
     """`set_device` for one block."""

@@ -1,7 +1,4 @@
-"""Errors that say what to write in place of another framework's spelling. The advice is in `foreign_names`.
-
-Nothing here looks at a call or a lookup until it has failed.
-"""
+"""Other spellings of public calls. Those in `keywords` work, and those in `foreign_names` get advice."""
 
 import dis
 import functools
@@ -11,7 +8,7 @@ from contextlib import suppress
 from types import ModuleType
 from typing import Any, NoReturn, TypeVar
 
-from dist_engine.imperative.core import foreign_names
+from dist_engine.imperative.core import foreign_names, keywords
 from dist_engine.imperative.core.errors import user_frame, user_line, warn_user
 
 Value = TypeVar("Value")
@@ -28,21 +25,32 @@ def sentence(advice: str, name: str) -> str:
 KEYWORDS = by_name(foreign_names.KEYWORDS)
 CALLS = {kind: by_name(table) for kind, table in foreign_names.CALLS.items()}
 WITH_ADVICE = {parameter for parameter, _ in KEYWORDS.values()} - {"self"}
+WITH_ALIASES = {
+    "sublayer",
+    "sublayers",
+    "persistable",
+    "include_sublayers",
+    "label",
+}  # Of methods that are no tensor's.
 
 _modules: dict[str, ModuleType] = {}
+_classes: set[type] = set()
 _advised: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
-def advise(module: ModuleType) -> None:
-    """Add the advice to a public module, and to its functions and classes."""
+def advise(module: ModuleType, named: bool = False) -> None:
+    """Add the aliases and the advice to a public module, and to its functions and classes.
+
+    With `named` they take `name`, which labels an operation in PaddlePaddle's static graphs and does nothing elsewhere.
+    """
     _modules[module.__name__] = module
     for name in module.__all__:
         if inspect.isclass(member := vars(module).get(name)):
             for kind in member.__mro__:
                 if kind.__module__.startswith("dist_engine."):
-                    advise_class(kind)
-        elif inspect.isfunction(member) and has_advice(member):
-            setattr(module, name, advised(member, module.__name__, name, [name]))
+                    advise_class(kind, named)
+        elif inspect.isfunction(member) and (named or has_advice(member)):
+            setattr(module, name, advised(member, module.__name__, name, [name], named))
     own_lookup = vars(module).get("__getattr__")
 
     def lookup(name: str) -> Any:
@@ -77,14 +85,20 @@ class TensorModule(ModuleType):
         raise TypeError("dist_engine.tensor is a module. Write to_tensor(data, dtype, stop_gradient=...).")
 
 
-@functools.cache
-def advise_class(kind: type) -> None:
+def advise_class(kind: type, named: bool) -> None:
+    if kind in _classes:
+        return
+    _classes.add(kind)
+    is_tensor = kind.__name__ == "VarBase"
     for name, member in list(vars(kind).items()):
-        if name == "__init__" and inspect.isfunction(member) and kind.__name__ not in ("VarBase", "Layer"):
+        if not inspect.isfunction(member):
+            continue
+        path = f"{kind.__qualname__}.{name}"
+        if name == "__init__" and kind.__name__ not in ("VarBase", "Layer"):
             family = [base.__name__ for base in kind.__mro__]
-            setattr(kind, name, advised(member, kind.__module__, f"{kind.__qualname__}.{name}", family))
-        elif not name.startswith("_") and inspect.isfunction(member) and has_advice(member):
-            setattr(kind, name, advised(member, kind.__module__, f"{kind.__qualname__}.{name}", [name]))
+            setattr(kind, name, advised(member, kind.__module__, path, family, named))
+        elif not name.startswith("_") and (has_advice(member) or (is_tensor and is_tensor_function(member))):
+            setattr(kind, name, advised(member, kind.__module__, path, [name], is_tensor))
     for table, stand_in in ((foreign_names.MISSING, MissingAttribute), (foreign_names.WITHOUT_EFFECT, DeadAttribute)):
         for name, advice in by_name(table.get(kind.__name__, {})).items():
             if name not in vars(kind):
@@ -126,17 +140,32 @@ def parameters_of(function: Callable[..., Any]) -> tuple[str, ...]:
     return tuple(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
 
 
+def is_tensor_function(method: Callable[..., Any]) -> bool:
+    """The class's own methods are left bare, as the engine calls them in every step."""
+    return not method.__qualname__.startswith("VarBase.")
+
+
 def has_advice(function: Callable[..., Any]) -> bool:
-    if function.__name__ in foreign_names.WITHOUT_ADVICE:
-        return False
-    return function.__name__ in CALLS[TypeError] or not WITH_ADVICE.isdisjoint(parameters_of(function))
+    return function.__name__ in CALLS[TypeError] or not (WITH_ADVICE | WITH_ALIASES).isdisjoint(parameters_of(function))
 
 
-def advised(function: Callable[..., Any], module: str, path: str, names: list[str]) -> Callable[..., Any]:
-    """`function`, with advice in its errors. Pickle finds it at `path` in `module`. `names` are its keys in CALLS."""
+def advised(function: Callable[..., Any], module: str, path: str, names: list[str], named: bool) -> Callable[..., Any]:
+    """`function`, with aliases and advice. Pickle finds it at `path` in `module`. `names` are its keys in CALLS."""
+    if function in _advised:
+        return _advised[function]
+    parameters = frozenset(parameters_of(function))
+    drops_name = named and "name" not in parameters
+    # As in ReLU("relu1"). After other arguments, a surplus one could be an option that is lacking here.
+    takes_only_name = drops_name and inspect.unwrap(function).__code__.co_varnames[:2] == ("self",)
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
+        if kwargs and not parameters.issuperset(kwargs):
+            kwargs = keywords.translated(kwargs, parameters, names)
+            if drops_name:
+                kwargs.pop("name", None)
+        if takes_only_name and len(args) == 2:
+            args = args[:1]
         try:
             return function(*args, **kwargs)
         except (TypeError, ValueError) as error:
@@ -146,7 +175,8 @@ def advised(function: Callable[..., Any], module: str, path: str, names: list[st
 
     call.__module__ = module
     call.__qualname__ = path
-    return _advised.setdefault(function, call)
+    _advised[function] = _advised[call] = call
+    return call
 
 
 def add_advice(error: Exception, function: Callable[..., Any], given: Mapping[str, Any], names: list[str]) -> None:

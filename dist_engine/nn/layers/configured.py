@@ -19,11 +19,19 @@ FOREIGN_NAMES = {
 
 
 class Configured(Layer):
-    """A setting is read at every call. Assigning it under another framework's name warns."""
+    """A setting is read at every call. PaddlePaddle's name for it works too, and assigning PyTorch's warns."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") and name[1:] in vars(self):
+            return vars(self)[name[1:]]
+        return self.__getattribute__(name)  # For its error, which may have advice.
 
     def __setattr__(self, name: str, value: Any) -> None:
         ours = FOREIGN_NAMES.get(name, name.removeprefix("_"))
-        # A user's subclass may read any name.
+        # A user's subclass may use any name for something else.
         if ours != name and ours in vars(self) and type(self).__module__.startswith(f"{__package__}."):
-            warn_user(f"{type(self).__name__} never reads `{name}`. The setting that it has for this is `{ours}`.")
+            if name in FOREIGN_NAMES:
+                warn_user(f"{type(self).__name__} never reads `{name}`. The setting that it has for this is `{ours}`.")
+            else:
+                name = ours
         super().__setattr__(name, value)

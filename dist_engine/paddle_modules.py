@@ -1,0 +1,63 @@
+"""Further modules that PaddlePaddle's model code imports or reaches into. Each holds only what such code uses."""
+
+import contextlib
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from dist_engine import nn
+from dist_engine.imperative.core import place
+from dist_engine.nn.layers import activations
+from dist_engine.nn.parameter import ParamAttr
+
+
+@dataclass
+class InputSpec:
+    """It describes an input to `to_static`, which has no use for it here."""
+
+    shape: Any
+    dtype: Any = "float32"
+    name: str | None = None
+    stop_gradient: bool = False
+
+
+def to_static(
+    function: Any = None,
+    input_spec: Any = None,
+    build_strategy: Any = None,
+    backend: Any = None,
+    full_graph: bool = False,
+) -> Any:
+    """Nothing is compiled: the function or layer runs as it is, with the same results."""
+    return to_static if function is None else function
+
+
+def not_to_static(func: Callable[..., Any] | None = None) -> Any:
+    return to_static(func)
+
+
+MODULES: dict[str, dict[str, Any]] = {
+    "base.param_attr": {"ParamAttr": ParamAttr},
+    "framework": {"ParamAttr": ParamAttr},
+    "device": {name: getattr(place, name) for name in ("get_device", "set_device", "is_compiled_with_cuda")},
+    "incubate": {},
+    "incubate.nn": {"FusedLinear": nn.Linear},
+    "jit": {"to_static": to_static, "not_to_static": not_to_static},
+    "nn.layer.activation": {name: getattr(activations, name) for name in activations.__all__},
+    "static": {"InputSpec": InputSpec},
+    "static.amp": {"fp16_guard": contextlib.nullcontext},  # It marks a part of a static graph.
+}
+
+
+def register() -> list[ModuleType]:
+    modules = []
+    for path, members in MODULES.items():
+        module = ModuleType(f"dist_engine.{path}")
+        vars(module).update(members, __all__=list(members), __path__=[])
+        parent, _, name = module.__name__.rpartition(".")
+        setattr(sys.modules[parent], name, module)
+        sys.modules[module.__name__] = module
+        modules.append(module)
+    return modules
