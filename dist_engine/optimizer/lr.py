@@ -1,120 +1,60 @@
 """Learning-rate schedules. The user calls `step()`, once a step or once an epoch."""
 
 import bisect
-import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from dist_engine.imperative.attributes.changes import ChangedAttributes, not_restored
-from dist_engine.imperative.core.errors import warn_user
+from dist_engine.optimizer.cycles import CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR, along_line
+from dist_engine.optimizer.schedule import LRScheduler
 from dist_engine_ops.core import portable_math
 
 __all__ = [
     "CosineAnnealingDecay",
+    "CosineAnnealingWarmRestarts",
+    "CyclicLR",
     "ExponentialDecay",
+    "InverseTimeDecay",
     "LRScheduler",
     "LambdaDecay",
+    "LinearLR",
     "LinearWarmup",
     "MultiStepDecay",
+    "MultiplicativeDecay",
+    "NaturalExpDecay",
     "NoamDecay",
+    "OneCycleLR",
     "PiecewiseDecay",
     "PolynomialDecay",
     "ReduceOnPlateau",
     "StepDecay",
 ]
 
-CHANGED = "changed_attributes"  # The key in a state dict.
-
-
-def baseline_of(schedule: "LRScheduler") -> ChangedAttributes:
-    return ChangedAttributes({"": schedule}, skipped=("last_epoch", "last_lr", CHANGED))
-
-
-class LRScheduler:
-    """A subclass defines `get_lr` from `base_lr` and `last_epoch`, and sets its own attributes before `__init__`.
-
-    The state holds the attributes that have changed since construction. The others are settings, which a user may
-    edit before resuming.
-    """
-
-    __slots__ = ("__dict__", "__weakref__", "_baseline")  # Outside vars(), which a subclass may take as its state.
-    _baseline: ChangedAttributes
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        schedule = super().__new__(cls)
-        schedule._baseline = baseline_of(schedule)  # The first release's pickles bring none.
-        return schedule
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if (construct := vars(cls).get("__init__")) is None:
-            return
-
-        @functools.wraps(construct)
-        def construct_and_remember(self: LRScheduler, *args: Any, **kwargs: Any) -> None:
-            construct(self, *args, **kwargs)
-            self._baseline = baseline_of(self)
-
-        cls.__init__ = construct_and_remember  # type: ignore[method-assign]
-
-    def __init__(self, learning_rate: float = 0.1, last_epoch: int = -1) -> None:
-        if not learning_rate >= 0:
-            raise ValueError(f"learning_rate must not be negative, and is {learning_rate}")
-        self.base_lr = self.last_lr = float(learning_rate)
-        self.last_epoch = last_epoch
-        self._advance(None)
-        self._baseline = baseline_of(self)
-
-    def get_lr(self) -> float:
-        raise NotImplementedError
-
-    def __call__(self) -> float:
-        return self.last_lr
-
-    def step(self, epoch: int | None = None) -> None:
-        self._advance(epoch)
-
-    def _advance(self, epoch: int | None) -> None:
-        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
-        self.last_lr = self.get_lr()
-
-    def state_dict(self) -> dict[str, Any]:
-        changed = self._baseline.changes()
-        return {"last_epoch": int(self.last_epoch), "last_lr": float(self.last_lr), CHANGED: changed}
-
-    def set_state_dict(self, state_dict: dict[str, Any]) -> None:
-        keys = self.state_dict().keys() - {CHANGED}
-        if missing := sorted(keys - state_dict.keys()):
-            raise ValueError(f"the state is another kind of schedule's: it lacks {type(self).__name__}'s {missing}")
-        if type(self).set_state_dict is LRScheduler.set_state_dict and (unused := state_dict.keys() - keys - {CHANGED}):
-            warn_user(f"the state is another kind of schedule's: {type(self).__name__} has no {sorted(unused)}")
-        if CHANGED in state_dict and (lost := self._baseline.restore(state_dict[CHANGED], undo_others=True)):
-            warn_user(not_restored(lost))
-        for key in keys:
-            setattr(self, key, state_dict[key])
-
 
 class StepDecay(LRScheduler):
-    def __init__(self, learning_rate: float, step_size: int, gamma: float = 0.1, last_epoch: int = -1) -> None:
+    def __init__(
+        self, learning_rate: float, step_size: int, gamma: float = 0.1, last_epoch: int = -1, verbose: bool = False
+    ) -> None:
         if step_size < 1:
             raise ValueError(f"step_size must be at least 1, not {step_size}")
         self.step_size, self.gamma = step_size, gamma
-        super().__init__(learning_rate, last_epoch)
+        super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
         return self.base_lr * portable_math.power(self.gamma, self.last_epoch // self.step_size)
 
 
 class CosineAnnealingDecay(LRScheduler):
-    def __init__(self, learning_rate: float, T_max: int, eta_min: float = 0, last_epoch: int = -1) -> None:
+    def __init__(
+        self, learning_rate: float, T_max: int, eta_min: float = 0, last_epoch: int = -1, verbose: bool = False
+    ) -> None:
         if T_max < 1:
             raise ValueError(f"T_max must be at least 1, not {T_max}")
         self.T_max, self.eta_min = T_max, eta_min
-        super().__init__(learning_rate, last_epoch)
+        super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
         cosine = portable_math.cos(math.pi * self.last_epoch / self.T_max)
@@ -131,6 +71,7 @@ class LinearWarmup(LRScheduler):
         start_lr: float,
         end_lr: float,
         last_epoch: int = -1,
+        verbose: bool = False,
     ) -> None:
         if warmup_steps < 1:
             raise ValueError(f"warmup_steps must be at least 1, not {warmup_steps}")
@@ -138,7 +79,7 @@ class LinearWarmup(LRScheduler):
             raise TypeError("LinearWarmup cannot lead into ReduceOnPlateau, whose step() needs a metric")
         self.learning_rate, self.warmup_steps = learning_rate, warmup_steps
         self.start_lr, self.end_lr = start_lr, end_lr
-        super().__init__(start_lr, last_epoch)
+        super().__init__(start_lr, last_epoch, verbose)
 
     def get_lr(self) -> float:
         if self.last_epoch < self.warmup_steps:
@@ -150,21 +91,60 @@ class LinearWarmup(LRScheduler):
 
 
 class ExponentialDecay(LRScheduler):
-    def __init__(self, learning_rate: float, gamma: float, last_epoch: int = -1) -> None:
+    def __init__(self, learning_rate: float, gamma: float, last_epoch: int = -1, verbose: bool = False) -> None:
         self.gamma = gamma
-        super().__init__(learning_rate, last_epoch)
+        super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
         return self.base_lr * portable_math.power(self.gamma, self.last_epoch)
 
 
+class NaturalExpDecay(ExponentialDecay):
+    def get_lr(self) -> float:
+        return self.base_lr * portable_math.power(portable_math.power(math.e, -self.gamma), self.last_epoch)
+
+
+class InverseTimeDecay(ExponentialDecay):
+    def get_lr(self) -> float:
+        return self.base_lr / (1 + self.gamma * self.last_epoch)
+
+
+class LinearLR(LRScheduler):
+    """The rate's factor goes from `start_factor` to `end_factor` over `total_steps`, and stays there."""
+
+    def __init__(
+        self,
+        learning_rate: float,
+        total_steps: int,
+        start_factor: float = 1 / 3,
+        end_factor: float = 1.0,
+        last_epoch: int = -1,
+        verbose: bool = False,
+    ) -> None:
+        if total_steps < 1:
+            raise ValueError(f"total_steps must be at least 1, not {total_steps}")
+        if not (0 <= start_factor <= 1 and 0 <= end_factor <= 1):
+            raise ValueError(f"start_factor and end_factor must be in [0, 1], not {start_factor} and {end_factor}")
+        self.total_steps = total_steps
+        self.start_factor, self.end_factor = start_factor, end_factor
+        super().__init__(learning_rate, last_epoch, verbose)
+
+    def get_lr(self) -> float:
+        return self.base_lr * along_line(self.start_factor, self.end_factor, min(self.last_epoch / self.total_steps, 1))
+
+
 class MultiStepDecay(LRScheduler):
     def __init__(
-        self, learning_rate: float, milestones: Sequence[int], gamma: float = 0.1, last_epoch: int = -1
+        self,
+        learning_rate: float,
+        milestones: Sequence[int],
+        gamma: float = 0.1,
+        last_epoch: int = -1,
+        verbose: bool = False,
     ) -> None:
         self.milestones = increasing("milestones", milestones)
         self.gamma = gamma
-        super().__init__(learning_rate, last_epoch)
+        super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
         return self.base_lr * portable_math.power(self.gamma, bisect.bisect_right(self.milestones, self.last_epoch))
@@ -173,12 +153,14 @@ class MultiStepDecay(LRScheduler):
 class PiecewiseDecay(LRScheduler):
     """`values[i]` holds before `boundaries[i]`, and the last value from the last boundary on."""
 
-    def __init__(self, boundaries: Sequence[int], values: Sequence[float], last_epoch: int = -1) -> None:
+    def __init__(
+        self, boundaries: Sequence[int], values: Sequence[float], last_epoch: int = -1, verbose: bool = False
+    ) -> None:
         if len(values) != len(boundaries) + 1:
             raise ValueError(f"{len(boundaries)} boundaries need {len(boundaries) + 1} values, not {len(values)}")
         self.boundaries = increasing("boundaries", boundaries)
         self.values = list(values)
-        super().__init__(values[0], last_epoch)
+        super().__init__(values[0], last_epoch, verbose)
 
     def get_lr(self) -> float:
         return self.values[bisect.bisect_right(self.boundaries, self.last_epoch)]
@@ -195,11 +177,12 @@ class PolynomialDecay(LRScheduler):
         power: float = 1.0,
         cycle: bool = False,
         last_epoch: int = -1,
+        verbose: bool = False,
     ) -> None:
         if decay_steps < 1 or power <= 0:
             raise ValueError(f"decay_steps and power must be positive, not {decay_steps} and {power}")
         self.decay_steps, self.end_lr, self.power, self.cycle = decay_steps, end_lr, power, cycle
-        super().__init__(learning_rate, last_epoch)
+        super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
         rounds = max(math.ceil(self.last_epoch / self.decay_steps), 1) if self.cycle else 1
@@ -210,11 +193,13 @@ class PolynomialDecay(LRScheduler):
 class NoamDecay(LRScheduler):
     """Rises linearly for `warmup_steps`, then falls with the inverse root of the step."""
 
-    def __init__(self, d_model: int, warmup_steps: int, learning_rate: float = 1.0, last_epoch: int = -1) -> None:
+    def __init__(
+        self, d_model: int, warmup_steps: int, learning_rate: float = 1.0, last_epoch: int = -1, verbose: bool = False
+    ) -> None:
         if d_model < 1 or warmup_steps < 1:
             raise ValueError(f"d_model and warmup_steps must be at least 1, not {d_model} and {warmup_steps}")
         self.d_model, self.warmup_steps = d_model, warmup_steps
-        super().__init__(learning_rate, last_epoch)
+        super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
         warmed = min(self.last_epoch / self.warmup_steps, 1)
@@ -222,12 +207,21 @@ class NoamDecay(LRScheduler):
 
 
 class LambdaDecay(LRScheduler):
-    def __init__(self, learning_rate: float, lr_lambda: Callable[[int], float], last_epoch: int = -1) -> None:
+    def __init__(
+        self, learning_rate: float, lr_lambda: Callable[[int], float], last_epoch: int = -1, verbose: bool = False
+    ) -> None:
         self.lr_lambda = lr_lambda
-        super().__init__(learning_rate, last_epoch)
+        super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
         return self.base_lr * self.lr_lambda(self.last_epoch)
+
+
+class MultiplicativeDecay(LambdaDecay):
+    """Each step multiplies the rate by `lr_lambda` of its number."""
+
+    def get_lr(self) -> float:
+        return math.prod(map(self.lr_lambda, range(1, self.last_epoch + 1)), start=self.base_lr)
 
 
 class ReduceOnPlateau(LRScheduler):
@@ -244,6 +238,7 @@ class ReduceOnPlateau(LRScheduler):
         cooldown: int = 0,
         min_lr: float = 0,
         epsilon: float = 1e-8,
+        verbose: bool = False,
     ) -> None:
         self.mode, self.threshold_mode = mode.lower(), threshold_mode.lower()
         if self.mode not in ("min", "max") or self.threshold_mode not in ("rel", "abs"):
@@ -254,7 +249,7 @@ class ReduceOnPlateau(LRScheduler):
         self.cooldown, self.min_lr, self.epsilon = cooldown, min_lr, epsilon
         self.best: float | None = None
         self.num_bad_epochs = self.cooldown_counter = 0
-        super().__init__(learning_rate)
+        super().__init__(learning_rate, verbose=verbose)
 
     def get_lr(self) -> float:
         return self.last_lr
@@ -276,6 +271,7 @@ class ReduceOnPlateau(LRScheduler):
             reduced = max(self.last_lr * self.factor, self.min_lr)
             if self.last_lr - reduced > self.epsilon:
                 self.last_lr = reduced
+                self._announce()
 
     def _improves(self, metric: float) -> bool:
         if self.best is None:
