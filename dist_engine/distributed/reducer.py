@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, cast
 
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.rounds import Want, await_turn
@@ -19,6 +19,7 @@ from dist_engine.imperative.core.graph import Accumulator
 from dist_engine.imperative.core.hooks import HookHandle
 from dist_engine.imperative.storage import plan_buckets
 from dist_engine.nn.parameter import Parameter
+from dist_engine.optimizer.agreement import reducers
 from dist_engine_ops.core import timeline
 
 
@@ -32,7 +33,6 @@ class Follower(Protocol):
 
 
 class Reducer:
-    _owners: ClassVar["weakref.WeakKeyDictionary[Accumulator, weakref.ref[Reducer]]"] = weakref.WeakKeyDictionary()
     _numbers: ClassVar = itertools.count()
     _in_a_pass: ClassVar[set["Reducer"]] = set()
 
@@ -69,19 +69,19 @@ class Reducer:
         accumulators = [parameter.gradient_accumulator() for parameter in parameters]
         self._accumulators += accumulators
         self._unplanned += parameters
-        self._owners.update(dict.fromkeys(accumulators, weakref.ref(self)))
+        reducers.update(dict.fromkeys(accumulators, weakref.ref(self)))
 
     @classmethod
     def of(cls, parameter: Parameter | Accumulator) -> "Reducer | None":
-        owner = cls._owners.get(parameter if isinstance(parameter, Accumulator) else parameter.gradient_accumulator())
-        return None if owner is None else owner()
+        owner = reducers.get(parameter if isinstance(parameter, Accumulator) else parameter.gradient_accumulator())
+        return None if owner is None else cast(Reducer | None, owner())
 
     def close(self) -> None:
         """Leave the parameters as if they had never had a reducer. It does not communicate."""
         for hook in self._void_hooks:
             hook.remove()
         for accumulator in self._accumulators:
-            del self._owners[accumulator]
+            del reducers[accumulator]
         for bucket in self.buckets:
             bucket.release()
         if self._thread is not None:

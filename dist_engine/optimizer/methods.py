@@ -1,4 +1,4 @@
-"""The update rules. `weight_decay` adds an L2 term to the gradient, except in AdamW."""
+"""The update rules that have fused kernels. `weight_decay` adds an L2 term to the gradient, except in AdamW."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -19,8 +19,10 @@ class SGD(Optimizer):
         parameters: Iterable[Any] | None = None,
         weight_decay: WeightDecay = None,
         grad_clip: Clip | None = None,
+        multi_precision: bool = False,
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip)
+        self._check_multi_precision(multi_precision)
 
     def _updates_rows_alone(self, settings: Settings) -> bool:
         return not has_decay(settings)
@@ -42,14 +44,19 @@ class Momentum(Optimizer):
         use_nesterov: bool = False,
         weight_decay: WeightDecay = None,
         grad_clip: Clip | None = None,
+        multi_precision: bool = False,
+        rescale_grad: float = 1.0,
+        use_multi_tensor: bool = False,  # Flat storage always does what it asks for.
     ) -> None:
-        super().__init__(
-            learning_rate, parameters, weight_decay, grad_clip, momentum=momentum, use_nesterov=use_nesterov
-        )
+        settings = {"momentum": momentum, "use_nesterov": use_nesterov, "rescale_grad": rescale_grad}
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, **settings)
+        self._check_multi_precision(multi_precision)
 
     def _update(
         self, values: Array, grad: Array, state: Sequence[Array], rate: float, step: int, settings: Settings
     ) -> None:
+        if (scale := settings["rescale_grad"]) != 1:
+            grad = grad * float(scale)
         l2 = settings["weight_decay"]
         momentum = settings["momentum"]
         nesterov = bool(settings["use_nesterov"])
@@ -59,7 +66,7 @@ class Momentum(Optimizer):
 class Adam(Optimizer):
     """With `lazy_mode`, a sparse gradient updates only its own rows and their moments."""
 
-    state_names = ("moment1", "moment2")
+    state_names: tuple[str, ...] = ("moment1", "moment2")
 
     def __init__(
         self,
@@ -71,9 +78,15 @@ class Adam(Optimizer):
         weight_decay: WeightDecay = None,
         grad_clip: Clip | None = None,
         lazy_mode: bool = False,
+        multi_precision: bool = False,
+        use_multi_tensor: bool = False,
+        amsgrad: bool = False,
     ) -> None:
+        if amsgrad:
+            self.state_names += ("moment2_max",)
         settings = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "lazy_mode": lazy_mode}
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, **settings)
+        self._check_multi_precision(multi_precision)
 
     def _updates_rows_alone(self, settings: Settings) -> bool:
         return bool(settings["lazy_mode"])
@@ -83,7 +96,8 @@ class Adam(Optimizer):
     ) -> None:
         l2, decay = (0.0, settings["weight_decay"]) if self.decoupled_decay else (settings["weight_decay"], 0.0)
         constants = {name: settings[name] for name in ("beta1", "beta2", "epsilon")}
-        updates.adam_update(values, grad, *state, rate=rate, l2=l2, decay=decay, step=step, **constants)
+        update = updates.amsgrad_update if "moment2_max" in self.state_names else updates.adam_update
+        update(values, grad, *state, rate=rate, l2=l2, decay=decay, step=step, **constants)
 
 
 class AdamW(Adam):
@@ -99,14 +113,27 @@ class AdamW(Adam):
         epsilon: float = 1e-8,
         parameters: Iterable[Any] | None = None,
         weight_decay: float = 0.01,
-        *,  # PaddlePaddle has an argument here that we lack, so later positions would not match.
+        use_lowprecision_moment: bool = False,  # Moments always have their parameter's dtype.
         lr_ratio: Callable[[VarBase], float] | None = None,
         apply_decay_param_fun: Callable[[str], bool] | None = None,
         grad_clip: Clip | None = None,
         lazy_mode: bool = False,
+        multi_precision: bool = False,
+        amsgrad: bool = False,
     ) -> None:
         self._lr_ratio, self._decays = lr_ratio, apply_decay_param_fun
-        super().__init__(learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip, lazy_mode)
+        super().__init__(
+            learning_rate,
+            beta1,
+            beta2,
+            epsilon,
+            parameters,
+            weight_decay,
+            grad_clip,
+            lazy_mode,
+            multi_precision,
+            amsgrad=amsgrad,
+        )
 
     def _settings_for(self, parameter: VarBase, group: Settings) -> Settings:
         settings = group

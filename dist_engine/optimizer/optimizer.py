@@ -52,6 +52,7 @@ class Optimizer:
 
     state_names: tuple[str, ...] = ()
     decoupled_decay = False  # Whether `weight_decay` shrinks the weights without passing through the gradient.
+    elementwise = True  # Whether one call may update several parameters.
 
     def __init__(
         self,
@@ -105,8 +106,15 @@ class Optimizer:
         parameters = [group["params"]] if isinstance(group["params"], VarBase) else in_order(group["params"])
         if not all(isinstance(parameter, VarBase) and parameter.is_leaf for parameter in parameters):
             raise TypeError("an optimizer's parameters must be leaf tensors, such as layer.parameters()")
+        if any(parameter.dtype.kind == "c" and not parameter.stop_gradient for parameter in parameters):
+            raise TypeError(f"{type(self).__name__} takes no complex parameter. Use two real ones in its place.")
         chosen = [(each, self._settings_for(each, settings)) for each in parameters]
         return [ParameterEntry(each, each.gradient_accumulator(), its, its) for each, its in chosen]
+
+    def _check_multi_precision(self, multi_precision: bool) -> None:
+        """It asks for float32 copies of float16 parameters, and means nothing for others."""
+        if multi_precision and any(entry.parameter.dtype == np.float16 for entry in self._entries):
+            raise ValueError("multi_precision is not supported for float16 parameters. Keep them in float32.")
 
     def get_lr(self) -> float:
         return float(self._learning_rate() if isinstance(self._learning_rate, LRScheduler) else self._learning_rate)
@@ -127,6 +135,9 @@ class Optimizer:
             else:
                 accumulator.gradient = None
 
+    def clear_gradients(self, set_to_zero: bool = False) -> None:
+        self.clear_grad(set_to_zero)
+
     @timeline.spanning(timeline.OPTIMIZER, "optimizer")
     def step(self) -> None:
         if self._settings_seen != update_settings.count:
@@ -135,16 +146,36 @@ class Optimizer:
         if self._clips:
             clip_gradients(runs, [(entry.settings, gradient.values) for entry, gradient in sparse])
         rate = self.get_lr()
-        for run in runs:
-            owned = run.owned()
-            values = run.bucket.values[owned]
-            grad = penalized(run.bucket.gradients[owned], values, run.settings)
-            state = self._state.within(run.bucket, owned)
-            self._update(values, grad, state, rate * run.settings["learning_rate"], run.step, run.settings)
+        self._update_runs(runs, rate)
         for bucket, shard in {run.bucket: run.bucket.shard for run in runs if run.bucket.shard}.items():
             shard.complete(bucket.values)
         for entry, gradient in sparse:
             self._update_rows(entry, gradient, rate * entry.settings["learning_rate"])
+
+    def minimize(
+        self, loss: VarBase, startup_program: None = None, parameters: None = None, no_grad_set: None = None
+    ) -> tuple[list[Any], list[tuple[VarBase, Any]]]:
+        """`step()`, after the caller's own `loss.backward()`. Returns no operators, and the parameters' gradients."""
+        options = {"startup_program": startup_program, "parameters": parameters, "no_grad_set": no_grad_set}
+        if given := [name for name, value in options.items() if value is not None]:
+            raise ValueError(f"minimize updates all of the optimizer's parameters, and takes no {listed(given)}")
+        self.step()
+        return [], [(entry.parameter, grad) for entry in self._entries if (grad := entry.parameter.grad) is not None]
+
+    def _update_runs(self, runs: Sequence[Run], rate: float) -> None:
+        for run in runs:
+            values, grad, state = self._arrays_of(run)
+            self._update(values, grad, state, rate * run.settings["learning_rate"], run.step, run.settings)
+
+    def _arrays_of(self, run: Run) -> tuple[Array, Array, list[Array]]:
+        """This worker's part of the values, of the gradient with any penalty, and of the state."""
+        owned = run.owned()
+        values = run.bucket.values[owned]
+        return (
+            values,
+            penalized(run.bucket.gradients[owned], values, run.settings),
+            self._state.within(run.bucket, owned),
+        )
 
     def _prepare(self) -> None:
         """Before the first step, and after any parameter was replaced or had its own settings changed."""
@@ -186,7 +217,7 @@ class Optimizer:
             bucket, _, start, stop = self._state.slot_of(entry.parameter)
             last = runs[-1] if runs else None
             alike = last and last.step == entry.step and last.settings == entry.settings
-            if last and alike and last.bucket is bucket and last.stop == start:
+            if last and alike and last.bucket is bucket and last.stop == start and self.elementwise:
                 last.stop = stop
             else:
                 runs.append(Run(bucket, start, stop, entry.settings, entry.step))

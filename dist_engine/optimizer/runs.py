@@ -54,6 +54,17 @@ def global_norm(runs: Sequence[Run], others: Sequence[Array]) -> float:
     return math.sqrt(math.fsum(whole))  # An exact sum, so its order does not matter either.
 
 
+def norm_of_each(runs: Sequence[Run], parts: Sequence[Array]) -> list[float]:
+    """For each run, the norm of an array of which `parts` holds this worker's range."""
+    squares = [block_squares(part, run.owned().start) for run, part in zip(runs, parts, strict=True)]
+    shards = {index: run.bucket.shard for index, run in enumerate(runs) if run.bucket.shard}
+    if shard := next(iter(shards.values()), None):
+        gathered = shard.gather({index: squares[index] for index in shards})
+        for index in shards:
+            squares[index] = [total for theirs in gathered for total in theirs[index]]
+    return [math.sqrt(math.fsum(totals)) for totals in squares]
+
+
 def clip_gradients(runs: Sequence[Run], others: Sequence[tuple[Settings, Array]]) -> None:
     """Gradients whose groups share one clip object are clipped together."""
     every_clip = [run.settings["grad_clip"] for run in runs] + [settings["grad_clip"] for settings, _ in others]

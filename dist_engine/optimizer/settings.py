@@ -9,17 +9,27 @@ from dist_engine_ops.core.arrays import Array
 Settings = dict[str, Any]
 WeightDecay = float | Regularizer | None
 
-NOT_NEGATIVE = ("learning_rate", "weight_decay", "epsilon", "momentum", "beta1", "beta2", "rho")
+NOT_NEGATIVE = (
+    "learning_rate",
+    "weight_decay",
+    "lamb_weight_decay",
+    "epsilon",
+    "momentum",
+    "beta1",
+    "beta2",
+    "rho",
+    "initial_accumulator_value",
+)
 
 
 def decay_settings(decay: WeightDecay, decoupled: bool) -> Settings:
     """`weight_decay` is the number that an update rule applies itself. Any other `penalty` is added before the rule."""
-    if decay is None or hasattr(decay, "__float__"):
+    if not isinstance(decay, Regularizer):
+        if not (decay is None or hasattr(decay, "__float__")):
+            raise TypeError(f"weight_decay must be a number, a regularizer.L1Decay or an L2Decay, not {decay!r}")
         return {"weight_decay": float(decay or 0), "penalty": None}
     if decoupled:
         raise TypeError(f"this weight_decay shrinks the weights directly, so it must be a number, not {decay!r}")
-    if not isinstance(decay, Regularizer):
-        raise TypeError(f"weight_decay must be a number, a regularizer.L1Decay or an L2Decay, not {decay!r}")
     if isinstance(decay, L2Decay) or not decay.coeff:
         return {"weight_decay": decay.coeff, "penalty": None}
     return {"weight_decay": 0.0, "penalty": decay}
@@ -44,12 +54,12 @@ def own_settings(parameter: VarBase, group: Settings, decoupled: bool) -> Settin
 
 
 def penalized(grad: Array, values: Array, settings: Settings) -> Array:
-    penalty = settings.get("penalty")  # The first release's pickles have no such key.
+    penalty = settings["penalty"]
     return grad if penalty is None else grad + penalty.gradient(values)
 
 
 def has_decay(settings: Settings) -> bool:
-    return bool(settings["weight_decay"] or settings.get("penalty"))
+    return bool(settings["weight_decay"] or settings["penalty"])
 
 
 def check_ranges(settings: Settings) -> None:

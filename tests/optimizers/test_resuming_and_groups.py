@@ -5,7 +5,7 @@ import pytest
 
 import dist_engine as de
 from dist_engine.optimizer import lr
-from parity.cases.optimizers import METHODS, METRICS, groups, linear, rates, schedules, trained
+from parity.cases.optimizers import FIRST_ORDER, METRICS, groups, linear, rates, schedules, trained
 
 
 def through_a_file(state, folder):
@@ -18,12 +18,12 @@ def assert_equal_weights(first, second):
         np.testing.assert_array_equal(one.numpy(), other.numpy())
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", FIRST_ORDER)
 def test_a_resumed_optimizer_continues_bit_for_bit(name, tmp_path):
     def built():
         layer, schedule = linear(de), lr.LinearWarmup(lr.StepDecay(0.1, 1, 0.8), 2, 0.01, 0.1)
         parameters = groups(weight_decay=0.1)(layer)
-        return layer, getattr(de.optimizer, name)(schedule, parameters=parameters, **METHODS[name][-1]), schedule
+        return layer, getattr(de.optimizer, name)(schedule, parameters=parameters, **FIRST_ORDER[name][-1]), schedule
 
     original, resumed = built(), built()
     trained(de, *original, range(3))

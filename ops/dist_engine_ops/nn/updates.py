@@ -52,6 +52,15 @@ def momentum_update_fast(
     return values
 
 
+def advance_moments(grad: Array, first: Array, second: Array, beta1: float, beta2: float) -> None:
+    first[:] = beta1 * first + (1 - beta1) * grad
+    second[:] = beta2 * second + (1 - beta2) * grad * grad
+
+
+def adam_direction(first: Array, second: Array, beta1: float, beta2: float, epsilon: float, step: int) -> Array:
+    return (first / (1 - power(beta1, step))) / (np.sqrt(second / (1 - power(beta2, step))) + epsilon)
+
+
 @operator(differentiable=False)
 def adam_update(
     values: Array,
@@ -93,6 +102,30 @@ def adam_update_fast(
     corrected = (rate * correction / (1 - power(beta1, step)), epsilon * correction)
     constants = np.array([*corrected, l2, 1 - rate * decay, beta1, 1 - beta1, beta2, 1 - beta2], values.dtype)
     threads.by_rows(loops.updates.adam, (values, *others), constants, work=3 * values.size)
+    return values
+
+
+@operator(differentiable=False)
+def amsgrad_update(
+    values: Array,
+    grad: Array,
+    first: Array,
+    second: Array,
+    peak: Array,
+    *,
+    rate: float,
+    l2: float,
+    decay: float,
+    beta1: float,
+    beta2: float,
+    epsilon: float,
+    step: int,
+) -> Array:
+    """Adam's, with the highest second moment so far in place of the present one."""
+    advance_moments(grad + l2 * values, first, second, beta1, beta2)
+    peak[:] = np.maximum(peak, second)
+    values *= 1 - rate * decay
+    values -= rate * adam_direction(first, peak, beta1, beta2, epsilon, step)
     return values
 
 
@@ -139,5 +172,5 @@ def rmsprop_update_fast(
     return values
 
 
-for update in (sgd_update, momentum_update, adam_update, rmsprop_update):
+for update in (sgd_update, momentum_update, adam_update, amsgrad_update, rmsprop_update):
     update.check(check_buffers)

@@ -12,6 +12,7 @@ SAMPLES = {
     "rmsprop_update": [
         Call(WEIGHTS, GRAD, SECOND, FIRST, values(37, high=0.1), centered=each, **RMSPROP) for each in (False, True)
     ],
+    "amsgrad_update": [Call(WEIGHTS, GRAD, FIRST, SECOND, SECOND[::-1].copy(), l2=0.2, decay=0.3, step=3, **ADAM)],
     "adam_update": [
         Call(WEIGHTS, GRAD, FIRST, SECOND, l2=0.2, decay=0.0, step=1, **ADAM),
         Call(WEIGHTS, GRAD, FIRST, SECOND, l2=0.0, decay=0.3, step=7, **ADAM),

@@ -2,12 +2,34 @@ import numpy as np
 
 from parity.inputs import uniform
 
-METHODS = {
+FIRST_ORDER = {
     "SGD": [{}],
     "Momentum": [{}, {"momentum": 0.5, "use_nesterov": True}],
     "Adam": [{}, {"beta1": 0.5, "beta2": 0.7, "epsilon": 0.1}],
     "AdamW": [{}, {"beta1": 0.5, "beta2": 0.7, "epsilon": 0.1}],
     "RMSProp": [{}, {"rho": 0.5, "epsilon": 0.1, "momentum": 0.7}, {"centered": True, "momentum": 0.3}],
+    "Adagrad": [{}, {"epsilon": 0.1, "initial_accumulator_value": 0.4}],
+    "Adadelta": [{}, {"epsilon": 0.1, "rho": 0.5}],
+    "Adamax": [{}, {"beta1": 0.5, "beta2": 0.7, "epsilon": 0.1}],
+    "Lamb": [
+        {},
+        {"lamb_weight_decay": 0.0},
+        {"lamb_weight_decay": 0.0, "always_adapt": True},
+        {"lamb_weight_decay": 0.3, "beta1": 0.5, "beta2": 0.7, "epsilon": 0.1},
+        {"exclude_from_weight_decay_fn": lambda parameter: len(parameter.shape) == 1},
+    ],
+}
+SEARCH = {"line_search_fn": "strong_wolfe"}
+METHODS = FIRST_ORDER | {
+    "LBFGS": [
+        {"learning_rate": 0.1},
+        {"max_iter": 1},
+        {"tolerance_grad": 3.0},
+        SEARCH,
+        SEARCH | {"learning_rate": 8.0, "history_size": 2},
+        SEARCH | {"learning_rate": 0.001, "max_eval": 3},
+        SEARCH | {"tolerance_change": 0.05},
+    ]
 }
 METRICS = [3.0, 2.0, 1.9, 2.5, 2.6, 1.0, 1.2, 1.2, 0.95, 4.0, 4.1, 1.0, 1.0, 1.0]
 
@@ -29,12 +51,14 @@ def trained(fw, layer, optimizer, schedule=None, steps=range(4)):
     return [layer.weight, layer.bias]
 
 
-def with_each_method(fw, weight_settings=(), parameters=lambda layer: layer.parameters(), **settings):
+def with_each_method(fw, weight_settings=(), parameters=lambda layer: layer.parameters(), without=(), **settings):
     def run(name):
         layer = linear(fw, **dict(weight_settings))
-        return trained(fw, layer, getattr(fw.optimizer, name)(0.1, parameters=parameters(layer), **settings))
+        decay = "lamb_weight_decay" if name == "Lamb" else "weight_decay"
+        named = {decay if key == "weight_decay" else key: value for key, value in settings.items()}
+        return trained(fw, layer, getattr(fw.optimizer, name)(0.1, parameters=parameters(layer), **named))
 
-    return {name: run(name) for name in METHODS}
+    return {name: run(name) for name in FIRST_ORDER if name not in without}
 
 
 def case_methods(fw):
@@ -42,11 +66,69 @@ def case_methods(fw):
         layer = linear(fw)
         return trained(fw, layer, getattr(fw.optimizer, name)(0.1, parameters=layer.parameters(), **settings))
 
-    return {name: [run(name, settings) for settings in variants] for name, variants in METHODS.items()}
+    return {name: [run(name, settings) for settings in variants] for name, variants in FIRST_ORDER.items()}
 
 
 def case_weight_decay(fw):
     return with_each_method(fw, weight_decay=0.3)
+
+
+def case_regularizers_as_weight_decay(fw):
+    common = {"grad_clip": fw.nn.ClipGradByGlobalNorm(0.5), "without": ("AdamW", "Lamb")}
+    penalties = fw.regularizer.L1Decay(0.2), fw.regularizer.L2Decay(0.3)
+    return [with_each_method(fw, weight_decay=penalty, **common) for penalty in penalties]
+
+
+def case_regularizer_of_a_parameter(fw):
+    common = {"grad_clip": fw.nn.ClipGradByGlobalNorm(0.5), "weight_decay": 0.4}
+    penalties = fw.regularizer.L1Decay(0.2), fw.regularizer.L2Decay(0.1), fw.regularizer.L2Decay(0.0)
+    return [with_each_method(fw, {"regularizer": penalty}, **common) for penalty in penalties]
+
+
+def case_regularizer_of_a_group(fw):
+    return with_each_method(fw, parameters=groups(weight_decay=fw.regularizer.L1Decay(2.0)), without=["AdamW"])
+
+
+def case_amsgrad(fw):
+    def run(method):
+        layer = linear(fw)
+        optimizer = method(0.3, beta2=0.5, parameters=layer.parameters(), weight_decay=0.2, amsgrad=True)
+        return trained(fw, layer, optimizer, steps=range(8))
+
+    return [run(fw.optimizer.Adam), run(fw.optimizer.AdamW)]
+
+
+def case_optimize_attr_and_minimize(fw):
+    layer = linear(fw, learning_rate=0.5)
+    layer.weight.optimize_attr["learning_rate"] *= 3
+    layer.bias.optimize_attr = {"learning_rate": 0.25}
+    optimizer = fw.optimizer.SGD(0.1, layer.parameters(), multi_precision=True)
+    for _ in range(2):
+        loss = layer(fw.to_tensor(uniform(3, 2))).square().sum()
+        loss.backward()
+        _, pairs = optimizer.minimize(loss)
+        gradients = [grad.numpy().copy() for _, grad in pairs]
+        optimizer.clear_gradients()
+    return [layer.weight, layer.bias, gradients, dict(layer.weight.optimize_attr)]
+
+
+def case_lbfgs(fw):
+    def run(settings):
+        point = fw.nn.Layer().create_parameter([4], dtype="float64")
+        point.set_value(uniform(4).astype("float64"))
+        optimizer = fw.optimizer.LBFGS(parameters=[point], **{"max_iter": 5} | settings)
+
+        def rosenbrock():
+            optimizer.clear_grad()
+            loss = (10 * (point[1:] - point[:-1].square()).square() + (1 - point[:-1]).square()).sum()
+            loss.backward()
+            return loss
+
+        losses = [optimizer.step(rosenbrock) for _ in range(2)]
+        state = optimizer.state_dict()["state"]
+        return [point, losses, state["func_evals"], state["n_iter"]]
+
+    return [run(settings) for settings in METHODS["LBFGS"]]
 
 
 def case_clipping_by_norm_before_decay(fw):
@@ -90,7 +172,7 @@ def case_group_settings_of_the_method(fw):
         layer = linear(fw)
         return trained(fw, layer, getattr(fw.optimizer, name)(0.1, parameters=groups(**METHODS[name][-1])(layer)))
 
-    return {name: run(name) for name in METHODS}
+    return {name: run(name) for name in FIRST_ORDER}
 
 
 def case_adamw_callbacks(fw):
@@ -124,6 +206,19 @@ def schedules(lr):
         lr.PolynomialDecay(0.5, 4, cycle=True),
         lr.NoamDecay(16, 3, 2.0),
         lr.LambdaDecay(0.5, lambda epoch: 1 / (epoch + 1)),
+        lr.MultiplicativeDecay(0.5, lambda epoch: 1 - 1 / (epoch + 2)),
+        lr.NaturalExpDecay(0.5, 0.3),
+        lr.InverseTimeDecay(0.5, 0.3),
+        lr.LinearLR(0.5, 2, 0.2, 0.8),
+        lr.CosineAnnealingWarmRestarts(0.5, 3),
+        lr.CosineAnnealingWarmRestarts(0.5, 2, 2, 0.1),
+        lr.OneCycleLR(0.5, 11),
+        lr.OneCycleLR(0.5, 12, 10.0, 0.01, 0.27, "linear", three_phase=True),
+        lr.CyclicLR(0.1, 0.5, 3),
+        lr.CyclicLR(0.1, 0.5, 2, 1, "triangular2"),
+        lr.CyclicLR(0.1, 0.5, 1, 4, "exp_range", 0.9),
+        lr.CyclicLR(0.1, 0.5, 2, scale_fn=lambda cycle: 1 / cycle),
+        lr.CyclicLR(0.1, 0.5, 2, scale_fn=lambda step: 1 / (step + 1), scale_mode="iterations"),
     ]
 
 
@@ -137,6 +232,10 @@ def rates(schedule, arguments):
 
 def case_schedules(fw):
     return [rates(schedule, [()] * 10 + [(3,)]) for schedule in schedules(fw.optimizer.lr)]
+
+
+def case_warm_restarts_within_an_epoch(fw):
+    return rates(fw.optimizer.lr.CosineAnnealingWarmRestarts(0.5, 2, 2), [(0.5,), (2.25,), (), (7.5,)])
 
 
 def case_reduce_on_plateau(fw):
