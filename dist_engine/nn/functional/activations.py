@@ -104,7 +104,7 @@ def thresholded_relu(x: VarBase, threshold: float = 1.0, value: float = 0.0) -> 
 
 def hardshrink(x: VarBase, threshold: float = 0.5) -> VarBase:
     x = as_float(x)
-    return where(x.abs() <= threshold, 0, x)
+    return where(x.abs() < threshold, 0, x)
 
 
 def softshrink(x: VarBase, threshold: float = 0.5) -> VarBase:

@@ -69,9 +69,10 @@ def cosine_embedding_loss(
 ) -> VarBase:
     """A label is 1 for a pair that should be alike, and -1 for one that should not."""
     _require_one_shape("cosine_embedding_loss", input1, input2)
-    label = as_tensor(label)
+    input1, input2, label = as_float(input1), as_float(input2), as_tensor(label)
     _warn_of_unsigned("cosine_embedding_loss", label)
-    cosines = cosine_similarity(input1, input2, -1, 1e-11)
+    first, second = ((x.square().sum(-1) + 1e-11).sqrt() for x in (input1, input2))
+    cosines = (input1 * input2).sum(-1) / (first * second)
     items = where(label == 1, 1 - cosines, where(label == -1, (cosines - margin).clip(min=0), 0))
     warn_of_stretched_labels("cosine_embedding_loss", cosines, label, items)
     return reduced(items, reduction)

@@ -201,8 +201,8 @@ def kl_div(input: VarBase, label: VarBase, reduction: str = "mean", log_target: 
     else:
         warn_of_improbable("kl_div's labels", label)
         logs = where(label <= 0, 1, label).log()
-    if input.array.size and input.array.min() >= 0 and input.array.max() > ROUNDING:
-        warn_user("kl_div's input must be log-probabilities, and none is negative. Use log_softmax.")
+    if input.array.size and input.array.max() > ROUNDING:
+        warn_user("kl_div's input must be log-probabilities, and some are positive. Use log_softmax.")
     # A class that cannot occur costs nothing, even at a probability of 0.
     items = label * where(label <= 0, 0, logs - input)
     warn_of_stretched_labels("kl_div", input, label, items)

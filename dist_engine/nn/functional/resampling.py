@@ -51,8 +51,7 @@ def interpolate(
     old = np.array(x.shape[2:])
     if size is None:
         scales = _for_each_axis("scale_factor", scale_factor, x)
-        scales = scales if recompute_scale_factor else scales.astype(np.float32)
-        new = (old.astype(scales.dtype) * scales).astype(int)
+        new = (old * scales).astype(int)
     else:
         new = _for_each_axis("size", size, x).astype(int)
     if min(*old, *new) < 1:
@@ -62,14 +61,14 @@ def interpolate(
     if (old == new).all():
         return to_format(x.clone(), data_format)
 
-    steps = old / new if size is not None or recompute_scale_factor else 1 / scales.astype(float)
+    steps = old / new if size is not None or recompute_scale_factor else 1 / scales
     if align_corners:
         steps = (old - 1) / np.maximum(new - 1, 1)
-    if (align_corners or x.ndim == 4) and not antialias:
+    if align_corners or (x.ndim == 4 and not antialias):
         steps = steps * (new > 1)  # PaddlePaddle takes a lone pixel from the first edge.
     kind = mode.removeprefix("bi").removeprefix("tri")
-    from_corner = align_corners or kind == "nearest" or (kind == "linear" and align_mode == 1 and not antialias)
-    starts = 0 * steps if from_corner else (steps - 1) / 2
+    from_first_centre = align_corners or kind == "nearest" or (kind == "linear" and align_mode == 1)
+    starts = np.zeros_like(steps) if from_first_centre and not antialias else (steps - 1) / 2
     # The last axis has the shortest runs in memory, so it is resized while the images are small.
     for axis in range(len(new)) if new.prod() < old.prod() else reversed(range(len(new))):
         lengths = int(old[axis]), int(new[axis])
@@ -92,6 +91,8 @@ def _check_mode(mode: str, x: VarBase, align_corners: bool, align_mode: int, ant
         raise ValueError(f"{subject}: only 'bilinear' and 'bicubic' take antialias")
     if align_corners and mode == "area":
         warn_user("interpolate's align_corners has no effect in mode 'area'")
+    if align_mode and (antialias or mode in ("area", "bicubic")):
+        warn_user("interpolate's align_mode has no effect with antialias, or in the modes 'area' and 'bicubic'")
 
 
 def _for_each_axis(name: str, value: Any, x: VarBase) -> Any:

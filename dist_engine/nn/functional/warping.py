@@ -11,7 +11,6 @@ from dist_engine.imperative.functions.arithmetic import where
 from dist_engine.imperative.functions.conversion import as_float, integers, to_tensor
 from dist_engine.imperative.functions.creation import arange
 from dist_engine.imperative.varbase import VarBase
-from dist_engine.nn.functional.activations import hardtanh
 from dist_engine.nn.functional.common import pad
 
 __all__ = ["affine_grid", "grid_sample"]
@@ -82,7 +81,7 @@ def _positions(coordinates: VarBase, length: int, reflected: bool, align_corners
 def _neighbours(positions: VarBase, length: int, margin: int, mode: str) -> list[Neighbour]:
     """A NaN position gets a valid index and a NaN weight."""
     last = length - 1 + margin
-    positions = hardtanh(positions, -margin, last)
+    positions = positions.clip(-margin, last)
     unknown = positions.isnan()
     known = where(unknown, 0, positions.detach())
     if mode == "nearest":

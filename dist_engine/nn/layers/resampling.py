@@ -5,7 +5,6 @@ from typing import Any
 from dist_engine.imperative.functions.conversion import integers
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn import functional
-from dist_engine.nn.layers.configured import Configured
 from dist_engine.nn.layers.stateless import Stateless
 
 __all__ = [
@@ -72,36 +71,27 @@ class ChannelShuffle(Stateless):
         super().__init__(functional.channel_shuffle, groups=groups, data_format=data_format)
 
 
-class Pad(Configured):
-    """`padding` is one number for every side, or as `functional.pad` takes it."""
-
-    def __init__(self, padding: Any, mode: str, value: float, data_format: str) -> None:
-        super().__init__()
-        self.padding = padding
-        self.mode = mode
-        self.value = value
-        self.data_format = data_format
-
-    def forward(self, x: VarBase) -> VarBase:
-        sides = integers(self.padding)
-        if len(sides) == 1:
-            sides *= 2 * (len(self.data_format) - 2)
-        return functional.pad(x, sides, self.mode, self.value, self.data_format)
+def _padded(x: VarBase, padding: Any, mode: str, value: float, data_format: str) -> VarBase:
+    """`padding` may also be one number for every side."""
+    sides = integers(padding)
+    if len(sides) == 1:
+        sides *= 2 * (len(data_format) - 2)
+    return functional.pad(x, sides, mode, value, data_format)
 
 
-class Pad1D(Pad):
+class Pad1D(Stateless):
     def __init__(self, padding: Any, mode: str = "constant", value: float = 0.0, data_format: str = "NCL") -> None:
-        super().__init__(padding, mode, value, data_format)
+        super().__init__(_padded, padding=padding, mode=mode, value=value, data_format=data_format)
 
 
-class Pad2D(Pad):
+class Pad2D(Stateless):
     def __init__(self, padding: Any, mode: str = "constant", value: float = 0.0, data_format: str = "NCHW") -> None:
-        super().__init__(padding, mode, value, data_format)
+        super().__init__(_padded, padding=padding, mode=mode, value=value, data_format=data_format)
 
 
-class Pad3D(Pad):
+class Pad3D(Stateless):
     def __init__(self, padding: Any, mode: str = "constant", value: float = 0.0, data_format: str = "NCDHW") -> None:
-        super().__init__(padding, mode, value, data_format)
+        super().__init__(_padded, padding=padding, mode=mode, value=value, data_format=data_format)
 
 
 class ZeroPad1D(Pad1D):
