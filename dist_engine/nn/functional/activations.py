@@ -158,6 +158,7 @@ def softplus(x: VarBase, beta: float = 1, threshold: float = 20) -> VarBase:
 
 
 def log_sigmoid(x: VarBase) -> VarBase:
+    """This is `-softplus(-x)`."""
     return softplus(x, beta=-1, threshold=math.inf)
 
 

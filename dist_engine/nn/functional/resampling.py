@@ -71,6 +71,8 @@ def interpolate(
     starts = np.zeros_like(steps) if from_first_centre and not antialias else (steps - 1) / 2
     # The last axis has the shortest runs in memory, so it is resized while the images are small.
     for axis in range(len(new)) if new.prod() < old.prod() else reversed(range(len(new))):
+        if old[axis] == new[axis] and steps[axis] == 1:
+            continue
         lengths = int(old[axis]), int(new[axis])
         sampling = {"mode": kind, "step": float(steps[axis]), "start": float(starts[axis]), "antialias": antialias}
         x = resizing.resize_axis(x, axis=axis + 2, lengths=lengths, transposed=False, **sampling)
