@@ -39,7 +39,7 @@ def results_on(place, op, call, dtype):
 def test_an_operator_gives_what_it_gives_on_the_cpu(device, op, call, dtype):
     for got, wanted in zip(results_on(device, op, call, dtype), results_on("cpu", op, call, dtype), strict=True):
         assert got.place == device
-        scale = np.abs(np.nan_to_num(wanted.numpy(), posinf=0, neginf=0).astype(float)).max(initial=1)
+        scale = np.abs(np.nan_to_num(wanted.numpy(), posinf=0, neginf=0).astype(complex)).max(initial=1)
         tolerance = TOLERANCES[dtype]
         np.testing.assert_allclose(
             got.numpy(), wanted.numpy(), tolerance["rtol"], tolerance["atol"] * scale, strict=True
