@@ -45,7 +45,7 @@ def require_shape(name: str, x: Array | None, shape: Shape) -> None:
 
 
 def require_one_float_dtype(first: Array, *others: Array | None) -> None:
-    alike = (dtype := first.dtype).kind == "f"
+    alike = (dtype := first.dtype).kind in "fc"  # The tracer has refused complex input where it must.
     for other in others:
         alike = alike and (other is None or other.dtype == dtype)
     if not alike:
