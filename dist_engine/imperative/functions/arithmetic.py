@@ -98,6 +98,8 @@ def lerp(x: VarBase, y: VarBase, weight: Any) -> VarBase:
 @public(in_place=True)
 def nan_to_num(x: VarBase, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> VarBase:
     """Infinities become the dtype's largest numbers by default."""
+    if x.is_complex():
+        return nan_to_num(x.as_real(), nan, posinf, neginf).as_complex()
     if x.dtype.kind != "f":
         return x.clone()
     largest = float(np.finfo(x.dtype).max)
