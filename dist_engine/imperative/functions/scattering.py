@@ -21,13 +21,13 @@ def reduced_rows(x: VarBase, ids: VarBase, reduction: str, count: int | None = N
     if reduction == "max":
         return segments.segment_max(x, ids, count=count)
     if reduction == "min":
-        signed = x if x.dtype.kind == "f" else x.astype("int64")
+        signed = x if x.dtype.kind in "fc" else x.astype("int64")
         return (0 - segments.segment_max(-signed, ids, count=count)).astype(x.dtype)
     sums = segments.segment_sum(x, ids, count=count)
     if reduction == "sum":
         return sums
     sizes = segments.segment_sum(ones_like(ids, "int64"), ids, count=count).clip(1).unsqueeze([-1] * (x.ndim - 1))
-    return sums / sizes if x.dtype.kind == "f" else (sums.astype("float64") / sizes).astype(x.dtype)
+    return sums / sizes if x.dtype.kind in "fc" else (sums.astype("float64") / sizes).astype(x.dtype)
 
 
 def _products(x: VarBase, ids: VarBase, model: VarBase) -> VarBase:

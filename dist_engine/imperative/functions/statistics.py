@@ -79,7 +79,7 @@ def bincount(x: VarBase, weights: VarBase | None = None, minlength: int = 0) -> 
         raise ValueError(
             f"bincount at {user_line()} needs a vector of integers, weights of its shape and a minlength of 0 or more"
         )
-    weights = weights if weights.dtype.kind == "f" else weights.astype("int64")
+    weights = weights if weights.dtype.kind in "fc" else weights.astype("int64")
     if minlength:
         x = shapes.concat([x, x.new_full([1], minlength - 1, dtype="int64")])
         weights = shapes.concat([weights, weights.new_zeros([1])])
@@ -99,7 +99,7 @@ def histogram(
     if bins < 1 or min > max or (weight is not None and weight.shape != input.shape):
         raise ValueError(f"histogram at {user_line()} needs a bin, min <= max, and weights of the input's shape")
     x = input.detach().flatten()
-    x = x if x.dtype.kind == "f" else x.astype("float64")
+    x = x if x.dtype.kind in "fc" else x.astype("float64")
     low, high = (x.min(), x.max()) if min == max and x.size else (x.new_full([], min), x.new_full([], max))
     margin = (low == high).astype(x.dtype)
     low, high = low - margin, high + margin
