@@ -127,7 +127,7 @@ def nanmean(x: VarBase, axis: conversion.Axes = None, keepdim: bool = False) -> 
 @public()
 def norm(x: VarBase, p: float | str | None = None, axis: conversion.Axes = None, keepdim: bool = False) -> VarBase:
     """A matrix norm over two listed axes, otherwise a vector norm. `p` defaults to 2."""
-    x = conversion.as_float(x)
+    x = x.abs() if (x := conversion.as_float(x)).is_complex() else x
     axes = conversion.axes_of("norm", axis, x.ndim)
     of_matrix = axis is not None and len(conversion.integers(axis)) == 2
     p = 2 if p is None else p
