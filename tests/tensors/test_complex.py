@@ -80,6 +80,13 @@ def test_an_infinite_part_leaves_the_other_alone():
     assert (z.real().item(), z.imag().item()) == (1, np.inf)
 
 
+def test_functions_that_choose_by_dtype_keep_the_imaginary_part():
+    z = de.to_tensor([3j, 4 + 1j])
+    assert z.norm().item() == pytest.approx(26**0.5)
+    assert de.geometric.segment_mean(z, [0, 0]).tolist() == [2 + 2j]
+    assert de.to_tensor(complex(np.nan, 2)).nan_to_num().item() == 2j
+
+
 def test_the_default_dtype_sets_the_precision():
     de.set_default_dtype("float64")
     try:
@@ -113,6 +120,7 @@ def test_a_real_leafs_gradient_is_real_with_no_warning():
     ("call", "message"),
     [
         (lambda z: de.maximum(z.real(), 1j), r"maximum\(.*takes no complex tensor"),
+        (lambda z: de.geometric.segment_min(z, [0, 0]), "segment_max.*takes no complex tensor"),
         (lambda z: z < 1, r"less_than\(.*takes no complex tensor"),
         (lambda z: de.autograd.operator(first_part)(z), r"custom.first_part.*takes no complex tensor"),
         (lambda z: de.complex(z, 1.0), "complex at .* takes real numbers"),
