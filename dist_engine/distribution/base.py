@@ -9,7 +9,7 @@ from dist_engine.imperative import randomness
 from dist_engine.imperative.core.dtypes import DType
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.core.modes import no_grad
-from dist_engine.imperative.functions.conversion import as_float, integers, to_tensor
+from dist_engine.imperative.functions.conversion import as_float, as_tensor, integers, to_tensor
 from dist_engine.imperative.functions.creation import zeros
 from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.core.arrays import Shape
@@ -86,6 +86,8 @@ class Distribution:
         return [self._value(value) for value in values]
 
     def _value(self, value: Any) -> VarBase:
+        if as_tensor(value).dtype.kind == "c":
+            raise TypeError(f"{type(self).__name__} at {user_line()} takes no complex numbers")
         return value.astype(self.dtype) if isinstance(value, VarBase) else to_tensor(value, self.dtype)
 
     def _common_shape(self, *shapes: Sequence[int]) -> Shape:

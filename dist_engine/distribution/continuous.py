@@ -9,7 +9,6 @@ import numpy as np
 from dist_engine import linalg
 from dist_engine.distribution.base import Distribution, with_own_kl
 from dist_engine.imperative.core.errors import user_line
-from dist_engine.imperative.functions.arithmetic import where
 from dist_engine.imperative.functions.creation import eye
 from dist_engine.imperative.functions.sampling import rand_like, randn_like
 from dist_engine.imperative.varbase import VarBase
@@ -115,13 +114,13 @@ class Laplace(LocationScale):
 
     def cdf(self, value: Any) -> VarBase:
         standard = self._standardized(value)
-        tail = where(standard < 0, standard, -standard).exp() / 2  # Unlike abs, it has a slope at 0.
-        return where(standard < 0, tail, 1 - tail)
+        tail = (standard < 0).where(standard, -standard).exp() / 2  # Unlike abs, it has a slope at 0.
+        return (standard < 0).where(tail, 1 - tail)
 
     def icdf(self, value: Any) -> VarBase:
-        value = self._value(value)
-        log_tail = (2 * where(value < 0.5, value, 1 - value)).log()
-        return self.loc + self.scale * where(value < 0.5, log_tail, -log_tail)
+        share = self._value(value)
+        log_tail = (2 * (share < 0.5).where(share, 1 - share)).log()
+        return self.loc + self.scale * (share < 0.5).where(log_tail, -log_tail)
 
     def _kl_divergence(self, other: "Laplace") -> VarBase:
         distance = (self.loc - other.loc).abs()
@@ -148,8 +147,8 @@ class Uniform(SampledWithGradient):
         return self.low + (self.high - self.low) * self._noise(rand_like, shape)
 
     def log_prob(self, value: Any) -> VarBase:
-        value = self._value(value)
-        return ((self.low <= value) & (value < self.high)).astype(self.dtype).log() - self.entropy()
+        point = self._value(value)
+        return ((self.low <= point) & (point < self.high)).astype(self.dtype).log() - self.entropy()
 
     def entropy(self) -> VarBase:
         return (self.high - self.low).log()
@@ -172,7 +171,7 @@ class MultivariateNormal(Distribution):
         if matrix.shape[-2:] != [size, size]:
             raise ValueError(f"{subject}: a loc of shape {loc.shape} needs {size}x{size} matrices, not {matrix.shape}")
         super().__init__(self._common_shape(loc.shape[:-1], matrix.shape[:-2]), [size])
-        self.loc = loc.expand(self._extend_shape(()))
+        self.loc: VarBase = loc.expand(self._extend_shape(()))
         self.covariance_matrix = None if covariance_matrix is None else matrix
         self.precision_matrix = None if precision_matrix is None else matrix
         self.scale_tril = None if scale_tril is None else matrix

@@ -8,7 +8,6 @@ import numpy as np
 
 from dist_engine.distribution.base import Distribution, with_own_kl
 from dist_engine.imperative.core.errors import user_line, warn_user
-from dist_engine.imperative.functions.arithmetic import where
 from dist_engine.imperative.functions.conversion import as_tensor
 from dist_engine.imperative.functions.sampling import rand_like
 from dist_engine.imperative.varbase import VarBase
@@ -23,7 +22,7 @@ def logit(probability: VarBase) -> VarBase:
 class Bernoulli(Distribution):
     """1 with the probability `probs`, which is kept a rounding error away from 0 and from 1. Otherwise 0."""
 
-    probs: Any  # A tensor here, and a method in the other families.
+    probs: VarBase  # type: ignore[assignment]  # A tensor here, and a method in the other families.
 
     def __init__(self, probs: Any) -> None:
         (probs,) = self._parameters(probs)
@@ -49,12 +48,12 @@ class Bernoulli(Distribution):
         return (self.logits + logit(uniform)) / temperature
 
     def log_prob(self, value: Any) -> VarBase:
-        value = self._value(value)
-        return value * self.probs.log() + (1 - value) * (-self.probs).log1p()
+        outcome = self._value(value)
+        return outcome * self.probs.log() + (1 - outcome) * (-self.probs).log1p()
 
     def cdf(self, value: Any) -> VarBase:
-        value = self._value(value)
-        return where(value < 0, 0, where(value < 1, 1 - self.probs, 1))
+        bound = self._value(value)
+        return (1 - self.probs).masked_fill(bound >= 1, 1).masked_fill(bound < 0, 0)
 
     def entropy(self) -> VarBase:
         return -self.log_prob(self.probs)
@@ -120,4 +119,4 @@ class Categorical(Distribution):
 
 def expectation(log_probs: VarBase, terms: VarBase) -> VarBase:
     """Over the last axis, which is kept. A masked category adds nothing, though its term is not finite."""
-    return (log_probs.exp() * where(log_probs == -math.inf, 0, terms)).sum(-1, keepdim=True)
+    return (log_probs.exp() * terms.masked_fill(log_probs == -math.inf, 0)).sum(-1, keepdim=True)

@@ -91,6 +91,7 @@ def test_the_nearest_registered_divergence_is_used():
         (lambda: D.Categorical([1.0, 2]).rsample(), NotImplementedError, "Categorical.*no rsample"),
         (lambda: D.Categorical([1.0, 2]).probs([0.0]), TypeError, "Categorical.*integers"),
         (lambda: D.Categorical([1.0, 2]).probs([2]), IndexError, "out of bounds"),
+        (lambda: D.Normal(de.to_tensor(1j), 1), TypeError, "Normal.*complex"),
         (lambda: D.Normal([0, 1], [1, 2, 3]), ValueError, "Normal.*do not broadcast"),
         (lambda: D.Independent(D.Normal([0], 1), 2), ValueError, "from 1 to 1"),
         (lambda: D.MultivariateNormal([0, 0]), ValueError, "exactly one"),

@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -21,7 +21,9 @@ from dist_engine.imperative.functions.shapes import stack
 from dist_engine_ops.core.registry import Function
 from dist_engine_ops.tensor import decompositions, linear_algebra
 from dist_engine_ops.tensor.indexing import main_diagonal
-from dist_engine_ops.tensor.products import swap_last_axes as transposed
+from dist_engine_ops.tensor.products import swap_last_axes
+
+transposed = cast(Callable[[VarBase], VarBase], swap_last_axes)
 
 FIRST_OF_THREE = 9  # PaddlePaddle's default for the axis of `cross`.
 
@@ -76,7 +78,7 @@ def solve(x: VarBase, y: VarBase, left: bool = True) -> VarBase:
     if not left:
         if y.ndim < 2:
             raise ValueError("with left=False, y must have 2 dimensions or more")
-        return cast(VarBase, transposed(linear_algebra.solve(transposed(x), transposed(y))))
+        return transposed(linear_algebra.solve(transposed(x), transposed(y)))
     if y.ndim == 1 or y.shape == x.shape[:-1]:
         return linear_algebra.solve(x, y.unsqueeze(-1)).squeeze(-1)
     return linear_algebra.solve(x, y)
@@ -141,7 +143,7 @@ def inverse(x: VarBase) -> VarBase:
 @_matrix_function
 def pinv(x: VarBase, rcond: float = 1e-15, hermitian: bool = False) -> VarBase:
     """Singular values up to `rcond` times the largest count as zero. `hermitian` reads only the lower triangle."""
-    x = decompositions.symmetric_part(_symmetric(x, lower=True)) if hermitian else as_float(x)
+    x = cast(VarBase, decompositions.symmetric_part(_symmetric(x, lower=True))) if hermitian else as_float(x)
     return linear_algebra.pseudo_inverse(x, rcond=float(rcond))
 
 
@@ -200,9 +202,10 @@ def eigvalsh(x: VarBase, UPLO: str = "L") -> VarBase:
 @method_only
 @_matrix_function
 def matrix_power(x: VarBase, n: int) -> VarBase:
-    x, n = _square(x), operator.index(n)
+    x = _square(x)
+    n = operator.index(n)
     if n == 0:
-        return where(False, x, eye(x.shape[-1], dtype=x.dtype))  # It has the batch's shape, and a gradient of zero.
+        return x * 0 + eye(x.shape[-1], dtype=x.dtype)  # It has the batch's shape, and a gradient of zero.
     result = base = linear_algebra.inverse(x) if n < 0 else x.clone()
     for bit in f"{abs(n):b}"[1:]:
         result = result @ result @ base if bit == "1" else result @ result

@@ -9,7 +9,7 @@ import numpy as np
 
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.registry import operator
-from dist_engine_ops.tensor.elementwise import equal, less_than, where
+from dist_engine_ops.tensor.elementwise import equal, where
 from dist_engine_ops.tensor.linear_algebra import (
     inverse,
     log_determinant,
@@ -45,7 +45,7 @@ def gaps_between(values: Array, unused: Array) -> Array:
 
 def determined_columns(grad: Array, count: int) -> Array:
     """The gradient of the first `count` columns. The rest of a full basis is an arbitrary choice, with no slope."""
-    if grad.shape[-1] > count and less_than(0, absolute(grad[..., count:])).any():
+    if grad.shape[-1] > count and (absolute(grad[..., count:]) > 0).any():
         raise NotImplementedError(f"only the first {count} vectors of the full basis have a gradient")
     return grad[..., :count]
 
