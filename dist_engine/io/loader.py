@@ -1,22 +1,40 @@
 """The DataLoader."""
 
 import itertools
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
-
-import numpy as np
+from typing import Any, TypeGuard
 
 from dist_engine.base.messages import warn
+from dist_engine.comm.job.world import world
 from dist_engine.imperative import randomness
+from dist_engine.imperative.core.errors import warn_user
+from dist_engine.imperative.core.modes import is_grad_enabled
 from dist_engine.io.collation import as_tensors, collate, empty_batch
-from dist_engine.io.datasets import IterableDataset, TensorDataset
+from dist_engine.io.datasets import IterableDataset, is_made_of_arrays, rows_of
+from dist_engine.io.orders import SeededSampler, SequenceSampler
 from dist_engine.io.prefetch import prefetched
-from dist_engine.io.samplers import DistributedBatchSampler, Share
+from dist_engine.io.samplers import BatchSampler, DistributedBatchSampler, Share, as_share, nested_samplers, set_epochs
+from dist_engine.io.workers import WorkerInfo, as_worker
+
+UNDIVIDED = (
+    "a BatchSampler does not divide the data, so each worker gets all of its batches. To give each a part of every "
+    "batch, write DistributedBatchSampler(dataset, batch_sampler=BatchSampler(...))."
+)
 
 
-def keyed_sample(dataset: Any, index: int, seed: int, epoch: int) -> Any:
-    return randomness.load_with_key((seed, epoch, index), dataset.__getitem__, index)
+def key_of(index: Any) -> int:
+    return zlib.crc32(repr(index).encode()) if isinstance(index, str | tuple | list) else int(index)
+
+
+def keyed_sample(dataset: Any, index: Any, seed: int, epoch: int) -> Any:
+    return randomness.load_with_key((seed, epoch, key_of(index)), dataset.__getitem__, index)
+
+
+def knows_positions(sampler: Any) -> TypeGuard[DistributedBatchSampler]:
+    """A subclass with an `__iter__` of its own does not say where in a global batch its samples stand."""
+    return isinstance(sampler, DistributedBatchSampler) and type(sampler).__iter__ is DistributedBatchSampler.__iter__
 
 
 class DataLoader:
@@ -44,12 +62,13 @@ class DataLoader:
             raise ValueError("an IterableDataset decides its own order, and takes no shuffle or batch_sampler")
         if batch_size < 1:
             raise ValueError(f"batch_size must be positive, not {batch_size}")
-        self._shared = isinstance(batch_sampler, DistributedBatchSampler)
+        self._shared = knows_positions(batch_sampler)
         if batch_sampler is None and not self._streamed:
             seed = int(randomness.generator().integers(2**32)) if shuffle else 0
             batch_sampler = DistributedBatchSampler(dataset, batch_size, 1, 0, shuffle, drop_last, seed=seed)
         self.dataset, self.batch_sampler = dataset, batch_sampler
         self.batch_size, self.drop_last, self.collate_fn = batch_size, drop_last, collate_fn
+        self.num_workers = num_workers
         self._ahead = num_workers or int(use_buffer_reader)
         self._epoch = self._position = self._resume_at = 0
 
@@ -64,9 +83,12 @@ class DataLoader:
         return len(self.batch_sampler)  # type: ignore[arg-type]
 
     def __iter__(self) -> Iterator[Any]:
-        if isinstance(sampler := self.batch_sampler, DistributedBatchSampler):
+        self._warn_if_undivided()
+        if knows_positions(sampler := self.batch_sampler):
             self._epoch = sampler.epoch
             sampler.epoch = sampler.epoch + 1
+        elif type(sampler) is BatchSampler and isinstance(sampler.sampler, SeededSampler):
+            self._epoch = sampler.sampler.epoch
         elif self._position and not self._resume_at:  # The last pass was left early.
             self._epoch += 1
         self._position = self._resume_at
@@ -86,30 +108,43 @@ class DataLoader:
 
     __call__ = __iter__  # PaddlePaddle scripts write `for batch in loader():`.
 
+    def _warn_if_undivided(self) -> None:
+        """A user's own sampler may divide the data itself, and every worker may well evaluate all of it."""
+        sampler = self.batch_sampler
+        is_ours = type(sampler) is BatchSampler and isinstance(sampler.sampler, SeededSampler | SequenceSampler)
+        if is_ours and is_grad_enabled() and world().size > 1 and world().rank == 0:
+            warn_user(UNDIVIDED)
+
+    def _as_worker(self, read: Callable[..., Any]) -> Callable[..., Any]:
+        info = WorkerInfo(self.dataset, randomness.state().seed) if self.num_workers else None
+        return partial(as_worker, info, read)
+
     def _batches(self, skipped: int) -> Iterator[tuple[randomness.Samples | None, Any]]:
         if self._streamed:
             return self._stream(skipped)
-        if isinstance(self.batch_sampler, DistributedBatchSampler):
+        if knows_positions(self.batch_sampler):
             shares = self.batch_sampler.shares(self._epoch)
         else:
-            shares = (Share(np.asarray(indices, int), 0) for indices in self.batch_sampler or ())
-        return prefetched(partial(self._load, self._epoch), itertools.islice(shares, skipped, None), self._ahead)
+            shares = map(as_share, () if self.batch_sampler is None else self.batch_sampler)
+        load = self._as_worker(partial(self._load, self._epoch))
+        return prefetched(load, itertools.islice(shares, skipped, None), self._ahead)
 
     def _stream(self, skipped: int) -> Iterator[tuple[None, Any]]:
-        samples = itertools.islice(self.dataset, skipped * self.batch_size, None)
+        samples = itertools.islice(self._as_worker(iter)(self.dataset), skipped * self.batch_size, None)
 
         def take(_: int) -> list[Any]:
             return list(itertools.islice(samples, self.batch_size))
 
-        for taken in prefetched(partial(randomness.load_with_key, None, take), itertools.count(), min(self._ahead, 1)):
+        load = self._as_worker(partial(randomness.load_with_key, None, take))
+        for taken in prefetched(load, itertools.count(), min(self._ahead, 1)):
             if len(taken) < (self.batch_size if self.drop_last else 1):
                 return
             yield None, as_tensors((self.collate_fn or collate)(taken))
 
     def _load(self, epoch: int, share: Share) -> tuple[randomness.Samples | None, Any]:
         positions = randomness.Samples(share.first, len(share.indices)) if self._shared else None
-        if type(self.dataset) is TensorDataset and self.collate_fn is None:
-            return positions, as_tensors(self.dataset[share.indices])
+        if self.collate_fn is None and is_made_of_arrays(self.dataset):
+            return positions, rows_of(self.dataset, share.indices)
         if not len(share.indices):
             return positions, empty_batch(lambda count: self._collated(epoch, [0] * count))
         return positions, self._collated(epoch, share.indices.tolist())
@@ -117,15 +152,20 @@ class DataLoader:
     def _collated(self, epoch: int, indices: list[int]) -> Any:
         seed = randomness.state().seed
         samples = [keyed_sample(self.dataset, index, seed, epoch) for index in indices]
-        key = (seed, epoch, indices[0], len(indices))
+        key = (seed, epoch, key_of(indices[0]), len(indices))
         return as_tensors(randomness.load_with_key(key, self.collate_fn or collate, samples))
 
     def _samples_in_a_batch(self) -> int:
         return getattr(self.batch_sampler, "global_batch_size", self.batch_size)
 
+    def _seeded_sampler(self) -> Any:
+        """The innermost whose order follows from its `seed`, if there is one."""
+        kinds = SeededSampler | DistributedBatchSampler
+        return [None, *(each for each in nested_samplers(self.batch_sampler) if isinstance(each, kinds))][-1]
+
     def state_dict(self) -> dict[str, int]:
         """The epoch, and how many of its batches have been handed out."""
-        order = {"seed": getattr(self.batch_sampler, "seed", 0), "batch_size": self._samples_in_a_batch()}
+        order = {"seed": getattr(self._seeded_sampler(), "seed", 0), "batch_size": self._samples_in_a_batch()}
         return {"epoch": self._epoch, "position": self._position, **order}
 
     def set_state_dict(self, state_dict: Mapping[str, int]) -> None:
@@ -137,6 +177,6 @@ class DataLoader:
         if repeated:
             warn(f"the loader was saved with batches of {state_dict['batch_size']}, so {repeated} samples come again")
         self._resume_at = self._position
-        if isinstance(sampler := self.batch_sampler, DistributedBatchSampler):
-            sampler.epoch = self._epoch
+        set_epochs(self.batch_sampler, self._epoch)
+        if (sampler := self._seeded_sampler()) is not None:
             sampler.seed = state_dict["seed"]
