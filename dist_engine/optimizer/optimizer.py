@@ -107,7 +107,7 @@ class Optimizer:
         if not all(isinstance(parameter, VarBase) and parameter.is_leaf for parameter in parameters):
             raise TypeError("an optimizer's parameters must be leaf tensors, such as layer.parameters()")
         if any(parameter.dtype.kind == "c" and not parameter.stop_gradient for parameter in parameters):
-            raise TypeError(f"{type(self).__name__} takes no complex parameter. Use two real ones in its place.")
+            raise ValueError(f"{type(self).__name__} takes no complex parameter. Use two real ones in its place.")
         chosen = [(each, self._settings_for(each, settings)) for each in parameters]
         return [ParameterEntry(each, each.gradient_accumulator(), its, its) for each, its in chosen]
 

@@ -131,6 +131,8 @@ def test_amsgrads_maximum_is_part_of_the_state():
 def test_options_that_cannot_take_effect_are_refused():
     with pytest.raises(ValueError, match="multi_precision"):
         de.optimizer.Adam(parameters=linear(de).astype("float16").parameters(), multi_precision=True)
+    with pytest.raises(ValueError, match="Adam takes no complex parameter"):
+        de.optimizer.Adam(parameters=[de.to_tensor([1j], stop_gradient=False)])
     layer = linear(de)
     with pytest.raises(ValueError, match="takes no 'no_grad_set'"):
         de.optimizer.SGD(parameters=layer.parameters()).minimize(layer.bias.sum(), no_grad_set={layer.bias})
