@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from dist_engine import nn
+from dist_engine import distributed, nn
 from dist_engine.imperative.core import place
 from dist_engine.nn.layers import activations
 from dist_engine.nn.parameter import ParamAttr
@@ -38,8 +38,36 @@ def not_to_static(func: Callable[..., Any] | None = None) -> Any:
     return to_static(func)
 
 
+class ConvNormActivation(nn.Sequential):
+    """Either of the last two may be None. By default the padding keeps the size, and a norm makes a bias needless."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any = 3,
+        stride: Any = 1,
+        padding: Any = None,
+        groups: int = 1,
+        norm_layer: Callable[[int], nn.Layer] | None = nn.BatchNorm2D,
+        activation_layer: Callable[[], nn.Layer] | None = nn.ReLU,
+        dilation: int = 1,
+        bias: bool | None = None,
+    ) -> None:
+        padding = dilation * ((kernel_size - 1) // 2) if padding is None else padding
+        bias = norm_layer is None if bias is None else bias
+        super().__init__(
+            nn.Conv2D(in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias_attr=bias)
+        )
+        if norm_layer is not None:
+            self.append(norm_layer(out_channels))
+        if activation_layer is not None:
+            self.append(activation_layer())
+
+
 MODULES: dict[str, dict[str, Any]] = {
     "base.param_attr": {"ParamAttr": ParamAttr},
+    "distributed.parallel": {"ParallelEnv": distributed.ParallelEnv},
     "framework": {"ParamAttr": ParamAttr},
     "device": {name: getattr(place, name) for name in ("get_device", "set_device", "is_compiled_with_cuda")},
     "incubate": {},
@@ -48,6 +76,8 @@ MODULES: dict[str, dict[str, Any]] = {
     "nn.layer.activation": {name: getattr(activations, name) for name in activations.__all__},
     "static": {"InputSpec": InputSpec},
     "static.amp": {"fp16_guard": contextlib.nullcontext},  # It marks a part of a static graph.
+    "vision": {},
+    "vision.ops": {"ConvNormActivation": ConvNormActivation},
 }
 
 

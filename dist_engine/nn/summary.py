@@ -1,6 +1,7 @@
 """A table of a model's layers, with the shapes that pass through them."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 from dist_engine.base.messages import aligned
@@ -40,9 +41,7 @@ def summary(net: Layer, input_size: Any = None, dtypes: Any = None, input: Any =
 
 def example_inputs(sizes: Any, dtypes: Any) -> list[VarBase]:
     """A size of None or -1 is the batch's."""
-    several = isinstance(sizes, list | tuple) and all(
-        isinstance(each, Sequence) or hasattr(each, "shape") for each in sizes
-    )
+    several = isinstance(sizes, Sequence) and not any(isinstance(each, Integral | None) for each in sizes)
     specifications = list(sizes) if several else [sizes]
     dtypes = dtypes if isinstance(dtypes, list | tuple) else [dtypes] * len(specifications)
     inputs = []

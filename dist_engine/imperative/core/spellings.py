@@ -25,13 +25,7 @@ def sentence(advice: str, name: str) -> str:
 KEYWORDS = by_name(foreign_names.KEYWORDS)
 CALLS = {kind: by_name(table) for kind, table in foreign_names.CALLS.items()}
 WITH_ADVICE = {parameter for parameter, _ in KEYWORDS.values()} - {"self"}
-WITH_ALIASES = {
-    "sublayer",
-    "sublayers",
-    "persistable",
-    "include_sublayers",
-    "label",
-}  # Of methods that are no tensor's.
+WITH_ALIASES = {"sublayer", "sublayers", "persistable", "include_sublayers", "label"}  # In layers' methods.
 
 _modules: dict[str, ModuleType] = {}
 _classes: set[type] = set()

@@ -1,0 +1,130 @@
+"""Which model stands for each published file, and what it is built with."""
+
+import ast
+import importlib
+import inspect
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.zoo.imports import folder_of
+
+CLASSES = 5
+VISION = {
+    "LeNet": 28,
+    "alexnet": 224,
+    "vgg11": 64,
+    "resnet18": 64,
+    "resnext50_32x4d": 64,
+    "wide_resnet50_2": 64,
+    "densenet121": 64,
+    "googlenet": 224,
+    "inception_v3": 107,
+    "mobilenet_v1": 64,
+    "mobilenet_v2": 64,
+    "mobilenet_v3_small": 64,
+    "shufflenet_v2_x0_5": 64,
+    "squeezenet1_1": 64,
+}
+
+# What a model cannot be built without, by argument and then by model. The wheels hold no configs.
+REQUIRED = {"num_classes": CLASSES, "backbone": "ResNet18_vd", "backbone_indices": [0, 1, 2, 3]}
+ARGUMENTS: dict[str, dict[str, Any]] = {
+    "DANet": {"backbone_indices": [2, 3]},
+    "HRNetW48Contrast": {"backbone": "HRNet_W18_Small_V1", "bb_channels": 240, "drop_prob": 0.1, "proj_dim": 64},
+    "KNet": {
+        "kernel_update_head_params": {"num_classes": CLASSES, "in_channels": 256, "conv_kernel_size": 1},
+        "kernel_generate_head_params": {"head_layer": "UPerKernelHead", "num_classes": CLASSES, "channels": 256},
+    },
+    "LPSNet": {"depths": [1, 3, 3, 10, 10], "channels": [8, 24, 48, 96, 96], "scale_ratios": [1, 0.25]},
+    "LRASPP": {"backbone": "MobileNetV3_small_x1_0_os8"},
+    "LinearSegmenter": {"backbone": "ViT_small_patch16_224"},
+    "MLATransformer": {"in_channels": [64, 128, 256, 512]},
+    "MaskFormer": {"backbone": "SwinTransformer_tiny_patch4_window7_224_maskformer"},
+    "MobileSeg": {"backbone": "MobileNetV2_x0_25"},
+    "OCRNet": {"backbone_indices": [2, 3]},
+    "PFPNNet": {"channels": 64},
+    "PPLiteSeg": {"backbone": "STDC1"},
+    "PPMobileSeg": {"backbone": "MobileSeg_Tiny"},
+    "PortraitNet": {"backbone": "MobileNetV2_x1_0"},
+    "STDCSeg": {"backbone": "STDC1"},
+    "SegFormer": {"backbone": "MixVisionTransformer_B0", "embedding_dim": 64},
+    "SegNeXt": {"backbone": "MSCAN_T", "decoder_cfg": {"ham_channels": 64, "channels": 64}},
+    "SegmentationTransformer": {"backbone": "ViT_small_patch16_224", "backbone_indices": [1, 3, 5, 7]},
+    "TopFormer": {"backbone": "TopTransformer_Tiny"},
+    "UPerNetCAE": {
+        "backbone": "CAE_base_patch16_224",
+        "backbone_indices": [3, 5, 7, 11],
+        "channels": [768] * 4,
+        "fpn_channels": 768,
+        "head_channels": 768,
+        "channels_fpn": 768,
+    },
+    "UPerNetViTAdapter": {"backbone": "ViTAdapter_Tiny"},
+}
+SIDES = {"AdaFace_IR_18": 112, "MobileFaceNet": 112, "InceptionV3": 299, "InceptionV4": 299, "WideResNet": 32}
+
+
+@dataclass(frozen=True)
+class Entry:
+    family: str
+    file: str
+    module: str
+    model: str
+    side: int  # Of the square input.
+
+    @property
+    def label(self) -> str:
+        return f"{self.family}/{self.file}"
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.model == "LeNet" else 3
+
+    def build(self) -> Any:
+        make = getattr(importlib.import_module(self.module), self.model)
+        required = [each.name for each in inspect.signature(make).parameters.values() if each.default is each.empty]
+        arguments = {name: REQUIRED[name] for name in required if name in REQUIRED} | ARGUMENTS.get(self.model, {})
+        if "backbone" in arguments:
+            backbone = arguments["backbone"]
+            arguments["backbone"] = importlib.import_module("paddleseg.cvlibs.manager").BACKBONES[backbone]()
+        return make(**arguments)
+
+
+def side_of(model: str, usual: int) -> int:
+    stated = re.search(r"_(224|256|384)", model)
+    return SIDES.get(model, int(stated[1]) if stated else usual)
+
+
+def classifiers() -> Iterator[Entry]:
+    """The first model that the package exports from each file."""
+    package = "paddleclas.ppcls.arch.backbone"
+    folder = folder_of("paddleclas") / "ppcls/arch/backbone"
+    exported: dict[str, str] = {}
+    for node in ast.parse((folder / "__init__.py").read_text()).body:
+        if isinstance(node, ast.ImportFrom) and node.module:
+            exported.setdefault(node.module, node.names[0].name)
+    for module, model in sorted(exported.items()):
+        yield Entry("paddleclas", module.partition(".")[2], f"{package}.{module}", model, side_of(model, 224))
+
+
+def registered_in(path: Path) -> list[str]:
+    """Functions first, as they hold a published configuration."""
+    nodes = [node for node in ast.parse(path.read_text()).body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    nodes.sort(key=lambda node: isinstance(node, ast.ClassDef))
+    return [node.name for node in nodes if any("add_component" in ast.unparse(each) for each in node.decorator_list)]
+
+
+def segmenters() -> Iterator[Entry]:
+    folder = folder_of("paddleseg") / "models"
+    for path in sorted([*folder.glob("*.py"), *folder.glob("backbones/*.py")]):
+        file = ".".join(path.relative_to(folder).with_suffix("").parts)
+        for model in registered_in(path)[:1]:
+            yield Entry("paddleseg", file, f"paddleseg.models.{file}", model, side_of(model, 128))
+
+
+def entries() -> list[Entry]:
+    vision = [Entry("vision", model, "paddle.vision.models", model, side) for model, side in VISION.items()]
+    return [*vision, *classifiers(), *segmenters()]
