@@ -13,6 +13,7 @@ from dist_engine.distributed.collectives import (
     reduce_scatter,
 )
 from dist_engine.distributed.environment import ParallelEnv, get_rank, get_world_size, init_parallel_env, is_initialized
+from dist_engine.distributed.spawning import spawn
 
 __all__ = [
     "ParallelEnv",
@@ -30,4 +31,5 @@ __all__ = [
     "is_initialized",
     "lockstep",
     "reduce_scatter",
+    "spawn",
 ]

@@ -3,12 +3,17 @@
 import os
 import runpy
 import sys
+import traceback
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
-from dist_engine.base.errors import FAILED, STOPPED
+from dist_engine.base.errors import FAILED, INTERRUPTED, STOPPED, InputError, WorkerLeftError, WorkerLostError
+from dist_engine.base.files import write_atomically
 from dist_engine.comm.job.world import world
+from dist_engine.comm.monitor import ExitGather
+from dist_engine.distributed import calls
 from dist_engine.distributed.environment import init_parallel_env
 from dist_engine.profiling import profile
 from dist_engine.train.callbacks import Callback
@@ -84,6 +89,67 @@ class ScriptRequest:
         except SystemExit as exit:
             return status_of(exit)
         return 0
+
+    def restarted(self, restarts: int) -> Self:
+        return self
+
+
+@dataclass(frozen=True)
+class FunctionRequest:
+    """A call of `spawn`. Only rank 0 has to see the caller's folder."""
+
+    folder: Path
+    timeout: float
+
+    def execute(self) -> int:
+        init_parallel_env(timeout=self.timeout)
+        call = calls.ReceivedCall()
+        try:
+            self._send_result(call.dumps(self._result_of(call)))
+        except KeyboardInterrupt:
+            return INTERRUPTED
+        except (WorkerLeftError, WorkerLostError):
+            raise  # The cause is on another rank.
+        except Exception as error:
+            self._send_exception(call, error)
+            raise
+        return 0
+
+    def _result_of(self, call: calls.ReceivedCall) -> Any:
+        try:
+            return call.make(world().on_first_rank(self._read_call))
+        except SystemExit as exit:
+            if exit.code:
+                raise RuntimeError(f"the function called sys.exit({exit.code!r})") from exit
+            return None
+
+    def _read_call(self) -> bytes:
+        if not self.folder.is_dir():
+            raise InputError(
+                f"{world().monitor.name(0)} does not see the caller's folder {self.folder}. Let rank 0 run on the "
+                "caller's host, or set TMPDIR to a folder that they share."
+            )
+        return (self.folder / calls.CALL).read_bytes()
+
+    def _send_result(self, content: bytes) -> None:
+        """From another host it goes to rank 0 at the exit. A collective would set the slowest rank a deadline."""
+        group = world()
+        if is_local := self.folder.is_dir():
+            write_atomically(self.folder / calls.RESULT.format(rank=group.rank), content)
+        group.monitor.exit_gather = ExitGather(lambda: None if is_local else content, self._write_results)
+
+    def _write_results(self, contents: list[bytes | None]) -> None:
+        for rank, content in enumerate(contents):
+            if content is not None:
+                write_atomically(self.folder / calls.RESULT.format(rank=rank), content)
+
+    def _send_exception(self, call: calls.ReceivedCall, error: Exception) -> None:
+        """From another host, the caller takes the traceback from the job's output."""
+        group = world()
+        report = f"{group.monitor.name(group.rank)} failed:\n{''.join(traceback.format_exception(error)).rstrip()}"
+        for name, value in ((calls.EXCEPTION, error), (calls.TRACEBACK, report)):
+            with suppress(OSError, TypeError):
+                write_atomically(self.folder / name.format(rank=group.rank), call.dumps(value))
 
     def restarted(self, restarts: int) -> Self:
         return self

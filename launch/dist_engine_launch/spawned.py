@@ -1,0 +1,40 @@
+"""The launcher that `de.distributed.spawn` starts. Its arguments are the call's folder and a `distributed` section."""
+
+import json
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+
+from dist_engine.base.errors import BAD_INPUT, InputError
+from dist_engine.base.streams import protect_output
+from dist_engine.train.config.schema import DistributedSection
+from dist_engine_launch.launching import supervise
+from dist_engine_launch.requests import FunctionRequest
+from dist_engine_launch.supervisor import TICK_SECONDS
+
+
+def quit_with_caller(descriptor: int, folder: Path) -> None:
+    """The caller's end of the pipe closes however it ends. Two interrupts make the supervisor end the job at once."""
+    os.read(descriptor, 1)
+    shutil.rmtree(folder, ignore_errors=True)
+    while True:
+        os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(TICK_SECONDS)
+
+
+def main() -> None:
+    folder = Path(sys.argv[1])
+    options = DistributedSection.model_validate({**json.loads(sys.argv[2]), "max_restarts": 0})
+    threading.Thread(target=quit_with_caller, args=(os.dup(0), folder), daemon=True).start()
+    os.close(0)
+    protect_output()  # It also opens /dev/null as the workers' input.
+    try:
+        status, _ = supervise(FunctionRequest(folder, options.timeout), options)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        status = BAD_INPUT
+    sys.exit(status)
