@@ -7,12 +7,11 @@ import numpy as np
 from dist_engine.imperative.core.dtypes import DTypeLike
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.core.inplace import overwrite
-from dist_engine.imperative.functions import elementwise
 from dist_engine.imperative.functions.arithmetic import where
 from dist_engine.imperative.functions.conversion import as_float, as_tensor, axis_of
 from dist_engine.imperative.functions.registry import in_place_form
 from dist_engine.imperative.functions.sampling import rand_like
-from dist_engine.imperative.varbase import VarBase
+from dist_engine.imperative.varbase import FUNCTIONS, VarBase
 from dist_engine.nn.functional.formats import is_channels_last
 from dist_engine_ops.core.registry import Operator
 from dist_engine_ops.nn import activations
@@ -232,5 +231,5 @@ hardtanh_ = in_place_form(hardtanh, overwrite)
 leaky_relu_ = in_place_form(leaky_relu, overwrite)
 relu_ = in_place_form(relu, overwrite)
 softmax_ = in_place_form(softmax, overwrite)
-tanh_ = in_place_form(elementwise.tanh, overwrite)
+tanh_ = FUNCTIONS["tanh_"]
 thresholded_relu_ = in_place_form(thresholded_relu, overwrite)

@@ -31,7 +31,7 @@ def resize_axis(
     firsts = counts.cumsum() - counts
     column = (-1, *[1] * (x.ndim - axis - 1))
     x = x.to(numeric(x.dtype))
-    terms = []
+    terms: list[Value] = []
     for number in range(counts.max()):
         # A pixel with fewer taps repeats its last one, with no weight.
         chosen = order[firsts + np.minimum(number, counts - 1)]

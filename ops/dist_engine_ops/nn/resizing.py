@@ -70,7 +70,8 @@ def resize_axis(
         return picked
     result = np.zeros((*x.shape[:axis], length, *x.shape[axis + 1 :]), x.dtype, like=x)
     weights = taps.weights.astype(x.dtype).reshape(-1, *[1] * (x.ndim - axis - 1))
-    np.add.at(result, (*[slice(None)] * axis, taps.targets), picked * weights)
+    index: Any = (*[slice(None)] * axis, taps.targets)
+    np.add.at(result, index, picked * weights)
     return result
 
 
