@@ -75,7 +75,8 @@ def prelu(x: VarBase, weight: VarBase, data_format: str = "NCHW") -> VarBase:
         slopes = weight.reshape([-1, *[1] * (x.ndim - axis - 1)])
     else:
         raise ValueError(f"prelu at {user_line()}: weight {weight.shape} does not fit the channels of {x.shape}")
-    return where(x > 0, x, x * slopes)
+    output: VarBase = where(x > 0, x, x * slopes)
+    return output
 
 
 def hardtanh(x: VarBase, min: float = -1.0, max: float = 1.0) -> VarBase:
@@ -98,12 +99,12 @@ def hardswish(x: VarBase) -> VarBase:
 
 def thresholded_relu(x: VarBase, threshold: float = 1.0, value: float = 0.0) -> VarBase:
     x = as_float(x)
-    return where(x <= threshold, value, x)
+    return x.masked_fill(x <= threshold, value)
 
 
 def hardshrink(x: VarBase, threshold: float = 0.5) -> VarBase:
     x = as_float(x)
-    return where(x.abs() < threshold, 0, x)
+    return x.masked_fill(x.abs() < threshold, 0)
 
 
 def softshrink(x: VarBase, threshold: float = 0.5) -> VarBase:
@@ -116,7 +117,8 @@ def softshrink(x: VarBase, threshold: float = 0.5) -> VarBase:
 def _exponential_linear(x: VarBase, alpha: float, width: float) -> VarBase:
     x = as_float(x)
     # Unclipped, the branch that is not taken would overflow, and make the gradient NaN.
-    return where(x > 0, x, alpha * (x.clip(max=0) / width).expm1())
+    output: VarBase = where(x > 0, x, alpha * (x.clip(max=0) / width).expm1())
+    return output
 
 
 def elu(x: VarBase, alpha: float = 1.0) -> VarBase:

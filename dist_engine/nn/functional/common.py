@@ -5,7 +5,6 @@ from typing import Any
 from dist_engine.comm.job.world import joined_rank
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.errors import user_line, warn_user
-from dist_engine.imperative.functions.arithmetic import where
 from dist_engine.imperative.functions.conversion import Axes, as_float, as_tensor, axis_of, integers
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.activations import SELU_ALPHA, SELU_SCALE
@@ -124,7 +123,7 @@ def alpha_dropout(x: VarBase, p: float = 0.5, training: bool = True) -> VarBase:
     ones = filled_after(x, shape=(None,) * x.ndim, value=1.0)
     kept = _masked(ones, {"rate": float(p), "scale": 1.0}, may_hold_samples=not x.persistable)
     lowest = -SELU_ALPHA * SELU_SCALE
-    return where(kept == 0, lowest, x).subtract(p * lowest).divide(((1 - p) * (1 + p * lowest**2)) ** 0.5)
+    return x.masked_fill(kept == 0, lowest).subtract(p * lowest).divide(((1 - p) * (1 + p * lowest**2)) ** 0.5)
 
 
 def pad(

@@ -40,7 +40,7 @@ def reduced(items: VarBase, reduction: str, weights: VarBase | None = None) -> V
     if weights is None:
         return losses.mean_loss(items)
     total = weights.sum()
-    return items.sum() / where(total == 0, 1, total)
+    return items.sum().divide(where(total == 0, 1, total))
 
 
 def moved(x: VarBase, source: int, destination: int) -> VarBase:
