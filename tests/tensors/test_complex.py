@@ -140,7 +140,8 @@ def test_a_real_leafs_gradient_is_real_with_no_warning():
         (lambda z: de.fft.fftfreq(0), "fftfreq at .* positive n"),
         (lambda z: de.nn.Layer().create_parameter([2], dtype="complex64"), "parameter .* use as_complex"),
         (lambda z: de.nn.Linear(1, 1).astype("complex64"), "parameter .* use as_complex"),
-        (lambda z: de.optimizer.SGD(0.1, [z]), "parameter .* use as_complex"),
+        (lambda z: de.optimizer.SGD(0.1, [z]), "SGD takes no complex parameter"),
+        (lambda z: de.linalg.cholesky_solve(z, z[:, :2]), "cholesky_solve.*takes no complex tensor"),
         (lambda z: de.distributed.all_reduce(z, de.distributed.ReduceOp.MAX), "maximum or minimum needs real"),
     ],
 )

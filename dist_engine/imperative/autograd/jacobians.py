@@ -5,13 +5,13 @@ from typing import Any
 
 from dist_engine.imperative.core.backward import grad
 from dist_engine.imperative.core.errors import user_line
-from dist_engine.imperative.core.modes import enable_grad
+from dist_engine.imperative.core.tracer import tracer_mode
 from dist_engine.imperative.functions.creation import zeros_like
 from dist_engine.imperative.functions.shapes import stack
 from dist_engine.imperative.varbase import VarBase
 
 
-@enable_grad()
+@tracer_mode("grad_enabled", True)
 def jacobian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:
     """Of numbers or vectors or, with `batch_axis=0`, of batches of those whose samples are independent.
 
@@ -35,7 +35,7 @@ def jacobian(ys: Any, xs: Any, batch_axis: int | None = None) -> Any:
     return zeros_like(xs) if slope is None else slope
 
 
-@enable_grad()
+@tracer_mode("grad_enabled", True)
 def hessian(ys: VarBase, xs: Any, batch_axis: int | None = None) -> Any:
     """Of one number, or of one for each sample."""
     batch = [] if batch_axis is None else ys.shape[:1]

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dist_engine.imperative.core.dtypes import require_real_parameter
 from dist_engine_ops.core.arrays import Array
 
 
@@ -26,7 +25,6 @@ class Bucket:
 
     def __init__(self, size: int, members: int, model: Array, shard: Shard | None, adopt: bool = False) -> None:
         """It has the dtype and the place of `model`. With `adopt`, it has its memory too."""
-        require_real_parameter(model.dtype)
         self.shard = shard
         self.owned = slice(0, size) if shard is None else slice(shard.start, shard.stop)
         self.values = model.reshape(-1) if adopt else np.empty(size, model.dtype, like=model)

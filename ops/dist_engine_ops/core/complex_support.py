@@ -4,11 +4,12 @@ The gradient of a complex number is the loss's slope along its real part, plus `
 """
 
 # Their gradient rules multiply by a derivative, which must be conjugated. The engine does so from outside the rule.
+# `triangular_solve` is left out since `cholesky_solve`, which is made of it, would need a conjugate.
 HOLOMORPHIC = frozenset(
     """
     multiply divide power exp expm1 log log1p log2 log10 sqrt rsqrt reduce_prod
     sin cos tan asin acos atan sinh cosh tanh asinh atanh
-    matmul contract linear solve triangular_solve inverse
+    matmul contract linear solve inverse
     """.split()  # noqa: SIM905 (a list would take a line for each name)
 )
 
