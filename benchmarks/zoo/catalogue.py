@@ -4,6 +4,7 @@ import ast
 import importlib
 import inspect
 import re
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 from benchmarks.zoo.imports import folder_of
 
 CLASSES = 5
+NO_WEIGHTS = "none.pdparams"  # For a model that insists on a file of weights.
 VISION = {
     "LeNet": 28,
     "alexnet": 224,
@@ -32,11 +34,22 @@ VISION = {
 # What a model cannot be built without, by argument and then by model. The wheels hold no configs.
 REQUIRED = {"num_classes": CLASSES, "backbone": "ResNet18_vd", "backbone_indices": [0, 1, 2, 3]}
 ARGUMENTS: dict[str, dict[str, Any]] = {
+    "cae_base_patch16_224": {"pretrained": False, "enable_linear_eval": False, "model_key": "", "model_ema": {}},
+    "DDRNet_23": {"num_classes": CLASSES},
+    "MobileSeg_Base": {"inj_type": "AAMSx8", "out_feat_chs": [64, 128, 192]},
+    "ViT_small_patch16_224": {"pretrained": NO_WEIGHTS},
+    "WideResNet": {"depth": 28, "widen_factor": 2, "dropout": 0},
     "DANet": {"backbone_indices": [2, 3]},
     "HRNetW48Contrast": {"backbone": "HRNet_W18_Small_V1", "bb_channels": 240, "drop_prob": 0.1, "proj_dim": 64},
     "KNet": {
+        "backbone_indices": [3],
         "kernel_update_head_params": {"num_classes": CLASSES, "in_channels": 256, "conv_kernel_size": 1},
-        "kernel_generate_head_params": {"head_layer": "UPerKernelHead", "num_classes": CLASSES, "channels": 256},
+        "kernel_generate_head_params": {
+            "head_layer": "FCNKernelHead",
+            "num_classes": CLASSES,
+            "in_channels": 512,
+            "channels": 256,
+        },
     },
     "LPSNet": {"depths": [1, 3, 3, 10, 10], "channels": [8, 24, 48, 96, 96], "scale_ratios": [1, 0.25]},
     "LRASPP": {"backbone": "MobileNetV3_small_x1_0_os8"},
@@ -47,7 +60,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "OCRNet": {"backbone_indices": [2, 3]},
     "PFPNNet": {"channels": 64},
     "PPLiteSeg": {"backbone": "STDC1"},
-    "PPMobileSeg": {"backbone": "MobileSeg_Tiny"},
+    "PPMobileSeg": {"backbone": "MobileSeg_Base"},
     "PortraitNet": {"backbone": "MobileNetV2_x1_0"},
     "STDCSeg": {"backbone": "STDC1"},
     "SegFormer": {"backbone": "MixVisionTransformer_B0", "embedding_dim": 64},
@@ -55,7 +68,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "SegmentationTransformer": {"backbone": "ViT_small_patch16_224", "backbone_indices": [1, 3, 5, 7]},
     "TopFormer": {"backbone": "TopTransformer_Tiny"},
     "UPerNetCAE": {
-        "backbone": "CAE_base_patch16_224",
+        "backbone": "CAE",
         "backbone_indices": [3, 5, 7, 11],
         "channels": [768] * 4,
         "fpn_channels": 768,
@@ -64,7 +77,16 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     },
     "UPerNetViTAdapter": {"backbone": "ViTAdapter_Tiny"},
 }
-SIDES = {"AdaFace_IR_18": 112, "MobileFaceNet": 112, "InceptionV3": 299, "InceptionV4": 299, "WideResNet": 32}
+BROKEN = "CAE_"  # These call a class that their file does not have.
+SIDES = {
+    "CAE": 224,
+    "UPerNetCAE": 224,
+    "AdaFace_IR_18": 112,
+    "MobileFaceNet": 112,
+    "InceptionV3": 299,
+    "InceptionV4": 299,
+    "WideResNet": 32,
+}
 
 
 @dataclass(frozen=True)
@@ -84,12 +106,19 @@ class Entry:
         return 1 if self.model == "LeNet" else 3
 
     def build(self) -> Any:
-        make = getattr(importlib.import_module(self.module), self.model)
-        required = [each.name for each in inspect.signature(make).parameters.values() if each.default is each.empty]
-        arguments = {name: REQUIRED[name] for name in required if name in REQUIRED} | ARGUMENTS.get(self.model, {})
-        if "backbone" in arguments:
-            backbone = arguments["backbone"]
-            arguments["backbone"] = importlib.import_module("paddleseg.cvlibs.manager").BACKBONES[backbone]()
+        return built(getattr(importlib.import_module(self.module), self.model))
+
+
+def built(make: Any) -> Any:
+    required = [each.name for each in inspect.signature(make).parameters.values() if each.default is each.empty]
+    arguments = {name: REQUIRED[name] for name in required if name in REQUIRED} | ARGUMENTS.get(make.__name__, {})
+    if "backbone" in arguments:
+        backbones = importlib.import_module("paddleseg.cvlibs.manager").BACKBONES
+        arguments["backbone"] = built(backbones[arguments["backbone"]])
+    with tempfile.TemporaryDirectory() as folder:
+        if arguments.get("pretrained") == NO_WEIGHTS:
+            arguments["pretrained"] = f"{folder}/{NO_WEIGHTS}"
+            importlib.import_module("paddle").save({"unused": 0}, arguments["pretrained"])
         return make(**arguments)
 
 
@@ -121,7 +150,7 @@ def segmenters() -> Iterator[Entry]:
     folder = folder_of("paddleseg") / "models"
     for path in sorted([*folder.glob("*.py"), *folder.glob("backbones/*.py")]):
         file = ".".join(path.relative_to(folder).with_suffix("").parts)
-        for model in registered_in(path)[:1]:
+        for model in [each for each in registered_in(path) if not each.startswith(BROKEN)][:1]:
             yield Entry("paddleseg", file, f"paddleseg.models.{file}", model, side_of(model, 128))
 
 

@@ -49,4 +49,5 @@ def prepare(framework: str) -> Any:
         bare_package(package, folder_of(package))
     for models in ("paddle.vision.models", "paddleclas.ppcls.arch", "paddleseg.models"):
         importlib.import_module(models)
+    importlib.import_module("paddleclas.ppcls.utils.logger").init_logger()
     return paddle

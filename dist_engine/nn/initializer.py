@@ -22,13 +22,16 @@ __all__ = [
     "KaimingNormal",
     "KaimingUniform",
     "Normal",
+    "Orthogonal",
     "TruncatedNormal",
     "Uniform",
     "XavierNormal",
     "XavierUniform",
+    "calculate_gain",
 ]
 
-GAINS = {"relu": math.sqrt(2), "tanh": 5 / 3, "selu": 3 / 4, "sigmoid": 1, "linear": 1, "conv1d": 1, "conv2d": 1}
+GAINS = {"relu": math.sqrt(2), "tanh": 5 / 3, "selu": 3 / 4, "sigmoid": 1, "linear": 1}
+GAINS |= {f"conv{rank}d{kind}": 1 for rank in (1, 2, 3) for kind in ("", "_transpose")}
 
 _skipping = ContextVar("skipping", default=False)
 
@@ -47,7 +50,7 @@ class Initializer:
     def values(self, shape: Shape) -> Array:
         raise NotImplementedError
 
-    def __call__(self, param: VarBase) -> None:
+    def __call__(self, param: VarBase, block: None = None) -> None:
         if not _skipping.get():
             param.set_value(self.values(param.array.shape))
 
@@ -141,6 +144,30 @@ class XavierNormal(Xavier):
 
 
 @dataclass
+class Orthogonal(Initializer):
+    """As a matrix with a row for each index of the first axis, its rows or its columns are orthonormal."""
+
+    gain: float = 1.0
+
+    def values(self, shape: Shape) -> Array:
+        if len(shape) < 2:
+            raise ValueError(f"Orthogonal needs 2 dimensions or more, not {list(shape)}")
+        rows, columns = shape[0], math.prod(shape[1:])
+        q, r = np.linalg.qr(Normal().values((max(rows, columns), min(rows, columns))))
+        q = q * np.sign(np.diag(r))  # Without LAPACK's choice of signs, all such matrices are equally likely.
+        return self.gain * (q if rows >= columns else q.T).reshape(shape)
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """`param` is the slope of "leaky_relu"."""
+    slope = 0.01 if param is None else param
+    gains = GAINS | {"leaky_relu": math.sqrt(2 / (1 + slope**2))}
+    if nonlinearity not in gains:
+        raise ValueError(f"nonlinearity must be one of {', '.join(gains)}, not {nonlinearity!r}")
+    return gains[nonlinearity]
+
+
+@dataclass
 class Kaiming(Initializer):
     fan_in: float | None = None
     negative_slope: float = 0.0
@@ -148,14 +175,12 @@ class Kaiming(Initializer):
     mode: str = "fan_in"
 
     def deviation(self, shape: Shape) -> float:
-        gains = GAINS | {"leaky_relu": math.sqrt(2 / (1 + self.negative_slope**2))}
-        if self.nonlinearity not in gains:
-            raise ValueError(f"nonlinearity must be one of {', '.join(gains)}, not {self.nonlinearity!r}")
+        gain = calculate_gain(self.nonlinearity, self.negative_slope)
         if self.mode not in ("fan_in", "fan_out") or (self.mode == "fan_out" and self.fan_in is not None):
             raise ValueError(f"mode must be 'fan_in', or 'fan_out' with no fan_in given, not {self.mode!r}")
         if self.negative_slope and self.nonlinearity != "leaky_relu":
             warn_user(f"negative_slope has no effect unless nonlinearity is 'leaky_relu', not {self.nonlinearity!r}")
-        return gains[self.nonlinearity] / math.sqrt(max(self.fan_in or fans(shape)[self.mode == "fan_out"], 1))
+        return gain / math.sqrt(max(self.fan_in or fans(shape)[self.mode == "fan_out"], 1))
 
 
 class KaimingUniform(Kaiming):

@@ -254,9 +254,13 @@ class Layer:
             state |= {joined(self._child_path("", name), key): value for key, value in child.state_dict().items()}
         return state
 
-    def set_state_dict(self, state_dict: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+    def set_state_dict(
+        self, state_dict: Mapping[str, Any], use_structured_name: bool = True
+    ) -> tuple[list[str], list[str]]:
         """Returns the missing and the unexpected keys. A value that does not fit raises, and nothing is changed."""
         own = self.state_dict()
+        if not use_structured_name:
+            own = {tensor.name: tensor for tensor in own.values()}
         # Tensors are copied here, as they may be this layer's own under other names.
         given = {name: np.asarray(state_dict[name]) for name in own if name in state_dict}
         for name, value in given.items():

@@ -30,6 +30,7 @@ def snake_case(class_name: str) -> str:
 
 class Parameter(VarBase):
     persistable = True
+    block = None  # Its part of a static graph, which PaddlePaddle's programs hand to an initializer.
     sparse = False  # Its gradient is expected as SelectedRows, so it is kept out of the dense allreduce.
 
     def __init__(self, data: Any, requires_grad: bool = True) -> None:

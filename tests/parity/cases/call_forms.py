@@ -95,7 +95,7 @@ def case_order_of_forward_hooks(fw):
     layer.register_forward_pre_hook(lambda _, inputs: inputs[0] * 2, prepend=True)
     layer.register_forward_pre_hook(lambda _, x, options: (x, {"factor": options["factor"] + 1}), with_kwargs=True)
     layer.register_forward_post_hook(lambda _, inputs, output: output - inputs[0])
-    layer.register_forward_post_hook(lambda _, x, options, y: y**options["factor"], prepend=True, with_kwargs=True)
+    layer.register_forward_post_hook(lambda _, x, options, y: y ** options["factor"], prepend=True, with_kwargs=True)
     return layer(fw.to_tensor(MATRIX), factor=2)
 
 
@@ -118,5 +118,7 @@ def case_other_modules(fw):
     block = fw.vision.ops.ConvNormActivation(1, 2, 3, dilation=2, activation_layer=fw.nn.layer.activation.Tanh)
     plain = fw.vision.ops.ConvNormActivation(1, 2, norm_layer=None, activation_layer=None)
     with fw.static.amp.fp16_guard():
-        output = fw.jit.not_to_static(lambda x: with_fixed_weights(block)(x))(fw.to_tensor(MATRIX).reshape([1, 1, 2, 3]))
+        output = fw.jit.not_to_static(lambda x: with_fixed_weights(block)(x))(
+            fw.to_tensor(MATRIX).reshape([1, 1, 2, 3])
+        )
     return [output, keys_of(block), keys_of(plain), fw.device.get_device(), fw.is_compiled_with_cuda()]
