@@ -34,7 +34,14 @@ VISION = {
 # What a model cannot be built without, by argument and then by model. The wheels hold no configs.
 REQUIRED = {"num_classes": CLASSES, "backbone": "ResNet18_vd", "backbone_indices": [0, 1, 2, 3]}
 ARGUMENTS: dict[str, dict[str, Any]] = {
-    "cae_base_patch16_224": {"pretrained": False, "enable_linear_eval": False, "model_key": "", "model_ema": {}},
+    "cae_base_patch16_224": {
+        "pretrained": False,
+        "enable_linear_eval": False,
+        "model_key": "",
+        "model_ema": {},
+        "init_values": 0.1,
+    },
+    "CAE": {"pretrained": NO_WEIGHTS, "init_values": 0.1},
     "DDRNet_23": {"num_classes": CLASSES},
     "MobileSeg_Base": {"inj_type": "AAMSx8", "out_feat_chs": [64, 128, 192]},
     "ViT_small_patch16_224": {"pretrained": NO_WEIGHTS},
