@@ -73,6 +73,7 @@ def training_step(paddle: Any, model: Any, x: Any) -> None:
     loss = loss_of(paddle, floats_in(model(x)))
     loss.backward()
     optimizer.step()
+    optimizer.clear_grad(set_to_zero=False)
     after = [sample_of(each) for each in parameters]
     if not all(np.isfinite(each).all() for each in [loss.numpy(), *after]):
         raise FloatingPointError("the loss or a weight is not finite after the step")
@@ -84,8 +85,9 @@ def try_model(paddle: Any, entry: Entry) -> dict[str, Any]:
     paddle.seed(0)
     model = entry.build()
     x = paddle.to_tensor(noise("input", [BATCH, entry.channels, entry.side, entry.side]))
+    initial = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
     training_step(paddle, model, x)
-    model = entry.build()
+    model.set_state_dict(initial)  # PaddlePaddle refuses to build a model with named parameters twice.
     fill(model)
     model.eval()
     if entry.family == "vision":
