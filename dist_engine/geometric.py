@@ -65,8 +65,7 @@ def send_ue_recv(
 def send_uv(x: VarBase, y: VarBase, src_index: Any, dst_index: Any, message_op: str = "add") -> VarBase:
     """For each edge, its source's row of `x` combined with its destination's row of `y`."""
     sources, destinations = _edges("send_uv", src_index, dst_index)
-    messages = _messages("send_uv", x[sources], y[destinations], message_op)
-    return messages if messages.ndim > 1 else messages.unsqueeze(1)
+    return _messages("send_uv", x[sources], y[destinations], message_op)
 
 
 def _edges(name: str, src_index: Any, dst_index: Any) -> tuple[VarBase, VarBase]:
@@ -79,10 +78,11 @@ def _edges(name: str, src_index: Any, dst_index: Any) -> tuple[VarBase, VarBase]
 
 
 def _messages(name: str, x: VarBase, y: VarBase, message_op: str) -> VarBase:
-    """The axes after the first broadcast."""
+    """The axes after the first broadcast, and there is at least one."""
     if message_op not in MESSAGES:
         raise ValueError(f"{name} at {user_line()}: message_op is one of {list(MESSAGES)}, not {message_op!r}")
-    return MESSAGES[message_op](x.unsqueeze([1] * (y.ndim - x.ndim)), y.unsqueeze([1] * (x.ndim - y.ndim)))
+    rank = max(x.ndim, y.ndim, 2)
+    return MESSAGES[message_op](*(each.unsqueeze([1] * (rank - each.ndim)) for each in (x, y)))
 
 
 def _received(

@@ -56,16 +56,19 @@ def overwrite(target: VarBase, name: str, compute: Callable[..., VarBase], *othe
 
 
 def rebind(target: VarBase, name: str, compute: Callable[..., VarBase], *others: Any) -> VarBase:
-    """Make the target stand for `compute(target, *others)`, of any shape and dtype. No memory is written."""
+    """Make the target stand for `compute(target, *others)`, of any shape and dtype."""
     is_trained = not target.stop_gradient and target.is_leaf
     if target.slot is not None or (is_trained and (tracer.grad_enabled or target.accumulator is not None)):
         raise RuntimeError(
-            f"{name} at {user_line()} would change the shape or dtype of a leaf that needs a gradient. "
-            f"Write x = x.{name[:-1]}(...)."
+            f"{name} at {user_line()} would change the shape or dtype of a leaf that needs a gradient. Make a new "
+            "tensor instead."
         )
-    with tracer_mode("grad_enabled", not is_trained):  # Even under no_grad(), its node must fit its shape.
+    # Even under no_grad(), its node must fit its shape.
+    with tracer_mode("grad_enabled", tracer.grad_enabled or not target.is_leaf):
         result = compute(target, *others)
     if result.version is not target.version:
+        if (result.shape, result.dtype) == (target.shape, target.dtype):
+            return overwrite(target, name, lambda *_: result, result)
         leave_memory(target, result)
     target.array = result.array
     if not is_trained:

@@ -7,6 +7,7 @@ import numpy as np
 
 from dist_engine.imperative.core.dtypes import DTypeLike, default_float, dtype_or
 from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.inplace import rebind
 from dist_engine.imperative.core.modes import no_grad
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions.conversion import as_tensor, integers, new_tensor, operand, to_tensor
@@ -81,10 +82,10 @@ def eye(num_rows: int, num_columns: int | None = None, dtype: DTypeLike = None) 
 @public(method=False)
 def assign(x: Any, output: VarBase | None = None) -> VarBase:
     """A copy of `x`, in `output` if that is given. Even a leaf that needs a gradient can be the output."""
-    source = x if isinstance(x, VarBase) else to_tensor(x)
+    source = x if isinstance(x, VarBase) else to_tensor(np.array([x] if isinstance(x, int | float) else x))
     if output is None:
         return source.clone()
-    if source.shape != output.shape:
-        raise ValueError(f"assign at {user_line()}: a value of shape {source.shape} does not fit {output.shape}")
+    if source.shape != output.shape or not np.can_cast(source.dtype, output.dtype, "same_kind"):
+        return rebind(output, "assign", lambda _: source.clone())
     with no_grad() if output.requires_grad and output.is_leaf else nullcontext():
         return output.copy_(source)

@@ -28,22 +28,22 @@ def _truth(x: Any) -> VarBase:
     return conversion.as_tensor(x).astype(bool)
 
 
-@public(in_place=True)
+@public(in_place="rebind")
 def logical_and(x: Any, y: Any) -> VarBase:
     return _truth(x) & _truth(y)
 
 
-@public(in_place=True)
+@public(in_place="rebind")
 def logical_or(x: Any, y: Any) -> VarBase:
     return _truth(x) | _truth(y)
 
 
-@public(in_place=True)
+@public(in_place="rebind")
 def logical_xor(x: Any, y: Any) -> VarBase:
     return _truth(x) ^ _truth(y)
 
 
-@public(in_place=True)
+@public(in_place="rebind")
 def logical_not(x: Any) -> VarBase:
     return ~_truth(x)
 

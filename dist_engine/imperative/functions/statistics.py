@@ -19,10 +19,10 @@ class _Ranking:
 
     def __init__(self, name: str, x: VarBase, axis: conversion.Axes, keepdim: bool) -> None:
         axes = sorted(set(conversion.axes_of(name, axis, x.ndim)))
-        if any(not x.shape[each] for each in axes):
-            raise ValueError(f"{name} at {user_line()}: shape {x.shape} has no element along axis {axis}")
         self.kept_axes = axes if keepdim else []
         self.rows = x.moveaxis(axes, range(-len(axes), 0)).flatten(x.ndim - len(axes)) if axes else x.flatten()
+        if not self.rows.shape[-1]:
+            self.rows = self.rows.mean(-1, keepdim=True)  # NaN.
         self.order = self.rows.argsort()
         self.last = (
             shapes.shape(self.rows)[-1] - 1
@@ -74,12 +74,14 @@ def _interpolated(ranking: _Ranking, rank: VarBase, interpolation: str) -> VarBa
 @public()
 def bincount(x: VarBase, weights: VarBase | None = None, minlength: int = 0) -> VarBase:
     """For each number from 0 to the largest in `x`, how often it occurs, or the sum of its weights."""
-    weights = ones_like(x, "int64") if weights is None else weights
+    if weights is None:
+        weights = ones_like(x, "int64")
+    elif weights.dtype != "float32" and weights.dtype.kind != "c":
+        weights = weights.astype("float64")
     if x.dtype.kind not in "iu" or x.ndim != 1 or weights.shape != x.shape or minlength < 0:
         raise ValueError(
             f"bincount at {user_line()} needs a vector of integers, weights of its shape and a minlength of 0 or more"
         )
-    weights = weights if weights.dtype.kind in "fc" else weights.astype("int64")
     if minlength:
         x = shapes.concat([x, x.new_full([1], minlength - 1, dtype="int64")])
         weights = shapes.concat([weights, weights.new_zeros([1])])
