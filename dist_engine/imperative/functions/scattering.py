@@ -1,5 +1,7 @@
 """Copies of a tensor with values put, added or reduced into it by index. Of repeated writes, the last one stays."""
 
+import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -126,7 +128,8 @@ def put_along_axis(
         raise ValueError(f"put_along_axis at {user_line()}: reduce is one of {['assign', *REDUCTIONS]}, not {reduce!r}")
     indices = integer_index("put_along_axis", indices)
     axis = axis_of("put_along_axis", axis, arr.ndim)
-    if indices.ndim != arr.ndim or any(indices.shape[at] > arr.shape[at] for at in range(arr.ndim) if at != axis):
+    limits = [math.inf if at == axis else max(length, 1) for at, length in enumerate(arr.shape)]
+    if indices.ndim != arr.ndim or any(map(operator.gt, indices.shape, limits)):
         raise ValueError(f"put_along_axis at {user_line()}: indices of shape {indices.shape} do not fit {arr.shape}")
     numbers = arange(arr.size).to(arr.place)
     positions = indexing.take_along_axis(numbers.view_as(arr), indices, axis=axis, broadcast=broadcast)

@@ -26,10 +26,7 @@ def shape(input: VarBase) -> VarBase:
 @loose_integers(1)
 def reshape(x: VarBase, shape: Any) -> VarBase:
     """A size of -1 is inferred. A size of 0 copies the input's size there."""
-    try:
-        sizes = conversion.integers(shape)
-    except TypeError:  # Model code divides sizes with `/`.
-        sizes = conversion.integers([int(size) if size == int(size) else size for size in shape])
+    sizes = conversion.integers(shape)
     if sizes and min(sizes) < -1:
         raise ValueError(f"reshape at {user_line()}: the only negative size is -1, and the shape is {list(sizes)}")
     return shapes.reshape(x, shape=sizes, zeros_copy=True) if 0 in sizes else shapes.reshape(x, shape=sizes)
