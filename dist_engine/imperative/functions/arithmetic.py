@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -59,6 +59,10 @@ def scale(x: VarBase, scale: float = 1.0, bias: float = 0.0, bias_after_scale: b
     return scaled.astype(x.dtype)
 
 
+@overload
+def where(condition: Any) -> tuple[VarBase, ...]: ...
+@overload
+def where(condition: Any, x: Any, y: Any) -> VarBase: ...
 @public()
 def where(condition: Any, x: Any = None, y: Any = None) -> Any:
     """With the condition alone, the positions where it holds: a vector for each axis."""
@@ -92,7 +96,7 @@ def add_n(inputs: VarBase | Sequence[VarBase]) -> VarBase:
 
 @public(in_place=True)
 def lerp(x: VarBase, y: VarBase, weight: Any) -> VarBase:
-    return x + (y - x) * weight
+    return x + (y - x).multiply(weight)
 
 
 @public(in_place=True)

@@ -1,5 +1,6 @@
 """New tensors with known values."""
 
+import operator
 from contextlib import nullcontext
 from typing import Any
 
@@ -65,7 +66,9 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: DTypeLike = No
 
 @public(method=False)
 def linspace(start: Any, stop: Any, num: int, dtype: DTypeLike = None) -> VarBase:
-    return new_tensor(np.linspace(float(start), float(stop), *integers(num)).astype(dtype_or(dtype, default_float())))
+    return new_tensor(
+        np.linspace(float(start), float(stop), operator.index(num)).astype(dtype_or(dtype, default_float()))
+    )
 
 
 @public(method=False)

@@ -106,7 +106,7 @@ def cumprod(x: VarBase, dim: int | None = None, *, dtype: DTypeLike = None) -> V
         x = x.flatten()
         dim = 0
     axis = conversion.axis_of("cumprod", dim, x.ndim or 1)
-    return (reductions.products_before(x, axis) * x).astype(x.dtype) if x.ndim else x.clone()
+    return x.multiply(reductions.products_before(x, axis)).astype(x.dtype) if x.ndim else x.clone()
 
 
 @public()

@@ -159,7 +159,6 @@ def unbind(input: VarBase, axis: int = 0) -> list[VarBase]:
 
 
 @public(in_place="rebind")
-@loose_integers(1)
 def squeeze(x: VarBase, axis: conversion.Axes = None) -> VarBase:
     """Listed axes whose length is not one stay."""
     return shapes.squeeze(x, axes=tuple(sorted(set(conversion.axes_of("squeeze", axis, x.ndim)))))
@@ -216,7 +215,6 @@ def meshgrid(*args: Any, indexing: str | None = "ij") -> list[VarBase]:
 
 
 @public()
-@loose_integers(1)
 def tile(x: VarBase, repeat_times: Any) -> VarBase:
     repeats = conversion.integers(repeat_times)
     x = _with_rank(x, len(repeats))
@@ -233,7 +231,6 @@ def repeat_interleave(x: VarBase, repeats: int | VarBase, axis: int | None = Non
 
 
 @public(aliases=["reverse"])
-@loose_integers(1)
 def flip(x: VarBase, axis: int | Sequence[int]) -> VarBase:
     return shapes.flip(x, axes=conversion.axes_of("flip", axis, x.ndim) if conversion.integers(axis) else ())
 

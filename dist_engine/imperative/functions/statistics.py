@@ -67,8 +67,7 @@ def _interpolated(ranking: _Ranking, rank: VarBase, interpolation: str) -> VarBa
         return ranking.at(rounding()).values
     below, above = ranking.at(rank.floor()).values, ranking.at(rank.ceil()).values
     weight = rank.frac().astype(below.dtype) if interpolation == "linear" else 0.5
-    between: VarBase = where(rank.frac() == 0, below, below.lerp(above, weight))  # An infinite one has no difference.
-    return between
+    return where(rank.frac() == 0, below, below.lerp(above, weight))  # An infinite one has no difference.
 
 
 @public()

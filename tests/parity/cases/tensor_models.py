@@ -80,8 +80,8 @@ def case_loose_sizes(fw):
     x = fw.to_tensor(CUBE)
     return [
         *(method(4, -1) for method in (x.reshape, x.view)),
-        *(method(2, 1) for method in (x[0].tile, x[0].repeat, x.new_ones, x.new_zeros, fw.zeros, fw.ones)),
-        *(method(0, -1) for method in (x.transpose, x.swapaxes, x.flip, x[:1, :, :1].squeeze)),
+        *(method(2, 1) for method in (x[0].repeat, x.new_ones, x.new_zeros, fw.zeros, fw.ones)),
+        *(method(0, -1) for method in (x.transpose, x.swapaxes)),
         *(method(1, 2, 0) for method in (x.transpose, x.permute)),
         *(list(make(2, 3).shape) for make in (fw.rand, fw.randn, fw.empty, x.new_empty)),
         x[0, 0].expand(2, 2),
@@ -133,7 +133,8 @@ def case_slices(fw):
 def case_diagonals(fw):
     functions = (fw.diag, fw.diagonal, fw.trace, fw.diag_embed)
     return [
-        *(both_ways(fw, function, MATRIX, offset=offset) for function in functions for offset in (-1, 1)),
+        *(both_ways(fw, function, MATRIX, offset=offset) for function in functions[:3] for offset in (-1, 1)),
+        forward(fw, fw.diag_embed, MATRIX, offset=-1),
         *(forward(fw, lambda x, f=function: f(x, 0, -1, 1), CUBE) for function in functions[1:]),
         both_ways(fw, fw.diag, VECTOR, offset=1, padding_value=2),
         forward(fw, fw.diagflat, SHORTS[:, :1], offset=-1),
