@@ -55,9 +55,9 @@ def unflatten(x: VarBase, axis: int, shape: Any) -> VarBase:
 
 
 def _order_of(x: VarBase, *axes: int) -> Sequence[int]:
-    """Two axes change places. More are the order itself."""
+    """The order in which two axes have changed places."""
     if len(axes) > 2:
-        return axes
+        raise TypeError(f"transpose at {user_line()} takes two axes to swap, or the order of all axes as a list")
     first, second = (conversion.axis_of("transpose", axis, x.ndim) for axis in axes)
     return [{first: second, second: first}.get(axis, axis) for axis in range(x.ndim)]
 

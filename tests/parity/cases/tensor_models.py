@@ -82,7 +82,7 @@ def case_loose_sizes(fw):
         *(method(4, -1) for method in (x.reshape, x.view)),
         *(method(2, 1) for method in (x[0].repeat, x.new_ones, x.new_zeros, fw.zeros, fw.ones)),
         *(method(0, -1) for method in (x.transpose, x.swapaxes)),
-        *(method(1, 2, 0) for method in (x.transpose, x.permute)),
+        x.permute(1, 2, 0),
         *(list(make(2, 3).shape) for make in (fw.rand, fw.randn, fw.empty, x.new_empty)),
         x[0, 0].expand(2, 2),
         [x.size(1), x.size(dim=-1), list(x.size()), x.shape.numel(), x.dim(), x.ndimension(), x.element_size()],
@@ -206,8 +206,10 @@ def in_place(fw, name, x, *others):
 
 ROW = SHARES[:1, :2]
 IN_PLACE = {
-    "abs neg sign exp expm1 log log2 log10 log1p sqrt rsqrt square reciprocal sin cos tan asin acos atan sinh cosh tanh "
-    "asinh atanh erf erfinv sigmoid logit floor ceil round trunc frac nan_to_num tril triu t flatten squeeze": [ROW],
+    "abs neg sign exp expm1 log log2 log10 log1p sqrt rsqrt square reciprocal sin cos tan asin acos atan sinh cosh "
+    "tanh asinh atanh erf erfinv sigmoid logit floor ceil round trunc frac nan_to_num tril triu t flatten squeeze": [
+        ROW
+    ],
     "acosh": [ROW + 1],
     "add subtract sub multiply mul divide div remainder mod equal not_equal less_than less_equal greater_than "
     "greater_equal eq ne lt le gt ge maximum minimum": [ROW, ROW[:, ::-1].copy()],
