@@ -20,4 +20,4 @@ def accuracy(
     for counter, count in ((correct, hits), (total, rows)):
         if counter is not None:
             counter.copy_(count)
-    return hits.astype("float32") / rows.clip(1)
+    return hits.astype("float32").divide(rows.clip(1))

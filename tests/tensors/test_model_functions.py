@@ -159,6 +159,7 @@ def test_accuracy_fills_its_counters():
     ("call", "error", "words"),
     [
         (lambda x: x.requires_grad_().unsqueeze_(0), RuntimeError, "unsqueeze_.*leaf"),
+        (lambda x: x[None].transpose(1, 2, 0), TypeError, "two axes to swap"),
         (lambda x: x.view("int32"), TypeError, "view.*another dtype"),
         (lambda x: x.moveaxis([0, 1], [0, 0]), ValueError, "moveaxis"),
         (lambda x: x.slice([0, -2], [0, 0], [1, 1]), ValueError, "slice.*distinct"),

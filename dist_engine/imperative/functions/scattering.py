@@ -54,7 +54,7 @@ def _fitted(name: str, values: Any, x: VarBase, shape: Sequence[int]) -> VarBase
     return tensor
 
 
-def _added(x: VarBase, values: Any, arrays: Sequence[VarBase], pattern: indexing.Pattern) -> VarBase:
+def _added(x: VarBase, values: VarBase, arrays: Sequence[VarBase], pattern: indexing.Pattern) -> VarBase:
     return x + indexing.scatter_items(values, *arrays, pattern=pattern, shape=tuple(x.shape))
 
 
