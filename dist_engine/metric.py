@@ -15,7 +15,7 @@ def accuracy(
             f"accuracy at {user_line()} needs a matrix of scores and an integer for each row, "
             f"not {input.shape} and {label.dtype}{label.shape}"
         )
-    is_right = (input.topk(k).indices == label.flatten().unsqueeze(1)).any(1)
+    is_right: VarBase = (input.topk(k).indices == label.flatten().unsqueeze(1)).any(1)
     hits, rows = is_right.sum(), is_right.numel()
     for counter, count in ((correct, hits), (total, rows)):
         if counter is not None:

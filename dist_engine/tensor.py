@@ -36,7 +36,11 @@ if TYPE_CHECKING:  # Editors and type checkers cannot read the registry.
     from dist_engine.imperative.functions.einsum import *
     from dist_engine.imperative.functions.elementwise import *
     from dist_engine.imperative.functions.indexing import *
-    from dist_engine.imperative.functions.linear_algebra import *
+    from dist_engine.imperative.functions.linear_algebra import cholesky as cholesky
+    from dist_engine.imperative.functions.linear_algebra import cross as cross
+    from dist_engine.imperative.functions.linear_algebra import dist as dist
+    from dist_engine.imperative.functions.linear_algebra import eigvalsh as eigvalsh
+    from dist_engine.imperative.functions.linear_algebra import inverse as inverse
     from dist_engine.imperative.functions.logic import *
     from dist_engine.imperative.functions.methods import *
     from dist_engine.imperative.functions.ordering import *
