@@ -47,7 +47,7 @@ class ComputedAttribute:
 
 
 @dataclass
-class Rule:
+class WeightRule:
     """How a layer's attribute `name` is computed."""
 
     name: str
@@ -96,7 +96,7 @@ def replace_parameter(layer: Layer, old_name: str, new_name: str, parameter: Par
 
 
 @dataclass
-class WeightNorm(Rule):
+class WeightNorm(WeightRule):
     axis: int | None  # Each slice along it has a length of its own. None if the whole weight has one.
 
     def lengths(self, direction: VarBase) -> VarBase:
@@ -136,7 +136,7 @@ def remove_weight_norm(layer: AnyLayer, name: str = "weight") -> AnyLayer:
 
 
 @dataclass
-class SpectralNorm(Rule):
+class SpectralNorm(WeightRule):
     axis: int  # That of the matrix's rows.
     iterations: int
     epsilon: float

@@ -131,7 +131,7 @@ class GRUCell(Cell, GRUStep):
 
 
 def updated_where(running: VarBase, new: VarBase, old: VarBase) -> VarBase:
-    return where(running.unsqueeze(range(1, new.ndim)), new, old)
+    return as_tensor(where(running.unsqueeze(range(1, new.ndim)), new, old))
 
 
 def unroll(

@@ -48,11 +48,8 @@ class Gated(Configured):
         initializer = Uniform(-(self.hidden_size**-0.5), self.hidden_size**-0.5)
         for name, shape, attr in zip(Weights._fields, shapes, [*attrs, attrs[1]], strict=False):
             is_bias = name.startswith("bias")
-            if is_bias and attr is False:
-                setattr(self, name + suffix, None)
-                continue
-            # A stacked layer's biases are named as weights, and stored runs may choose weight decay by those names.
-            parameter = self.create_parameter(shape, attr, None, is_bias and not suffix, initializer)
+            left_out = is_bias and attr is False
+            parameter = None if left_out else self.create_parameter(shape, attr, None, is_bias, initializer)
             setattr(self, name + suffix, parameter)
 
     def _read_weights(self, suffix: str) -> Weights:

@@ -52,6 +52,9 @@ class Recurrent(Gated):
         for layer, suffix in product(range(num_layers), SUFFIXES[: self.num_directions]):
             self._create_weights(f"_l{layer}{suffix}", output_size if layer else input_size, attrs)
 
+    def flatten_parameters(self) -> None:
+        """Models call it to lay their weights out for cuDNN. Here the optimizer gives them flat storage."""
+
     def forward(self, inputs: VarBase, initial_states: Any = None, sequence_length: Any = None) -> tuple[VarBase, Any]:
         """Every step's output, zero past a sequence's length, and the states [layers * directions, batch, size]."""
         x = as_tensor(inputs)
