@@ -10,6 +10,7 @@ MODULES = {
     for folder in ("dist_engine", "ops", "launch")
     for path in (ROOT / folder).rglob("*.py")
 }
+TWICE_IN_PADDLE = {"Normal", "Uniform"}  # An initializer and a distribution.
 
 
 def is_private(name):
@@ -43,7 +44,7 @@ def test_no_class_name_is_used_twice():
     nodes = [node for module in MODULES.values() for node in ast.walk(module)]
     counts = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
     assert counts["Step"] == 1
-    assert [name for name, count in counts.items() if count > 1] == []
+    assert [name for name, count in counts.items() if count > 1 and name not in TWICE_IN_PADDLE] == []
 
 
 def test_no_module_uses_anothers_private_names():

@@ -6,6 +6,8 @@ from parity.cases.optimizers import METHODS, schedules
 from parity.recording import cases_of, topics
 from tensors.test_sampling import DISTRIBUTIONS
 
+OTHER_AS_METHODS = {"bool", "shape"}  # A cast for a dtype, and a property for a function.
+
 
 class Watched:
     """Stands in for the package and notes the names that are looked up."""
@@ -27,7 +29,7 @@ def test_every_tensor_function_has_a_case():
 
 
 def test_methods_are_the_functions_themselves():
-    shared = [name for name in tensor.__all__ if hasattr(de.Tensor, name)]
+    shared = [name for name in tensor.__all__ if hasattr(de.Tensor, name) and name not in OTHER_AS_METHODS]
     assert {"add", "sum", "topk", "gather"} <= set(shared)
     assert [name for name in shared if getattr(de.Tensor, name) is not getattr(de, name)] == []
 

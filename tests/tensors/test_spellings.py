@@ -24,34 +24,28 @@ def names():
 @pytest.mark.parametrize(
     ("code", "error", "advice"),
     [
-        ("x.size(0)", TypeError, "x.shape[0]"),
-        ("de.zeros(2, 3)", TypeError, "zeros([2, 3])"),
-        ("de.randn(2, 3, 4)", TypeError, "randn([2, 3])"),
         ("de.tensor([1.0])", TypeError, "to_tensor"),
         ("de.Tensor([1.0])", TypeError, "to_tensor"),
         ("de.ones([2], requires_grad=True)", TypeError, "requires_grad_()"),
-        ("de.cat", AttributeError, "concat"),
-        ("x.view(-1, 2)", AttributeError, "reshape"),
-        ("x.float()", AttributeError, 'astype("float32")'),
-        ("x.reshape(6, 1)", TypeError, "as a list"),
-        ("x.transpose(0, 1)", TypeError, "order of all axes"),
-        ("x.mean(dim=1)", TypeError, "axis="),
         ("x.max(dim=1)", TypeError, "argmax"),
         ("values, indices = x.max(0)", ValueError, "argmax"),
         ("x.split(2, 1)", ValueError, "number of parts"),
-        ("x.gather(1, de.to_tensor([[0]]))", TypeError, "take_along_axis"),
-        ("x.index_select(0, de.to_tensor([1]))", TypeError, "(index, axis)"),
+        ("x.gather(dim=1, index=de.to_tensor([[0], [1]]))", TypeError, "take_along_axis"),
+        ("x.median(dim=1)", TypeError, "mode='min'"),
+        ("x.tile(2, 1)", TypeError, "as a list"),
+        ("x.sum(axis=0, dim=1)", TypeError, "axis twice"),
+        ("x.sum(0, dim=1)", TypeError, "multiple values"),
+        ("nn.BatchNorm1D(3, eps=1e-3, momentum=0.1)", TypeError, "epsilon="),
+        ("nn.Softmax(1, 'name')", TypeError, "takes axis"),
+        ("de.jit.save", AttributeError, "program.record"),
         ("x.where(x > 2, x)", TypeError, "de.where(condition, x, y)"),
         ("x.std(False)", TypeError, "by name"),
         ("x.to('float64', 'float16')", TypeError, "two dtypes"),
         ("F.dropout(x, 0.5, False)", TypeError, "training="),
         ("x.astype('int64').requires_grad = True", TypeError, "floats"),
-        ("p.optimize_attr = {'learning_rate': 0.1}", AttributeError, "p.learning_rate"),
-        ("p.regularizer = 0.1", AttributeError, "weight_decay"),
         ("nn.Module", AttributeError, "nn.Layer"),
         ("nn.Conv2d", AttributeError, "Conv2D"),
-        ("nn.Conv2D(1, 1, 1, bias=False)", TypeError, "bias_attr=False"),
-        ("nn.ReLU(True)", TypeError, "no arguments"),
+        ("nn.Linear(1, 1, bias=False)", TypeError, "bias_attr=False"),
         ("layer.modules()", AttributeError, "sublayers"),
         ("layer.requires_grad = False", AttributeError, "layer.parameters()"),
         ("de.optimizer.Adam(layer.parameters(), 1e-3)", TypeError, "parameters=model.parameters()"),
@@ -102,7 +96,7 @@ def test_what_only_resembles_a_mistake_gets_none():
 
 
 def test_each_listed_name_is_missing_and_has_advice():
-    modules = de, nn, nn.functional, de.optimizer, de.optimizer.lr, de.io, de.autograd, de.distributed
+    modules = de, nn, nn.functional, de.optimizer, de.optimizer.lr, de.io, de.autograd, de.distributed, de.jit
     made = names()
     owners = {module.__name__: module for module in modules} | {
         "VarBase": made["p"],

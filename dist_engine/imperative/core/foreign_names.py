@@ -4,7 +4,6 @@ A key may list several names. Each piece of advice completes the sentence "Write
 """
 
 OPTIMIZER_CALL = "the rate first and the parameters by name, as in Adam(1e-3, parameters=model.parameters())"
-CLIPPING = "grad_clip=nn.ClipGradByGlobalNorm(1.0) or nn.ClipGradByValue(1.0) among the optimizer's arguments"
 SCHEDULE_CALL = "a number as the schedule's rate, and the schedule as the optimizer's: SGD(StepDecay(0.1, 10), ...)"
 MASK = "a boolean mask that is True where attention is allowed and broadcasts to [batch, heads, queries, keys]"
 
@@ -12,45 +11,31 @@ MASK = "a boolean mask that is True where attention is allowed and broadcasts to
 MISSING = {
     "dist_engine": {
         "as_tensor from_numpy FloatTensor LongTensor": "to_tensor(data, dtype), which copies",
-        "cat concatenate hstack vstack": "concat(tensors, axis)",
-        "clamp": "clip(x, min, max)",
-        "empty empty_like": "zeros(shape) or zeros_like(x)",
-        "permute swapaxes": "transpose(x, [1, 0]), with the order of all axes",
-        "mm": "matmul(x, y)",
-        "mul div sub": "multiply, divide or subtract",
-        "eq ne lt le gt ge": "the operator, such as x == y",
-        "relu sigmoid softmax log_softmax": "nn.functional.{name}(x)",
+        "concatenate": "concat(tensors, axis)",
+        "relu log_softmax": "nn.functional.{name}(x)",
         "float double half long int": "float32, float64, float16, int64 or int32",
         "manual_seed Generator": "seed(n)",
         "inference_mode set_grad_enabled": "no_grad() or enable_grad()",
-        "is_tensor": "isinstance(x, de.Tensor)",
-        "device cuda backends": 'set_device("gpu") once, or x.to("gpu"); a device is "cpu" or "gpu"',
+        "cuda backends": 'set_device("gpu") once, or x.to("gpu"); a device is "cpu" or "gpu"',
         "optim": "dist_engine.optimizer, and dist_engine.optimizer.lr for schedules",
         "utils": "dist_engine.io for utils.data, and autograd.recompute for utils.checkpoint",
         "compile": "the model as it is",
         "autocast": "`with de.amp.auto_cast():`",
-        "jit onnx export": "program.record(model, inputs)",
-        "regularizer": "a number as the optimizer's weight_decay",
+        "onnx export": "program.record(model, inputs)",
     },
     "dist_engine.nn": {
         "Module": "nn.Layer",
         "ModuleList": "nn.LayerList",
-        "ModuleDict LayerDict": "self.add_sublayer(name, layer), and getattr(self, name)",
-        "Parameter": "self.create_parameter(shape, default_initializer=nn.initializer.Assign(values))",
-        "ConvTranspose2d": "nn.Conv2DTranspose",
+        "ModuleDict": "nn.LayerDict",
+        "ConvTranspose1d ConvTranspose2d ConvTranspose3d": "nn.Conv1DTranspose, Conv2DTranspose or Conv3DTranspose",
         "MultiheadAttention": f"nn.MultiHeadAttention, which takes [batch, time, features] and {MASK}",
-        "BCELoss": "nn.BCEWithLogitsLoss, without the sigmoid",
-        "Dropout2d Dropout2D": "nn.Dropout(p, axis=[0, 1])",
         "HuberLoss": "nn.SmoothL1Loss",
         "init": "nn.initializer, as in nn.initializer.Normal(0.0, 0.02)(layer.weight)",
-        "utils": CLIPPING,
         "parallel DataParallel": "de.DataParallel(model)",
     },
     "dist_engine.nn.functional": {
-        "binary_cross_entropy": "binary_cross_entropy_with_logits, without the sigmoid",
-        "conv_transpose2d": "conv2d_transpose",
+        "conv_transpose1d conv_transpose2d conv_transpose3d": "conv1d_transpose, conv2d_transpose or conv3d_transpose",
         "huber_loss": "smooth_l1_loss",
-        "normalize": "x / x.norm(axis=1, keepdim=True).clip(min=1e-12)",
     },
     "dist_engine.optimizer": {"lr_scheduler": f"optimizer.lr, with {SCHEDULE_CALL}"},
     "dist_engine.optimizer.lr": {
@@ -60,53 +45,30 @@ MISSING = {
         "PolynomialLR": "PolynomialDecay",
         "CosineAnnealingLR": "CosineAnnealingDecay",
         "LambdaLR": "LambdaDecay",
-        "LinearLR": "LinearWarmup",
         "ReduceLROnPlateau": "ReduceOnPlateau",
     },
     "dist_engine.io": {
         "DistributedSampler": "DataLoader(data, batch_sampler=DistributedBatchSampler(data, size))",
-        "random_split Subset": "a TensorDataset of the rows that de.randperm(n) picks",
     },
     "dist_engine.autograd": {
         "Function": "autograd.PyLayer",
-        "grad": "de.grad",
         "Variable": "to_tensor(data, stop_gradient=False)",
         "set_detect_anomaly": "`with autograd.detect_anomaly():`",
     },
+    "dist_engine.jit": {"save load": "program.record(model, inputs).save(path), and program.load(path)"},
     "dist_engine.distributed": {"init_process_group": "init_parallel_env()"},
     "VarBase": {
-        "view view_as reshape_as": "x.reshape([-1, 4]), with the shape as a list",
-        "permute swapaxes mT": "x.transpose([1, 0]), with the order of all axes",
-        "float": 'x.astype("float32")',
-        "double": 'x.astype("float64")',
-        "half": 'x.astype("float16")',
-        "long": 'x.astype("int64")',
-        "int": 'x.astype("int32")',
-        "bool": 'x.astype("bool")',
-        "type type_as": "x.astype(dtype)",
-        "dim ndimension": "x.ndim",
+        "reshape_as": "x.view_as(y)",
+        "type": "x.astype(dtype)",
         "nelement": "x.size",
         "device is_cuda": "x.place",
-        "contiguous": "x as it is",
-        "repeat": "x.tile([2, 1])",
-        "clamp clamp_min clamp_max": "x.clip(min, max)",
-        "clamp_ clip_": "x.copy_(x.clip(min, max))",
-        "masked_fill_": "x = x.masked_fill(mask, value)",
-        "mm": "x @ y",
-        "mul div sub": "the operator, such as x * y",
-        "mul_ div_": "x.multiply_(y) or x.multiply_(1 / y)",
-        "sub_": "x.subtract_(y)",
-        "eq ne lt le gt ge": "the operator, such as x == y",
-        "relu sigmoid softmax log_softmax": "nn.functional.{name}(x)",
-        "normal_ uniform_": "nn.initializer.Normal(mean, std)(x) or nn.initializer.Uniform(low, high)(x)",
-        "new_zeros new_ones new_full new_tensor": "de.full(shape, value, x.dtype) or de.to_tensor(data, x.dtype)",
-        "squeeze_ unsqueeze_ detach_": "the form without the underscore, and assign its result",
-        "scatter scatter_": "x[index] = values, or nn.functional.one_hot",
+        "clamp_min clamp_max": "x.clip(min, max)",
+        "relu log_softmax": "nn.functional.{name}(x)",
+        "new_tensor": "de.to_tensor(data, x.dtype)",
+        "detach_": "the form without the underscore, and assign its result",
         "values indices": "x.max(axis) or x.sort(axis) for values, and x.argmax(axis) or x.argsort(axis) for indices",
         "retain_grad": "x.retain_grads()",
-        "gradient": "x.grad.numpy()",
         "grad_fn": "x.is_leaf",
-        "is_floating_point": 'x.dtype.kind == "f"',
     },
     "Layer": {
         "modules": "sublayers(include_self=True)",
@@ -123,9 +85,8 @@ MISSING = {
     "DataParallel": {"module": "the wrapper itself, whose state_dict has the wrapped layer's keys"},
     "Recurrent": {"flatten_parameters": "nothing in its place"},
     "Optimizer": {
-        "zero_grad clear_gradients": "clear_grad()",
+        "zero_grad": "clear_grad()",
         "load_state_dict": "set_state_dict(state)",
-        "minimize": "loss.backward() and step()",
         "add_param_group": "a second optimizer for those parameters",
     },
     "LRScheduler": {"get_last_lr": "schedule(), which gives one number", "load_state_dict": "set_state_dict(state)"},
@@ -135,8 +96,6 @@ MISSING = {
 # Attributes that would have no effect, so that assignment is refused too.
 WITHOUT_EFFECT = {
     "VarBase": {
-        "optimize_attr": "p.learning_rate = factor",
-        "regularizer": 'a group for the optimizer, such as {{"params": [p], "weight_decay": 0.01}}',
         "require_grad required_grad requires_gradient stop_grad stop_gradients": "x.stop_gradient or x.requires_grad",
     },
     "Layer": {"requires_grad stop_gradient trainable": "`for p in layer.parameters(): p.{name} = ...`"},
@@ -154,16 +113,12 @@ WITHOUT_EFFECT = {
 
 # Keywords that a call lacks. The advice holds for the calls that have the parameter named before it.
 KEYWORDS = {
-    "dim dims": ("axis", "axis="),
-    "keepdims": ("keepdim", "keepdim="),
-    "start_dim end_dim": ("start_axis", "start_axis= and stop_axis="),
-    "size": ("shape", "shape="),
+    "dim": ("axis", "axis="),
     "requires_grad": ("dtype", ".requires_grad_() after the call"),
     "device": ("dtype", '.to(device) after the call, or set_device("gpu") once'),
     "non_blocking": ("blocking", "the call without non_blocking"),
     "map_location weights_only": ("path", "load(path) alone"),
     "strict": ("state_dict", "set_state_dict(state), which returns the missing and the unexpected keys"),
-    "persistent": ("persistable", "persistable="),
     "bias": ("bias_attr", "bias_attr=False for no bias"),
     "track_running_stats": ("use_global_stats", "use_global_stats=False to normalise by each batch alone"),
     "affine elementwise_affine": ("weight_attr", "weight_attr=False, bias_attr=False for no parameters"),
@@ -186,15 +141,25 @@ KEYWORDS = {
 }
 
 # Calls that would mean something else even with the right keywords.
-OTHER_MEANING = {"max", "min", "sort", "split", "gather", "index_select", "add_", "subtract_", "Optimizer"}
+OTHER_MEANING = {
+    "max",
+    "min",
+    "sort",
+    "split",
+    "gather",
+    "scatter",
+    "scatter_",
+    "median",
+    "add_",
+    "subtract_",
+    "Optimizer",
+}
 
 # Calls that take their arguments otherwise. The advice is added to errors of that kind from the function or class.
 CALLS: dict[type[Exception], dict[str, str]] = {
     TypeError: {
-        "zeros ones rand randn": "the shape as a list: {name}([2, 3])",
-        "reshape expand tile": "the sizes as a list: x.{name}([4, 1])",
+        "tile": "the sizes as a list: x.{name}([4, 1])",
         "randint": "randint(low, high, shape)",
-        "transpose": "the order of all axes as a list: x.transpose([0, 2, 1])",
         "flip squeeze": "several axes as a list",
         "sum": "keepdim= by name",
         "max": "x.max(axis) for values, x.argmax(axis) for indices, and maximum(x, y) for two tensors",
@@ -202,14 +167,14 @@ CALLS: dict[type[Exception], dict[str, str]] = {
         "sort": "x.sort(axis) for values, and x.argsort(axis) for indices",
         "split": "the number of parts, or a list of their sizes",
         "gather": "x.take_along_axis(index, axis) for PyTorch's gather",
-        "index_select": "x.index_select(index, axis)",
-        "where": "de.where(condition, x, y), or x.nonzero(as_tuple=True) for positions",
+        "scatter scatter_": "x.put_along_axis(index, values, axis) for PyTorch's scatter",
+        "median": "x.median(axis) for the middle value, or x.median(axis, mode='min') for PyTorch's pair",
         "add_ subtract_": "x.{name}(alpha * y)",
         "dropout": "training= by name",
         "Linear": "bias_attr=False for no bias",
         "DataLoader": "each option by name, as in DataLoader(data, batch_size=32, shuffle=True)",
         "TensorDataset": "the tensors as a list: TensorDataset([x, y])",
-        "Sequential": "each layer, or (name, layer) pair, as an argument: Sequential(*layers.items())",
+        "Sequential": "each layer, or (name, layer) pair, as an argument: Sequential(*layers)",
         "TransformerEncoderLayer": "dim_feedforward too, which has no default",
         "Optimizer": OPTIMIZER_CALL,
         "LRScheduler": SCHEDULE_CALL,

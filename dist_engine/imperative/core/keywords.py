@@ -44,7 +44,7 @@ ALIASES = {
 
 # With these keywords the call was written for PyTorch, where it has another result or other defaults.
 REFUSED = {
-    "dim": {"max", "min", "sort", "split", "gather", "scatter", "scatter_", "median", "nanmedian"},
+    "dim": {"max", "min", "sort", "split", "gather", "scatter", "scatter_", "median"},
     "eps": {"BatchNormBase", "Optimizer"},
 }
 

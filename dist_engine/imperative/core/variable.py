@@ -109,7 +109,7 @@ class VarBase:
 
     @property
     def size(self) -> int:
-        return ElementCount(self.array.size)
+        return ElementCount.of(self.array.size, self.array.shape)
 
     @property
     def place(self) -> Place:

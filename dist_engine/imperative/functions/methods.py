@@ -7,7 +7,6 @@ import numpy as np
 
 from dist_engine.imperative.core.dtypes import DTypeLike, dtype_or
 from dist_engine.imperative.core.place import moved
-from dist_engine.imperative.core.sizes import ElementCount
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions import conversion, shapes
 from dist_engine.imperative.functions.registry import METHODS, loose_integers, method_as, method_only, public
@@ -27,7 +26,6 @@ for _name, _dtype in CASTS.items():
 for _name in ("dim", "ndimension"):
     method_as(_name, lambda x: x.ndim)
 
-METHODS["size"] = property(lambda x: ElementCount.of(x.array.size, x.array.shape))
 METHODS["mT"] = property(shapes.matrix_transpose)
 METHODS["__pos__"] = shapes.clone
 

@@ -24,9 +24,8 @@ class _Ranking:
         if not self.rows.shape[-1]:
             self.rows = self.rows.mean(-1, keepdim=True)  # NaN.
         self.order = self.rows.argsort()
-        self.last = (
-            shapes.shape(self.rows)[-1] - 1
-        )  # As a tensor, so that a program can round a part of the batch size.
+        # As a tensor, so that a program can round a part of the batch size.
+        self.last = shapes.shape(self.rows)[-1] - 1
 
     def at(self, rank: VarBase) -> TopK:
         """A row that holds NaN, which is sorted last, gives that."""

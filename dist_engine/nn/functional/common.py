@@ -8,14 +8,6 @@ from dist_engine.imperative.core.errors import user_line, warn_user
 from dist_engine.imperative.functions.conversion import Axes, as_float, as_tensor, axis_of, integers
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.activations import SELU_ALPHA, SELU_SCALE
-from dist_engine.nn.functional.distances import (
-    cosine_embedding_loss,
-    cosine_similarity,
-    margin_ranking_loss,
-    normalize,
-    pairwise_distance,
-    triplet_margin_loss,
-)
 from dist_engine.nn.functional.formats import is_channels_last
 from dist_engine_ops.core.arrays import Pair
 from dist_engine_ops.nn import dropout as dropout_ops
@@ -23,22 +15,7 @@ from dist_engine_ops.nn import padding
 from dist_engine_ops.tensor import products
 from dist_engine_ops.tensor.batch_shapes import filled_after
 
-__all__ = [
-    "alpha_dropout",
-    "bilinear",
-    "cosine_embedding_loss",
-    "cosine_similarity",
-    "dropout",
-    "dropout2d",
-    "dropout3d",
-    "linear",
-    "margin_ranking_loss",
-    "normalize",
-    "pad",
-    "pairwise_distance",
-    "triplet_margin_loss",
-    "zeropad2d",
-]
+__all__ = ["alpha_dropout", "bilinear", "dropout", "dropout2d", "dropout3d", "linear", "pad", "zeropad2d"]
 
 NUMPY_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 

@@ -9,19 +9,9 @@ from dist_engine.imperative.functions.conversion import as_float, as_tensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional import pooling
 from dist_engine.nn.functional.formats import CHANNELS_FIRST, from_format, to_format
-from dist_engine.nn.functional.shuffles import channel_shuffle, pixel_shuffle, pixel_unshuffle
-from dist_engine.nn.functional.warping import affine_grid, grid_sample
 from dist_engine_ops.nn import resizing
 
-__all__ = [
-    "affine_grid",
-    "channel_shuffle",
-    "grid_sample",
-    "interpolate",
-    "pixel_shuffle",
-    "pixel_unshuffle",
-    "upsample",
-]
+__all__ = ["interpolate", "upsample"]
 
 # The numbers of dimensions that each mode takes.
 RANKS = {"nearest": (3, 4, 5), "area": (3, 4, 5), "linear": (3,), "bilinear": (4,), "bicubic": (4,), "trilinear": (5,)}
