@@ -9,7 +9,7 @@ import numpy as np
 from dist_engine.base.errors import InputError
 from dist_engine.inference.saved_run import SavedRun
 from dist_engine.models.families import FAMILIES
-from dist_engine.models.generation import Predictor, Sampler, Uncached, continuation
+from dist_engine.models.generation import Predictor, TokenSampler, Uncached, continuation
 from dist_engine.train.config.validation import blaming
 from dist_engine.train.data.text.tokenizer import Tokenizer
 
@@ -38,7 +38,7 @@ def continued(run: SavedRun, prompt: str, length: int, temperature: float, top_k
     if not (ids := tokenizer.encode(os.fsencode(prompt).decode(errors="replace")).tolist()):
         raise InputError("--prompt holds no token. Give some text to continue.")
     try:
-        sample = Sampler(temperature, top_k, seed, tokenizer.vocabulary)
+        sample = TokenSampler(temperature, top_k, seed, tokenizer.vocabulary)
     except ValueError as error:
         raise InputError(str(error)) from None
     steps = continuation(predictor(run), np.array([ids]), sample)

@@ -29,7 +29,7 @@ class KeyValueCache:
         return VarBase(self._stored[0, :, : self.length]), VarBase(self._stored[1, :, : self.length])
 
 
-class Sampler:
+class TokenSampler:
     """Without a `seed` it follows `de.seed`."""
 
     def __init__(self, temperature: float, top_k: int | None, seed: int | None, allowed: int | None = None) -> None:
@@ -72,7 +72,7 @@ class Uncached:
         return self.model(VarBase(text[:, -self.context :])).numpy()[:, -1]
 
 
-def continuation(predict: Predictor, prompt: Array, sample: Sampler) -> Iterator[Array]:
+def continuation(predict: Predictor, prompt: Array, sample: TokenSampler) -> Iterator[Array]:
     """The next token of each row, without end. The model computes in eval mode, and is left as it was."""
     text = prompt.astype(np.int64)
     training = [layer for layer in predict.model.sublayers(include_self=True) if layer.training]

@@ -12,7 +12,7 @@ from dist_engine import nn
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.conversion import as_tensor
 from dist_engine.imperative.varbase import VarBase
-from dist_engine.models.generation import KeyValueCache, Sampler, continuation
+from dist_engine.models.generation import KeyValueCache, TokenSampler, continuation
 from dist_engine.models.gpt_layout import GPTLayout
 from dist_engine.models.published import Published, loaded
 from dist_engine.models.settings import (
@@ -116,7 +116,7 @@ class GPT(nn.Layer):
             )
         if length < 0:
             raise ValueError(f"length must be 0 or more, not {length}")
-        steps = continuation(CachedGPT(self), prompt, Sampler(temperature, top_k, seed))
+        steps = continuation(CachedGPT(self), prompt, TokenSampler(temperature, top_k, seed))
         return VarBase(np.column_stack([prompt.astype(np.int64), *islice(steps, length)]))
 
 

@@ -81,7 +81,7 @@ MISTAKES = [
     (
         "`use_global_stats`",
         lambda name: setattr(nn.BatchNorm2D(2), name, True),
-        "_use_global_stats",
+        "track_running_stats",
         "use_global_stats",
     ),
     ("`time_major`", lambda name: setattr(nn.LSTM(2, 2), name, False), "batch_first", "time_major"),

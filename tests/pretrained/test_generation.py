@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import dist_engine as de
-from dist_engine.models.generation import Sampler
+from dist_engine.models.generation import TokenSampler
 from dist_engine.models.gpt import CachedGPT
 from pretrained import cases
 
@@ -43,7 +43,7 @@ def test_generate_is_seeded_and_uses_no_dropout(model):
     ("temperature", "top_k", "weights"), [(1, None, [1, 4, 2]), (0.5, 9, [1, 16, 4]), (1, 2, [0, 4, 2])]
 )
 def test_tokens_are_drawn_from_the_softmax(temperature, top_k, weights):
-    drawn = Sampler(temperature, top_k, 0)(np.tile(np.log([1, 4, 2]), (40_000, 1)))
+    drawn = TokenSampler(temperature, top_k, 0)(np.tile(np.log([1, 4, 2]), (40_000, 1)))
     np.testing.assert_allclose(np.bincount(drawn) / len(drawn), np.divide(weights, sum(weights)), atol=0.01)
 
 

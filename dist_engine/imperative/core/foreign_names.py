@@ -169,6 +169,7 @@ CALLS: dict[type[Exception], dict[str, str]] = {
         "gather": "x.take_along_axis(index, axis) for PyTorch's gather",
         "scatter scatter_": "x.put_along_axis(index, values, axis) for PyTorch's scatter",
         "median": "x.median(axis) for the middle value, or x.median(axis, mode='min') for PyTorch's pair",
+        "where": "de.where(condition, x, y)",
         "add_ subtract_": "x.{name}(alpha * y)",
         "dropout": "training= by name",
         "Linear": "bias_attr=False for no bias",
