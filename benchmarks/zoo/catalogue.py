@@ -143,7 +143,7 @@ def classifiers() -> Iterator[Entry]:
         if isinstance(node, ast.ImportFrom) and node.module:
             exported.setdefault(node.module, node.names[0].name)
     for module, model in sorted(exported.items()):
-        yield Entry("paddleclas", module.partition(".")[2], f"{package}.{module}", model, side_of(model, 224))
+        yield Entry("paddleclas", module.partition(".")[2], f"{package}.{module}", model, side_of(model, 64))
 
 
 def registered_in(path: Path) -> list[str]:
@@ -158,7 +158,7 @@ def segmenters() -> Iterator[Entry]:
     for path in sorted([*folder.glob("*.py"), *folder.glob("backbones/*.py")]):
         file = ".".join(path.relative_to(folder).with_suffix("").parts)
         for model in [each for each in registered_in(path) if not each.startswith(BROKEN)][:1]:
-            yield Entry("paddleseg", file, f"paddleseg.models.{file}", model, side_of(model, 128))
+            yield Entry("paddleseg", file, f"paddleseg.models.{file}", model, side_of(model, 64))
 
 
 def entries() -> list[Entry]:
