@@ -41,6 +41,12 @@ class ClipGradByGlobalNorm:
             rescale(gradients, self.clip_norm / norm)
 
 
+class ClipGradByNorm(ClipGradByGlobalNorm):
+    """Scale each parameter's gradient by itself, so that its L2 norm is at most `clip_norm`."""
+
+    per_parameter = True  # So an optimizer calls it with one gradient at a time.
+
+
 @dataclass
 class ClipGradByValue:
     """Limit each element to [min, max]. `min` defaults to `-max`."""

@@ -15,7 +15,7 @@ from dist_engine.imperative.core.variable import update_settings
 from dist_engine.imperative.storage import ensure_flat
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.optimizer.lr import LRScheduler
-from dist_engine.optimizer.runs import Clip, Run, clip_gradients
+from dist_engine.optimizer.runs import Clip, Run, clip_gradients, is_per_parameter
 from dist_engine.optimizer.settings import Settings, WeightDecay, check_ranges, decay_settings, own_settings, penalized
 from dist_engine.optimizer.state import FlatState
 from dist_engine_ops.core import timeline
@@ -217,7 +217,8 @@ class Optimizer:
             bucket, _, start, stop = self._state.slot_of(entry.parameter)
             last = runs[-1] if runs else None
             alike = last and last.step == entry.step and last.settings == entry.settings
-            if last and alike and last.bucket is bucket and last.stop == start and self.elementwise:
+            may_join = self.elementwise and not (self._clips and is_per_parameter(entry.settings["grad_clip"]))
+            if last and alike and last.bucket is bucket and last.stop == start and may_join:
                 last.stop = stop
             else:
                 runs.append(Run(bucket, start, stop, entry.settings, entry.step))

@@ -65,12 +65,26 @@ def norm_of_each(runs: Sequence[Run], parts: Sequence[Array]) -> list[float]:
     return [math.sqrt(math.fsum(totals)) for totals in squares]
 
 
+def is_per_parameter(clip: Clip | None) -> bool:
+    """Such a clip's parameters each have a run of their own."""
+    return getattr(clip, "per_parameter", False)
+
+
+def clip_together(clip: Clip, runs: Sequence[Run], others: Sequence[Array]) -> None:
+    with np.errstate(all="ignore"):
+        clip([*(run.bucket.gradients[run.owned()] for run in runs), *others], partial(global_norm, runs, others))
+
+
 def clip_gradients(runs: Sequence[Run], others: Sequence[tuple[Settings, Array]]) -> None:
     """Gradients whose groups share one clip object are clipped together."""
     every_clip = [run.settings["grad_clip"] for run in runs] + [settings["grad_clip"] for settings, _ in others]
     for clip in {id(clip): clip for clip in every_clip if clip is not None}.values():
         its_runs = [run for run in runs if run.settings["grad_clip"] is clip]
         its_others = [values for settings, values in others if settings["grad_clip"] is clip]
-        gradients = [run.bucket.gradients[run.owned()] for run in its_runs] + its_others
-        with np.errstate(all="ignore"):
-            clip(gradients, partial(global_norm, its_runs, its_others))
+        if not is_per_parameter(clip):
+            clip_together(clip, its_runs, its_others)
+            continue
+        for run in its_runs:
+            clip_together(clip, [run], [])
+        for values in its_others:
+            clip_together(clip, [], [values])

@@ -43,7 +43,7 @@ def trained(sampler, shard_optimizer):
     whole = io.BatchSampler(sampler=sampler(), batch_size=8)  # The last batch has one sample.
     loader = io.DataLoader(samples, batch_sampler=io.DistributedBatchSampler(samples, batch_sampler=whole))
     model = de.DataParallel(Net().astype("float64"), shard_optimizer=shard_optimizer)
-    optimizer = de.optimizer.Momentum(0.1, parameters=model.parameters())
+    optimizer = de.optimizer.Momentum(0.1, parameters=model.parameters(), grad_clip=nn.ClipGradByNorm(0.02))
     norms = []
     for order in (2, 1, np.inf):
         for x, y in loader:

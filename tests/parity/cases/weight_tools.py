@@ -56,3 +56,12 @@ def case_parameters_as_a_vector(fw):
     vector = utils.parameters_to_vector(layer.parameters())
     utils.vector_to_parameters(fw.to_tensor(uniform(9)), layer.parameters())
     return [vector, vector.stop_gradient, layer.weight, layer.bias]
+
+
+def case_clip_each_gradient_by_its_norm(fw):
+    results = []
+    for limit in (0.5, 8.0):
+        layer = with_gradients(fw)
+        fw.optimizer.SGD(1.0, layer.parameters(), grad_clip=fw.nn.ClipGradByNorm(limit)).step()
+        results += layer.parameters()
+    return results
