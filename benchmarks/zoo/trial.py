@@ -3,6 +3,7 @@
 python -m benchmarks.zoo.trial FRAMEWORK FOLDER LABEL...
 """
 
+import copy
 import multiprocessing
 import sys
 import traceback
@@ -92,6 +93,7 @@ def try_model(paddle: Any, entry: Entry) -> dict[str, Any]:
     model.eval()
     if entry.family == "vision":
         # Gradients through batch statistics too. Those magnify rounding, so this is in double precision.
+        model = copy.deepcopy(model)
         model.to(dtype="float64")
         x = x.astype("float64")
         for layer in model.sublayers():

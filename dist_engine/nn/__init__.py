@@ -2,7 +2,7 @@
 
 # ruff: noqa: F403
 from dist_engine.nn import functional, initializer, utils
-from dist_engine.nn.clipping import ClipGradByGlobalNorm, ClipGradByValue
+from dist_engine.nn.clipping import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
 from dist_engine.nn.layer import Layer
 from dist_engine.nn.layers import (
     activations,
@@ -37,6 +37,7 @@ from dist_engine.nn.sync_batch_norm import SyncBatchNorm
 
 __all__ = [
     "ClipGradByGlobalNorm",
+    "ClipGradByNorm",
     "ClipGradByValue",
     "Layer",
     "Parameter",

@@ -104,7 +104,6 @@ def test_each_listed_name_is_missing_and_has_advice():
         "DataParallel": de.DataParallel(made["layer"]),
         "BatchNormBase": nn.BatchNorm1D(1),
         "Embedding": nn.Embedding(1, 1),
-        "Recurrent": nn.GRU(1, 1),
         "Optimizer": made["optimizer"],
         "LRScheduler": de.optimizer.lr.StepDecay(0.1, 1),
         "PyLayerContext": de.autograd.PyLayerContext("f"),

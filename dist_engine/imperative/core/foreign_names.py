@@ -83,7 +83,6 @@ MISSING = {
         "float double": 'astype("float32") or astype("float64")',
     },
     "DataParallel": {"module": "the wrapper itself, whose state_dict has the wrapped layer's keys"},
-    "Recurrent": {"flatten_parameters": "nothing in its place"},
     "Optimizer": {
         "zero_grad": "clear_grad()",
         "load_state_dict": "set_state_dict(state)",

@@ -13,7 +13,7 @@ from dist_engine.imperative.core.inplace import overwrite
 from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions import conversion
-from dist_engine.imperative.functions.elementwise import add, multiply
+from dist_engine.imperative.functions.elementwise import add, multiply, tanh  # noqa: F401 (the first release's pickles look for tanh here)
 from dist_engine.imperative.functions.registry import METHODS, public
 from dist_engine.imperative.functions.shapes import broadcast_tensors, stack
 from dist_engine_ops.tensor import elementwise

@@ -3,12 +3,11 @@
 from typing import Any
 
 from dist_engine.imperative.core.errors import warn_user
-from dist_engine.nn.clipping import ClipGradByNorm
 from dist_engine.nn.functional.sequences import Ids, embedding, padding_row
 from dist_engine.nn.layers.configured import Configured
 from dist_engine.nn.parameter import Parameter
 
-__all__ = ["ClipGradByNorm", "Embedding"]
+__all__ = ["Embedding"]
 
 
 class Embedding(Configured):
