@@ -1,9 +1,10 @@
 """Pooling over volumes, [batch, depth, height, width, channels]. An image is a volume one plane deep.
 
-`geometry` has the window's size, stride and leading padding for each spatial axis.
+`geometry` has the window's size, stride and leading padding for each spatial axis. For images its first is None, as
+`planes` is, so that their loops are compiled without that axis.
 """
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,11 +15,14 @@ from dist_engine_ops.loops.processor import LANES
 from dist_engine_ops.loops.vectors import choose, converted, filled, load_some, store_some
 
 Axis: TypeAlias = tuple[int, int, int]
+Geometry: TypeAlias = tuple[Axis | None, Axis, Axis]
 
 
 @inlined
-def span(position: int, axis: Axis, length: int) -> tuple[int, int, int]:
+def span(position: int, axis: Axis | None, length: int) -> tuple[int, int, int]:
     """Where a window begins along one axis, and the part of it that lies inside the volume."""
+    if axis is None:
+        return 0, 0, 1
     size, stride, padding = axis
     origin = position * stride - padding
     return origin, max(origin, 0), min(origin + size, length)
@@ -31,13 +35,13 @@ def pixel(volumes: Array, sample: int, plane: int, row: int, column: int) -> Poi
 
 
 @inlined
-def tap_number(plane: int, row: int, column: int, geometry: tuple[Axis, ...]) -> int:
+def tap_number(plane: int, row: int, column: int, geometry: Geometry) -> int:
     """Of a position within the window."""
     return (plane * geometry[1][0] + row) * geometry[2][0] + column
 
 
 @loop
-def max_pool(x: Array, output: Array, winners: Array, geometry: tuple[Axis, ...]) -> None:
+def max_pool(x: Array, output: Array, winners: Array, geometry: Geometry) -> None:
     for sample, plane, row in np.ndindex(output.shape[:3]):
         plane_origin, first_plane, plane_stop = span(plane, geometry[0], x.shape[1])
         row_origin, first_row, row_stop = span(row, geometry[1], x.shape[2])
@@ -69,7 +73,7 @@ def add_where_won(values: Pointer, winners: Pointer, tap: int, seen: Pointer, ch
 
 
 @loop
-def max_unpool(y: Array, winners: Array, result: Array, geometry: tuple[Axis, ...]) -> None:
+def max_unpool(y: Array, winners: Array, result: Array, geometry: Geometry) -> None:
     for sample, plane, row in np.ndindex(y.shape[:3]):
         if plane == 0 and row == 0:
             for index in range(result.size // len(result)):  # Sample by sample, so that it is still in the cache.
@@ -88,12 +92,20 @@ def max_unpool(y: Array, winners: Array, result: Array, geometry: tuple[Axis, ..
                         add_where_won(values, taps, tap, seen, y.shape[4])
 
 
+@inlined
+def plane_span(planes: Array | None, plane: int) -> Any:
+    if planes is None:
+        return 0, 1, 1
+    return planes[plane, 0], planes[plane, 1], planes[plane, 2]
+
+
 @loop
-def span_means(x: Array, output: Array, planes: Array, rows: Array, columns: Array) -> None:
+def span_means(x: Array, output: Array, planes: Array | None, rows: Array, columns: Array) -> None:
     for sample, plane, row, column in np.ndindex(output.shape[:4]):
+        first_plane, plane_stop, depth = plane_span(planes, plane)
         total = output[sample, plane, row, column]
-        count = x.dtype.type(planes[plane, 2] * rows[row, 2] * columns[column, 2])
-        for seen_plane in range(planes[plane, 0], planes[plane, 1]):
+        count = x.dtype.type(depth * rows[row, 2] * columns[column, 2])
+        for seen_plane in range(first_plane, plane_stop):
             for seen_row in range(rows[row, 0], rows[row, 1]):
                 for seen_column in range(columns[column, 0], columns[column, 1]):
                     seen = x[sample, seen_plane, seen_row, seen_column]
@@ -104,11 +116,12 @@ def span_means(x: Array, output: Array, planes: Array, rows: Array, columns: Arr
 
 
 @loop
-def spread_means(y: Array, result: Array, planes: Array, rows: Array, columns: Array) -> None:
+def spread_means(y: Array, result: Array, planes: Array | None, rows: Array, columns: Array) -> None:
     for sample, plane, row, column in np.ndindex(y.shape[:4]):
+        first_plane, plane_stop, depth = plane_span(planes, plane)
         values = y[sample, plane, row, column]
-        share = y.dtype.type(1 / (planes[plane, 2] * rows[row, 2] * columns[column, 2]))
-        for seen_plane in range(planes[plane, 0], planes[plane, 1]):
+        share = y.dtype.type(1 / (depth * rows[row, 2] * columns[column, 2]))
+        for seen_plane in range(first_plane, plane_stop):
             for seen_row in range(rows[row, 0], rows[row, 1]):
                 for seen_column in range(columns[column, 0], columns[column, 1]):
                     seen = result[sample, seen_plane, seen_row, seen_column]

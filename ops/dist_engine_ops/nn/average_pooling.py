@@ -24,7 +24,7 @@ from dist_engine_ops.core.registry import operator
 from dist_engine_ops.nn.windows import Window, as_volumes
 
 Spans: TypeAlias = tuple[tuple[tuple[int, int, int], ...], ...]
-ONE_PLANE = np.array([(0, 1, 1)])  # The spans of an axis that images lack and volumes have.
+LACKING_AXES = None, np.array([(0, 1, 1)])  # For the loops: the planes of an image, and the rows of a sequence.
 
 
 def window_spans(image: Shape, window: Window, ceil_mode: bool, exclusive: bool) -> Spans:
@@ -69,7 +69,7 @@ def boxes(spans: Spans) -> Iterator[tuple[Shape, list[slice], int]]:
 
 
 def loop_spans(spans: Spans) -> list[Array]:
-    return [ONE_PLANE] * (3 - len(spans)) + [np.array(along) for along in spans]
+    return [*LACKING_AXES[: 3 - len(spans)], *map(np.array, spans)]
 
 
 @operator()

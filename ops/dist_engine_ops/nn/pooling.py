@@ -1,6 +1,7 @@
 """Max pooling over [batch, channels, *space]."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -19,9 +20,10 @@ from dist_engine_ops.core.registry import operator
 from dist_engine_ops.nn.windows import Window, as_volumes
 
 
-def loop_geometry(window: Window) -> tuple[Shape, ...]:
+@lru_cache(maxsize=256)
+def loop_geometry(window: Window) -> tuple[Shape | None, ...]:
     axes = zip(window.size, window.stride, (before for before, _ in window.padding), strict=True)
-    return (*[(1, 1, 0)] * (3 - window.rank), *axes)
+    return (None, (1, 1, 0))[: 3 - window.rank] + tuple(axes)
 
 
 @operator(extras=["winners"])

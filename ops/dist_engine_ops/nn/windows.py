@@ -42,7 +42,7 @@ class Window(NamedTuple):
         )
         if min(counts) < 1:
             window_text, image_text = ("x".join(map(str, lengths)) for lengths in (self.size, image))
-            raise ValueError(f"a {window_text} window does not fit a {image_text} image")
+            raise ValueError(f"a window of {window_text} does not fit an image of {image_text}")
         return counts
 
     def least_input(self, output: Shape) -> Shape:

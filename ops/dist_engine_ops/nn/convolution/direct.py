@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import lru_cache, reduce
 from itertools import product
 from operator import mul
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,28 +30,39 @@ def offsets(start: int, *axes: Pair) -> Array:
     return table
 
 
-def spatial_steps(images: Array) -> list[int]:
-    """The distance in elements between neighbours along each spatial axis."""
-    return [math.prod(images.shape[axis + 1 :]) for axis in range(1, images.ndim - 1)]
+def steps(shape: Shape) -> list[int]:
+    """The distance in elements between neighbours along each axis of a dense array."""
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
-def pixel_offsets(images: Array, first: Sequence[int], counts: Sequence[int], stride: Sequence[int]) -> Array:
-    """Of a grid of pixels in every image."""
-    steps = spatial_steps(images)
-    grid = zip(counts, map(mul, stride, steps), strict=True)
-    return offsets(sum(map(mul, first, steps)), (len(images), math.prod(images.shape[1:])), *grid)
+def pixel_offsets(shape: Shape, first: Sequence[int], counts: Sequence[int], stride: Sequence[int]) -> Array:
+    """Of a grid of pixels in every image of a channels-last batch."""
+    image, *space, _ = steps(shape)
+    grid = zip(counts, map(mul, stride, space), strict=True)
+    return offsets(sum(map(mul, first, space)), (shape[0], image), *grid)
+
+
+@lru_cache(maxsize=256)
+def padded_layout(shape: Shape, padding: Padding) -> tuple[Shape, tuple[slice, ...], list[tuple[slice, ...]]]:
+    """The padded batch's shape, the index of the images in it, and that of each border."""
+    size = tuple(length + sum(sides) for length, sides in zip(shape[1:-1], padding, strict=True))
+    inside = interior(padding, size)
+    borders = [
+        (*[slice(None)] * axis, border)
+        for axis, part in enumerate(inside, start=1)
+        for border in (slice(part.start), slice(part.stop, None))
+    ]
+    return (shape[0], *size, shape[-1]), (slice(None), *inside), borders
 
 
 def padded(images: Array, padding: Padding) -> Array:
     if not any(map(any, padding)):
         return images
-    size = tuple(before + length + after for (before, after), length in zip(padding, images.shape[1:-1], strict=True))
-    result = np.empty((len(images), *size, images.shape[-1]), images.dtype)
-    inside = interior(padding, size)
-    result[:, *inside] = images
-    for axis, part in enumerate(inside, start=1):
-        along = result.swapaxes(0, axis)
-        along[: part.start] = along[part.stop :] = 0
+    shape, inside, borders = padded_layout(images.shape, padding)
+    result = np.empty(shape, images.dtype)
+    result[inside] = images
+    for border in borders:
+        result[border] = 0
     return result
 
 
@@ -70,16 +82,16 @@ def multiply(
     threads.by_rows(loops.products.gathered_product, (rows, places), *shared, work=work)
 
 
-def im2col_offsets(images: Array, window: Window, output_size: Shape) -> tuple[Array, Array]:
-    taps = zip(window.size, map(mul, window.dilation, spatial_steps(images)), strict=True)
-    pixels = pixel_offsets(images, [0] * window.rank, output_size, window.stride)
-    return pixels, offsets(0, *taps, (images.shape[-1], 1))
+@lru_cache(maxsize=256)
+def im2col_offsets(shape: Shape, window: Window, output_size: Shape) -> tuple[Array, Array]:
+    taps = zip(window.size, map(mul, window.dilation, steps(shape)[1:-1]), strict=True)
+    return pixel_offsets(shape, [0] * window.rank, output_size, window.stride), offsets(0, *taps, (shape[-1], 1))
 
 
 def forward(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
     images = padded(summed_along(channels_last(x), x.ndim - 1), window.padding)
     size = window.output_size(x.shape[2:])
-    pixels, taps = im2col_offsets(images, window, size)
+    pixels, taps = im2col_offsets(images.shape, window, size)
     by_channel = transposed(weight.reshape(len(weight), -1)).reshape(weight.shape[1], -1, len(weight))
     matrix = summed_along(by_channel, 0).swapaxes(0, 1).reshape(len(taps), len(weight))
     result = np.empty((len(x), *size, len(weight)), x.dtype)
@@ -90,7 +102,7 @@ def forward(x: Array, weight: Array, bias: Array | None, window: Window) -> Arra
 
 def correlation(x: Array, y: Array, window: Window) -> Array:
     images = padded(summed_along(channels_last(x), 0), window.padding)
-    pixels, taps = im2col_offsets(images, window, y.shape[2:])
+    pixels, taps = im2col_offsets(images.shape, window, y.shape[2:])
     outputs = y.shape[1]
     area = math.prod(window.size)
     places = offsets(0, (area, outputs), (x.shape[1], area * outputs))
@@ -132,26 +144,47 @@ def combinations(tables: Sequence[Array], steps: Sequence[int]) -> Array:
     return reduce(np.add.outer, map(mul, tables, steps)).reshape(-1)
 
 
-def transpose(y: Array, weight: Array, size: Shape, window: Window) -> Array:
-    """One product for each phase of the stride, so that no zeros between output pixels are multiplied."""
+class PhaseProduct(NamedTuple):
+    """The tables of the product for one phase on each axis."""
+
+    pixels: Array
+    taps: Array
+    filters: Array  # The numbers of the window's taps.
+    places: Array
+
+
+@lru_cache(maxsize=256)
+def phase_products(y_shape: Shape, x_shape: Shape, window: Window) -> tuple[Padding, list[PhaseProduct]]:
+    """For channels-last shapes. The padding is what `y` needs."""
     by_axis = [
         [StridePhase(window, axis, first, length) for first in range(min(window.stride[axis], length))]
-        for axis, length in enumerate(size)
+        for axis, length in enumerate(x_shape[1:-1])
     ]
-    padding = tuple(map(margin, by_axis, y.shape[2:]))
-    images = padded(summed_along(channels_last(y), y.ndim - 1), padding)
+    padding = tuple(map(margin, by_axis, y_shape[1:-1]))
+    shape, _, _ = padded_layout(y_shape, padding)
+
+    def tables(*phases: StridePhase) -> PhaseProduct:
+        counts = [phase.count for phase in phases]
+        return PhaseProduct(
+            pixel_offsets(shape, [before for before, _ in padding], counts, [1] * window.rank),
+            combinations([*(phase.shifts for phase in phases), np.arange(shape[-1])], steps(shape)[1:]),
+            combinations([phase.taps for phase in phases], steps(window.size)),
+            pixel_offsets(x_shape, [phase.first for phase in phases], counts, window.stride),
+        )
+
+    return padding, [tables(*phases) for phases in product(*by_axis)]
+
+
+def transpose(y: Array, weight: Array, size: Shape, window: Window) -> Array:
+    """One product for each phase of the stride, so that no zeros between output pixels are multiplied."""
+    images = summed_along(channels_last(y), y.ndim - 1)
     channels = weight.shape[1]
     result = np.empty((len(y), *size, channels), y.dtype)
+    padding, products = phase_products(images.shape, result.shape, window)
+    images = padded(images, padding)
     by_tap = transposed(weight.reshape(len(weight) * channels, -1)).reshape(-1, len(weight), channels)
     by_tap = summed_along(by_tap, 1)
-    corner = [before for before, _ in padding]
-    image_steps = [*spatial_steps(images), 1]
-    tap_steps = [math.prod(window.size[axis + 1 :]) for axis in range(window.rank)]
-    for phases in product(*by_axis):
-        counts = [phase.count for phase in phases]
-        pixels = pixel_offsets(images, corner, counts, [1] * window.rank)
-        places = pixel_offsets(result, [phase.first for phase in phases], counts, window.stride)
-        taps = combinations([*(phase.shifts for phase in phases), np.arange(images.shape[-1])], image_steps)
-        matrix = by_tap[combinations([phase.taps for phase in phases], tap_steps)]
-        multiply(images, pixels, taps, matrix.reshape(-1, channels), np.zeros(channels, y.dtype), result, places)
+    zeros = np.zeros(channels, y.dtype)
+    for pixels, taps, filters, places in products:
+        multiply(images, pixels, taps, by_tap[filters].reshape(-1, channels), zeros, result, places)
     return channels_first(result)
