@@ -7,7 +7,7 @@ import dist_engine as de
 from dist_engine.imperative.core.tracer import tracer_mode
 
 nn, F, models = de.nn, de.nn.functional, de.models
-IMAGE, SERIES, IDS = (4, 6, 6), (3, 4), "ids"
+VOLUME, IMAGE, SERIES, IDS = (2, 3, 4, 4), (4, 6, 6), (3, 4), "ids"
 LAYERS = {
     "Linear": (lambda: nn.Linear(4, 2), SERIES),
     "Embedding": (lambda: nn.Embedding(5, 2, 1), IDS),
@@ -15,9 +15,15 @@ LAYERS = {
     "Conv2D": (lambda: nn.Conv2D(4, 2, 3, 2, groups=2), IMAGE),
     "Conv2DTranspose": (lambda: nn.Conv2DTranspose(4, 2, 3, 2), IMAGE),
     "pooling": (lambda: nn.Sequential(nn.MaxPool2D(2, 1), nn.AvgPool2D(2), nn.AdaptiveAvgPool2D(1)), IMAGE),
+    "Conv1DTranspose": (lambda: nn.Conv1DTranspose(3, 2, 3, 2), SERIES),
+    "Conv3D": (lambda: nn.Sequential(nn.Conv3D(2, 4, 3, 2, 1), nn.Conv3DTranspose(4, 2, 2, 2, groups=2)), VOLUME),
+    "pooling volumes": (lambda: nn.Sequential(nn.MaxPool3D(2, 1), nn.AvgPool3D(1), nn.AdaptiveMaxPool3D(2)), VOLUME),
+    "patches": (lambda: nn.Sequential(nn.Unfold(3), nn.Fold(6, 3)), IMAGE),
     "activations": (lambda: nn.Sequential(nn.GELU(), nn.Silu(), nn.Softplus(), nn.Softmax(), nn.LogSoftmax()), SERIES),
     "Dropout": (lambda: nn.Sequential(nn.Dropout(), nn.Dropout(axis=[0, 1])), SERIES),
     "BatchNorm2D": (lambda: nn.BatchNorm2D(4), IMAGE),
+    "BatchNorm": (lambda: nn.Sequential(nn.BatchNorm(2, "relu"), nn.BatchNorm3D(2)), VOLUME),
+    "InstanceNorm": (lambda: nn.Sequential(nn.InstanceNorm3D(2), nn.LocalResponseNorm(2)), VOLUME),
     "LayerNorm": (lambda: nn.LayerNorm(SERIES), SERIES),
     "RMSNorm": (lambda: nn.RMSNorm(4), SERIES),
     "GroupNorm": (lambda: nn.GroupNorm(2, 4), IMAGE),

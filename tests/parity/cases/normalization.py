@@ -51,3 +51,54 @@ def case_batch_norm_function(fw):
         return fw.nn.functional.batch_norm(x, mean, variance, weight, bias)
 
     return output_and_gradients(fw, normalize, uniform(2, 2, 1, 2), uniform(2), uniform(2, seed=1))
+
+
+def case_older_batch_norm(fw):
+    nn = fw.nn
+    tested = nn.BatchNorm(2, is_test=True, moving_mean_name="kept_mean", dtype="float64")
+    learning = nn.BatchNorm(2, is_test=True, trainable_statistics=True)
+    return [
+        trained_then_evaluated(fw, nn.BatchNorm(2, "relu", False, 0.6, 0.01), uniform(4, 2)),
+        trained_then_evaluated(fw, nn.BatchNorm(2, "swish", data_layout="NHWC"), uniform(2, 1, 2, 2)),
+        trained_then_evaluated(fw, nn.BatchNorm(2, use_global_stats=True), uniform(2, 2, 1, 1, 2)),
+        [tested(fw.to_tensor(uniform(3, 2), "float64")), tested._mean, tested._mean.name, tested._epsilon],
+        [learning(fw.to_tensor(uniform(3, 2))), learning._mean],
+    ]
+
+
+def case_volumes(fw):
+    nn, x = fw.nn, uniform(2, 2, 2, 1, 2)
+    return [
+        trained_then_evaluated(fw, nn.BatchNorm3D(2), x),
+        trained_then_evaluated(fw, nn.BatchNorm3D(2, data_format="NDHWC"), x),
+        through(fw, nn.GroupNorm(2, 2, data_format="NCDHW"), x),
+    ]
+
+
+def case_instance_norm(fw):
+    nn = fw.nn
+
+    def normalize(x, weight, bias):
+        return nn.functional.instance_norm(x, weight=weight, bias=bias, eps=0.1)
+
+    return [
+        through(fw, nn.InstanceNorm1D(2, 0.01), uniform(2, 2, 3)),
+        through(fw, nn.InstanceNorm2D(2, weight_attr=False, bias_attr=False).eval(), uniform(1, 2, 2, 2)),
+        through(fw, nn.InstanceNorm3D(2), uniform(1, 2, 2, 1, 2)),
+        output_and_gradients(fw, normalize, uniform(2, 2, 3), uniform(2), uniform(2, seed=1)),
+        state_shapes(nn.InstanceNorm2D(2)),
+    ]
+
+
+def case_local_response_norm(fw):
+    return [
+        output_and_gradients(fw, fw.nn.LocalResponseNorm(3, 2.0, 0.6, 1.5), uniform(1, 4, 2, 1)),
+        fw.nn.functional.local_response_norm(fw.to_tensor(uniform(1, 2, 5)), 4, 1.0, data_format="NLC"),
+    ]
+
+
+def case_keywords_of_pytorch(fw):
+    nn = fw.nn
+    layers = nn.LayerNorm(2, elementwise_affine=False), nn.LayerNorm(2, bias=False), nn.GroupNorm(1, 2, affine=False)
+    wide = nn.LayerNorm(2, dtype="float64", device="cpu"), nn.GroupNorm(1, 2, dtype="float64")
+    return [[state_shapes(layer) for layer in layers], [layer.weight for layer in wide]]
