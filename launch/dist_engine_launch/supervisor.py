@@ -14,7 +14,7 @@ from dist_engine.base.progress import Phase, WorkerStatus
 from dist_engine.base.stop_signals import SIGNALS, request_stop
 from dist_engine_launch.backends.base import START_SECONDS, Job, Launcher, StartInterruptedError, tell
 from dist_engine_launch.lookout import Heartbeat
-from dist_engine_launch.requests import Request, TrainRequest
+from dist_engine_launch.requests import Request, ScriptRequest, TrainRequest
 
 TICK_SECONDS = 0.1
 GRACE_SECONDS = 10.0  # On top of the workers' and the keepers' deadlines, which can say more and so should come first.
@@ -129,7 +129,7 @@ class Supervisor:
                 self._note(heartbeat)
                 if heartbeat.rank == 0:
                     first_rank = heartbeat.status
-            if self._signals and self._training and not is_heard:
+            if self._signals and not is_heard and not isinstance(self.request, ScriptRequest):
                 tell("stopped before the workers had started")  # They could not catch a signal yet.
                 return STOPPED
             self._pass_on_signals(job)
