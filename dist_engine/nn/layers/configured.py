@@ -21,6 +21,8 @@ FOREIGN_NAMES = {
 class Configured(Layer):
     """A setting is read at every call. PaddlePaddle's name for it works too, and assigning PyTorch's warns."""
 
+    _name = None  # Subclasses of PaddlePaddle's layers pass it on as `name`.
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") and name[1:] in vars(self):
             return vars(self)[name[1:]]
