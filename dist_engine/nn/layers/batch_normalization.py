@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from numpy.typing import DTypeLike
-
+from dist_engine.imperative.core.dtypes import DTypeLike
 from dist_engine.imperative.core.errors import warn_user
 from dist_engine.imperative.functions.creation import ones, zeros
 from dist_engine.imperative.varbase import VarBase

@@ -3,8 +3,7 @@
 import math
 from typing import Any
 
-from numpy.typing import DTypeLike
-
+from dist_engine.imperative.core.dtypes import DTypeLike
 from dist_engine.imperative.functions.conversion import integers
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn import functional

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dist_engine_ops.core.arrays import Array
-from dist_engine_ops.loops.compiler import inlined, loop
+from dist_engine_ops.loops.compiler import inlined, loop, subroutine
 from dist_engine_ops.loops.pointers import Pointer, after, pointer
 from dist_engine_ops.loops.processor import LANES
 from dist_engine_ops.loops.vectors import choose, converted, filled, load_some, store_some
@@ -63,6 +63,12 @@ def max_pool(x: Array, output: Array, winners: Array, geometry: Geometry) -> Non
                 store_some(converted(winner, place), place, channel, count)
 
 
+@subroutine
+def clear(start: Pointer, count: int) -> None:
+    for index in range(count):
+        start[index] = 0
+
+
 @inlined
 def add_where_won(values: Pointer, winners: Pointer, tap: int, seen: Pointer, channels: int) -> None:
     for channel in range(0, channels, LANES):
@@ -75,9 +81,8 @@ def add_where_won(values: Pointer, winners: Pointer, tap: int, seen: Pointer, ch
 @loop
 def max_unpool(y: Array, winners: Array, result: Array, geometry: Geometry) -> None:
     for sample, plane, row in np.ndindex(y.shape[:3]):
-        if plane == 0 and row == 0:
-            for index in range(result.size // len(result)):  # Sample by sample, so that it is still in the cache.
-                pixel(result, sample, 0, 0, 0)[index] = 0
+        if plane == 0 and row == 0:  # Sample by sample, so that it is still in the cache.
+            clear(pixel(result, sample, 0, 0, 0), result.size // len(result))
         plane_origin, first_plane, plane_stop = span(plane, geometry[0], result.shape[1])
         row_origin, first_row, row_stop = span(row, geometry[1], result.shape[2])
         for column in range(y.shape[3]):

@@ -21,7 +21,7 @@ from dist_engine_ops.core.arrays import (
     require_shape,
 )
 from dist_engine_ops.core.registry import operator
-from dist_engine_ops.nn.windows import Window, as_volumes
+from dist_engine_ops.nn.windows import Window, as_volumes, trailing
 
 Spans: TypeAlias = tuple[tuple[tuple[int, int, int], ...], ...]
 LACKING_AXES = None, np.array([(0, 1, 1)])  # For the loops: the planes of an image, and the rows of a sequence.
@@ -76,7 +76,7 @@ def loop_spans(spans: Spans) -> list[Array]:
 def span_means(x: Array, *, spans: Spans) -> Array:
     output = np.empty((*x.shape[:2], *map(len, spans)), x.dtype, like=x)
     for position, box, divisor in boxes(spans):
-        output[..., *position] = x[..., *box].sum(axis=tuple(range(2, x.ndim))) / divisor
+        output[trailing(*position)] = x[trailing(*box)].sum(axis=tuple(range(2, x.ndim))) / divisor
     return output
 
 
@@ -102,7 +102,7 @@ def spread_means(y: Array, *, size: Shape, spans: Spans) -> Array:
     """Images of `size` in which each value of `y` is shared out over its spans."""
     result = np.zeros((*y.shape[:2], *size), y.dtype, like=y)
     for position, box, divisor in boxes(spans):
-        result[..., *box] += y[..., *position, *[None] * len(spans)] / divisor
+        result[trailing(*box)] += y[trailing(*position, *[None] * len(spans))] / divisor
     return result
 
 

@@ -25,10 +25,10 @@ def unfold_gradient(grad: Array, x_shape: Shape, window: Window) -> Array:
 def fold(x: Array, *, size: Shape, window: Window) -> Array:
     """Images of `size`. Where windows overlap, their values add up."""
     channels = x.shape[1] // math.prod(window.size)
-    columns = x.reshape(len(x), channels, *window.size, *window.output_size(size))
+    columns = x.reshape(len(x), channels, math.prod(window.size), *window.output_size(size))
     padded = window.pad(np.zeros((len(x), channels, *size), x.dtype, like=x))
-    for tap, seen in window.taps(padded):
-        seen += columns[:, :, *tap]
+    for number, (_, seen) in enumerate(window.taps(padded)):
+        seen += columns[:, :, number]
     return window.crop(padded)
 
 

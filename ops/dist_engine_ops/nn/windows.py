@@ -6,13 +6,18 @@ them all, and keep those names because saved programs hold them.
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from dist_engine_ops.core.arrays import Array, Pair, Shape
 
 Padding: TypeAlias = tuple[Pair, ...]  # Before and after, for each spatial axis.
+
+
+def trailing(*items: Any) -> Any:
+    """The index that applies these to the last axes."""
+    return ..., *items
 
 
 def interior(padding: Padding, padded_size: Shape) -> tuple[slice, ...]:
@@ -79,13 +84,13 @@ class Window(NamedTuple):
                 slice(position * dilation, position * dilation + (count - 1) * stride + 1, stride)
                 for position, count, stride, dilation in zip(tap, counts, self.stride, self.dilation, strict=True)
             )
-            yield tap, padded[..., *seen]
+            yield tap, padded[trailing(*seen)]
 
     def pad(self, images: Array, value: float = 0) -> Array:
         return np.pad(images, ((0, 0), (0, 0), *self.padding), constant_values=value)
 
     def crop(self, padded: Array) -> Array:
-        return padded[..., *interior(self.padding, padded.shape[2:])]
+        return padded[trailing(*interior(self.padding, padded.shape[2:]))]
 
 
 def as_volumes(*images: Array) -> list[Array]:

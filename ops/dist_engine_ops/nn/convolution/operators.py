@@ -10,7 +10,7 @@ import numpy as np
 from dist_engine_ops.core.arrays import Array, Shape, require_one_float_dtype, require_rank, require_shape
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.nn.convolution import direct, winograd
-from dist_engine_ops.nn.windows import Window
+from dist_engine_ops.nn.windows import Window, trailing
 from dist_engine_ops.tensor.reductions import reduce_sum
 
 
@@ -44,7 +44,7 @@ def method(window: Window, inputs: int, outputs: int, images: Array) -> Any:
 def conv2d(x: Array, weight: Array, bias: Array | None = None, *, window: Window, groups: int) -> Array:
     filters = grouped_weight(weight, groups)
     output: Any = sum(
-        contracted("ngc*,goc->ngo*", window, grouped(seen, groups), filters[..., *tap])
+        contracted("ngc*,goc->ngo*", window, grouped(seen, groups), filters[trailing(*tap)])
         for tap, seen in window.taps(window.pad(x))
     )
     output = output.reshape(len(x), len(weight), *output.shape[3:])
@@ -88,7 +88,7 @@ def conv2d_transpose(y: Array, weight: Array, *, size: Shape, window: Window, gr
     filters = grouped_weight(weight, groups)
     padded = window.pad(np.zeros((len(y), weight.shape[1] * groups, *size), y.dtype, like=y))
     for tap, seen in window.taps(padded):
-        spread = contracted("ngo*,goc->ngc*", window, grouped(y, groups), filters[..., *tap])
+        spread = contracted("ngo*,goc->ngc*", window, grouped(y, groups), filters[trailing(*tap)])
         seen += spread.reshape(seen.shape)
     return window.crop(padded)
 
@@ -124,7 +124,7 @@ def conv2d_correlation(x: Array, y: Array, *, window: Window, groups: int) -> Ar
     result = np.empty((y.shape[1], x.shape[1] // groups, *window.size), x.dtype, like=x)
     for tap, seen in window.taps(window.pad(x)):
         products = contracted("ngo*,ngc*->goc", window, grouped(y, groups), grouped(seen, groups))
-        result[..., *tap] = products.reshape(result.shape[:2])
+        result[trailing(*tap)] = products.reshape(result.shape[:2])
     return result
 
 
