@@ -50,6 +50,11 @@ class Communicator:
     def alone(cls) -> "Communicator":
         return cls(SingleRankTransport(), Monitor(0, 1, None), "mpi", "one process")
 
+    @property
+    def collectives(self) -> int:
+        """How many have begun on this channel."""
+        return self.monitor.begun.get(self.channel, 0)
+
     def _begin(self, name: str, array: Array | None = None, detail: str = "") -> Wait:
         progress.advance()
         monitor = self.monitor

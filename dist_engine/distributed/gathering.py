@@ -65,7 +65,7 @@ class SumOverRanks(OpBase):
 
     def __init__(self, line: str, receivers: list[int]) -> None:
         self.group = world()
-        self.number = self.group.monitor.begun[self.group.channel]  # The same on all ranks, just after a collective.
+        self.number = self.group.collectives  # The same on all ranks, just after a collective.
         self.line = line
         self.receivers = receivers
 

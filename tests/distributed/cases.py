@@ -415,6 +415,33 @@ def case_a_gather_cannot_be_recorded():
         de.program.record(lambda x: de.concat(everyones(x)), rows(2, RANK))
 
 
+def trained(overrides):
+    """The weights, and the validation loss. The last batches of both splits leave a rank without samples."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, count in (("train", 16), ("valid", 9)):
+            np.savez(Path(folder, f"{name}.npz"), x=rows(count, count).numpy(), y=np.arange(count) % 2)
+        config = {
+            "output": gathered(f"{folder}/run")[0],
+            "data": {"type": "arrays", "train": f"{folder}/train.npz", "valid": f"{folder}/valid.npz"},
+            "train": {"epochs": 1, "batch_size": 7, "dtype": "float64"},
+        }
+        trainer = de.Trainer(config, [each.format(Path(__file__).with_name("contrastive.py")) for each in overrides])
+        trainer.fit()
+        return trainer.model.state_dict() | {"loss": trainer.evaluate()["loss"]}
+
+
+def case_the_trainer_gives_one_workers_result_for_a_model_or_a_loss_that_gathers():
+    for overrides in (["model.type=mlp", "loss={}:own_rows"], ["model.type={}:Centred", "loss={}:whole"]):
+        assert_same(trained(overrides), alone(lambda overrides=overrides: trained(overrides)))
+
+
+def case_the_trainer_refuses_to_gather_micro_batches():
+    with pytest.raises(ValueError, match=r"all_gather at .*contrastive.py:\d+ .* train.reproducible"):
+        trained(["model.type=mlp", "loss={}:own_rows", "train.reproducible=true"])
+    with pytest.raises(ValueError, match=r"all_gather at .*contrastive.py:\d+ .* train.micro_batch_size"):
+        alone(lambda: trained(["model.type={}:Centred", "train.micro_batch_size=2"]))
+
+
 def sharded_loader(dataset, **options):
     return de.io.DataLoader(dataset, batch_sampler=de.io.DistributedBatchSampler(dataset, **options))
 

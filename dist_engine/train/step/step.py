@@ -14,6 +14,7 @@ from dist_engine.distributed.bucket_hooks import bfloat16_hook
 from dist_engine.distributed.buckets import store_sum
 from dist_engine.distributed.buffers import Buffers
 from dist_engine.distributed.data_parallel import DataParallel
+from dist_engine.distributed.gathering import gathering_refused
 from dist_engine.distributed.reducer import Reducer
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.place import device_scope
@@ -61,7 +62,8 @@ class Step:
         (self.reducer,) = self.parallel.reducers
         if not wrapped_by_user:
             self._owned.callback(self.reducer.close)
-        self._owned.enter_context(self.reducer.summing(awaits_turn=uses_sync_batch_norm(model)))
+        self._has_sync_batch_norm = uses_sync_batch_norm(model)
+        self._owned.enter_context(self.reducer.summing(awaits_turn=self._has_sync_batch_norm))
 
     def close(self) -> None:
         """Give the model, the device and the random state back, for whatever the program does next."""
@@ -109,6 +111,8 @@ class Step:
         loss_sum = items = 0.0
         finite = True
         changes = []
+        # A rank with no samples cannot know whether the others gather.
+        self.reducer.awaits_turn = self._has_sync_batch_norm or work.samples < self.group.size
         for micro_batch in work.micro_batches:
             if micro_batch is work.micro_batches[-1]:
                 loss, count = self.backward(work, micro_batch, weight)
@@ -136,11 +140,15 @@ class Step:
         progress.advance()
         randomness.begin_samples(micro_batch.first, len(micro_batch.y), work.step)
         writes = [parameter.version.count for parameter in self._watched]
-        with tracer_mode("bfloat16", tracer.bfloat16 or self.task.config.train.precision == "bfloat16"):
-            output = self.parallel(micro_batch.x)
-        if writes != [parameter.version.count for parameter in self._watched]:
-            self._name_written(writes)
-        loss, count = self.task.objective.loss(output, micro_batch.y)
+        collectives = self.group.collectives
+        with gathering_refused(self.task.batch_division):
+            with tracer_mode("bfloat16", tracer.bfloat16 or self.task.config.train.precision == "bfloat16"):
+                output = self.parallel(micro_batch.x)
+            if writes != [parameter.version.count for parameter in self._watched]:
+                self._name_written(writes)
+            loss, count = self.task.objective.loss(output, micro_batch.y)
+        # After a gather, a rank whose backward misses it must still meet the others, to be named.
+        self.reducer.awaits_turn |= self.group.collectives != collectives
         del output  # Backward frees what it has used, unless it is held here.
         loss.backward(VarBase(np.array(weight, loss.dtype)))
         return loss.item(), count

@@ -10,6 +10,7 @@ import numpy as np
 
 from dist_engine.base.abandoning import unless_stopping
 from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.rounds import Want, await_turn
 from dist_engine.distributed.probe import BatchAxes, Probe
 from dist_engine.distributed.replicas import average_buffers
 from dist_engine.imperative import randomness
@@ -70,18 +71,20 @@ def outputs_of(
     """This rank's batches of the split, each with its first sample's number, the model's output and the targets."""
     train = task.config.train
     size = train.micro_batch_size or -(-train.batch_size // group.size)
+    # A loss that gathers must see the same batches on any number of workers.
+    together = size * group.size if train.micro_batch_size else train.batch_size
     average_buffers(task.model, group)
     axes: BatchAxes = {}
     with evaluating(task.model), randomness.replaying(task.random_state):
-        for turn in range(0, len(split), size * group.size):
-            rows = np.arange(first := turn + group.rank * size, min(first + size, len(split)))
+        for turn in range(0, len(split), together):
+            rows = np.arange(first := turn + group.rank * size, min(first + size, turn + together, len(split)))
             load = partial(split.batch, rows)
             if len(rows) and (batch := load() if stop is None else unless_stopping(load)) is not None:
                 x, y = batch
                 randomness.begin_samples(first, len(y), 0)
                 yield first, Probe(task.model, [task.as_input(x)], {}, axes).call(), y
-            group.all_reduce(stops := np.array([int(stop is not None and stop())]))
-            if stops[0]:
+            stops, _ = await_turn(group, Want.NEXT_BATCH, stop is not None and stop())
+            if stops:
                 raise InterruptedEvaluationError
 
 

@@ -13,6 +13,7 @@ from dist_engine.base.limits import require_memory, within_memory
 from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
 from dist_engine.distributed.buffers import Buffers
+from dist_engine.distributed.gathering import gathering_refused
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.modes import no_grad
 from dist_engine.imperative.core.place import Place, as_place, device_scope, moved
@@ -108,9 +109,18 @@ class Task:
             self.model.to(self.place)
             self.random_state = random_state_after_building(data.encoding)
             self.attributes = ModelAttributes(self.model)
-            self._try_out()
+            with gathering_refused(self.batch_division):
+                self._try_out()
         expected = InputDescription.of(self.as_input(data.train.first_sample()[0]))
         self.description = Description(arguments, expected, data.encoding, usual, code_checksums(self.config))
+
+    @property
+    def batch_division(self) -> str | None:
+        """What cuts a worker's share into micro-batches, if anything does."""
+        if self.config.train.micro_batch_size is None:
+            return None
+        key = "reproducible" if self.config.train.reproducible else "micro_batch_size"
+        return f"train.{key} computes it in micro-batches. Leave that key out."
 
     def _sizes(self) -> Sizes:
         splits = self.data.splits()
