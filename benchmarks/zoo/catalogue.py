@@ -86,6 +86,12 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 }
 BROKEN = "CAE_"  # These call a class that their file does not have.
 SIDES = {
+    "AlexNet": 224,
+    "DSNet_tiny": 224,
+    "GoogLeNet": 224,
+    "LeViT_128S": 224,
+    "MixNet_S": 224,
+    "VGG11": 224,
     "CAE": 224,
     "UPerNetCAE": 224,
     "AdaFace_IR_18": 112,
