@@ -1,5 +1,7 @@
 from collections import OrderedDict
 
+import numpy as np
+
 from parity.awkward import CUBE, MATRIX
 from parity.inputs import with_fixed_weights
 
@@ -122,3 +124,13 @@ def case_other_modules(fw):
             fw.to_tensor(MATRIX).reshape([1, 1, 2, 3])
         )
     return [output, keys_of(block), keys_of(plain), fw.device.get_device(), fw.is_compiled_with_cuda()]
+
+
+def case_orthogonal_weights_and_gains(fw):
+    initializer = fw.nn.initializer
+    wide, tall = (
+        fw.create_parameter(shape, "float32", default_initializer=initializer.Orthogonal(2.0)).flatten(1)
+        for shape in ([2, 2, 2], [5, 3])
+    )
+    gains = [initializer.calculate_gain(name) for name in ("tanh", "leaky_relu", "conv3d_transpose")]
+    return [wide @ wide.T, tall.T @ tall, np.array([*gains, initializer.calculate_gain("leaky_relu", 0.5)])]
