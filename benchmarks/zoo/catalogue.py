@@ -45,6 +45,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "DDRNet_23": {"num_classes": CLASSES},
     "MobileSeg_Base": {"inj_type": "AAMSx8", "out_feat_chs": [64, 128, 192]},
     "ViT_small_patch16_224": {"pretrained": NO_WEIGHTS},
+    "ESPNetV1": {"num_classes": 19},
+    "UniFormer_small": {"pretrained": False},
     "WideResNet": {"depth": 28, "widen_factor": 2, "dropout": 0},
     "DANet": {"backbone_indices": [2, 3]},
     "HRNetW48Contrast": {"backbone": "HRNet_W18_Small_V1", "bb_channels": 240, "drop_prob": 0.1, "proj_dim": 64},
@@ -80,12 +82,14 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
         "channels": [768] * 4,
         "fpn_channels": 768,
         "head_channels": 768,
-        "channels_fpn": 768,
+        "channels_fpn": [768] * 4,
     },
     "UPerNetViTAdapter": {"backbone": "ViTAdapter_Tiny"},
 }
 BROKEN = "CAE_"  # These call a class that their file does not have.
 SIDES = {
+    "TNT_small": 224,
+    "VGG19Sigmoid": 224,
     "AlexNet": 224,
     "DSNet_tiny": 224,
     "GoogLeNet": 224,

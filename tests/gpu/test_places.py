@@ -17,11 +17,13 @@ def test_without_cupy_the_place_is_refused_with_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(ValueError, match=r"'gpu' is not available.*pip install '.\[gpu\]'"):
         de.set_device("gpu")
+    assert de.get_device() == "cpu" and not de.is_compiled_with_cuda()
     assert de.zeros([1]).place.is_cpu_place()
 
 
 def test_new_tensors_and_layers_go_to_the_current_device(device):
     assert de.set_device("gpu:0") == device
+    assert de.get_device() == "gpu:0" and de.is_compiled_with_cuda()
     made = [de.zeros([2]), de.arange(3), de.randn([2]), de.eye(2), de.to_tensor(1.0), de.randperm(3)]
     made += de.models.ResNet([3, 8, 8], 2, mean=[0.5] * 3, std=[1] * 3).buffers()
     assert {tensor.place for tensor in made} == {device}

@@ -60,3 +60,13 @@ def translated(given: Mapping[str, Any], parameters: Collection[str], names: lis
             raise TypeError(f"{names[0]} was given {meant} twice, once under another name")
         keywords[meant] = value
     return keywords
+
+
+def is_name(surplus: Any, function: Any) -> bool:
+    """Whether an argument after a function's own is PaddlePaddle's `name`, and not an option that is lacking here."""
+    if surplus is None:
+        return True
+    if function.__defaults__ or function.__kwdefaults__:
+        return False
+    # Code that was ported from PyTorch has ReLU(True), which PaddlePaddle takes for a name.
+    return isinstance(surplus, str) or (function.__name__ == "__init__" and function.__code__.co_argcount == 1)

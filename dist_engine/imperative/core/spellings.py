@@ -149,8 +149,9 @@ def advised(function: Callable[..., Any], module: str, path: str, names: list[st
         return _advised[function]
     parameters = frozenset(parameters_of(function))
     drops_name = named and "name" not in parameters
-    # As in ReLU("relu1"). After other arguments, a surplus one could be an option that is lacking here.
-    takes_only_name = drops_name and inspect.unwrap(function).__code__.co_varnames[:2] == ("self",)
+    bare = inspect.unwrap(function)
+    has_surplus = drops_name and not bare.__code__.co_flags & inspect.CO_VARARGS
+    count_with_name = bare.__code__.co_argcount + 1 if has_surplus else -1
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -158,8 +159,8 @@ def advised(function: Callable[..., Any], module: str, path: str, names: list[st
             kwargs = keywords.translated(kwargs, parameters, names)
             if drops_name:
                 kwargs.pop("name", None)
-        if takes_only_name and len(args) == 2:
-            args = args[:1]
+        if len(args) == count_with_name and keywords.is_name(args[-1], bare):
+            args = args[:-1]
         try:
             return function(*args, **kwargs)
         except (TypeError, ValueError) as error:

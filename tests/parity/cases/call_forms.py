@@ -37,6 +37,8 @@ def case_names_of_operations(fw):
     x, nn = fw.to_tensor(MATRIX), fw.nn
     return [
         fw.exp(x, name="a"),
+        fw.add(x, x, None),
+        fw.subtract(x, x / 2, "by position"),
         x.reshape([3, 2], name="b"),
         nn.functional.relu(x, name=None),
         nn.ReLU("c")(x),
@@ -123,7 +125,7 @@ def case_other_modules(fw):
         output = fw.jit.not_to_static(lambda x: with_fixed_weights(block)(x))(
             fw.to_tensor(MATRIX).reshape([1, 1, 2, 3])
         )
-    return [output, keys_of(block), keys_of(plain), fw.device.get_device(), fw.is_compiled_with_cuda()]
+    return [output, keys_of(block), keys_of(plain), fw.device.get_device() == fw.get_device()]
 
 
 def case_orthogonal_weights_and_gains(fw):
