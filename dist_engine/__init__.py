@@ -31,13 +31,14 @@ from dist_engine.imperative.core import spellings as _spellings
 from dist_engine.imperative.core.backward import grad
 from dist_engine.imperative.core.debugging import alive_var_names, set_debug_mode
 from dist_engine.imperative.core.dtypes import get_default_dtype, set_default_dtype
-from dist_engine.imperative.core.modes import enable_grad, is_grad_enabled, no_grad
+from dist_engine.imperative.core.modes import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from dist_engine.imperative.core.place import CPUPlace, Place, get_device, is_compiled_with_cuda, set_device
 from dist_engine.imperative.lod_tensor import LoDTensor
 from dist_engine.imperative.randomness import seed
 from dist_engine.imperative.serialization import load, save
 from dist_engine.nn.parameter import ParamAttr, create_parameter
 from dist_engine.nn.summary import summary
+from dist_engine.paddle_modules import disable_static, in_dynamic_mode
 from dist_engine.profiling.profile import profile
 from dist_engine.program.concurrency import go
 from dist_engine.tensor import *  # noqa: F403 (its __all__ is the list)
@@ -63,6 +64,7 @@ __all__ = [
     "amp",
     "autograd",
     "create_parameter",
+    "disable_static",
     "distributed",
     "distribution",
     "enable_grad",
@@ -72,6 +74,7 @@ __all__ = [
     "get_device",
     "go",
     "grad",
+    "in_dynamic_mode",
     "io",
     "is_compiled_with_cuda",
     "is_grad_enabled",
@@ -90,6 +93,7 @@ __all__ = [
     "set_debug_mode",
     "set_default_dtype",
     "set_device",
+    "set_grad_enabled",
     "summary",
 ]
 __all__ += tensor.__all__

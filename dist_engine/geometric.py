@@ -74,6 +74,8 @@ def _edges(name: str, src_index: Any, dst_index: Any) -> tuple[VarBase, VarBase]
         raise ValueError(
             f"{name} at {user_line()} needs index vectors of one length, not {sources.shape} and {destinations.shape}"
         )
+    if (sources.array < 0).any() or (destinations.array < 0).any():
+        raise IndexError(f"{name} at {user_line()}: a node's number must not be negative")
     return sources, destinations
 
 

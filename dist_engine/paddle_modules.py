@@ -23,6 +23,15 @@ class InputSpec:
     stop_gradient: bool = False
 
 
+def in_dynamic_mode() -> bool:
+    """There is no static mode."""
+    return True
+
+
+def disable_static() -> None:
+    """Scripts begin with it, to be sure of the mode that is the only one here."""
+
+
 def to_static(
     function: Any = None,
     input_spec: Any = None,

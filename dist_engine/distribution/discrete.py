@@ -77,6 +77,8 @@ class Categorical(Distribution):
 
     def sample(self, shape: Sequence[int] = ()) -> VarBase:
         bounds = self._log_softmax().exp().cumsum(-1)
+        if np.isnan(bounds.array).any():
+            raise ValueError(f"Categorical at {user_line()} cannot draw from logits that give NaN probabilities")
         # The last bound becomes exactly 1, so that no draw passes it.
         return (bounds / bounds[..., -1:] <= self._noise(rand_like, shape).unsqueeze(-1)).sum(-1, "int64")
 

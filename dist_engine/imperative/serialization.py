@@ -67,6 +67,8 @@ def has_other_keys(value: Any) -> bool:
 
 
 def require_storable(path: TreePath, value: Any) -> None:
+    if isinstance(value, Mapping) and not all(isinstance(key, str) for key in value):
+        raise TypeError(f"save takes dicts with text keys only, and {path_text(path) or 'the object'} has others")
     if not isinstance(value, VarBase | np.ndarray | np.integer | np.floating | np.bool_ | str | int | float | None):
         raise TypeError(
             "save takes tensors, numbers, text, lists and dicts with text keys, such as layer.state_dict(); "

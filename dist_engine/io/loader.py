@@ -11,6 +11,7 @@ from dist_engine.comm.job.world import world
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.errors import warn_user
 from dist_engine.imperative.core.modes import is_grad_enabled
+from dist_engine.imperative.core.place import CPU
 from dist_engine.io.collation import as_tensors, collate, empty_batch
 from dist_engine.io.datasets import IterableDataset, is_made_of_arrays, rows_of
 from dist_engine.io.orders import SeededSampler, SequenceSampler
@@ -54,7 +55,12 @@ class DataLoader:
         collate_fn: Callable[[list[Any]], Any] | None = None,
         num_workers: int = 0,
         use_buffer_reader: bool = True,
+        return_list: bool = True,
+        use_shared_memory: bool = True,  # Threads share all of theirs.
+        places: Any = None,
     ) -> None:
+        if not return_list or places not in (None, CPU, "cpu") or batch_size is None:
+            raise ValueError("DataLoader does not support return_list=False, batch_size=None or places but the CPU")
         self._streamed = isinstance(dataset, IterableDataset)
         if batch_sampler is not None and (batch_size != 1 or shuffle or drop_last):
             raise ValueError("with a batch_sampler, give batch_size, shuffle and drop_last to the sampler")

@@ -46,11 +46,11 @@ FUNCTIONS = {
     "distances": (lambda x: F.cosine_similarity(x, x.exp()) + F.pairwise_distance(x, x * x), VECTOR),
     "bilinear": (lambda x: F.bilinear(x, x, de.to_tensor(values(2, 4, 4), x.dtype)), VECTOR),
     "softmax_with_cross_entropy": (lambda x: F.softmax_with_cross_entropy(x, classes(x)), VECTOR),
-    "log_loss": (lambda x: F.log_loss(F.sigmoid(x), F.label_smooth(x * x)), VECTOR),
+    "log_loss": (lambda x: F.log_loss(F.sigmoid(x), F.label_smooth((x > 0) * 0.8)), VECTOR),
 }
 LOSSES = {
-    "binary_cross_entropy": lambda x: F.binary_cross_entropy(F.sigmoid(x), x * x),
-    "kl_div": lambda x: F.kl_div(F.log_softmax(x), F.softmax(x * x), "batchmean"),
+    "binary_cross_entropy": lambda x: F.binary_cross_entropy(F.sigmoid(x), (x > 0) * 0.8),
+    "kl_div": lambda x: F.kl_div(F.log_softmax(x), F.softmax((x > 0) * 0.8), "batchmean"),
     "sigmoid_focal_loss": lambda x: F.sigmoid_focal_loss(x, x * x, gamma=1.5, reduction="mean"),
     "dice_loss": lambda x: F.dice_loss(F.softmax(x), classes(x)),
     "margin_ranking_loss": lambda x: F.margin_ranking_loss(x[:, 1], x[:, 2], signs(x), 1.0),

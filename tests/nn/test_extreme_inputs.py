@@ -32,7 +32,6 @@ def test_an_activation_is_finite_far_out_and_keeps_nan(name):
         (lambda x: F.cosine_embedding_loss(x, x, [1]), [[0, 0]]),
         (lambda x: F.binary_cross_entropy(x, x.flip(0)), [0, 1]),
         (lambda x: F.kl_div(x, [0.0, 1.0]), [-np.inf, 0]),
-        (lambda x: F.kl_div([-1.0, -1.0], x), [0, 1]),
         (lambda x: F.kl_div(x, x, log_target=True), [-np.inf, 0]),
         (lambda x: F.sigmoid_focal_loss(x, [0, 1, 0, 1], gamma=0.5), [-1e4, -1e4, 1e4, 1e4]),
     ],

@@ -37,6 +37,8 @@ def names():
         ("x.sum(0, dim=1)", TypeError, "multiple values"),
         ("nn.BatchNorm1D(3, eps=1e-3, momentum=0.1)", TypeError, "epsilon="),
         ("nn.Softmax(1, 'name')", TypeError, "takes axis"),
+        ("de.io.DataLoader([1], batch_size=None)", ValueError, "batch_size=None"),
+        ("de.save({'vocabulary': {0: 'a'}}, 'unwritten')", TypeError, "text keys only"),
         ("de.jit.save", AttributeError, "program.record"),
         ("x.where(x > 2, x)", TypeError, "de.where(condition, x, y)"),
         ("x.std(False)", TypeError, "by name"),
@@ -71,6 +73,8 @@ def test_an_error_says_what_to_write(code, error, advice):
         ("values, indices = x.max(1)", "argmax"),
         ("values, indices = de.sort(x)", "argsort"),
         ("x.min(1, keepdim=True)[1]", "argmin"),
+        ("F.cross_entropy(x.T, F.softmax(p), soft_label=True)", "detach"),
+        ("F.binary_cross_entropy_with_logits(x.T, F.sigmoid(p))", "detach"),
         ("(p * 2).grad", "retain_grads"),
         ("de.to_tensor([p.sum(), p.mean()])", "stack"),
         ("with de.no_grad(): p -= 1", "subtract_"),
@@ -81,6 +85,26 @@ def test_a_likely_mistake_gets_a_warning(code, advice):
     with pytest.warns(UserWarning, match=advice) as caught:
         exec(code, names())
     assert [warning.filename for warning in caught] == ["<string>"]
+
+
+@pytest.mark.parametrize(
+    ("code", "start"),
+    [
+        ("de.scatter(x, [7], x[:1])", "scatter: "),
+        ("de.index_add(x, [7], 0, x[:1])", "index_add: "),
+        ("x.put_along_axis(de.to_tensor([[7]]), 1.0, 1)", "put_along_axis: "),
+        ("x.topk(7)", "topk: "),
+        ("de.geometric.send_u_recv(x, [-1], [0])", "send_u_recv at "),
+        ("F.conv1d(x[None], x[None], stride=0)", "conv1d: stride"),
+        ("F.max_pool1d(x[None], 0)", "max_pool1d: kernel_size"),
+        ("F.conv1d_transpose(x[None], x[:, None], padding=9)", "conv1d_transpose at "),
+        ("de.distribution.Categorical(x * de.nan).sample([1])", "Categorical at "),
+        ("de.matmul(x, x)", "matmul("),
+    ],
+)
+def test_an_error_begins_with_the_function_that_was_called(code, start):
+    with pytest.raises((IndexError, ValueError), match=f"^{re.escape(start)}"):
+        exec(code, names())
 
 
 def test_what_only_resembles_a_mistake_gets_none():

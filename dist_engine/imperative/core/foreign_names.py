@@ -15,7 +15,7 @@ MISSING = {
         "relu log_softmax": "nn.functional.{name}(x)",
         "float double half long int": "float32, float64, float16, int64 or int32",
         "manual_seed Generator": "seed(n)",
-        "inference_mode set_grad_enabled": "no_grad() or enable_grad()",
+        "inference_mode": "no_grad()",
         "cuda backends": 'set_device("gpu") once, or x.to("gpu"); a device is "cpu" or "gpu"',
         "optim": "dist_engine.optimizer, and dist_engine.optimizer.lr for schedules",
         "utils": "dist_engine.io for utils.data, and autograd.recompute for utils.checkpoint",

@@ -1,5 +1,6 @@
 """The user's switches on the tracer. Each is a context manager and a decorator, and holds for its own thread."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Generator
@@ -48,6 +49,14 @@ def no_grad(function: Callable[..., Any] | None = None) -> Any:
 
 def enable_grad() -> Any:
     return Mode("grad_enabled", True)
+
+
+def set_grad_enabled(mode: bool) -> Any:
+    """It takes effect at once. In a `with` statement, it is undone at the end."""
+    undoing = contextlib.ExitStack()
+    undoing.callback(setattr, tracer, "grad_enabled", tracer.grad_enabled)
+    tracer.grad_enabled = bool(mode)
+    return undoing
 
 
 def is_grad_enabled() -> bool:

@@ -3,6 +3,7 @@
 import dis
 import functools
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from types import ModuleType
@@ -163,7 +164,9 @@ def advised(function: Callable[..., Any], module: str, path: str, names: list[st
             args = args[:-1]
         try:
             return function(*args, **kwargs)
-        except (TypeError, ValueError) as error:
+        except (IndexError, TypeError, ValueError) as error:
+            if named and bare.__name__ != "__init__":
+                add_subject(error, bare.__name__)
             if type(error) in CALLS:
                 add_advice(error, function, kwargs, names)
             raise
@@ -172,6 +175,12 @@ def advised(function: Callable[..., Any], module: str, path: str, names: list[st
     call.__qualname__ = path
     _advised[function] = _advised[call] = call
     return call
+
+
+def add_subject(error: Exception, name: str) -> None:
+    """A function that is composed of others is named before the operator that has refused."""
+    if type(error) in (IndexError, TypeError, ValueError) and not re.match(rf"\S*\b{name.rstrip('_')}_?\b", str(error)):
+        error.args = (f"{name}: {error}",)
 
 
 def add_advice(error: Exception, function: Callable[..., Any], given: Mapping[str, Any], names: list[str]) -> None:

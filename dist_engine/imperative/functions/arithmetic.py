@@ -45,6 +45,8 @@ def clip(x: VarBase, min: Any = None, max: Any = None) -> VarBase:
     x = conversion.as_tensor(x)
     if x.dtype.kind != "f" and (isinstance(min, float) or isinstance(max, float)):
         x = conversion.as_float(x)
+    if x.base is not None and not x.stop_gradient:  # Backward needs its values after `y[:, :2] = y[:, :2].clip(0, 1)`.
+        x = x.clone()
     return elementwise.clip(x, _clip_bound(min, x), _clip_bound(max, x))
 
 

@@ -149,7 +149,7 @@ def _with_rank(x: VarBase, least: int) -> VarBase:
 def unstack(x: VarBase, axis: int = 0, num: int | None = None) -> list[VarBase]:
     if num not in (None, x.shape[conversion.axis_of("unstack", axis, x.ndim)]):
         raise ValueError(f"unstack at {user_line()}: axis {axis} of shape {x.shape} does not have length {num}")
-    return unbind(x, axis)
+    return [part.clone() for part in unbind(x, axis)]
 
 
 @public()

@@ -60,6 +60,8 @@ def convolve_transposed(
     elif any(extra):
         raise ValueError("give output_padding or output_size, not both")
     size = sizes("output_size", output_size, rank)
+    if min(size) < 1:
+        raise ValueError(f"{name} at {user_line()}: the padding leaves an output of size {list(size)}")
     if not all(0 <= size[axis] - least[axis] < window.stride[axis] for axis in range(rank)):
         raise ValueError(
             f"{name} at {user_line()}: output_padding and output_size must add less than the stride to "

@@ -9,7 +9,12 @@ from dist_engine.imperative.functions.arithmetic import where
 from dist_engine.imperative.functions.conversion import as_float, as_tensor, axis_of, promoted
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.activations import log_softmax, sigmoid, softmax, softplus
-from dist_engine.nn.functional.mistakes import ROUNDING, warn_of_improbable, warn_of_stretched_labels
+from dist_engine.nn.functional.mistakes import (
+    ROUNDING,
+    warn_of_improbable,
+    warn_of_stretched_labels,
+    warn_of_trained_labels,
+)
 from dist_engine.nn.functional.sequences import one_hot
 from dist_engine_ops.nn import losses
 
@@ -29,6 +34,12 @@ __all__ = [
     "softmax_with_cross_entropy",
     "square_error_cost",
 ]
+
+
+def constant(label: VarBase) -> VarBase:
+    """PaddlePaddle gives these labels no gradient, and its programs count on that to leave a teacher alone."""
+    label = as_tensor(label)
+    return label if label.stop_gradient else label.detach()
 
 
 def reduced(items: VarBase, reduction: str, weights: VarBase | None = None) -> VarBase:
@@ -136,6 +147,7 @@ def soft_items(
 ) -> tuple[VarBase, VarBase | None]:
     """As `hard_items`, for probabilities or for class numbers that are to be smoothed."""
     classes = scores.shape[-1]
+    warn_of_trained_labels("cross_entropy", label)
     hard = label.ndim < scores.ndim
     targets = losses.label_indicators(scores, label, ignore_index=ignore_index) if hard else label
     if smoothing:
@@ -163,7 +175,7 @@ def softmax_with_cross_entropy(
     axis: int = -1,
 ) -> VarBase | tuple[VarBase, VarBase]:
     """Each item's loss, with a length of 1 along `axis`. As on PaddlePaddle's CPU, the stable mode is the only one."""
-    logits, label = as_tensor(logits), as_tensor(label)
+    logits, label = as_tensor(logits), constant(label)
     label = label.unsqueeze(axis) if label.ndim < logits.ndim else label
     items = cross_entropy(logits, label, None, ignore_index, "none", soft_label, axis)
     return (items, softmax(logits, axis)) if return_softmax else items
@@ -195,7 +207,7 @@ def nll_loss(
 
 def kl_div(input: VarBase, label: VarBase, reduction: str = "mean", log_target: bool = False) -> VarBase:
     """`input` holds log-probabilities. The reduction "batchmean" is the mean of the samples' sums."""
-    input, label = promoted(as_float(input), as_tensor(label))
+    input, label = promoted(as_float(input), constant(label))
     if log_target:
         logs, label = label, label.exp()
     else:
@@ -236,7 +248,7 @@ def binary_cross_entropy(
     input: VarBase, label: VarBase, weight: VarBase | None = None, reduction: str = "mean"
 ) -> VarBase:
     """For probabilities. A logarithm counts as -100 at least."""
-    input, label = binary_pair("binary_cross_entropy", "probabilities", input, label)
+    input, label = binary_pair("binary_cross_entropy", "probabilities", input, constant(label))
     items = losses.probability_cross_entropy(input, label)
     if weight is not None:
         items = items * as_tensor(weight).to(items)
@@ -247,7 +259,7 @@ def binary_cross_entropy(
 
 def log_loss(input: VarBase, label: VarBase, epsilon: float = 1e-4) -> VarBase:
     """Each item's binary cross-entropy, with `epsilon` added to both probabilities."""
-    input, label = binary_pair("log_loss", "probabilities", input, label)
+    input, label = binary_pair("log_loss", "probabilities", input, constant(label))
     warn_of_improbable("log_loss's inputs", input)
     return (-label * (input + epsilon).log()).subtract((1 - label) * (1 - input + epsilon).log())
 
@@ -283,6 +295,7 @@ def binary_cross_entropy_with_logits(
     pos_weight: VarBase | None = None,
 ) -> VarBase:
     logit, label = binary_pair("binary cross-entropy", "logits", logit, label)
+    warn_of_trained_labels("binary_cross_entropy_with_logits", label)
     items = losses.sigmoid_cross_entropy(logit, label)
     if pos_weight is not None:
         items = items + (as_tensor(pos_weight).to(items) - 1) * label * softplus(-logit, threshold=40)

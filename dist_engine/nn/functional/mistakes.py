@@ -9,6 +9,7 @@ import numpy as np
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.errors import warn_user
 from dist_engine.imperative.core.graph import Version
+from dist_engine.imperative.core.modes import is_grad_enabled
 from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.core.arrays import Array, Shape
 from dist_engine_ops.core.gpu import to_host
@@ -75,3 +76,8 @@ def warn_of_lone_values(x: VarBase, running_mean: VarBase) -> None:
 def warn_of_negative_epsilon(epsilon: float) -> None:
     if epsilon < 0:
         warn_user(f"epsilon is added to a variance and must not be negative, and is {epsilon}")
+
+
+def warn_of_trained_labels(name: str, label: VarBase) -> None:
+    if not label.stop_gradient and is_grad_enabled():
+        warn_user(f"{name} gives its labels a gradient, and PaddlePaddle's does not. To leave it out, detach() them.")

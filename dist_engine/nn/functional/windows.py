@@ -40,6 +40,8 @@ def window_over(x: VarBase, size: Size, stride: Size, padding: Any, dilation: Si
         ((0, 0),) * rank,
         sizes("dilation", dilation, rank),
     )
+    if min(window.size) < 1:
+        raise ValueError(f"kernel_size must be positive, not {size!r}")
     if min(window.stride) < 1:
         raise ValueError(f"stride must be positive, not {stride!r}")
     if isinstance(padding, str):

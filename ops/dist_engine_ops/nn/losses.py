@@ -11,7 +11,7 @@ from dist_engine_ops.core.mapping import EXPONENTIAL
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.nn.activations import log_softmax, sigmoid, softmax
 from dist_engine_ops.nn.embedding import require_ids
-from dist_engine_ops.tensor.elementwise import equal, log, not_equal, where
+from dist_engine_ops.tensor.elementwise import equal, not_equal, where
 from dist_engine_ops.tensor.shapes import broadcast_to, reshape
 
 # Both as in PaddlePaddle and PyTorch.
@@ -106,12 +106,7 @@ def sigmoid_cross_entropy_targets_gradient(grad: Array, logits: Array) -> Array:
     return -grad * logits
 
 
-def bounded_log(x: Array) -> Array:
-    vanishing = x <= math.exp(LOWEST_LOG)
-    return where(vanishing, LOWEST_LOG, log(where(vanishing, 1, x)))
-
-
-@operator()
+@operator(constants=["targets"])
 def probability_cross_entropy(probabilities: Array, targets: Array) -> Array:
     """An operator, because its gradient must stay finite and useful where the logarithms are bounded."""
     if (probabilities < 0).any() or (probabilities > 1).any():
@@ -124,11 +119,6 @@ def probability_cross_entropy(probabilities: Array, targets: Array) -> Array:
 def probability_cross_entropy_gradient(grad: Array, probabilities: Array, targets: Array) -> Array:
     variance = probabilities * (1 - probabilities)
     return grad * (probabilities - targets) / where(variance < LEAST_VARIANCE, LEAST_VARIANCE, variance)
-
-
-@probability_cross_entropy.gradient_of("targets")
-def probability_cross_entropy_targets_gradient(grad: Array, probabilities: Array) -> Array:
-    return grad * (bounded_log(1 - probabilities) - bounded_log(probabilities))
 
 
 @operator()

@@ -1,4 +1,5 @@
 from collections import OrderedDict
+from functools import partial
 
 import numpy as np
 
@@ -136,3 +137,41 @@ def case_orthogonal_weights_and_gains(fw):
     )
     gains = [initializer.calculate_gain(name) for name in ("tanh", "leaky_relu", "conv3d_transpose")]
     return [wide @ wide.T, tall.T @ tall, np.array([*gains, initializer.calculate_gain("leaky_relu", 0.5)])]
+
+
+def case_labels_that_get_no_gradient(fw):
+    functional, gradients = fw.nn.functional, []
+    for loss in (
+        functional.kl_div,
+        functional.binary_cross_entropy,
+        lambda input, label: functional.log_loss(input[:, :1], label[:, :1]),
+        partial(functional.softmax_with_cross_entropy, soft_label=True),
+    ):
+        x = fw.to_tensor(MATRIX, stop_gradient=False)
+        student = functional.log_softmax(x) if loss is functional.kl_div else functional.softmax(x)
+        loss(student, functional.softmax(2 * x)).sum().backward()
+        gradients.append(x.grad)
+    return gradients
+
+
+def case_writes_after_taking_parts(fw):
+    x = fw.to_tensor(MATRIX, stop_gradient=False)
+    boxes = x * 1
+    boxes[:, 0::2] = boxes[:, 0::2].clip(0, 1)
+    boxes.sum().backward()
+    whole = fw.to_tensor(MATRIX)
+    fw.unstack(whole)[0][0] = 9
+    return [boxes, x.grad, whole]
+
+
+def case_switches_that_scripts_set(fw):
+    fw.disable_static()
+    seen = [fw.in_dynamic_mode()]
+    with fw.set_grad_enabled(False):
+        seen.append(fw.is_grad_enabled())
+        fw.set_grad_enabled(True)
+        seen.append(fw.is_grad_enabled())
+        fw.set_grad_enabled(False)
+    rows = fw.io.TensorDataset([fw.to_tensor(MATRIX)])
+    loader = fw.io.DataLoader(rows, batch_size=2, return_list=True, use_shared_memory=False, places=fw.CPUPlace())
+    return [*seen, fw.is_grad_enabled(), list(loader)]
