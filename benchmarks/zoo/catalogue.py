@@ -33,7 +33,9 @@ VISION = {
 
 # What a model cannot be built without, by argument and then by model. The wheels hold no configs.
 REQUIRED = {"num_classes": CLASSES, "backbone": "ResNet18_vd", "backbone_indices": [0, 1, 2, 3]}
+WIDE = {"backbone": "ResNet50_vd"}  # For heads that have its widths written in.
 ARGUMENTS: dict[str, dict[str, Any]] = {
+    **dict.fromkeys(["DNLNet", "EMANet", "GINet", "GSCNN", "ISANet", "PointRend"], WIDE),
     "cae_base_patch16_224": {
         "pretrained": False,
         "enable_linear_eval": False,
@@ -63,11 +65,11 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "LPSNet": {"depths": [1, 3, 3, 10, 10], "channels": [8, 24, 48, 96, 96], "scale_ratios": [1, 0.25]},
     "LRASPP": {"backbone": "MobileNetV3_small_x1_0_os8"},
     "LinearSegmenter": {"backbone": "ViT_small_patch16_224"},
-    "MLATransformer": {"in_channels": [64, 128, 256, 512]},
+    "MLATransformer": {**WIDE, "in_channels": [256, 512, 1024, 2048]},
     "MaskFormer": {"backbone": "SwinTransformer_tiny_patch4_window7_224_maskformer"},
     "MobileSeg": {"backbone": "MobileNetV2_x0_25"},
     "OCRNet": {"backbone_indices": [2, 3]},
-    "PFPNNet": {"channels": 64},
+    "PFPNNet": {**WIDE, "channels": 256},
     "PPLiteSeg": {"backbone": "STDC1"},
     "PPMobileSeg": {"backbone": "MobileSeg_Base"},
     "PortraitNet": {"backbone": "MobileNetV2_x1_0"},
@@ -79,7 +81,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "UPerNetCAE": {
         "backbone": "CAE",
         "backbone_indices": [3, 5, 7, 11],
-        "channels": [768] * 4,
+        "channels": 768,
         "fpn_channels": 768,
         "head_channels": 768,
         "channels_fpn": [768] * 4,
@@ -88,6 +90,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 }
 BROKEN = "CAE_"  # These call a class that their file does not have.
 SIDES = {
+    "UniFormer_small": 224,
     "TNT_small": 224,
     "VGG19Sigmoid": 224,
     "AlexNet": 224,

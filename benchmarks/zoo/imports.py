@@ -9,9 +9,7 @@ from types import ModuleType
 from typing import Any
 from unittest.mock import MagicMock
 
-# What would download or decode. Nothing else is replaced.
-STUBBED = ("cv2", "PIL", "PIL.Image")
-STUBBED_IN_PADDLE = ("paddle.utils", "paddle.utils.download")
+STUBBED = ("paddle.utils", "paddle.utils.download")  # They would download. Nothing else is replaced.
 
 
 def folder_of(package: str) -> Path:
@@ -33,7 +31,7 @@ def map_paddle_to_engine() -> None:
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] == "dist_engine":
             sys.modules["paddle" + name.removeprefix("dist_engine")] = module
-    sys.modules.update({name: MagicMock() for name in STUBBED_IN_PADDLE})
+    sys.modules.update({name: MagicMock() for name in STUBBED})
     # PaddlePaddle's own models are plain Python, and are read from its package.
     sys.modules["paddle.vision"].__path__ = [str(paddle_folder / "vision")]
     sys.modules["paddle.vision"].__name__ = "paddle.vision"
@@ -44,7 +42,6 @@ def prepare(framework: str) -> Any:
     if framework == "dist_engine":
         map_paddle_to_engine()
     paddle = importlib.import_module("paddle")
-    sys.modules.update({name: MagicMock() for name in STUBBED})
     for package in ("paddleclas", "paddleseg"):
         bare_package(package, folder_of(package))
     for models in ("paddle.vision.models", "paddleclas.ppcls.arch", "paddleseg.models"):

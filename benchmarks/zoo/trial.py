@@ -19,6 +19,7 @@ from benchmarks.zoo.catalogue import Entry, entries
 
 BATCH = 2
 SECONDS = 600
+GAIN = 0.7  # At 1, the activations of some residual networks grow until rounding decides their attention.
 KEPT = 4096  # Elements of each tensor, evenly spaced.
 
 
@@ -32,7 +33,7 @@ def fill(model: Any) -> None:
         values = tensor.numpy()
         if not tensor.stop_gradient and values.ndim > 1:
             fan_in = values.shape[0] if values.ndim == 2 else values[0].size
-            tensor.set_value((noise(name, values.shape) / fan_in**0.5).astype(values.dtype))
+            tensor.set_value((noise(name, values.shape) * GAIN / fan_in**0.5).astype(values.dtype))
         elif not tensor.stop_gradient:
             start = values if (values == values.max()).all() else 0
             tensor.set_value(np.asarray(start + noise(name, values.shape) / 10, values.dtype))
@@ -104,7 +105,7 @@ def try_model(paddle: Any, entry: Entry) -> dict[str, Any]:
 def store(paddle: Any, entry: Entry, path: Path) -> None:
     try:
         results = try_model(paddle, entry)
-    except Exception:
+    except (Exception, SystemExit):
         results = {"error": traceback.format_exc()}
     np.savez(path, **results)
 
