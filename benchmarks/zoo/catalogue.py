@@ -65,7 +65,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "LPSNet": {"depths": [1, 3, 3, 10, 10], "channels": [8, 24, 48, 96, 96], "scale_ratios": [1, 0.25]},
     "LRASPP": {"backbone": "MobileNetV3_small_x1_0_os8"},
     "LinearSegmenter": {"backbone": "ViT_small_patch16_224"},
-    "MLATransformer": {**WIDE, "in_channels": [256, 512, 1024, 2048]},
+    "MLATransformer": {"backbone": "SwinTransformer_base_patch4_window7_224", "in_channels": [128, 256, 512, 1024]},
     "MaskFormer": {"backbone": "SwinTransformer_tiny_patch4_window7_224_maskformer"},
     "MobileSeg": {"backbone": "MobileNetV2_x0_25"},
     "OCRNet": {"backbone_indices": [2, 3]},
