@@ -17,7 +17,6 @@ from dist_engine import (
     io,
     linalg,
     metric,
-    models,
     nn,
     optimizer,
     program,
@@ -47,6 +46,7 @@ from dist_engine.train.store.checkpoints import Checkpoints
 from dist_engine_ops.core.selected_rows import SelectedRows
 
 if TYPE_CHECKING:
+    from dist_engine import models
     from dist_engine.train.trainer import Trainer
 
 __all__ = [
@@ -107,7 +107,9 @@ def __getattr__(name: str) -> Any:
     # The config schema takes as long to import as the whole engine, and a script with its own loop never needs it.
     if name == "Trainer":
         return importlib.import_module("dist_engine.train.trainer").Trainer
-    if name == "__version__":  # Reading a package's metadata is slow too.
+    if name == "models":  # Their settings' annotations are slow to import too, and so is a package's metadata.
+        return importlib.import_module("dist_engine.models")
+    if name == "__version__":
         return importlib.import_module("importlib.metadata").version("dist-engine")
     raise AttributeError(f"module 'dist_engine' has no attribute {name!r}")
 
