@@ -10,7 +10,7 @@ import numpy as np
 import dist_engine as de
 from dist_engine import distributed, nn
 
-SIDE, EPOCHS = 16, 8
+SIDE, EPOCHS = 16, 10
 
 
 def volumes(count: int, seed: int) -> de.io.TensorDataset:
@@ -46,16 +46,18 @@ def main() -> None:
     distributed.init_parallel_env()
     de.seed(0)
     model = de.DataParallel(UNet())
-    optimizer = de.optimizer.Adam(0.02, parameters=model.parameters())
     train = volumes(64, seed=1)
     sampler = de.io.DistributedBatchSampler(train, global_batch_size=4, shuffle=True)
     loader = de.io.DataLoader(train, batch_sampler=sampler)
+    schedule = de.optimizer.lr.CosineAnnealingDecay(0.03, EPOCHS * len(loader))
+    optimizer = de.optimizer.Adam(schedule, parameters=model.parameters())
     for _ in range(EPOCHS):
         for x, mask in loader:
             total = nn.functional.binary_cross_entropy_with_logits(model(x), mask, reduction="sum")
             distributed.global_mean(total, mask.size).backward()
             optimizer.step()
             optimizer.clear_grad()
+            schedule.step()
     x, mask = next(iter(de.io.DataLoader(volumes(16, seed=2), batch_size=16)))
     with de.no_grad():
         found = (model(x) > 0).astype("float32")
