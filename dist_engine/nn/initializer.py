@@ -76,6 +76,11 @@ class Assign(Initializer):
 
     def values(self, shape: Shape) -> Array:
         values = np.asarray(self.value)
+        if values.size != math.prod(shape):
+            raise ValueError(
+                f"Assign has values of shape {list(values.shape)} for a parameter of shape {list(shape)}. "
+                "Create the parameter with the shape of its values."
+            )
         if values.ndim == len(shape) and values.squeeze().shape != tuple(size for size in shape if size != 1):
             warn_user(f"Assign reshapes values of {list(values.shape)} to {list(shape)}, and does not transpose them")
         return values.reshape(shape)

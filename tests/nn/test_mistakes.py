@@ -116,3 +116,8 @@ def test_batch_norm_allows_a_worker_one_sample_now_and_then():
 def test_labels_that_do_not_fit_name_the_argument_to_pass(shape, advice):
     with pytest.raises(ValueError, match=advice):
         F.cross_entropy(de.ones([2, 3, 4, 5]), de.zeros(shape, "int64"))
+
+
+def test_assign_of_another_size_names_both_shapes():
+    with pytest.raises(ValueError, match=r"Assign has values of shape \[3, 2\] for a parameter of shape \[3\]"):
+        de.create_parameter([3], "float32", default_initializer=initializer.Assign(ROWS))
