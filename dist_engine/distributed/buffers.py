@@ -1,6 +1,5 @@
 """A model's buffers through a step: what has changed them, combining that over the workers, and taking it back."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from dist_engine.base.messages import warn
 from dist_engine.comm.communicator import Communicator
+from dist_engine.distributed.known_rules import KnownRules
 from dist_engine.distributed.probe import Probe
 from dist_engine.distributed.update_rules import Reduction, Update, combined, find_rules
 from dist_engine.imperative.core.place import moved
@@ -19,8 +19,6 @@ from dist_engine.nn.unregistered import buffer_names
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.gpu import to_host
 
-EXACT = (Reduction.MEAN, Reduction.EXTREME, Reduction.SUM)
-FIRST_TRIALS = 10  # A rule is tried in this many steps that change its buffer, and then at each power of two.
 STATISTICS = ("_mean", "_variance")
 NO_RULE = (
     "the buffer {name} is updated by no mean, sum, maximum or minimum over the samples, or not always by the same, so "
@@ -97,6 +95,7 @@ class Changes(NamedTuple):
 
     samples: int
     values: dict[str, Array]
+    unmoved: set[str]  # Written, with the value that they had.
     rules: dict[str, Reduction]
     assigned: set[str]
     untried: bool  # A buffer is not finite, so no rule could be found. The step will be taken back.
@@ -108,10 +107,7 @@ class Buffers:
     def __init__(self, model: Layer, group: Communicator) -> None:
         self._model, self._group = model, group
         self._held: dict[str, Held] = {}
-        self._rules: dict[str, Reduction] = {}
-        self._changing_steps = Counter[str]()
-        self._counted: set[str] = set()  # In this step.
-        self._unsteady: set[str] = set()  # Those whose rule has changed, and may change again between trials.
+        self.rules = KnownRules()
         self._reported: set[str] = set()
         self._structure = -1
         self._look_again()
@@ -133,7 +129,7 @@ class Buffers:
 
     def remember(self) -> None:
         """The step begins."""
-        self._counted.clear()
+        self.rules.begin_step()
         self._look_again()
         for held in self._held.values():
             if held.has_changed():
@@ -163,41 +159,33 @@ class Buffers:
             held.roll_back()
 
     def changes(self, probe: Probe | None, samples: int, with_statistics: bool = False) -> Changes:
-        """Since the step began. A buffer that is new among them has its rule found by `probe`, the latest call."""
-        values, rules = {}, {}
+        """Since the step began. A buffer whose rule is due for a trial gets one by `probe`, the latest call."""
+        values, unmoved, statistics = {}, set(), {}
         for name, held in self._changed().items():
             if held.is_statistic and with_statistics:
-                values[name], rules[name] = held.tensor.numpy(), Reduction.MEAN
-            elif held.registered and not held.is_statistic and self._rules.get(name) is not Reduction.OWN:
+                statistics[name] = held.tensor.numpy()
+            elif held.registered and not held.is_statistic and self.rules.get(name) is not Reduction.OWN:
                 value = held.tensor.numpy()
-                if not held.has_kept_its_form() or not np.array_equal(value, held.start_for(value)):
+                if held.has_kept_its_form() and np.array_equal(value, held.start_for(value)):
+                    unmoved.add(name)
+                else:
                     values[name] = value
-        unknown = [name for name in values if name not in rules and self._needs_trial(name)]
-        untried = bool(unknown) and not self.are_finite()
-        if unknown and probe is not None and probe.rows and not untried:
-            self._find_rules(probe, {name: values[name] for name in unknown})
-        rules = {name: rules.get(name) or self._rules.get(name, Reduction.UNKNOWN) for name in values}
-        values = {name: value for name, value in values.items() if rules[name] is not Reduction.OWN}
-        return Changes(samples, values, rules, {name for name in values if self._held[name].assigned}, untried)
+        due = {name: value for name, value in values.items() if self.rules.needs_trial(name)}
+        untried = bool(due) and not self.are_finite()
+        if due and probe is not None and probe.rows and not untried:
+            self._find_rules(probe, due)
+        rules = {name: rule for name in values if (rule := self.rules.get(name))}
+        values = {name: value for name, value in values.items() if rules.get(name) is not Reduction.OWN} | statistics
+        return Changes(samples, values, unmoved, rules, {name for name in values if self._held[name].assigned}, untried)
 
     def take_changes(self, probe: Probe | None, samples: int, with_statistics: bool = False) -> Changes:
         """`changes`, which are then taken back, so that the next micro-batch starts where this one did."""
         changes = self.changes(probe, samples, with_statistics)
-        for name in changes.values:
+        for name in (*changes.values, *changes.unmoved):
             # Unless the probe has seen the model fill a buffer afresh, it may believe that it has done so for good.
-            if self._held[name].has_kept_its_form() or changes.rules[name] is not Reduction.UNKNOWN:
+            if self._held[name].has_kept_its_form() or changes.rules.get(name) not in (None, Reduction.UNKNOWN):
                 self._held[name].roll_back()
         return changes
-
-    def _needs_trial(self, name: str) -> bool:
-        """An update may look like a mean at first and be none, or change its kind, as after a warm-up."""
-        if name in self._counted:
-            return name not in self._rules
-        self._counted.add(name)
-        steps = self._changing_steps[name] = self._changing_steps[name] + 1
-        return name not in self._rules or (
-            self._rules[name] in EXACT and (steps <= FIRST_TRIALS or steps.bit_count() == 1)
-        )
 
     def _find_rules(self, probe: Probe, values: dict[str, Array]) -> None:
         def updated_by(*arguments: Any) -> dict[str, Array]:
@@ -208,29 +196,42 @@ class Buffers:
                 return {name: self._held[name].tensor.numpy() for name in values}
 
         starts = {name: self._held[name].start_for(value) for name, value in values.items()}
-        for name, rule in find_rules(probe, values, starts, updated_by, self._rules).items():
-            if self._rules.get(name, rule) is not rule:
-                self._unsteady.add(name)
-            self._rules[name] = rule
+        earlier = {name: rule for name in values if (rule := self.rules.get(name))}
+        for name, rule in find_rules(probe, values, starts, updated_by, earlier).items():
+            self.rules.propose(name, rule)
             if rule is Reduction.OWN and self._held[name].saved:
                 self._report(name)
 
     def apply(self, parts: Sequence[Changes]) -> None:
         """Give the buffers what the whole batch would have made of them. Every rank passes the same parts."""
         for name in dict.fromkeys(name for part in parts for name in part.values):
-            updates = [Update(part.samples, part.values[name]) for part in parts if name in part.values]
-            rule = next(part.rules[name] for part in parts if name in part.values)
-            first = updates[0].value
-            fitting = all(update.value.shape == first.shape for update in updates)
-            if fitting and (held := self._held.get(name)) is not None:
-                held.assigned |= any(name in part.assigned for part in parts)  # Also on a rank with no samples.
-                with np.errstate(all="ignore"):
-                    held.set(combined(rule, held.start_for(first), updates))
-            alike = fitting and all(np.array_equal(update.value, first) for update in updates)
-            finite = not any(np.isnan(update.value).any() for update in updates)  # Else the step is taken back.
-            finite = finite and not any(part.untried for part in parts)
-            if finite and not alike and (rule not in EXACT or not fitting or name in self._unsteady):
-                self._report(name)
+            self._apply_to(name, parts)
+
+    def _apply_to(self, name: str, parts: Sequence[Changes]) -> None:
+        held = self._held.get(name)
+        is_statistic = held is not None and held.is_statistic
+        proposed = [part.rules[name] for part in parts if name in part.rules]
+        rule = Reduction.MEAN if is_statistic else self.rules.agree(name, proposed)
+        updates = [Update(max(part.samples, 1), part.values[name]) for part in parts if name in part.values]
+        others = [part for part in parts if part.samples and name not in part.values]
+        unmoved = [part for part in others if name in part.unmoved]
+        first = updates[0].value
+        fitting = all(update.value.shape == first.shape for update in updates)
+        alike = fitting and not unmoved and all(np.array_equal(update.value, first) for update in updates)
+        finite = not any(np.isnan(update.value).any() for update in updates)  # Else the step is taken back.
+        if fitting and held is not None:
+            held.assigned |= any(name in part.assigned for part in parts)  # Also on a rank with no samples.
+            start = held.start_for(first)
+            if rule is Reduction.MEAN:  # A rate of 0 stays 0 where the event is absent, and those samples count too.
+                updates += [Update(part.samples, start) for part in unmoved]
+            with np.errstate(all="ignore"):
+                held.set(combined(rule, start, updates))
+        if is_statistic or not finite or any(part.untried for part in parts):
+            return
+        # Whether the samples of a part that never wrote the buffer belong in its mean, only the model knows.
+        skipped = rule is Reduction.MEAN and len(others) > len(unmoved)
+        if skipped or not (alike or (fitting and self.rules.is_exact(name))):
+            self._report(name)
 
     def _report(self, name: str) -> None:
         if name not in self._reported and self._group.rank == 0:

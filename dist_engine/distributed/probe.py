@@ -71,14 +71,18 @@ class Probe:
             yield
 
     def call_on(self, rows: Array, first: int, scales: Array | None = None) -> Any:
-        """Inside `rehearsing`. The rows stand `first` places after the call's own. `scales` multiply floats."""
+        """Inside `rehearsing`. The rows stand `first` places after the call's own.
+
+        scales: a factor for each row. Of these, integers take only 0.
+        """
 
         def picked(leaf: Any) -> Any:
             if not has_rows(leaf) or len(leaf) != self.rows:
                 return leaf
-            if scales is None or not isinstance(leaf, VarBase) or leaf.dtype.kind not in "fc":
+            if scales is None or not isinstance(leaf, VarBase) or leaf.dtype.kind == "b":
                 return leaf[rows]
-            return leaf[rows] * scales.reshape(-1, *[1] * (leaf.ndim - 1)).astype(leaf.dtype)
+            factors = scales if leaf.dtype.kind in "fc" else scales != 0
+            return leaf[rows] * factors.reshape(-1, *[1] * (leaf.ndim - 1)).astype(leaf.dtype)
 
         samples = randomness.Samples(**self._samples)
         randomness.state().open_batches = [replace(samples, first=samples.first + first, count=len(rows))]

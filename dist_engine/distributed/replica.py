@@ -97,7 +97,7 @@ class Replica:
         elif self._group.size > 1 and (self._reductions.bit_count() == 1 or self._reductions % COMPARED_EVERY == 0):
             self._name_drift()
         if self._group.size > 1 and (buffers := self._resumed_buffers()).any_registered:
-            buffers.combine([buffers.changes(None, max(self._samples, 1))], self._samples)
+            buffers.combine([buffers.changes(None, self._samples)], self._samples)
             buffers.remember()
             self._samples = 0
 

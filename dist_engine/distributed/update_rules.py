@@ -2,6 +2,7 @@
 
 import enum
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +51,21 @@ def finite(start: Array) -> Array:
     return np.where(np.isfinite(start), start, np.zeros_like(start))
 
 
+class Trial(NamedTuple):
+    """The buffers after each of two parts, with its number of samples, and after both together."""
+
+    first: tuple[int, dict[str, Array]]
+    second: tuple[int, dict[str, Array]]
+    whole: dict[str, Array]
+
+    def keeps_shape(self, name: str, start: Array) -> bool:
+        return bool(self.whole[name].shape == self.second[1][name].shape == start.shape)
+
+    def fits(self, rule: Reduction, name: str, start: Array, tolerance: float) -> bool:
+        updates = [Update(samples, buffers[name]) for samples, buffers in (self.first, self.second)]
+        return is_near(combined(rule, start, updates), self.whole[name], start, tolerance)
+
+
 def find_rules(
     probe: Probe,
     real: dict[str, Array],
@@ -61,41 +77,59 @@ def find_rules(
 
     real: the buffers after the probe's own call.
     updated_by: takes the arguments of `Probe.call_on`, and gives the buffers after such a call from `starts`.
-    earlier: the rules found so far. A small update fits several, so these are tried first.
+    earlier: the rules found so far. A small update fits several, so these are preferred.
     """
     count = max(probe.rows, LEAST_ROWS)
     rows = np.arange(count) % probe.rows
-    fewer = rows[: -(-count // 2)]
-    halved = np.full(len(fewer), 0.5)  # Even a batch of one sample then has a second part that is unlike it.
+    half = -(-count // 2)
+
+    @cache
+    def trial_with(others: tuple[int, ...], scale: float) -> Trial | None:
+        scales = np.full(len(others), scale)
+        try:
+            second = updated_by(np.array(others), count, scales)
+            whole = updated_by(np.concatenate([rows, others]), 0, np.concatenate([np.ones(count), scales]))
+        except Exception:  # The model takes no such batch.
+            return None
+        return Trial((count, first), (len(others), second), whole)
+
     try:
         first = updated_by(rows, 0)
         alone = first if count == probe.rows else updated_by(rows[: probe.rows], 0)
-        # Like parts tell a sum from the rest, and unlike ones a mean from an extreme.
-        like = count, updated_by(rows, count), updated_by(np.tile(rows, 2), 0)
-        both = updated_by(np.concatenate([rows, fewer]), 0, np.concatenate([np.ones(count), halved]))
-        unlike = len(fewer), updated_by(fewer, count, halved), both
-    except Exception:  # The model takes no such batch.
+    except Exception:
         return dict.fromkeys(real, Reduction.UNKNOWN)
+    # Like parts tell a sum from the rest, and unlike ones a mean from an extreme.
+    like = trial_with(tuple(rows), 1)
+    # Halved, so that even a batch of one sample has a second part that is unlike it.
+    unlike = trial_with(tuple(np.arange(half) % -(-probe.rows // 2)), 0.5)
+    if like is None or unlike is None:
+        return dict.fromkeys(real, Reduction.UNKNOWN)
+
+    def narrowed(name: str, rules: list[Reduction]) -> list[Reduction]:
+        """A flag and the rate of its event both fit for as long as both parts have the event."""
+        for row, scale in ((0, 1), (probe.rows - 1, 1), (0, 0)):
+            if len(rules) > 1 and (trial := trial_with((row,) * half, scale)) and trial.keeps_shape(name, starts[name]):
+                fitting = [rule for rule in rules if trial.fits(rule, name, starts[name], TOLERANCE)]
+                # Zeros are no real sample, so they can choose among the rules but not refute them all.
+                rules = fitting if fitting or scale else rules
+        return rules
 
     def rule_of(name: str) -> Reduction:
         start = starts[name]
-        trials = [
-            ([Update(count, first[name]), Update(size, part[name])], whole[name])
-            for size, part, whole in (like, unlike)
-        ]
-        if any(whole.shape != start.shape or parts[1].value.shape != start.shape for parts, whole in trials):
+
+        def fits(rule: Reduction, tolerance: float) -> bool:
+            return like.fits(rule, name, start, tolerance) and unlike.fits(rule, name, start, tolerance)
+
+        if not like.keeps_shape(name, start) or not unlike.keeps_shape(name, start):
             return Reduction.OWN
         # A model that combines the buffer itself, by a collective, has done something else than it does alone.
         if probe.communicated and not is_near(alone[name], real[name], start, LOOSE_TOLERANCE):
             return Reduction.UNKNOWN
         if np.array_equal(first[name], start):  # The update does not repeat, as one that initialises does not.
             return earlier.get(name, Reduction.UNKNOWN)
-        for rule in sorted(rules_for(start), key=lambda rule: rule is not earlier.get(name)):
-            if all(is_near(combined(rule, start, parts), whole, start, TOLERANCE) for parts, whole in trials):
-                return rule
-        nearly_summed = start.dtype.kind != "b" and all(
-            is_near(combined(Reduction.SUM, start, parts), whole, start, LOOSE_TOLERANCE) for parts, whole in trials
-        )
+        if rules := narrowed(name, [rule for rule in rules_for(start) if fits(rule, TOLERANCE)]):
+            return earlier[name] if earlier.get(name) in rules else rules[0]
+        nearly_summed = start.dtype.kind != "b" and fits(Reduction.SUM, LOOSE_TOLERANCE)
         return Reduction.ROUGH_SUM if nearly_summed else Reduction.UNKNOWN
 
     with np.errstate(all="ignore"):

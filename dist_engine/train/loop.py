@@ -44,7 +44,7 @@ class Loop:
         alike = {**step.parts(), "trainer": self.history}
         parts = {"attributes": self._users_state, **alike}
         self.checkpointer = Checkpointer(
-            files, parts, self.group, directory.catch_up, alike=alike.keys(), optional=["attributes"]
+            files, parts, self.group, directory.catch_up, alike=alike.keys(), optional=["attributes", "buffer_rules"]
         )
         self._deadline = self._saved_at = time.monotonic()
 

@@ -104,6 +104,60 @@ def test_a_buffer_that_cannot_be_combined_is_named_once(tmp_path, capsys, update
     assert re.findall(r"the buffer (\w+) is updated by no mean, sum", capsys.readouterr().err) == ["held"]
 
 
+RARE = "(x[:, 0] > 1.5).astype(x.dtype)"
+
+
+@pytest.mark.parametrize("size", [1, 4, 16])
+@pytest.mark.parametrize(
+    "update",
+    [
+        f"self.held = 0.9 * self.held + 0.1 * {RARE}.mean()",
+        f"self.held.add_({RARE}.mean())",
+        f"self.held = de.maximum(self.held, {RARE}.max())",
+        "self.held = de.maximum(self.held, (x[:, 0] > 0).astype(x.dtype).max())",
+        "self.held = 0.9 * self.held + 0.1 * (x[:, 0] > 0).astype(x.dtype).mean()",
+    ],
+)
+def test_a_rate_and_a_flag_are_right_though_some_parts_lack_their_event(tmp_path, capsys, update, size):
+    config = project(tmp_path, init='self.register_buffer("held", de.zeros([]))', forward=f"if self.training: {update}")
+    whole, divided = de.Trainer(config), de.Trainer(config, [f"train.micro_batch_size={size}", "output=divided"])
+    whole.fit()
+    divided.fit()
+    assert divided.model.held.item() == pytest.approx(whole.model.held.item(), abs=1e-12)
+    assert whole.model.held.item() > 0
+    assert "no mean" not in capsys.readouterr().err
+
+
+USED = "de.nn.functional.one_hot(x.argmax(1), 6).astype(x.dtype)"
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+@pytest.mark.parametrize(
+    "update",
+    [
+        "self.held = de.where(used.sum(0) > 0, 0 * self.held, self.held + 1)",
+        "self.held = de.where(used.sum(0) > 0, (used * x).sum(0) / used.sum(0).clip(1), self.held)",
+        "self.held.add_(x.mean(0)) if (x[:, 0] > 0).any() else None",
+    ],
+)
+def test_a_buffer_with_no_rule_is_named_though_a_part_has_few_samples(tmp_path, capsys, update, size):
+    forward = f"if self.training: used = {USED}; {update}"
+    config = project(tmp_path, init='self.register_buffer("held", de.zeros([6]))', forward=forward)
+    de.Trainer(config, [f"train.micro_batch_size={size}"]).fit()
+    assert capsys.readouterr().err.count("the buffer held is updated by no mean") == 1
+
+
+@pytest.mark.parametrize("stop", [2, 5])
+def test_a_buffer_with_no_rule_resumes_as_it_would_have_gone_on(tmp_path, stop):
+    """Its update is nearly a sum at first, and later nearly a mean."""
+    forward = "if self.training: self.held = 0.5 * self.held + (x * x).sum(0)"
+    config = project(tmp_path, init='self.register_buffer("held", de.zeros([6]) + 0.2)', forward=forward)
+    de.Trainer(config, ["train.reproducible=true", "output=unbroken"]).fit()
+    de.Trainer(config, ["train.reproducible=true"]).fit(stop_after=stop)
+    de.Trainer(config, ["train.reproducible=true"]).fit()
+    assert results_of(tmp_path / "run") == results_of(tmp_path / "unbroken")
+
+
 @pytest.mark.parametrize(
     ("code", "warning"),
     [

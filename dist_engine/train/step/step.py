@@ -71,7 +71,7 @@ class Step:
 
     def parts(self) -> dict[str, Any]:
         """For checkpoints. The schedule and the randomness follow from the step's number, and have no state."""
-        return {"model": self.task.model, "optimizer": self.optimizer}
+        return {"model": self.task.model, "optimizer": self.optimizer, "buffer_rules": self.buffers.rules}
 
     def rate(self, step: int) -> float:
         self._schedule.step(max(step - 1, 0))

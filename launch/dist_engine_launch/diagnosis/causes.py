@@ -165,9 +165,12 @@ class Trials:
             return Pass(self._probe.call_on(rows, first), layers, masks)
 
     def _causes_in_the_model(self, whole: Pass) -> Iterator[str]:
-        some, others = self._parts
-        first, second = self._run(some), self._run(others, len(some))
-        if is_made_of(whole.output.numpy(), first.output.numpy(), second.output.numpy()):
+        # One division may hide a dependence, as when both parts have a sequence of the greatest length.
+        for some, others in (self._parts, np.split(self._rows, [1]), np.split(self._rows, [len(self._rows) - 1 or 1])):
+            first, second = self._run(some), self._run(others, len(some))
+            if not is_made_of(whole.output.numpy(), first.output.numpy(), second.output.numpy()):
+                break
+        else:
             return
         outputs = zip(whole.layers, first.layers, second.layers, strict=False)
         unlike = (name for (name, both), (_, one), (_, other) in outputs if not is_made_of(both, one, other))
