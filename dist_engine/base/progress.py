@@ -29,6 +29,8 @@ class WorkerStatus(ctypes.Structure):
         ("checkpoint_bytes", ctypes.c_int64),
         ("saved_step", ctypes.c_int64),
         ("exit_status", ctypes.c_int64),  # Set once the worker has finished, or has reported its failure.
+        ("told_to_stop", ctypes.c_bool),  # Set by its keeper or node agent, as that passes on SIGUSR1 or SIGTERM.
+        ("has_stopped_a_run", ctypes.c_bool),  # Before its end.
     )
 
 

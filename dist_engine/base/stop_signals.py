@@ -3,10 +3,12 @@
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
+
+from dist_engine.base import progress
 
 SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
 
@@ -31,12 +33,17 @@ def on_signal(number: int, frame: FrameType | None) -> None:
     request_stop(signal.Signals(number).name)
 
 
-def catch_signals() -> dict[int, object]:
+def catch_signals(numbers: Iterable[int] = SIGNALS) -> dict[int, object]:
     """Returns the handlers that were there. Only the main thread may set any."""
     in_main_thread = threading.current_thread() is threading.main_thread()
-    previous: dict[int, object] = {number: signal.signal(number, on_signal) for number in SIGNALS if in_main_thread}
+    previous: dict[int, object] = {number: signal.signal(number, on_signal) for number in numbers if in_main_thread}
     _displaced.update({number: handler for number, handler in previous.items() if handler is not on_signal})
     return previous
+
+
+def catch_workers_signals(training: bool) -> None:
+    """A script may not have reached `fit` when Slurm's one SIGUSR1 comes. Its other signals act as in plain Python."""
+    catch_signals(SIGNALS if training else [signal.SIGUSR1])
 
 
 def hold_signals() -> None:
@@ -66,6 +73,7 @@ def signals_caught() -> Iterator[None]:
     try:
         yield
     finally:
-        _reason = None
+        if not progress.status().told_to_stop:  # A request to the whole job holds for a script's later runs too.
+            _reason = None
         for number, handler in previous.items():
             signal.signal(number, handler or signal.SIG_DFL)  # type: ignore[arg-type]

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from dist_engine.base import progress
 from dist_engine.base.errors import InputError, RunError
 from dist_engine.base.limits import LimitError, within_memory
 from dist_engine.base.messages import log, warn
@@ -244,6 +245,7 @@ class Training:
     def _stop(self) -> Summary:
         reason = next(filter(None, self.group.all_gather_object(stop_reason())), "--stop-after")
         step = self.history.step
+        progress.status().has_stopped_a_run = True
         return self._end("stopped", f"stopped by {reason} at step {step}. Run it again to resume from this checkpoint.")
 
     def _end(self, status: str, last_line: str) -> Summary:

@@ -17,7 +17,7 @@ from dist_engine.base.errors import BAD_INPUT, FAILED, INTERRUPTED, LOST, STOPPE
 from dist_engine.base.libc import die_with_parent
 from dist_engine.base.patience import TICK_SECONDS, TerminationClock, Ticker
 from dist_engine.base.progress import RUNNING, Phase
-from dist_engine.base.stop_signals import catch_signals, request_stop
+from dist_engine.base.stop_signals import catch_workers_signals, request_stop
 from dist_engine.comm.job.aborting import abort_job
 from dist_engine.comm.job.launchers import MPICH, SLURM, outside_launcher
 from dist_engine.comm.job.shm_cleaner import is_shm_cleaner
@@ -52,8 +52,8 @@ def fork_worker(training: bool) -> None:
         os._exit(status)
     die_with_parent()
     crashes.be_kept(descriptor)
+    catch_workers_signals(training)
     if training:
-        catch_signals()
         mask.add(signal.SIGUSR1)  # The watchdog's thread takes it. Children inherit the mask, and so outlive Slurm's.
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 

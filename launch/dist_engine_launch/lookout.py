@@ -53,6 +53,7 @@ class Lookout:
         return info.state if info and info.start_time == self._started and info.state not in "ZX" else None
 
     def send_signal(self, number: int) -> None:
+        self.status.told_to_stop |= number in (signal.SIGUSR1, signal.SIGTERM)
         if self.state() is not None:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.pid, number)

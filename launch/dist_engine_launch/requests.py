@@ -3,12 +3,14 @@
 import os
 import runpy
 import sys
+import threading
 import traceback
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, Self
 
+from dist_engine.base import progress
 from dist_engine.base.errors import FAILED, INTERRUPTED, STOPPED, InputError, WorkerLeftError, WorkerLostError
 from dist_engine.base.files import write_atomically
 from dist_engine.comm.job.world import world
@@ -27,6 +29,11 @@ def status_of(exit: SystemExit) -> int:
         print(exit.code, file=sys.stderr)
         return FAILED
     return exit.code or 0
+
+
+def join_threads() -> None:
+    """As Python does when a program exits. There is no public way, and joining by hand would wait on idle executors."""
+    threading._shutdown()  # type: ignore[attr-defined]
 
 
 class Request(Protocol):
@@ -71,6 +78,13 @@ class ScriptRequest:
 
     def execute(self) -> int:
         init_parallel_env(timeout=self.timeout)
+        if status := self._run_profiled():
+            return status
+        join_threads()  # They do the script's work, so it has not finished if one stalls.
+        worker = progress.status()
+        return STOPPED if worker.told_to_stop and worker.has_stopped_a_run else 0
+
+    def _run_profiled(self) -> int:
         if self.profile is None:
             return self._run_script()
         profile.begin()

@@ -40,6 +40,32 @@ def ends_at_sigterm(command, status, folder, script="", **code):
         assert re.search(r"had not stopped \d+ s after SIGTERM", job.finish(status))
 
 
+SWEEP = """
+mine.wait_for_the_signal({early})
+for output in ("run", "second"):
+    de.Trainer("config.yaml", [f"output={{output}}", "train.epochs=1000000"]).fit()
+"""
+WAITING = """
+def wait_for_the_signal(wanted):
+    while wanted and not os.path.exists("sent"):
+        open("blocked", "w").close()
+        time.sleep(0.1)
+    time.sleep(wanted)
+"""
+
+
+def a_signal_stops_a_sweep(options, number, early, folder):
+    """`early`: the signal comes before the first run."""
+    write_project(folder, stepping="wait_for_the_signal(True)")
+    (folder / "mine.py").write_text((folder / "mine.py").read_text() + WAITING)
+    (folder / "script.py").write_text(SCRIPT.format(SWEEP.format(early=early)))
+    with start(folder, f"exec dist-engine run {options} script.py") as job:
+        wait_for((folder / "blocked").exists, "the job to wait")
+        job.process.send_signal(number)
+        (folder / "sent").touch()
+        assert job.finish(75).count(f"stopped by {number.name}") == 2
+
+
 def a_slow_disk_is_waited_for(folder):
     slow = "os.fsync = lambda descriptor: time.sleep(1.5) if rank() == 0 and os.path.exists('slow') else None"
     finishes(
@@ -142,6 +168,15 @@ outcomes, test = side_by_side(
         "a slow disk": a_slow_disk_is_waited_for,
         "slow samples": slow_samples_are_waited_for,
         "a stuck thread at exit": a_finished_run_does_not_wait_for_a_stuck_thread,
+        "a script's thread blocks": partial(
+            stalls,
+            "dist-engine run --timeout 2 --workers 2 script.py",
+            "no rank has advanced",
+            script="mine.threading.Thread(target=mine.block).start()",
+        ),
+        "SIGTERM in a sweep": partial(a_signal_stops_a_sweep, "--workers 2", signal.SIGTERM, False),
+        "SIGUSR1 before a sweep": partial(a_signal_stops_a_sweep, "--workers 2", signal.SIGUSR1, True),
+        "SIGUSR1 before a lone sweep": partial(a_signal_stops_a_sweep, "", signal.SIGUSR1, True),
         "SIGTERM while blocked": partial(ends_at_sigterm, f"{TRAIN} --workers 2", 75, stepping="block()"),
         "SIGTERM under mpirun": partial(ends_at_sigterm, f"mpirun -n 2 {TRAIN}", 75, stepping="block()"),
         "SIGTERM while loading": partial(ends_at_sigterm, TRAIN, 75, loading="block()"),

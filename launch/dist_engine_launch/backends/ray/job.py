@@ -210,7 +210,8 @@ class RayJob:
         return heard
 
     def send_signal(self, number: int) -> None:
-        if self._ended is None and not self._survives_signals and number not in (signal.SIGTSTP, signal.SIGCONT):
+        is_fatal = not self._survives_signals and number not in (signal.SIGUSR1, signal.SIGTSTP, signal.SIGCONT)
+        if self._ended is None and is_fatal:
             self._lost_status = 128 + number  # Ray does not say what an actor died of.
         for agent in self._agents.values():
             agent.send_signal.remote(number)

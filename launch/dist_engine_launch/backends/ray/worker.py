@@ -7,7 +7,6 @@ import io
 import os
 import signal
 import sys
-import threading
 import time
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -20,7 +19,7 @@ from dist_engine.base import crashes, progress
 from dist_engine.base.libc import die_with_parent, libc
 from dist_engine.base.patience import allowed_seconds
 from dist_engine.base.progress import Phase
-from dist_engine.base.stop_signals import SIGNALS, catch_signals
+from dist_engine.base.stop_signals import SIGNALS, catch_workers_signals
 from dist_engine.base.streams import lossy_stream
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.job import cores
@@ -33,7 +32,7 @@ from dist_engine.comm.transports.routes import Routes
 from dist_engine_launch import worker
 from dist_engine_launch.backends.ray.messages import RayControlQueue, RayMessageQueue
 from dist_engine_launch.backends.ray.node_agent import WorkerProcess
-from dist_engine_launch.requests import Request, TrainRequest
+from dist_engine_launch.requests import Request, TrainRequest, join_threads
 
 
 class Peer(NamedTuple):
@@ -72,8 +71,7 @@ class Worker:
         # Ray blocks SIGINT, and answers SIGTERM by leaving the cluster.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        if isinstance(request, TrainRequest):
-            catch_signals()
+        catch_workers_signals(isinstance(request, TrainRequest))
         signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
         return WorkerProcess(os.getpid(), descriptor)
 
@@ -110,8 +108,8 @@ def redirected(descriptor: int, path: str) -> io.TextIOWrapper:
 
 
 def finish_program() -> None:
-    """What Python does as a program exits. An actor is killed instead, and there is no public way to ask for it."""
-    threading._shutdown()  # type: ignore[attr-defined]
+    """What Python does as a program exits. An actor is killed instead."""
+    join_threads()
     atexit.unregister(ray.shutdown)
     atexit._run_exitfuncs()
     flush_files()
