@@ -63,6 +63,7 @@ def causes_of(folder, forward="pass", loss="each", jitter="0", init="pass"):
         ({"forward": "h = h - h.mean(0)"}, "odd (Odd) mixes the samples of a batch"),
         ({"forward": "h = h + h[de.randperm(len(h))]"}, "odd (Odd) mixes the samples of a batch"),
         ({"forward": "h = h / len(h)"}, "odd (Odd) depends on the number of samples"),
+        ({"forward": "h = h / min(len(h), 3)"}, "odd (Odd) depends on the number of samples"),
         (
             {"forward": "h = F.dropout(de.concat([h[:1], h]))[1:]"},
             "dropout at own.py:13 is over a tensor of shape [9, 16]",
