@@ -51,7 +51,7 @@ def finite(start: Array) -> Array:
     return np.where(np.isfinite(start), start, np.zeros_like(start))
 
 
-class Trial(NamedTuple):
+class RuleTrial(NamedTuple):
     """The buffers after each of two parts, with its number of samples, and after both together."""
 
     first: tuple[int, dict[str, Array]]
@@ -84,14 +84,14 @@ def find_rules(
     half = -(-count // 2)
 
     @cache
-    def trial_with(others: tuple[int, ...], scale: float) -> Trial | None:
+    def trial_with(others: tuple[int, ...], scale: float) -> RuleTrial | None:
         scales = np.full(len(others), scale)
         try:
             second = updated_by(np.array(others), count, scales)
             whole = updated_by(np.concatenate([rows, others]), 0, np.concatenate([np.ones(count), scales]))
         except Exception:  # The model takes no such batch.
             return None
-        return Trial((count, first), (len(others), second), whole)
+        return RuleTrial((count, first), (len(others), second), whole)
 
     try:
         first = updated_by(rows, 0)
