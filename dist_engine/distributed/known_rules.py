@@ -32,8 +32,10 @@ class KnownRules:
 
     def needs_trial(self, name: str) -> bool:
         """An update may look like a mean at first and be none, or change its kind, as after a warm-up."""
-        if name in self._proposed or name not in self._agreed:
-            return name not in self._proposed
+        if name in self._proposed:
+            return False
+        if name not in self._agreed:
+            return True
         rule, steps = self._agreed[name]
         return rule in EXACT and (steps < FIRST_TRIALS or (steps + 1).bit_count() == 1)
 
