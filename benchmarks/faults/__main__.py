@@ -11,10 +11,9 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.faults.kinds import KINDS, ON_MPI, ON_RAY
-from benchmarks.faults.one_run import Outcome, prepare, suffer
+from benchmarks.faults.one_run import play, prepare
 
 FAULTS_A_RUN = 8
-TRIES = 5
 
 
 def deal(kinds, wanted, chance):
@@ -22,18 +21,6 @@ def deal(kinds, wanted, chance):
     deck = [kind for kind, (_, count) in kinds.items() if wanted in kind for _ in range(count)]
     chance.shuffle(deck)
     return [deck[start : start + FAULTS_A_RUN] for start in range(0, len(deck), FAULTS_A_RUN)]
-
-
-def play(folder, seed, hand):
-    """Faults that miss get another run."""
-    outcomes, left = [], Counter(hand)
-    for attempt in range(TRIES):
-        outcomes.append(outcome := suffer(folder, f"{seed}.{attempt}", hand))
-        print(f"run {seed}.{attempt}: {len(outcome.struck)} faults, {outcome.failure or 'same bytes'}", flush=True)
-        left -= Counter(outcome.struck)
-        if outcome.failure or not (hand := list(left.elements())):
-            return outcomes
-    return [*outcomes, Outcome([], f"never struck: {hand}")]
 
 
 def main():

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import traceback
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from jobs import ENGINE, run
 from runs import write_config
 
 UNSHARE = ["unshare", "--mount", "--ipc", *["--map-root-user"] * (os.geteuid() != 0)]
+TRIES = 5
 
 
 class Outcome(NamedTuple):
@@ -48,6 +50,18 @@ def suffer(folder, seed, kinds):
     if finished.returncode:
         return Outcome([], f"could not be set up (exit status {finished.returncode})")
     return Outcome(*json.loads(finished.stdout.splitlines()[-1]))
+
+
+def play(folder, seed, hand):
+    """Faults that miss get another run."""
+    outcomes, left = [], Counter(hand)
+    for attempt in range(TRIES):
+        outcomes.append(outcome := suffer(folder, f"{seed}.{attempt}", hand))
+        print(f"run {seed}.{attempt}: {len(outcome.struck)} faults, {outcome.failure or 'same bytes'}", flush=True)
+        left -= Counter(outcome.struck)
+        if outcome.failure or not (hand := list(left.elements())):
+            return outcomes
+    return [*outcomes, Outcome([], f"never struck: {hand}")]
 
 
 def ray_cluster():

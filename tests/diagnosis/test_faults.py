@@ -18,13 +18,13 @@ from jobs import ROOT, read_json, run
 from ray_backend.cluster import can_mount
 from runs import results_of, write_config
 
-SEED = 1  # Two workers, one of which is killed as MPI starts.
+SEED = 5  # Two workers, one of which is killed as MPI starts.
 CAMPAIGN = """
 import json, pathlib, sys
 from benchmarks.faults import one_run
 
 one_run.prepare(folder := pathlib.Path(sys.argv[1]))
-print(json.dumps(one_run.suffer(folder, sys.argv[2], sys.argv[3:])))
+print(json.dumps(one_run.play(folder, sys.argv[2], sys.argv[3:])))
 """
 
 
@@ -37,9 +37,12 @@ def config(tmp_path):
 @pytest.mark.skipif(not can_mount(), reason="a small disk and a /dev/shm of the run's own need root")
 def test_a_run_of_the_campaign_ends_in_the_same_bytes_and_leaves_nothing(tmp_path):
     kinds = ["SIGKILL of a worker at start-up", "full disk for a while"]
-    struck, failure = json.loads(run(sys.executable, "-c", CAMPAIGN, tmp_path, SEED, *kinds, cwd=ROOT))
-    assert failure is None, failure
-    assert struck == kinds
+    # A fault may come too late for its moment. As in the campaign, it then gets another run.
+    output = run(sys.executable, "-c", CAMPAIGN, tmp_path, SEED, *kinds, cwd=ROOT)
+    outcomes = json.loads(output.splitlines()[-1])
+    for _, failure in outcomes:
+        assert failure is None, failure
+    assert sorted(kind for struck, _ in outcomes for kind in struck) == sorted(kinds)
 
 
 def test_a_restart_that_finds_no_workers_is_not_counted(monkeypatch):
