@@ -52,6 +52,6 @@ lint: .venv/installed-dev
 	$(PYTHON) -m venv --clear .venv/lowest
 	.venv/lowest/bin/pip install --quiet uv
 	$(UV_PIP) install --quiet --resolution lowest-direct --only-binary :all: --editable '.[all]'
-	$(UV_PIP) install --quiet hypothesis jsonschema onnxruntime pytest pytest-timeout pytest-xdist
+	$(UV_PIP) install --quiet hypothesis jsonschema onnxruntime pandas pytest pytest-timeout pytest-xdist
 	$(UV_PIP) check
 	touch $@

@@ -25,8 +25,8 @@ from dist_engine.train.store.own_files import follow_project, warn_of_edits
 from dist_engine.train.store.stored_model import model_of_run
 from dist_engine.train.task.metrics import OwnMetrics
 from dist_engine.train.task.model import constructor_of
-from dist_engine.train.task.objectives import Objective
-from dist_engine.train.task.task import build_objective, random_state_after_building
+from dist_engine.train.task.objectives import Objective, build_objective
+from dist_engine.train.task.task import random_state_after_building
 
 
 class SavedRun:
@@ -89,7 +89,7 @@ class SavedRun:
 
     @cached_property
     def metrics(self) -> OwnMetrics:
-        return OwnMetrics(self.config, self.document, self.encoding)
+        return OwnMetrics(self.config, self.document, self.encoding, self.objective)
 
     def as_input(self, x: Any) -> Any:
         return self.input.as_input(x)

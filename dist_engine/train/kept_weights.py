@@ -61,7 +61,7 @@ class KeptWeights:
                 watch.weights = {name: np.array(tensor) for name, tensor in stored.weights.items()}
                 watch.attributes = stored.extras.get("attributes", {})
         if config.checkpoint.best is not None:
-            best = self._best_kept(Goal.of(config.checkpoint.best), history.best, BEST)
+            best = self._best_kept(Goal.of(config.checkpoint.best, config.checkpoint.mode), history.best, BEST)
             if best.step != history.best.step:
                 stored = self._readers[best.step]()
                 history.best = best

@@ -173,8 +173,8 @@ class Loop:
         step = self.history.step
         model = self.task.model
         scores = self.history.valid = self.reporter.evaluate(step, self._wants_stop)
-        metric = self.config.checkpoint.best
-        if metric is not None and self.history.best.update(Goal.of(metric), step, scores):
+        options = self.config.checkpoint
+        if options.best is not None and self.history.best.update(Goal.of(options.best, options.mode), step, scores):
             average_buffers(model, self.group)
             if self.group.rank == 0:
                 self.directory.keep_best(model.state_dict(), self.task.extras())

@@ -12,13 +12,12 @@ from dist_engine.comm.job import cores
 from dist_engine.comm.job.watchdog import watched
 from dist_engine.distributed.environment import prepare
 from dist_engine.train.callbacks import Callback
-from dist_engine.train.config.references import resolve
+from dist_engine.train.config.references import constructed
 from dist_engine.train.config.schema import Config
-from dist_engine.train.config.validation import keyword_parameters
 from dist_engine.train.data.encoding import LATEST_REVISION
 from dist_engine.train.data.splits import Data
 from dist_engine.train.report.tensorboard import check_tensorboard
-from dist_engine.train.stopping import check_early_stopping
+from dist_engine.train.stopping import check_goals
 from dist_engine.train.store.claim import EarlierRun, LoadedData, earlier_run
 from dist_engine.train.store.marker import Intent
 from dist_engine.train.store.run_directory import RunDirectory
@@ -51,7 +50,7 @@ class Setup:
         attributes = group.on_first_rank(self.task.attributes.state_dict)
         if group.rank > 0:  # Like the weights, arrays that the model has drawn are rank 0's everywhere.
             self.task.attributes.restore(attributes)
-        group.agreeing(lambda: check_early_stopping(self.task))
+        group.agreeing(lambda: check_goals(self.task))
         self.callbacks = [*group.agreeing(lambda: configured_callbacks(settings)), *callbacks]
 
 
@@ -102,10 +101,7 @@ def configured_callbacks(settings: Settings) -> list[Callback]:
     callbacks = []
     for index, reference in enumerate(settings.config.callbacks):
         key = ("callbacks", index)
-        make = resolve(reference, settings.document, key)
-        needed = [name for name, each in keyword_parameters(make)[0].items() if each.default is each.empty]
-        if needed or not isinstance(callback := make(), Callback):
-            cause = "this must take no arguments and give a de.Callback, as a subclass of it does"
-            raise settings.document.error(key, cause)
+        if not isinstance(callback := constructed(reference, settings.document, key), Callback):
+            raise settings.document.error(key, "this must give a de.Callback, as a subclass of it does")
         callbacks.append(callback)
     return callbacks

@@ -11,12 +11,14 @@ from dist_engine.train.history import History, Watch
 from dist_engine.train.task.task import Task
 
 
-def check_early_stopping(task: Task) -> None:
+def check_goals(task: Task) -> None:
     options = task.config.early_stopping
     document = task.document
     if options.enabled and task.data.valid is None:
         raise document.error(("early_stopping",), "it needs validation data; set data.valid or data.valid_fraction")
-    known = ["loss", *filter(None, [task.objective.metric]), *task.metrics.functions]
+    known = ["loss", *filter(None, [task.objective.metric]), *task.metrics.functions, *task.value_names]
+    if (best := task.config.checkpoint.best) not in (None, *known):
+        raise document.error(("checkpoint", "best"), f"the loss {task.config.loss} has no metric {best}")
     if options.metric not in known:
         cause = f"this run has no score {options.metric!r}. {nearest(options.metric, known)}"
         raise document.error(("early_stopping", "metric"), cause)

@@ -116,7 +116,7 @@ def test_a_config_names_callbacks_beside_it(tmp_path):
         "class Other: pass\n"
     )
     config = write_config(folder, callbacks=["own.py:Quit"])
-    with pytest.raises(ValueError, match=r"callbacks\[0\]: this must take no arguments and give a de\.Callback"):
+    with pytest.raises(ValueError, match=r"callbacks\[0\]: this must give a de\.Callback"):
         de.Trainer(config, ["callbacks=[project/own.py:Other]"])
     with pytest.raises(TypeError, match="an instance"):
         de.Trainer(config, callbacks=[Recorder])

@@ -22,14 +22,14 @@ FREE_KEYS: dict[str, Any] = {
 # Files may move, under these keys and any other that holds a path. What they hold is compared by its fingerprint,
 # which also shows whether any have been skipped.
 DATA_LOCATIONS = {"data.train", "data.valid", "data.root", "data.url", "data.tokenizer", "data.skip_bad_images"}
-REFERENCES = {"model.type", "data.type", "loss"}
+REFERENCES = {"model.type", "data.type", "loss", "loss.type"}
 
 
 def deciding_values(config: Config) -> dict[str, Any]:
     values: dict[str, Any] = {"distributed.wire": config.distributed.wire}
     for name, value in config.model_dump(mode="json", exclude=FREE_KEYS).items():
         values |= {f"{name}.{key}": item for key, item in value.items()} if isinstance(value, dict) else {name: value}
-    for key in REFERENCES:
+    for key in REFERENCES & values.keys():
         values[key] = values[key] and Path(values[key]).name
     return values
 

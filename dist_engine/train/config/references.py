@@ -2,14 +2,18 @@
 
 import importlib
 import importlib.util
+import inspect
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from dist_engine.base.messages import nearest
 from dist_engine.train.config.document import Document, Key
 from dist_engine.train.config.importing import import_file
+from dist_engine.train.config.named import Named
+from dist_engine.train.config.validation import check_names
 
 
 def anchored(value: str, built_in: Iterable[str], document: Document, key: Key) -> str:
@@ -43,3 +47,35 @@ def resolve(reference: str, document: Document, key: Key) -> Any:
         defined = [each for each, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         raise document.error(key, f"{source} has no class or function {name!r}. {nearest(name, defined)}")
     return found
+
+
+def constructed(named: Named, document: Document, key: Key) -> Any:
+    """What the class or function gives for the config's arguments."""
+    make = resolve(named, document, key)
+    require_call(make, (), named, document, key)
+    return make(**named.arguments)
+
+
+def bound(named: Named, document: Document, key: Key, takes: tuple[str, ...]) -> Callable[..., Any]:
+    """A function of the values in `takes`. The config's arguments go to a class's constructor, or into each call."""
+    function = resolve(named, document, key)
+    if isinstance(function, type):
+        if not callable(function := constructed(named, document, key)):
+            raise document.error(key, f"{named.bare} needs a method __call__(self, {', '.join(takes)})")
+        named = Named(named)
+    require_call(function, takes, named, document, key)
+    return partial(function, **named.arguments) if named.arguments else function
+
+
+def require_call(function: Any, takes: tuple[str, ...], named: Named, document: Document, key: Key) -> None:
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # A compiled function may not tell.
+        return
+    check_names(function, named.arguments, document, key)
+    try:
+        signature.bind(*takes, **named.arguments)
+    except TypeError as error:
+        call = ", ".join([*takes, *(f"{name}=..." for name in named.arguments)])
+        advice = "Write other arguments beside its name, as in {type: file.py:name, weight: 2}."
+        raise document.error(key, f"it is called as {named.bare}({call}): {error}. {advice}") from None

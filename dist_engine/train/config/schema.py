@@ -1,5 +1,6 @@
 """Every key of a config, with its range and its default. The keys of `data` stand beside each kind of data."""
 
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
@@ -7,6 +8,8 @@ from pydantic import ConfigDict, Field, model_validator
 
 from dist_engine.base.progress import DEFAULT_TIMEOUT
 from dist_engine.comm.job.backends import BACKENDS
+from dist_engine.train.config.document import Key
+from dist_engine.train.config.named import Named
 from dist_engine.train.config.optimizers import OPTIMIZERS
 from dist_engine.train.config.values import (
     Count,
@@ -132,15 +135,16 @@ class CheckpointSection(Section):
     every_steps: Count | None = setting(None, "Steps between checkpoints.")
     every_seconds: Positive | None = setting(300.0, "Seconds between checkpoints; `null` for none by the clock.")
     keep: Count = setting(3, "How many of the newest checkpoints stay.")
-    best: Literal["loss", "accuracy", "rmse"] | None = setting(
-        "loss", "The score that picks `best.safetensors`: `loss`, `accuracy`, `rmse`, or `null` for no file."
+    best: str | None = setting("loss", "The validation score that picks `best.safetensors`, or `null` for no file.")
+    mode: Literal["min", "max"] | None = setting(
+        None, "Whether that score is best at its `min` or its `max`. Required for a score of your own."
     )
 
 
 class EarlyStoppingSection(Section):
-    metric: str = setting("loss", "The score to watch: `loss`, `accuracy`, `rmse` or the name of one of `metrics`.")
+    metric: str = setting("loss", "The validation score to watch.")
     mode: Literal["min", "max"] | None = setting(
-        None, "Whether the score is best at its `min` or its `max`. Required for one of `metrics`."
+        None, "Whether the score is best at its `min` or its `max`. Required for a score of your own."
     )
     patience: Count | None = setting(None, "Finish after this many evaluations in a row without an improvement.")
     min_delta: NotNegative = setting(0.0, "An improvement must beat the last one by more than this.")
@@ -161,6 +165,9 @@ class EarlyStoppingSection(Section):
 class ReportSection(Section):
     html: bool = setting(True, "Write `report.html` when the run finishes or stops.")
     tensorboard: bool = setting(False, "Write event files to `tensorboard/`. It needs the extra `tensorboard`.")
+    mlflow: bool | str = setting(
+        False, "Track the run in MLflow: `true`, or the store's folder or URL. It needs the extra `mlflow`."
+    )
 
 
 class DistributedSection(Section):
@@ -194,11 +201,11 @@ class Config(Section):
     output: FilePath = setting(..., "The run directory. By default `runs/` and the `name`, or the config file's name.")
     model: ModelSection = setting(..., "What to train.")
     data: TypedSection = setting(..., "What to train on.")
-    loss: str | None = setting(
+    loss: Named | None = setting(
         None, "`cross_entropy`, `mse`, `binary_cross_entropy` or `file.py:function`. By default it suits the targets."
     )
-    metrics: list[str] = setting(list, "Validation scores of your own, each as `file.py:function`.")
-    callbacks: list[str] = setting(list, "Subclasses of `de.Callback` that take no arguments, each as `file.py:Name`.")
+    metrics: list[Named] = setting(list, "More validation scores: `auc`, `f1`, `mae`, or `file.py:function`.")
+    callbacks: list[Named] = setting(list, "Subclasses of `de.Callback`, each as `file.py:Name`.")
     optimizer: OptimizerSection = setting(OptimizerSection, "How gradients change the weights.")
     schedule: ScheduleSection = setting(ScheduleSection, "How the learning rate changes from step to step.")
     train: TrainSection = setting(..., "The length of training, and its batches.")
@@ -207,6 +214,12 @@ class Config(Section):
     checkpoint: CheckpointSection = setting(CheckpointSection, "Saving, to resume from.")
     distributed: DistributedSection = setting(DistributedSection, "The workers, and how they communicate.")
 
-    def listed_references(self) -> dict[str, list[str]]:
-        """The keys that hold lists of the user's own code."""
-        return {"metrics": self.metrics, "callbacks": self.callbacks}
+    def map_references(self, change: Callable[[str, Key], str]) -> None:
+        """Replace each name that may be of the user's code, but for those of the model and the data."""
+
+        def changed(named: Named, *key: str | int) -> Named:
+            return Named(change(named, key), named.arguments)
+
+        self.loss = None if self.loss is None else changed(self.loss, "loss")
+        self.metrics = [changed(each, "metrics", at) for at, each in enumerate(self.metrics)]
+        self.callbacks = [changed(each, "callbacks", at) for at, each in enumerate(self.callbacks)]

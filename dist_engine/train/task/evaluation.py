@@ -104,14 +104,14 @@ def evaluate(
         values = to_host(output.array)
         if on_batch is not None:
             on_batch(values, y)
-        own.append((first, loss.item(), count, objective.score(values, y)))
+        own.append((first, loss.item(), count, objective.score(values, y), objective.scored(y, count)))
         if task.metrics.functions:
             kept[first] = values, y
-    _, losses, counts, points = zip(*sorted(row for rows in group.all_gather_object(own) for row in rows), strict=True)
-    divisor = sum(counts) or math.nan
-    scores = {"loss": sum(losses) / divisor, "count": sum(counts)}
+    in_order = sorted(row for rows in group.all_gather_object(own) for row in rows)
+    _, losses, counts, points, scored = map(sum, zip(*in_order, strict=True))
+    scores = {"loss": losses / (counts or math.nan), "count": scored}
     if objective.metric is not None:
-        scores[objective.metric] = objective.finish(sum(points) / divisor)
+        scores[objective.metric] = objective.finish(points / (scored or math.nan))
     if task.metrics.functions:
         batches = {first: batch for each in group.all_gather_object(kept) for first, batch in each.items()}
         scores |= group.on_first_rank(lambda: task.metrics.scores(batches))

@@ -7,26 +7,28 @@ import numpy as np
 
 from dist_engine.base.errors import InputError
 from dist_engine.train.config.document import Document
-from dist_engine.train.config.references import anchored, resolve
+from dist_engine.train.config.references import bound
 from dist_engine.train.config.schema import Config
 from dist_engine.train.data.encoding import Encoding
+from dist_engine.train.task.objectives import Objective
 from dist_engine_ops.core.arrays import Array
 
 TAKEN_NAMES = ("loss", "count", "step", "accuracy", "rmse")
+METRICS: dict[str, Any] = {}
 
 
 class OwnMetrics:
     """`function(outputs, targets)` takes two arrays, in the user's units, and returns a number."""
 
-    def __init__(self, config: Config, document: Document, encoding: Encoding) -> None:
+    def __init__(self, config: Config, document: Document, encoding: Encoding, objective: Objective) -> None:
         self.encoding = encoding
         self.functions = dict[str, Callable[[Array, Array], Any]]()
         for index, reference in enumerate(config.metrics):
             key = ("metrics", index)
-            name = reference.rpartition(":")[2]
+            name = reference.bare
             if name in TAKEN_NAMES or name in self.functions:
                 raise document.error(key, f"there is already a score named {name}; rename the function")
-            self.functions[name] = resolve(anchored(reference, (), document, key), document, key)
+            self.functions[name] = bound(reference, document, key, ("outputs", "targets"))
 
     def scores(self, batches: Mapping[int, tuple[Array, Array]]) -> dict[str, float]:
         """`batches` holds outputs and targets by the number of their first sample."""

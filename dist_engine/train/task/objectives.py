@@ -10,6 +10,12 @@ from dist_engine.imperative.core.place import moved
 from dist_engine.imperative.functions.conversion import to_tensor
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn import functional
+from dist_engine.train.config.document import Document
+from dist_engine.train.config.named import Named
+from dist_engine.train.config.references import anchored, bound
+from dist_engine.train.config.schema import Config
+from dist_engine.train.data.encoding import Encoding
+from dist_engine.train.data.splits import Split
 from dist_engine_ops.core.arrays import Array
 
 IGNORED = -100
@@ -34,6 +40,10 @@ class Objective:
     def score(self, output: Array, y: Array) -> float:
         """A sum over the batch. `finish` turns its mean into the metric."""
         return 0.0
+
+    def scored(self, y: Array, count: float) -> float:
+        """The number of terms in `score`, given that of the loss."""
+        return count
 
     def finish(self, mean_score: float) -> float:
         return mean_score
@@ -169,6 +179,16 @@ OBJECTIVES: dict[str, Objective] = {
 def built_in_objective(name: str, target_scale: Sequence[float] | None) -> Objective:
     found = OBJECTIVES[name]
     return Elementwise(found.function, target_scale) if target_scale and type(found) is Elementwise else found
+
+
+def build_objective(
+    config: Config, document: Document, usual: str, encoding: Encoding, train: Split | None = None
+) -> Objective:
+    """A saved run has no `train`."""
+    named = config.loss or Named(usual)
+    if anchored(named, OBJECTIVES, document, ("loss",)) in OBJECTIVES:
+        return built_in_objective(named, encoding.target_scale)
+    return OwnLoss(bound(named, document, ("loss",), ("output", "targets")), OBJECTIVES[usual])
 
 
 def usual_loss(targets: Sequence[Array]) -> str:

@@ -1,5 +1,6 @@
 """Checking a config against the built-in models, kinds of data and losses. It imports none of the user's code."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from dist_engine.models.families import FAMILIES
@@ -8,9 +9,11 @@ from dist_engine.train.config.references import anchored
 from dist_engine.train.config.schema import Config, ModelSection, TypedSection
 from dist_engine.train.config.validation import typed_arguments, validated
 from dist_engine.train.data.kinds import SOURCES, source_of
+from dist_engine.train.task.metrics import METRICS
 from dist_engine.train.task.objectives import OBJECTIVES
 
 PRETRAINED = ("model", "pretrained")
+BUILT_IN: dict[str | int, Collection[str]] = {"loss": OBJECTIVES, "metrics": METRICS}
 
 
 @dataclass
@@ -29,10 +32,7 @@ class Settings:
         config.data = TypedSection(type=config.data.type, **source.arguments(document))
         model = dict(config.model)
         config.model = checked_model(ModelSection(**source.model_defaults(model) | model), document)
-        if config.loss is not None:
-            config.loss = anchored(config.loss, OBJECTIVES, document, ("loss",))
-        for name, references in config.listed_references().items():
-            references[:] = [anchored(each, (), document, (name, at)) for at, each in enumerate(references)]
+        config.map_references(lambda name, key: anchored(name, BUILT_IN.get(key[0], ()), document, key))
         if config.train.reproducible and config.distributed.wire != "exact":
             raise document.error(("distributed", "wire"), "a reproducible run needs the exact gradients on the wire")
         return cls(config, document)

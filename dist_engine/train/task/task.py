@@ -21,9 +21,8 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine.models.families import FAMILIES
 from dist_engine.models.published import Sizes
 from dist_engine.nn.layer import Layer
-from dist_engine.train.config.document import Document, Key
-from dist_engine.train.config.references import anchored, resolve
-from dist_engine.train.config.schema import Config
+from dist_engine.train.config.document import Key
+from dist_engine.train.config.named import Named
 from dist_engine.train.config.validation import blaming
 from dist_engine.train.data.encoding import FIRST_REVISION, LATEST_REVISION, Encoding, InputDescription
 from dist_engine.train.data.kinds import source_of
@@ -35,7 +34,7 @@ from dist_engine.train.store.stored_model import StoredModel, check_output
 from dist_engine.train.task.evaluation import evaluating
 from dist_engine.train.task.metrics import OwnMetrics
 from dist_engine.train.task.model import build_model
-from dist_engine.train.task.objectives import OBJECTIVES, Objective, OwnLoss, built_in_objective, usual_loss
+from dist_engine.train.task.objectives import OwnLoss, build_objective, usual_loss
 from dist_engine.train.task.settings import Settings
 from dist_engine.train.task.used_tensors import UsedTensors
 
@@ -73,13 +72,6 @@ def random_state_after_building(encoding: Encoding) -> randomness.RandomState:
     return randomness.snapshot()
 
 
-def build_objective(config: Config, document: Document, usual: str, encoding: Encoding) -> Objective:
-    name = anchored(config.loss or usual, OBJECTIVES, document, ("loss",))
-    if name in OBJECTIVES:
-        return built_in_objective(name, encoding.target_scale)
-    return OwnLoss(resolve(name, document, ("loss",)), OBJECTIVES[usual])
-
-
 def chosen_place(settings: Settings) -> Place:
     options = settings.config.train
     with blaming(settings.document, ("train", "device")):
@@ -96,14 +88,15 @@ class Task:
         self.config = settings.config
         self.document = settings.document
         self.data = data
+        self.value_names = list[str]()  # Those that the user's step reports beside its loss.
         self.place = chosen_place(settings)
         self.source = source_of(self.config.data, self.document)
         usual = usual_loss([split.y for split in data.splits().values()])
-        self.config.loss = self.config.loss or usual
+        self.config.loss = self.config.loss or Named(usual)
         # The scope is for the tensors that the user's code makes.
         with device_scope(self.place), within_memory(self.document.error(("model",), "it")):
-            self.objective = build_objective(self.config, self.document, usual, data.encoding)
-            self.metrics = OwnMetrics(self.config, self.document, data.encoding)
+            self.objective = build_objective(self.config, self.document, usual, data.encoding, data.train)
+            self.metrics = OwnMetrics(self.config, self.document, data.encoding, self.objective)
             built = build_model(settings, self._sizes(), data.pixel_scaling, downloaded)
             self.model, arguments, self._takes_ids = built
             self.model.to(self.place)
@@ -166,8 +159,6 @@ class Task:
             )
         if self.config.train.precision == "bfloat16" and not amp.is_bfloat16_supported():
             self.warnings.append(f"train.precision: {amp.IMITATED}")
-        if (best := self.config.checkpoint.best) not in (None, "loss", self.objective.metric):
-            raise self.document.error(("checkpoint", "best"), f"the loss {self.config.loss} has no metric {best}")
 
     def require_room_to_train(self) -> None:
         """A lower bound: the weights, their gradients and the optimizer's state, unless that is sharded."""

@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -77,9 +78,7 @@ def relocated(request: Request, locate: Callable[[InputPath], Path]) -> Request:
     if isinstance(request, TrainRequest):
         settings = copy.deepcopy(request.settings)
         config = settings.config
-        config.loss = config.loss and reference(config.loss, ("loss",), settings)
-        for name, references in config.listed_references().items():
-            references[:] = [reference(each, (name, at), settings) for at, each in enumerate(references)]
+        config.map_references(partial(reference, settings=settings))
         for name, section in (("model", config.model), ("data", config.data)):
             is_users = ":" in section.type  # A built-in's paths are marked as such.
             section.type = reference(section.type, (name, "type"), settings)
