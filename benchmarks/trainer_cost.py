@@ -21,7 +21,6 @@ from dist_engine.distributed.replicas import require_same_parameters
 from dist_engine.train.config.schema import CheckpointSection, DistributedSection
 from dist_engine.train.step.batches import Batches
 from dist_engine.train.step.outcome import Votes, agree
-from dist_engine.train.step.reproducible import ReproducibleStep
 from dist_engine.train.step.step import Step
 
 WORKERS = world().size
@@ -73,20 +72,32 @@ class BareSteps(de.Callback):
         self.ended = time.perf_counter()
 
 
-def trainer_and_guards(folder: Path) -> None:
+def losses(model: Any, batch: Any) -> Any:
+    x, y = batch
+    logits = model(x)
+    return {"loss": de.nn.functional.cross_entropy(logits, y, reduction="none"), "accuracy": logits.argmax(-1) == y}
+
+
+def beside_bare_steps(what: str, config: dict[str, Any]) -> BareSteps:
     bare = BareSteps()
-    trainer = de.Trainer(config_for("cnn", folder), callbacks=[bare])
-    trainer.fit()
+    de.Trainer(config, callbacks=[bare]).fit()
+    ratio, step = statistics.median(bare.ratios), statistics.median(bare.bare)
+    show(f"cnn: {what} takes {ratio:.3f} of a bare one ({step * 1e3:.1f} ms)")
+    return bare
+
+
+def trainer_and_guards(folder: Path) -> None:
+    beside_bare_steps("a step of the user's", config_for("cnn", folder / "own") | {"step": f"{__file__}:losses"})
+    bare = beside_bare_steps("a trainer's step", config_for("cnn", folder))
     step = statistics.median(bare.bare)
-    show(f"cnn: a trainer's step takes {statistics.median(bare.ratios):.3f} of a bare one ({step * 1e3:.1f} ms)")
 
     twin = Step(de.Trainer(config_for("cnn", folder))._task, world(), 200)
     checkpoints = de.Checkpoints(folder / "more", model=bare.model, optimizer=bare.optimizer)
 
     def guard() -> None:
-        for buffer in twin.buffers.tensors:
+        for buffer in twin.task.model.buffers():
             buffer.version.count += 1  # As a forward pass would.
-        finite = {"finite_loss": twin.buffers.are_finite(), "finite_gradient": twin.gradient_is_finite()}
+        finite = {"finite_loss": twin.buffers.are_finite(), "finite_gradient": twin.gradient.is_finite()}
         agree(world(), 0.0, 0, Votes(), **finite)
         twin.buffers.remember()
 
@@ -105,16 +116,16 @@ def trainer_and_guards(folder: Path) -> None:
 
 def reproducible_mode(name: str, folder: Path, steps: int) -> None:
     sides, times = {}, defaultdict(list)
-    for kind in (Step, ReproducibleStep):
-        options = {"micro_batch_size": MODELS[name][3], "reproducible": kind is ReproducibleStep}
+    for kind in ("ordinary", "reproducible"):
+        options = {"micro_batch_size": MODELS[name][3], "reproducible": kind == "reproducible"}
         task = de.Trainer(config_for(name, folder, **options))._task
-        sides[kind] = kind(task, world(), steps), Batches(task, world().rank, WORKERS)
+        sides[kind] = Step(task, world(), steps), Batches(task, world().rank, WORKERS)
     for number in range(1, steps + 1):
         for kind, (step, batches) in sides.items():
             started = time.perf_counter()
             step.run(batches.work(number), Votes())
             times[kind].append(time.perf_counter() - started)
-    ratio = np.median(np.divide(times[ReproducibleStep], times[Step]))
+    ratio = np.median(np.divide(times["reproducible"], times["ordinary"]))
     show(f"{name}: a reproducible step takes {ratio:.3f} of an ordinary one, in micro-batches of {MODELS[name][3]}")
 
 

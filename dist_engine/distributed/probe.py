@@ -27,8 +27,19 @@ BatchAxes = dict[tuple[str, int, bool], int | None]
 probing = ContextVar("probing", default=False)
 
 
+class Rows:
+    """An input that knows its samples, which its tensors' shapes need not show."""
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def picked(self, rows: Array, scales: Array | None) -> "Rows":
+        """As for `Probe.call_on`."""
+        raise NotImplementedError
+
+
 def has_rows(value: Any) -> bool:
-    return isinstance(value, LoDTensor) or (isinstance(value, VarBase | np.ndarray) and value.ndim > 0)
+    return isinstance(value, LoDTensor | Rows) or (isinstance(value, VarBase | np.ndarray) and value.ndim > 0)
 
 
 class Probe:
@@ -79,6 +90,8 @@ class Probe:
         def picked(leaf: Any) -> Any:
             if not has_rows(leaf) or len(leaf) != self.rows:
                 return leaf
+            if isinstance(leaf, Rows):
+                return leaf.picked(rows, scales)
             if scales is None or not isinstance(leaf, VarBase) or leaf.dtype.kind == "b":
                 return leaf[rows]
             factors = scales if leaf.dtype.kind in "fc" else scales != 0

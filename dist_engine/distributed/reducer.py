@@ -2,7 +2,7 @@
 
 import itertools
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -102,6 +102,17 @@ class Reducer:
             yield
         finally:
             self.average = self.awaits_turn = True
+
+    @contextmanager
+    def only(self, accumulators: Set[Accumulator]) -> Iterator[None]:
+        """Leave out the buckets that hold none of these. Every trainable parameter must have its bucket already."""
+        buckets, sparse = self.buckets, self.sparse
+        self.buckets = [bucket for bucket in buckets if not accumulators.isdisjoint(bucket.accumulators)]
+        self.sparse = [accumulator for accumulator in sparse if accumulator in accumulators]
+        try:
+            yield
+        finally:
+            self.buckets, self.sparse = buckets, sparse
 
     def prepare(self) -> None:
         """Give buckets to parameters that have become trainable. Frozen ones cost no memory and no traffic."""

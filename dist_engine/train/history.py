@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dist_engine.train.best import Best, Goal
+from dist_engine.train.sums import Sums, added
 from dist_engine_ops.core.arrays import Array
 
 WEIGHTS = "best."  # Leads the names of the weights that early stopping keeps.
@@ -49,6 +50,7 @@ class History:
     skipped_steps: int = 0
     loss_sum: float = 0.0  # With `items`, since the last line of metrics.
     items: float = 0
+    values: Sums = field(default_factory=dict)  # Likewise, the others that a step of the user's reports.
     valid: dict[str, float] | None = None  # Of the weights at this step, if they have been evaluated.
     best: Best = field(default_factory=Best)  # That of best.safetensors.
     stop_request: str | None = None  # The reason that a callback gave for finishing at this step.
@@ -69,7 +71,9 @@ class History:
         self.reported = False
         self.valid = None
 
-    def add_loss(self, loss_sum: float, items: float) -> None:
+    def add_loss(self, loss_sum: float, items: float, values: Sums) -> None:
+        if values:
+            self.values = added([self.values, values])
         self.loss_sum += loss_sum
         self.items += items
 
@@ -79,6 +83,7 @@ class History:
     def clear_loss(self) -> None:
         self.loss_sum = 0.0
         self.items = 0
+        self.values = {}
 
     def best_evaluation(self) -> dict[str, float] | None:
         return None if self.best.scores is None else {"step": self.best.step, **self.best.scores}

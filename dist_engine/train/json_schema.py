@@ -1,22 +1,26 @@
 """The config as a JSON Schema, for editors. It knows single keys; rules that tie keys together are left to `train`."""
 
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from annotated_types import DocInfo
 from pydantic import BaseModel, create_model
 
 from dist_engine.models.families import FAMILIES
+from dist_engine.train.config.optimizers import OPTIMIZERS, OptimizerSection
+from dist_engine.train.config.schedules import SCHEDULES, ScheduleSection
 from dist_engine.train.config.schema import Config
-from dist_engine.train.config.validation import keyword_parameters
+from dist_engine.train.config.validation import keyword_parameters, section_in
 from dist_engine.train.data.kinds import SOURCES
 from dist_engine.train.data.source import Source
+from dist_engine.train.task.settings import further_arguments
 
 Schema = dict[str, Any]
 
 # Pydantic leaves a bound that follows a validator under its own name.
 BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
+UPDATE_TYPES: dict[type[BaseModel], Iterable[str]] = {OptimizerSection: OPTIMIZERS, ScheduleSection: SCHEDULES}
 REFERENCE = {"type": "string", "pattern": r"^.+:[^:\s]+$"}
 
 
@@ -40,18 +44,27 @@ def section_schema(section: type[BaseModel]) -> Schema:
     generated = section.model_json_schema()
     properties = {}
     for name, field in section.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            schema = section_schema(field.annotation)
+        if inner := section_in(field.annotation):
+            schema = section_schema(inner)
+            if typing.get_origin(field.annotation) is list:
+                schema = {"type": "array", "items": schema}
         else:
             schema = as_written(generated["properties"][name], one_for_list=issubclass(section, Source))
         docs = [each.documentation for each in field.metadata if isinstance(each, DocInfo)]  # A constructor's.
         properties[name] = {**schema, "description": field.description or "".join(docs)}
-    return {
+    schema = {
         "type": "object" if generated.get("required") else ["object", "null"],
         "properties": properties,
         "required": generated.get("required", []),
         "additionalProperties": generated.get("additionalProperties", False),
     }
+    if section in UPDATE_TYPES:
+        add_types(schema, {kind: further_keys(kind) for kind in UPDATE_TYPES[section]})
+    return schema
+
+
+def further_keys(kind: str) -> Schema:
+    return {"properties": dict.fromkeys(further_arguments(kind) or (), True), "additionalProperties": False}
 
 
 def arguments_of(model: type) -> type[BaseModel]:
@@ -67,10 +80,11 @@ def arguments_of(model: type) -> type[BaseModel]:
 def add_types(section: Schema, built_in: Mapping[str, Schema]) -> None:
     """A built-in type allows its own keys and no others. A type of the user's allows any."""
     common = section["properties"]
-    common["type"] = {"anyOf": [{"enum": list(built_in)}, REFERENCE], "description": common["type"]["description"]}
+    told = {key: common["type"][key] for key in ("default", "description") if key in common["type"]}
+    common["type"] = {"anyOf": [{"enum": list(built_in)}, REFERENCE], **told}
     section["allOf"] = [
         {
-            "if": {"properties": {"type": {"const": name}}, "required": ["type"]},
+            "if": {"properties": {"type": {"const": name}}, "required": ["type"] * (name != told.get("default"))},
             "then": {**keys, "properties": dict.fromkeys(common, True) | keys["properties"]},
         }
         for name, keys in built_in.items()

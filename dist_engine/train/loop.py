@@ -21,6 +21,7 @@ from dist_engine.train.step.step import Step
 from dist_engine.train.stopping import Stopping
 from dist_engine.train.store.checkpointer import Checkpointer
 from dist_engine.train.store.run_directory import RunDirectory
+from dist_engine.train.sums import means
 from dist_engine.train.task.evaluation import InterruptedEvaluationError, Scores
 from dist_engine.train.users_state import UsersState
 
@@ -44,7 +45,12 @@ class Loop:
         alike = {**step.parts(), "trainer": self.history}
         parts = {"attributes": self._users_state, **alike}
         self.checkpointer = Checkpointer(
-            files, parts, self.group, directory.catch_up, alike=alike.keys(), optional=["attributes", "buffer_rules"]
+            files,
+            parts,
+            self.group,
+            directory.catch_up,
+            alike=alike.keys(),
+            optional=["attributes", *step.optional_parts()],
         )
         self._deadline = self._saved_at = time.monotonic()
 
@@ -54,7 +60,8 @@ class Loop:
         kept = KeptWeights(self.task, self.history, self.directory, self.group)
         self.stopping = Stopping(self.config.early_stopping, self.history, self.state, self.group)
         if step:
-            kept.choose_by_present_goals()
+            with self.step.average.applied():
+                kept.choose_by_present_goals()
         self.state.step = step
         self.state.epoch = self.batches.epoch_of(step)
         return step
@@ -96,6 +103,8 @@ class Loop:
                 return
             for callback in self.callbacks:
                 callback.after_step(self.state)
+            if self.state.loss is not None:  # After the callbacks, which may have pruned or clipped the weights.
+                self.step.average.update()
             self._report()
             if votes.stop or work.step == last_step or self.stopping.reached:
                 return
@@ -109,7 +118,7 @@ class Loop:
         if outcome.not_finite:
             self._stop_or_skip(work.step, outcome.not_finite)
         else:
-            self.history.add_loss(outcome.loss_sum, outcome.items)
+            self.history.add_loss(outcome.loss_sum, outcome.items, outcome.values)
         self.history.advance(work.step)
         self.state.step = work.step
         self.state.epoch = self.batches.epoch_of(work.step)
@@ -159,6 +168,7 @@ class Loop:
                 "step": history.step,
                 "epoch": self.state.epoch,
                 "loss": history.mean_loss(),
+                **means(history.values),
                 "lr": self.step.rate(history.step),
                 "samples_per_second": self.reporter.samples_per_second(),
             }
@@ -170,20 +180,26 @@ class Loop:
 
     @progress.during(Phase.BETWEEN_STEPS)
     def _evaluate(self) -> Scores:
-        step = self.history.step
-        model = self.task.model
-        scores = self.history.valid = self.reporter.evaluate(step, self._wants_stop)
-        options = self.config.checkpoint
-        if options.best is not None and self.history.best.update(Goal.of(options.best, options.mode), step, scores):
-            average_buffers(model, self.group)
-            if self.group.rank == 0:
-                self.directory.keep_best(model.state_dict(), self.task.extras())
+        with self.step.average.applied():
+            scores = self.history.valid = self.reporter.evaluate(self.history.step, self._wants_stop)
+            self._keep_if_best(scores)
+            self.stopping.early.observe(self.history.step, scores, self.task)
+        self.step.observe(scores)
         self.reporter.announce(self.state, scores)
-        self.stopping.early.observe(step, scores, self.task)
         for callback in self.callbacks:
             callback.after_evaluation(self.state, dict(scores))
         self.stopping.gather_requests()
         return scores
+
+    def _keep_if_best(self, scores: Scores) -> None:
+        options = self.config.checkpoint
+        if options.best is None or not self.history.best.update(
+            Goal.of(options.best, options.mode), self.history.step, scores
+        ):
+            return
+        average_buffers(self.task.model, self.group)
+        if self.group.rank == 0:
+            self.directory.keep_best(self.task.model.state_dict(), self.task.extras())
 
     def save_checkpoint(self) -> None:
         self.step.require_same_parameters()

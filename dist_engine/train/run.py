@@ -9,7 +9,6 @@ import uuid
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from dist_engine.base import progress
@@ -28,7 +27,6 @@ from dist_engine.train.report.progress import describe_scores
 from dist_engine.train.report.reporter import Reporter
 from dist_engine.train.setup import Setup
 from dist_engine.train.step.batches import Batches
-from dist_engine.train.step.reproducible import ReproducibleStep
 from dist_engine.train.step.step import Step
 from dist_engine.train.store.claim import CHOICES, claim, record_data_change
 from dist_engine.train.store.description import DESCRIPTION
@@ -70,9 +68,8 @@ def run_attempt(setup: Setup, attempt: Attempt) -> Summary:
         )
         directory.open_log(group.rank)
         batches = Batches(task, group.rank, group.size)
-        kind = ReproducibleStep if task.config.train.reproducible else Step
         with within_memory(task.document.error(("model",), "training it")):
-            step = held.enter_context(closing(kind(task, group, batches.total)))
+            step = held.enter_context(closing(Step(task, group, batches.total)))
         callbacks = list(setup.callbacks)
         if attempt.profile:
             callbacks.append(held.enter_context(closing(Profiler(attempt.stop_after))))
@@ -129,6 +126,8 @@ class Training:
             self.resumed_from = loop.restore()
         except ValueError as error:
             raise InputError(f"cannot resume {self.directory.path}: {error}") from None
+        if not self.resumed_from and loop.task.lacks_start and earlier.get("status") != "finished":
+            raise loop.task.document.error(("start_from",), f"there is no file or folder {loop.config.start_from}")
         if data_has_changed:
             self._accept_changed_data()
         if earlier.get("status") == "finished" and self._stays_finished(earlier):
@@ -205,12 +204,13 @@ class Training:
         self._write(lambda: loop.task.description.write(self.directory.path))
         loop.reporter.begin()
         size = sum(parameter.size for parameter in loop.task.model.parameters())
+        losses = [each.short for each in (config.loss, *(plan.step for plan in loop.task.phases)) if each]
         place = ", computing on the GPU" if loop.task.place.is_gpu_place() else ""
         for line in (workers + place, *loop.task.data.notes):
             self.say(line)
         self.say(
             f"{type(loop.task.model).__name__} with {size:,} parameters, {len(loop.task.data.train):,} samples, "
-            f"{Path(config.loss or '').name}, {loop.batches.total:,} steps of {config.train.batch_size} "
+            f"{' then '.join(losses)}, {loop.batches.total:,} steps of {config.train.batch_size} "
             f"-> {self.directory.path}"
         )
         for warning in (*loop.task.warnings, *idle_settings(loop.task, loop.batches.total)) if group.rank == 0 else ():
@@ -221,8 +221,9 @@ class Training:
             self.say(f"the run was to end at step {history.total_steps}; the schedule now aims at {loop.batches.total}")
 
     def _use_final_weights(self) -> int:
-        """Go back to the best weights if early stopping has kept any. Returns the step that the weights are from."""
+        """The best if early stopping has kept any, or else the average, if there is one. Returns their step."""
         if not (watch := self.history.watch).weights:
+            self.loop.step.average.apply()
             return self.history.step
         self.loop.task.load(StoredModel(watch.weights, {"attributes": watch.attributes}))
         return watch.best.step

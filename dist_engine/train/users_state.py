@@ -1,9 +1,11 @@
 """The part of a checkpoint that holds what the user's code keeps: in the model's attributes, callbacks and the loss."""
 
+import inspect
 import random
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -94,6 +96,10 @@ def is_small_state(value: Any) -> bool:
     return all(isinstance(leaf, int | float | np.random.Generator | random.Random) for leaf in leaves)
 
 
+def holds_state(function: Any) -> bool:
+    return not inspect.isroutine(function) and not isinstance(function, partial)
+
+
 class UsersState:
     """`on_start` runs again at each resume, so attributes are restored after it, over whatever it has set up."""
 
@@ -101,6 +107,8 @@ class UsersState:
         owners = by_class_name([callback for callback in callbacks if not isinstance(callback, StepCallback)])
         if isinstance(task.objective, OwnLoss):
             owners["loss"] = task.objective.function
+        owners |= {f"step {plan.name}": plan.function for plan in task.phases if plan.function is not None}
+        owners |= {f"metric {name}": each for name, each in task.metrics.functions.items() if holds_state(each)}
         declaring = {name: owner for name, owner in owners.items() if has_own_state(owner)}
         self._task = task
         self._users_objects = [task.model, *owners.values()]

@@ -7,7 +7,7 @@ from dist_engine.base.tree import leaves_of
 from dist_engine.train.config.schema import Config
 
 FREE_KEYS: dict[str, Any] = {
-    **dict.fromkeys(["name", "output", "metrics", "callbacks", "early_stopping", "report"], True),
+    **dict.fromkeys(["name", "output", "reader", "metrics", "callbacks", "early_stopping", "report"], True),
     **dict.fromkeys(["checkpoint", "distributed"], True),
     "train": {
         "device",
@@ -22,15 +22,18 @@ FREE_KEYS: dict[str, Any] = {
 # Files may move, under these keys and any other that holds a path. What they hold is compared by its fingerprint,
 # which also shows whether any have been skipped.
 DATA_LOCATIONS = {"data.train", "data.valid", "data.root", "data.url", "data.tokenizer", "data.skip_bad_images"}
-REFERENCES = {"model.type", "data.type", "loss", "loss.type"}
 
 
 def deciding_values(config: Config) -> dict[str, Any]:
+    config = config.model_copy(deep=True)
+    config.map_references(lambda name, _: Path(name).name)
     values: dict[str, Any] = {"distributed.wire": config.distributed.wire}
     for name, value in config.model_dump(mode="json", exclude=FREE_KEYS).items():
         values |= {f"{name}.{key}": item for key, item in value.items()} if isinstance(value, dict) else {name: value}
-    for key in REFERENCES & values.keys():
-        values[key] = values[key] and Path(values[key]).name
+    for key in ("model.type", "data.type"):
+        values[key] = Path(values[key]).name
+    if (start := config.start_from) is not None:  # Every run's weights have the same file name.
+        values["start_from"] = str(Path(*start.parts[-2:])) if start.suffix == ".safetensors" else start.name
     return values
 
 

@@ -2,22 +2,23 @@
 
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from dist_engine.base.progress import DEFAULT_TIMEOUT
 from dist_engine.comm.job.backends import BACKENDS
 from dist_engine.train.config.document import Key
 from dist_engine.train.config.named import Named
-from dist_engine.train.config.optimizers import OPTIMIZERS
+from dist_engine.train.config.optimizers import OptimizerSection
+from dist_engine.train.config.schedules import ScheduleSection
 from dist_engine.train.config.values import (
     Count,
     FilePath,
-    Fraction,
     Natural,
     NotNegative,
     Number,
+    OpenSection,
     Positive,
     Section,
     one_of,
@@ -25,17 +26,11 @@ from dist_engine.train.config.values import (
 )
 
 REPRODUCIBLE_MICRO_BATCH = 16
+MOST_REPEATS = 10_000
 
 
-class TypedSection(Section):
-    """`type` decides which other keys there are."""
-
-    model_config = ConfigDict(extra="allow")
+class TypedSection(OpenSection):
     type: str = setting(..., "A built-in kind of data, or `file.py:function`. It decides the other keys.")
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        return self.model_extra or {}
 
 
 class ModelSection(TypedSection):
@@ -46,47 +41,13 @@ class ModelSection(TypedSection):
     freeze: list[str] = setting(list, "Names or patterns of layers and parameters that are not trained.")
 
 
-class OptimizerSection(Section):
-    type: Annotated[str, one_of(OPTIMIZERS)] = setting("adamw", "`adamw`, `adam`, `sgd` or `momentum`.")
-    lr: Positive = setting(1e-3, "The learning rate, at the schedule's peak.")
-    weight_decay: NotNegative | None = setting(
-        None, "By default 0.01 for `adamw`, where it is decoupled; else 0, and an L2 penalty."
-    )
-    clip_norm: Positive | None = setting(None, "Scale the gradient down to this global norm.")
-    momentum: Fraction | None = setting(None, "By default 0.9 for `momentum` and 0 for `sgd`.")
-    nesterov: bool | None = setting(None, "Use Nesterov's momentum, with `momentum` or `sgd`.")
-    betas: tuple[Fraction, Fraction] | None = setting(
-        None, "For `adam` and `adamw`: the decay of the two moments, by default 0.9 and 0.999."
-    )
-    eps: Positive | None = setting(None, "For `adam` and `adamw`: added to the denominator, by default 1e-8.")
-
-    @model_validator(mode="after")
-    def fill_in_for_type(self) -> Self:
-        defaults = OPTIMIZERS[self.type].defaults
-        for key in dict.fromkeys(key for kind in OPTIMIZERS.values() for key in kind.defaults):
-            if getattr(self, key) is None:
-                setattr(self, key, defaults.get(key))
-            elif key not in defaults:
-                raise ValueError(f"{key} does not apply to {self.type}")
-        return self
-
-
-class ScheduleSection(Section):
-    type: Literal["constant", "cosine", "step"] = setting("constant", "`constant`, `cosine` or `step`.")
-    warmup_steps: Natural = setting(0, "Steps over which the rate first rises linearly.")
-    min_lr: NotNegative = setting(0.0, "For `cosine`: the rate at the end.")
-    every_steps: Count | None = setting(None, "For `step`, which needs it: the steps between drops.")
-    factor: Annotated[float, Number, Field(gt=0, le=1)] = setting(
-        0.1, "For `step`: what each drop multiplies the rate by."
-    )
-
-    @model_validator(mode="after")
-    def check_keys_of_type(self) -> Self:
-        if (self.type == "step") != (self.every_steps is not None):
-            raise ValueError("every_steps goes with type: step, and that type needs it")
-        if self.min_lr and self.type != "cosine":
-            raise ValueError("min_lr goes with type: cosine")
-        return self
+class PhaseSection(Section):
+    step: Named = setting(..., "The function that gives this phase's losses.")
+    name: str | None = setting(None, "What its loss is logged as. By default the function's name.")
+    parameters: list[str] | None = setting(None, "Names or patterns of what it trains. By default everything.")
+    optimizer: OptimizerSection | None = setting(None, "By default one with the settings of the config's `optimizer`.")
+    schedule: ScheduleSection | None = setting(None, "By default one with the settings of the config's `schedule`.")
+    repeat: Annotated[Count, Field(le=MOST_REPEATS)] = setting(1, "How many updates it makes in each step.")
 
 
 class TrainSection(Section):
@@ -104,6 +65,9 @@ class TrainSection(Section):
     )
     device: Literal["cpu", "gpu"] | None = setting(
         None, "`cpu` or `gpu`. By default the CPU, or what `de.set_device` has chosen."
+    )
+    ema: Annotated[float, Number, Field(gt=0, lt=1)] | None = setting(
+        None, "Validate and keep a moving average of the weights, with this decay a step, such as 0.999."
     )
     reproducible: bool = setting(False, "Get the same bits on any number of workers and either backend.")
     sync_batch_norm: bool = setting(False, "Take BatchNorm's statistics over all workers. It cannot be reproducible.")
@@ -204,6 +168,10 @@ class Config(Section):
     loss: Named | None = setting(
         None, "`cross_entropy`, `mse`, `binary_cross_entropy` or `file.py:function`. By default it suits the targets."
     )
+    step: Named | None = setting(None, "In place of `loss`: `file.py:function`, which gets the model and a batch.")
+    phases: list[PhaseSection] = setting(list, "In place of `step`: several, each with parameters and an optimizer.")
+    reader: Named | None = setting(None, "`file.py:function`, which reads new data for `predict` and `evaluate`.")
+    start_from: FilePath | None = setting(None, "An earlier run, or a file of weights, to take the first weights from.")
     metrics: list[Named] = setting(list, "More validation scores: `auc`, `f1`, `mae`, or `file.py:function`.")
     callbacks: list[Named] = setting(list, "Subclasses of `de.Callback`, each as `file.py:Name`.")
     optimizer: OptimizerSection = setting(OptimizerSection, "How gradients change the weights.")
@@ -214,12 +182,39 @@ class Config(Section):
     checkpoint: CheckpointSection = setting(CheckpointSection, "Saving, to resume from.")
     distributed: DistributedSection = setting(DistributedSection, "The workers, and how they communicate.")
 
+    @model_validator(mode="after")
+    def one_kind_of_loss(self) -> Self:
+        if len(given := [key for key in ("loss", "step", "phases") if getattr(self, key)]) > 1:
+            raise ValueError(f"give {given[0]} or {given[1]}, not both")
+        return self
+
+    @property
+    def has_own_step(self) -> bool:
+        return self.step is not None or bool(self.phases)
+
+    def update_sections(self) -> dict[Key, OptimizerSection | ScheduleSection]:
+        """Every `optimizer` and `schedule`, those of the phases too."""
+        owners: dict[Key, Section] = {(): self}
+        owners |= {("phases", at): phase for at, phase in enumerate(self.phases)}
+        return {
+            (*key, name): section
+            for key, owner in owners.items()
+            for name in ("optimizer", "schedule")
+            if (section := getattr(owner, name)) is not None
+        }
+
     def map_references(self, change: Callable[[str, Key], str]) -> None:
         """Replace each name that may be of the user's code, but for those of the model and the data."""
 
         def changed(named: Named, *key: str | int) -> Named:
             return Named(change(named, key), named.arguments)
 
-        self.loss = None if self.loss is None else changed(self.loss, "loss")
+        for name in ("loss", "step", "reader"):
+            if (named := getattr(self, name)) is not None:
+                setattr(self, name, changed(named, name))
+        for at, phase in enumerate(self.phases):
+            phase.step = changed(phase.step, "phases", at, "step")
+        for key, section in self.update_sections().items():
+            section.type = change(section.type, (*key, "type"))
         self.metrics = [changed(each, "metrics", at) for at, each in enumerate(self.metrics)]
         self.callbacks = [changed(each, "callbacks", at) for at, each in enumerate(self.callbacks)]

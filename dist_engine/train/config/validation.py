@@ -18,11 +18,18 @@ from dist_engine.train.config.document import Document, Key
 Schema = TypeVar("Schema", bound=BaseModel)
 
 
+def section_in(annotation: Any) -> Any:
+    """The section that a key holds, alone, in a list or in place of None. None if it holds plain values."""
+    kinds = (annotation, *typing.get_args(annotation))
+    return next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)), None)
+
+
 def keys_under(schema: type[BaseModel], key: Key) -> list[str]:
     """The keys of the section at `key`, then those of its subsections, for a key that is only wrongly indented."""
     found: Any = schema
     for part in key:
-        found = found.model_fields[part].annotation
+        if isinstance(part, str):
+            found = section_in(found.model_fields[part].annotation)
     sections = {name: info.annotation for name, info in found.model_fields.items()}
     nested = [f"{name}.{inner}" for name, kind in sections.items() for inner in getattr(kind, "model_fields", ())]
     return [*sections, *nested]

@@ -58,3 +58,13 @@ class Section(BaseModel):
     @classmethod
     def empty_means_defaults(cls, value: Any) -> Any:
         return {} if value is None else value
+
+
+class OpenSection(Section):
+    """Its `type` decides which other keys there are."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return self.model_extra or {}

@@ -23,6 +23,7 @@ from dist_engine.train.config.validation import check_names
 from dist_engine.train.data.array_files import checked
 from dist_engine.train.data.arrays import array_notes, require_alike
 from dist_engine.train.data.encoding import FIRST_REVISION
+from dist_engine.train.data.samples import FORMS, NO_STREAM, sample_split
 from dist_engine.train.data.source import Source, reading
 from dist_engine.train.data.splits import Data, Draw, Split, checksum_of
 from dist_engine_ops.core.arrays import Array
@@ -52,7 +53,8 @@ class DatasetInputs:
             y = np.asarray(sample[1])
             if x.dtype.kind in "biuf" and y.dtype.kind in "biuf":
                 return x, y
-        raise InputError(f"sample {index} of {type(self.dataset).__name__} is not a pair (x, y) of numbers or arrays")
+        cause = f"sample {index} of {type(self.dataset).__name__} is not a pair (x, y) of numbers or arrays"
+        raise InputError(f"{cause}. Other samples need a `step` in place of `loss`.")
 
     def pairs(self, indices: Array, seed: int = 0, epoch: int = 0) -> tuple[Array, Array]:
         x, y = zip(*(self.pair(index, seed, epoch) for index in indices.tolist()), strict=True)
@@ -114,6 +116,10 @@ class OwnData(Source):
         notes = list[str]()
         returned = function(**self.passed(document, revision, notes))
         with reading(document, "type"):
+            if document.values.get("step") or document.values.get("phases"):
+                return Data(*splits_for_step(returned), notes=notes)
+            if isinstance(returned, Mapping) and "collate" in returned:
+                raise InputError("'collate' makes the batch for a `step`. Give one in place of `loss`.")
             if isinstance(returned, Dataset | IterableDataset):
                 return Data(*own_split("train", returned).divided(0.1), notes=notes)
             if not isinstance(returned, Mapping) or set(returned) - {"valid"} != {"train"}:
@@ -141,9 +147,26 @@ def is_there(path: str | Path) -> bool:
     return os.path.exists(path) or ("*" in str(path) and any(glob.iglob(str(path))))  # noqa: PTH110, PTH207
 
 
+def splits_for_step(returned: Any) -> tuple[Split, Split | None]:
+    if isinstance(returned, Dataset | IterableDataset):
+        return sample_split(returned).divided(0.1)
+    if not isinstance(returned, Mapping) or set(returned) - {"valid", "collate"} != {"train"}:
+        raise InputError(
+            f"the function must return a dict with 'train', and perhaps 'valid' and 'collate'. A split is {FORMS}."
+        )
+
+    def split(name: str) -> Split:
+        try:
+            return sample_split(returned[name], returned.get("collate"))
+        except InputError as error:
+            raise InputError(f"for {name!r}, {error}") from None
+
+    return split("train"), None if returned.get("valid") is None else split("valid")
+
+
 def own_split(name: str, given: Any) -> Split:
     if isinstance(given, IterableDataset):
-        raise InputError("the trainer draws samples by number; use a de.io.Dataset, or a loop of your own for a stream")
+        raise InputError(NO_STREAM)
     if isinstance(given, Dataset):
         inputs = DatasetInputs(given)
         return DatasetSplit(inputs, inputs.targets())

@@ -4,8 +4,11 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dist_engine.io.prefetch import prefetched
 from dist_engine.io.samplers import BatchPlan, Share
+from dist_engine.train.data.batch import StepBatch
 from dist_engine.train.data.splits import Draw
 from dist_engine.train.task.task import Task
 from dist_engine_ops.core.arrays import Array
@@ -25,6 +28,15 @@ class Work(NamedTuple):
     micro_batches: list[MicroBatch]
 
 
+def total_steps(task: Task) -> int:
+    options = task.config.train
+    per_epoch = BatchPlan(len(task.data.train), options.batch_size, task.config.seed).per_epoch
+    total = min(limit for limit in (options.max_steps, options.epochs and options.epochs * per_epoch) if limit)
+    if total > sys.maxsize:
+        raise task.document.error(("train",), f"a run may have {sys.maxsize:,} steps at most")
+    return total
+
+
 class Batches:
     """Everything here is a function of the seed and the step, so a resumed run needs only the step."""
 
@@ -32,10 +44,7 @@ class Batches:
         self.task, self.rank, self.workers = task, rank, workers
         options = task.config.train
         self.plan = BatchPlan(len(task.data.train), options.batch_size, task.config.seed)
-        limits = (options.max_steps, options.epochs and options.epochs * self.plan.per_epoch)
-        self.total = min(limit for limit in limits if limit)
-        if self.total > sys.maxsize:
-            raise task.document.error(("train",), f"a run may have {sys.maxsize:,} steps at most")
+        self.total = total_steps(task)
 
     def epoch_of(self, step: int) -> int:
         """Counted from 1, as steps are."""
@@ -62,10 +71,13 @@ class Batches:
         x, y = data.train.drawn(share.indices, draw)
         if data.augment is not None:
             x = data.augment(x, draw.chances())
-        return MicroBatch(share.first, self.task.as_input(x), y)
+        return MicroBatch(
+            share.first, StepBatch.of(x, y) if self.task.config.has_own_step else self.task.as_input(x), y
+        )
 
     def after(self, step: int) -> Iterator[Work]:
         x, _ = self.task.data.train.first_sample()
-        elements = getattr(x, "size", PREFETCH_ELEMENTS) * self.task.config.train.batch_size // self.workers
+        size = x.size if isinstance(x, np.ndarray | StepBatch) else PREFETCH_ELEMENTS
+        elements = size * self.task.config.train.batch_size // self.workers
         ahead = self.task.data.train.slow or elements >= PREFETCH_ELEMENTS
         return prefetched(self.work, range(step + 1, self.total + 1), int(ahead))

@@ -1,94 +1,145 @@
-"""The training step: the gradient of the mean loss over the global batch, and the update that follows it."""
+"""The training step: for each phase, the gradient over the global batch and the update that follows it."""
 
-import math
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import numpy as np
 
-from dist_engine.base import progress
 from dist_engine.base.errors import RunError
-from dist_engine.base.messages import listed, warn
+from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
-from dist_engine.distributed.bucket_hooks import bfloat16_hook
-from dist_engine.distributed.buckets import store_sum
 from dist_engine.distributed.buffers import Buffers
-from dist_engine.distributed.data_parallel import DataParallel
-from dist_engine.distributed.gathering import gathering_refused
-from dist_engine.distributed.reducer import Reducer
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.place import device_scope
-from dist_engine.imperative.core.tracer import tracer, tracer_mode
-from dist_engine.imperative.varbase import VarBase
-from dist_engine.nn.layer import STRUCTURE
-from dist_engine.train.step.batches import MicroBatch, Work
-from dist_engine.train.step.optimization import build_optimizer, build_schedule
-from dist_engine.train.step.outcome import Outcome, Votes, agree
-from dist_engine.train.task.model import uses_sync_batch_norm
+from dist_engine.nn.layer import STRUCTURE, Layer
+from dist_engine.optimizer import LBFGS, Optimizer
+from dist_engine.train.step.average import WeightAverage
+from dist_engine.train.step.batches import Work
+from dist_engine.train.step.gradient import GlobalGradient
+from dist_engine.train.step.outcome import Outcome, Votes
+from dist_engine.train.step.reproducible import OrderedGradient
+from dist_engine.train.step.update import Updater, part_name
+from dist_engine.train.sums import Sums, added, of_phases
+from dist_engine.train.task.phases import frozen
 from dist_engine.train.task.task import Task
-from dist_engine_ops.core.selected_rows import SelectedRows
-
-WRITTEN_IN_FORWARD = (
-    "the model's forward changes {names}, once for each worker and micro-batch that has samples, so the result depends "
-    "on how the batch is divided. Change parameters in a callback's after_step."
-)
 
 
 class Step:
-    """Owns the reducer, optimizer, schedule, buffer roll-back and per-sample randomness, until `close`."""
+    """Owns the reducer, optimizers, schedules, buffer roll-back and per-sample randomness, until `close`."""
 
     def __init__(self, task: Task, group: Communicator, total_steps: int) -> None:
         self.task, self.group = task, group
         self._owned = ExitStack()
         self._owned.enter_context(device_scope(task.place))
-        self._take_reducer()
+        kind = OrderedGradient if task.config.train.reproducible else GlobalGradient
+        self.gradient = self._owned.enter_context(closing(kind(task, group)))
+        self.buffers = self.gradient.buffers
         self._owned.enter_context(randomness.replaying(task.random_state))
-        self.buffers = Buffers(task.model, group)
         self._parameters = task.model.parameters()
-        self._watched = self._parameters if group.size > 1 or task.config.train.micro_batch_size else []
         self._structure = STRUCTURE.count
-        self.optimizer = build_optimizer(task.config.optimizer, task.model)
-        self._owned.callback(self.optimizer.clear_grad)
-        self._schedule = build_schedule(task.config, total_steps)
-
-    def _take_reducer(self) -> None:
-        model = self.task.model
-        options = self.task.config.distributed
-        wrapped_by_user = any(map(Reducer.of, model.parameters()))
-        hook = bfloat16_hook if options.wire == "bfloat16" else None
-        self.parallel = DataParallel(
-            model, shard_optimizer=options.shard_optimizer, overlap=options.overlap, bucket_hook=hook
-        )
-        (self.reducer,) = self.parallel.reducers
-        if not wrapped_by_user:
-            self._owned.callback(self.reducer.close)
-        self._has_sync_batch_norm = uses_sync_batch_norm(model)
-        self._owned.enter_context(self.reducer.summing(awaits_turn=self._has_sync_batch_norm))
+        self.updaters = [Updater(task, plan, total_steps) for plan in task.phases]
+        self._owned.callback(self._clear_gradients)
+        self._turns = [updater for updater in self.updaters for _ in range(updater.plan.repeat)]
+        self._buffers_at_start = Buffers(task.model, group) if len(self._turns) > 1 else self.buffers
+        self.average = WeightAverage(task.model, task.config.train.ema)
 
     def close(self) -> None:
         """Give the model, the device and the random state back, for whatever the program does next."""
         self._owned.close()
 
     def parts(self) -> dict[str, Any]:
-        """For checkpoints. The schedule and the randomness follow from the step's number, and have no state."""
-        return {"model": self.task.model, "optimizer": self.optimizer, "buffer_rules": self.buffers.rules}
+        """For checkpoints. The randomness follows from the step's number, and has no state."""
+        parts = {"model": self.task.model, "buffer_rules": self.buffers.rules, "average": self.average}
+        for number, updater in enumerate(self.updaters):
+            parts |= {part_name(name, number): part for name, part in updater.parts().items()}
+        return parts
+
+    def optional_parts(self) -> list[str]:
+        """Those that may be empty, and that a checkpoint then lacks."""
+        return [name for name, part in self.parts().items() if not isinstance(part, Layer | Optimizer)]
 
     def rate(self, step: int) -> float:
-        self._schedule.step(max(step - 1, 0))
-        return self._schedule()
+        """The first phase's."""
+        return self.updaters[0].rates.at(step)
+
+    def observe(self, scores: Mapping[str, float]) -> None:
+        for updater in self.updaters:
+            updater.rates.observe(scores)
 
     def run(self, work: Work, votes: Votes) -> Outcome:
         """Every rank gets the same outcome. A step that makes no update leaves the buffers as they were too."""
+        if len(self._turns) == 1 and not self._turns[0].others:
+            return self._take_turn(self._turns[0], work, work.step, votes)
+        return self._run_phases(work, votes)
+
+    def _run_phases(self, work: Work, votes: Votes) -> Outcome:
+        """All turns take effect or none does, so that a checkpoint never holds a part of a step."""
+        self._buffers_at_start.remember()
+        backups = [updater.backup() for updater in dict.fromkeys(self._turns[:-1])]
+        by_phase: dict[str, Sums] = {}
+        for number, updater in enumerate(self._turns):
+            name = updater.plan.name
+            noise_key = (work.step - 1) * len(self._turns) + number + 1
+            with self._training_only(updater):
+                outcome = self._take_turn(updater, work._replace(step=noise_key), work.step, votes)
+            if not outcome.has_updated:
+                for restore in backups:
+                    restore()
+                self._buffers_at_start.roll_back()
+                return outcome._replace(not_finite=outcome.not_finite and f"{outcome.not_finite} in {name}")
+            turn = {"loss": (outcome.loss_sum, outcome.items), **outcome.values}
+            by_phase[name] = added([by_phase.get(name, {}), turn])
+        values = of_phases(by_phase, work.samples)
+        loss_sum, items = values.pop("loss")
+        return outcome._replace(loss_sum=loss_sum, items=items, values=values)
+
+    @contextmanager
+    def _training_only(self, updater: Updater) -> Iterator[None]:
+        """The other parameters cost no work and no traffic."""
+        reducer = self.gradient.reducer
+        reducer.prepare()
+        with frozen(updater.others), reducer.only({each.gradient_accumulator() for each in updater.parameters}):
+            yield
+
+    def _take_turn(self, updater: Updater, work: Work, step: int, votes: Votes) -> Outcome:
         self.buffers.remember()
-        outcome = self.compute_gradient(work, votes)
+        outcome = self.gradient.compute(updater.plan, work, votes)
         self.require_same_parameters()
-        if outcome.not_finite or outcome.votes.finish:
+        if outcome.has_updated:
+            updater.optimizer.set_lr(updater.rates.at(step))
+            if updater.takes_closure:
+                outcome = self._search(updater, work, outcome)
+            else:
+                updater.optimizer.step()
+        if not outcome.has_updated:
             self.buffers.roll_back()
-        else:
-            self.optimizer.set_lr(self.rate(work.step))
-            self.optimizer.step()
-        self.optimizer.clear_grad()
+        self._clear_gradients()
         return outcome
+
+    def _clear_gradients(self) -> None:
+        for updater in self.updaters:
+            updater.optimizer.clear_grad()
+
+    def _search(self, updater: Updater, work: Work, first: Outcome) -> Outcome:
+        """For an optimizer that asks for the loss at weights of its choice, as L-BFGS does."""
+        restore = updater.backup()
+        outcomes: list[Outcome] = []
+
+        def closure() -> float:
+            if outcomes:
+                updater.optimizer.clear_grad()
+                self.buffers.roll_back()
+            outcomes.append(self.gradient.compute(updater.plan, work, Votes()) if outcomes else first)
+            mean = outcomes[-1].loss_sum / (outcomes[-1].items or 1)
+            # L-BFGS adds up the ranks' losses. Parts of the mean would round by their number.
+            return 0.0 if self.group.rank > 0 and isinstance(updater.optimizer, LBFGS) else mean
+
+        updater.optimizer.step(closure)  # type: ignore[call-arg]
+        if all(np.isfinite(parameter.array).all() for parameter in updater.parameters):
+            return first
+        restore()
+        return first._replace(not_finite="the optimizer's update")
 
     def require_same_parameters(self) -> None:
         """The optimizer and the checkpoints are for those that the model had at the start."""
@@ -97,79 +148,10 @@ class Step:
         self._structure = STRUCTURE.count
         known = set(map(id, self._parameters))
         present = dict(self.task.model.named_parameters())
-        added = [name for name, parameter in present.items() if id(parameter) not in known]
-        if added or len(present) != len(known):
-            change = f"gained {listed(added)}" if added else "lost a parameter"
+        gained = [name for name, parameter in present.items() if id(parameter) not in known]
+        if gained or len(present) != len(known):
+            change = f"gained {listed(gained)}" if gained else "lost a parameter"
             raise RunError(
                 f"the model has {change} since the run began, so it could be neither trained nor resumed. "
                 "Make every layer in the constructor, and freeze or thaw it."
             )
-
-    def compute_gradient(self, work: Work, votes: Votes) -> Outcome:
-        weight = 1 / work.samples
-        divided = self.group.size > 1 or len(work.micro_batches) > 1
-        loss_sum = items = 0.0
-        finite = True
-        changes = []
-        # A rank with no samples cannot know whether the others gather.
-        self.reducer.awaits_turn = self._has_sync_batch_norm or work.samples < self.group.size
-        for micro_batch in work.micro_batches:
-            if micro_batch is work.micro_batches[-1]:
-                loss, count = self.backward(work, micro_batch, weight)
-            else:
-                with self.parallel.no_sync():
-                    loss, count = self.backward(work, micro_batch, weight)
-            loss_sum += loss
-            items += count
-            finite = finite and math.isfinite(loss + count) and self.buffers.are_finite()
-            if divided and self.buffers.any_registered:
-                changes.append(self.buffers.take_changes(self.parallel.replica.latest_call, len(micro_batch.y)))
-        if not work.micro_batches:
-            self.parallel.synchronize()
-        if divided and self.buffers.any_registered:
-            self.buffers.combine(changes, sum(part.samples for part in changes))
-        outcome = agree(
-            self.group, loss_sum, items, votes, finite_loss=finite, finite_gradient=self.gradient_is_finite()
-        )
-        if outcome.items != work.samples:  # The loss counts tokens, or ignores some samples.
-            self._rescale(work.samples / (outcome.items or 1))
-        return outcome
-
-    def backward(self, work: Work, micro_batch: MicroBatch, weight: float) -> tuple[float, float]:
-        """Returns the sum of the losses, and their count."""
-        progress.advance()
-        randomness.begin_samples(micro_batch.first, len(micro_batch.y), work.step)
-        writes = [parameter.version.count for parameter in self._watched]
-        collectives = self.group.collectives
-        with gathering_refused(self.task.batch_division):
-            with tracer_mode("bfloat16", tracer.bfloat16 or self.task.config.train.precision == "bfloat16"):
-                output = self.parallel(micro_batch.x)
-            if writes != [parameter.version.count for parameter in self._watched]:
-                self._name_written(writes)
-            loss, count = self.task.objective.loss(output, micro_batch.y)
-        # After a gather, a rank whose backward misses it must still meet the others, to be named.
-        self.reducer.awaits_turn |= self.group.collectives != collectives
-        del output  # Backward frees what it has used, unless it is held here.
-        loss.backward(VarBase(np.array(weight, loss.dtype)))
-        return loss.item(), count
-
-    def _name_written(self, counts: list[int]) -> None:
-        """Once: nothing is watched after it."""
-        written = {id(each) for each, count in zip(self._watched, counts, strict=True) if each.version.count != count}
-        names = [name for name, each in self.task.model.named_parameters() if id(each) in written]
-        self._watched = []
-        if self.group.rank == 0:
-            warn(WRITTEN_IN_FORWARD.format(names=listed(names, 3)))
-
-    def gradient_is_finite(self) -> bool:
-        """Each rank looks at its own range of each bucket. A sum of squares finds NaN and infinity in one fast pass."""
-        parts = [shared.bucket.gradients[shared.ranges.start : shared.ranges.stop] for shared in self.reducer.buckets]
-        held = [each.gradient for each in self.reducer.sparse if each.gradient is not None]
-        parts += [gradient.values if isinstance(gradient, SelectedRows) else gradient for gradient in held]
-        return all(math.isfinite(np.vdot(part, part)) or np.isfinite(part).all() for part in parts)
-
-    def _rescale(self, factor: float) -> None:
-        for shared in self.reducer.buckets:
-            shared.bucket.gradients[shared.bucket.owned] *= factor
-        for accumulator in self.reducer.sparse:
-            store_sum(accumulator, [accumulator.gradient], factor)

@@ -19,6 +19,7 @@ from dist_engine.base.limits import read_json, within_memory
 from dist_engine.base.reading import retried
 from dist_engine.train.data.encoding import LATEST_REVISION, Encoding, InputDescription
 from dist_engine.train.data.splits import Split
+from dist_engine.train.store.signature import ModelSignature
 
 DESCRIPTION, TOKENIZER = "model.json", "tokenizer.json"
 
@@ -29,7 +30,9 @@ class Description:
     input: InputDescription
     encoding: Encoding
     usual_loss: str  # The built-in loss that suits the targets. With a loss of the user's, it says what outputs mean.
+    # It is empty if a step of the user's leaves that unknown.
     code: dict[str, str] = field(default_factory=dict)  # Checksums of the user's model and loss files.
+    signature: ModelSignature | None = None  # With a step of the user's, if the model's forward is known to work.
 
     def misfit(self, split: Split) -> str | None:
         """Why the model cannot take these inputs, if that shows in their shape or their ids."""
@@ -49,6 +52,8 @@ class Description:
 
     def write(self, folder: Path) -> None:
         fields = asdict(self)
+        if self.signature is None:
+            del fields["signature"]
         tokenizer = fields["encoding"].pop("tokenizer")
         revision = fields["encoding"].pop("revision")
         if tokenizer is not None:

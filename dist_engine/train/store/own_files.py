@@ -8,6 +8,7 @@ from typing import Any
 
 from dist_engine.base.messages import warn
 from dist_engine.base.reading import if_present
+from dist_engine.base.tree import tree_map
 from dist_engine.comm.job.world import joined_rank
 from dist_engine.train.config.schema import Config
 
@@ -19,22 +20,19 @@ def follow_project(values: dict[str, Any], run: Path) -> None:
         return
 
     def moved(value: Any) -> Any:
-        if isinstance(value, list):
-            return [moved(item) for item in value]
         if not isinstance(value, str) or not value.startswith("/"):
             return value
         path, colon, name = value.rpartition(":") if ".py:" in value else (value, "", "")
         beside = Path(os.path.normpath(run.absolute() / os.path.relpath(path, written)))
         return f"{beside}{colon}{name}" if beside.exists() else value
 
-    for section in (values, values.get("model"), values.get("data")):
-        if isinstance(section, dict):
-            section.update({key: moved(value) for key, value in section.items() if key != "output"})
+    values.update({key: tree_map(moved, value) for key, value in values.items() if key != "output"})
 
 
 def code_checksums(config: Config) -> dict[str, str]:
-    """Of the files that define the model and the loss, by name. What they import is not followed."""
-    paths = [Path(reference.rpartition(":")[0]) for reference in (config.model.type, config.loss or "")]
+    """Of the files that define the model and the loss or steps, by name. What they import is not followed."""
+    references = [config.model.type, config.loss, config.step, *(phase.step for phase in config.phases)]
+    paths = [Path(reference.rpartition(":")[0]) for reference in references if reference]
     found = {path.name: if_present(path.read_bytes, path) for path in paths if path.suffix == ".py"}
     return {name: hashlib.sha256(content).hexdigest() for name, content in found.items() if content is not None}
 

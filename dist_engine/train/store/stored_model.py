@@ -25,6 +25,7 @@ from dist_engine.train.store.checkpointer import decode
 from dist_engine.train.store.run_directory import BEST, FINAL, RunDirectory, extras_beside
 from dist_engine_ops.core.arrays import Array
 
+AVERAGED = "average."  # In a checkpoint, it leads the names of the averaged weights.
 CHECKED_VALUES = 256
 TOLERANCE = 1e-2  # Of the output's size. Other processors round differently.
 REBUILT_UNLIKE = (
@@ -89,8 +90,16 @@ def newest_checkpoint(run: Path) -> StoredModel | None:
             warn(f"checkpoint {files.path(step)} is damaged ({error})")
         else:
             warn(f"{run} has no final weights; using its checkpoint of step {step}")
-            return StoredModel(states["model"], {"attributes": states.get("attributes", {}).get("model", {})})
+            return StoredModel(
+                states["model"] | averaged_weights(states),
+                {"attributes": states.get("attributes", {}).get("model", {})},
+            )
     return None
+
+
+def averaged_weights(states: Mapping[str, Any]) -> dict[str, Any]:
+    average = states.get("average", {})
+    return {key.removeprefix(AVERAGED): value for key, value in average.items() if key.startswith(AVERAGED)}
 
 
 def check_output(model: Layer, expected: InputDescription, random_state: randomness.RandomState) -> Array | None:

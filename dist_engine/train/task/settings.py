@@ -2,18 +2,26 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 
 from dist_engine.models.families import FAMILIES
-from dist_engine.train.config.document import Document
+from dist_engine.train.config.document import Document, Key
+from dist_engine.train.config.optimizers import OPTIMIZERS, RESERVED_ARGUMENTS, OptimizerSection
 from dist_engine.train.config.references import anchored
+from dist_engine.train.config.schedules import PLAIN_SCHEDULES, SCHEDULE_CLASSES, SCHEDULES, ScheduleSection
 from dist_engine.train.config.schema import Config, ModelSection, TypedSection
-from dist_engine.train.config.validation import typed_arguments, validated
+from dist_engine.train.config.validation import keyword_parameters, typed_arguments, unknown_key, validated
 from dist_engine.train.data.kinds import SOURCES, source_of
 from dist_engine.train.task.metrics import METRICS
 from dist_engine.train.task.objectives import OBJECTIVES
 
 PRETRAINED = ("model", "pretrained")
-BUILT_IN: dict[str | int, Collection[str]] = {"loss": OBJECTIVES, "metrics": METRICS}
+BUILT_IN: dict[str | int, Collection[str]] = {
+    "loss": OBJECTIVES,
+    "metrics": METRICS,
+    "optimizer": OPTIMIZERS,
+    "schedule": SCHEDULES,
+}
 
 
 @dataclass
@@ -32,10 +40,44 @@ class Settings:
         config.data = TypedSection(type=config.data.type, **source.arguments(document))
         model = dict(config.model)
         config.model = checked_model(ModelSection(**source.model_defaults(model) | model), document)
-        config.map_references(lambda name, key: anchored(name, BUILT_IN.get(key[0], ()), document, key))
+        config.map_references(lambda name, key: anchored(name, built_in_for(key), document, key))
+        for key, section in config.update_sections().items():
+            require_known_keys(section, document, key)
+        if config.start_from is not None:
+            config.start_from = checked_start(config, document)
         if config.train.reproducible and config.distributed.wire != "exact":
             raise document.error(("distributed", "wire"), "a reproducible run needs the exact gradients on the wire")
         return cls(config, document)
+
+
+def built_in_for(key: Key) -> Collection[str]:
+    return next((BUILT_IN[part] for part in key if part in BUILT_IN), ())
+
+
+def further_arguments(kind: str) -> list[str] | None:
+    """What a built-in optimizer or schedule takes beside its section's own keys. None for one of the user's."""
+    if kind in OPTIMIZERS:
+        return [name for name in keyword_parameters(OPTIMIZERS[kind].build)[0] if name not in RESERVED_ARGUMENTS]
+    if kind in SCHEDULE_CLASSES:
+        return [name for name in keyword_parameters(SCHEDULE_CLASSES[kind])[0] if name != "learning_rate"]
+    return [] if kind in PLAIN_SCHEDULES else None
+
+
+def require_known_keys(section: OptimizerSection | ScheduleSection, document: Document, key: Key) -> None:
+    further = further_arguments(section.type)
+    for name in section.arguments:
+        if name == "learning_rate":
+            raise document.error((*key, name), "unknown key. Did you mean 'optimizer.lr'?")
+        if further is not None and name not in further:
+            raise document.error((*key, name), unknown_key(name, [*type(section).model_fields, *further]))
+
+
+def checked_start(config: Config, document: Document) -> Path:
+    assert config.start_from is not None
+    path = document.path(("start_from",), config.start_from)
+    if path.resolve().is_relative_to(config.output.resolve()):
+        raise document.error(("start_from",), "it lies in this run's own output. Give the new run another output.")
+    return path
 
 
 def checked_model(section: ModelSection, document: Document) -> ModelSection:

@@ -24,18 +24,23 @@ from dist_engine.nn.layer import Layer
 from dist_engine.train.config.document import Key
 from dist_engine.train.config.named import Named
 from dist_engine.train.config.validation import blaming
+from dist_engine.train.data.batch import StepBatch
 from dist_engine.train.data.encoding import FIRST_REVISION, LATEST_REVISION, Encoding, InputDescription
 from dist_engine.train.data.kinds import source_of
 from dist_engine.train.data.splits import Data, Split
 from dist_engine.train.store.attributes import ModelAttributes
 from dist_engine.train.store.description import Description
 from dist_engine.train.store.own_files import code_checksums
+from dist_engine.train.store.signature import ModelSignature
 from dist_engine.train.store.stored_model import StoredModel, check_output
 from dist_engine.train.task.evaluation import evaluating
 from dist_engine.train.task.metrics import OwnMetrics
 from dist_engine.train.task.model import build_model
-from dist_engine.train.task.objectives import OwnLoss, build_objective, usual_loss
+from dist_engine.train.task.objectives import OBJECTIVES, Objective, OwnLoss, build_objective, usual_loss
+from dist_engine.train.task.own_step import NoObjective, StepCall
+from dist_engine.train.task.phases import plan_phases, untrained_warnings
 from dist_engine.train.task.settings import Settings
+from dist_engine.train.task.step_trial import StepTrial
 from dist_engine.train.task.used_tensors import UsedTensors
 
 SIZES_FROM_DATA = ("input_shape", "outputs", "vocabulary")
@@ -88,24 +93,52 @@ class Task:
         self.config = settings.config
         self.document = settings.document
         self.data = data
+        self.lacks_start = False  # The weights of `start_from` are gone, so the run can only be resumed.
         self.value_names = list[str]()  # Those that the user's step reports beside its loss.
         self.place = chosen_place(settings)
         self.source = source_of(self.config.data, self.document)
-        usual = usual_loss([split.y for split in data.splits().values()])
-        self.config.loss = self.config.loss or Named(usual)
+        self.usual_loss = usual = usual_loss([split.y for split in data.splits().values()])
+        self.signature: ModelSignature | None = None
+        if not self.config.has_own_step:
+            self.config.loss = self.config.loss or Named(usual)
         # The scope is for the tensors that the user's code makes.
         with device_scope(self.place), within_memory(self.document.error(("model",), "it")):
-            self.objective = build_objective(self.config, self.document, usual, data.encoding, data.train)
+            self.objective = self._build_objective()
             self.metrics = OwnMetrics(self.config, self.document, data.encoding, self.objective)
             built = build_model(settings, self._sizes(), data.pixel_scaling, downloaded)
             self.model, arguments, self._takes_ids = built
             self.model.to(self.place)
             self.random_state = random_state_after_building(data.encoding)
             self.attributes = ModelAttributes(self.model)
+            self.phases = plan_phases(self.config, self.document, self.model)
+            self.warnings = untrained_warnings(self.phases, self.model)
             with gathering_refused(self.batch_division):
-                self._try_out()
-        expected = InputDescription.of(self.as_input(data.train.first_sample()[0]))
-        self.description = Description(arguments, expected, data.encoding, usual, code_checksums(self.config))
+                if self.config.has_own_step:
+                    self._try_steps()
+                else:
+                    self._try_loss()
+        if self.config.train.precision == "bfloat16" and not amp.is_bfloat16_supported():
+            self.warnings.append(f"train.precision: {amp.IMITATED}")
+        code = code_checksums(self.config)
+        self.description = Description(
+            arguments, self._first_input(), data.encoding, self.usual_loss, code, self.signature
+        )
+
+    def _build_objective(self) -> Objective:
+        if self.config.has_own_step:
+            return NoObjective()
+        return build_objective(self.config, self.document, self.usual_loss, self.data.encoding, self.data.train)
+
+    def _first_input(self) -> InputDescription:
+        x, _ = self.data.train.first_sample()
+        if not isinstance(x, StepBatch):
+            return InputDescription.of(self.as_input(x))
+        inputs = self.signature.inputs.values() if self.signature else ()
+        return next((each.tensor for each in inputs if each.tensor), InputDescription([], self.config.train.dtype))
+
+    @property
+    def score_names(self) -> list[str]:
+        return ["loss", *filter(None, [self.objective.metric]), *self.metrics.functions, *self.value_names]
 
     @property
     def batch_division(self) -> str | None:
@@ -116,11 +149,14 @@ class Task:
         return f"train.{key} computes it in micro-batches. Leave that key out."
 
     def _sizes(self) -> Sizes:
+        if not self.data.train.y.size:
+            return {"input_shape": self.data.train.sample_shape}
         splits = self.data.splits()
+        objective = OBJECTIVES[self.usual_loss] if self.config.has_own_step else self.objective
         outputs = []
         for name, split in splits.items():
             with blaming(self.document, self._key_of(name)):
-                outputs.append(self.objective.outputs(split.y))
+                outputs.append(objective.outputs(split.y))
         found: dict[str, Callable[[], Any]] = {
             "input_shape": self.data.train.sample_shape,
             "outputs": lambda: max(outputs),
@@ -136,7 +172,20 @@ class Task:
     def _key_of(self, split: str) -> Key:
         return ("data", split) if self.config.data.arguments.get(split) else ("data", "train")
 
-    def _try_out(self) -> None:
+    def _try_steps(self) -> None:
+        trial = StepTrial(StepCall(self.model, self.config), self.phases, self.data.train, self.document)
+        self.value_names = trial.value_names
+        self.signature = trial.signature
+        self.warnings += trial.warnings
+        if self.config.metrics and not trial.gives_scored:
+            raise self.document.error(("metrics",), "for these, the step's dict must have 'outputs' and 'targets'")
+        if taken := [name for name in self.metrics.functions if name in self.value_names]:
+            raise self.document.error(("metrics",), f"the step already has a value named {taken[0]}")
+        width = self._sizes().get("outputs")
+        if width is None or not isinstance(trial.output, VarBase) or trial.output.shape[1:][-1:] != [width()]:
+            self.usual_loss = ""  # The outputs are no predictions of the targets.
+
+    def _try_loss(self) -> None:
         x, _ = self.data.train.batch(np.arange(min(2, len(self.data.train))))
         used = UsedTensors(self.model)
         loss = self.objective.function if isinstance(self.objective, OwnLoss) else None
@@ -151,18 +200,16 @@ class Task:
             with no_grad(), used.watching(constants=False), blaming(self.document, key, lead):
                 self.objective.check(output, split.y)
         del x, output
-        self.warnings = used.warnings()
+        self.warnings += used.warnings()
         if names := list(loss_buffers.changes(None, 1, with_statistics=True).values):
             self.warnings.append(
                 f"the loss changes its buffers {listed(names)}, which are not combined over the workers, so the result "
                 "depends on them. Keep such buffers in the model, and update them in its forward."
             )
-        if self.config.train.precision == "bfloat16" and not amp.is_bfloat16_supported():
-            self.warnings.append(f"train.precision: {amp.IMITATED}")
 
     def require_room_to_train(self) -> None:
         """A lower bound: the weights, their gradients and the optimizer's state, unless that is sharded."""
-        options = self.config.optimizer
+        options = self.phases[0].optimizer
         states = 0 if self.config.distributed.shard_optimizer else 2 if options.betas else int(bool(options.momentum))
         size = 0
         for parameter in self.model.parameters():

@@ -28,9 +28,13 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
 from dist_engine.nn.layers.batch_normalization import BatchNormBase
 from dist_engine.nn.unregistered import buffer_names, hook_counts
+from dist_engine.train.data.batch import StepBatch
+from dist_engine.train.data.samples import arrays_in
 from dist_engine.train.data.splits import Draw, arrays_of
 from dist_engine.train.setup import Setup
 from dist_engine.train.store.attributes import Attributes, global_generators
+from dist_engine.train.task.own_step import StepCall
+from dist_engine.train.task.phases import PhasePlan
 from dist_engine.train.task.settings import Settings
 from dist_engine.train.task.task import Task
 from dist_engine_launch.diagnosis.traced_run import Trace
@@ -39,6 +43,10 @@ from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.registry import Operator
 
 SAMPLES = 8
+NO_SUM = (
+    "{who} is no sum over the samples. It compares them, or is a mean or a ratio over the batch, and each worker has "
+    "only its own. Noise of its own can do the same, if it is not one row a sample."
+)
 OTHER_GENERATOR = (
     "{who} gives other values each time, as if it drew from a generator not dist_engine's. Use {use}. A global that "
     "changes can do the same."
@@ -63,8 +71,15 @@ def find_causes(settings: Settings, weights: dict[str, Array]) -> list[str]:
         task = Setup(settings, world()).task
         task.model.set_state_dict(task.model.state_dict() | weights)
         with device_scope(task.place), randomness.replaying(task.random_state):
-            causes = list(Trials(task).causes())
+            causes = list(all_causes(task))
     return [f"{line} asks for the rank or the number of workers." for line in dict.fromkeys(lines)] + causes
+
+
+def all_causes(task: Task) -> Iterator[str]:
+    if not task.config.has_own_step:
+        yield from Trials(task).causes()
+    else:
+        yield from dict.fromkeys(cause for plan in task.phases for cause in StepTrials(task, plan).causes())
 
 
 @contextmanager
@@ -88,7 +103,7 @@ def users_line() -> str:
 
 
 class Pass(NamedTuple):
-    output: VarBase
+    output: Any
     layers: list[tuple[str, Array]]  # Each layer's outputs, in the order in which they were finished.
     masks: list[tuple[str, tuple[int, ...]]]  # The line and the shape of each dropout.
 
@@ -115,13 +130,23 @@ class Trials:
         self._parts = np.split(self._rows, [len(self._rows) * 3 // 8 or 1])
         x, self._y = self._load()
         self._axes: BatchAxes = {}
-        self._probe = Probe(task.model, [task.as_input(x)], {}, self._axes)
+        self._probe = self._probe_of(x)
+
+    def _probe_of(self, x: Any) -> Probe:
+        return Probe(self._task.model, [self._task.as_input(x)], {}, self._axes)
+
+    def _loaded_arrays(self) -> list[Array]:
+        x, y = self._load()
+        return arrays_of((x, y)) if not isinstance(x, StepBatch) else list(arrays_in(x.fields))
+
+    def _is_divisible(self, whole: Pass, first: Pass, second: Pass) -> bool:
+        return is_made_of(whole.output.numpy(), first.output.numpy(), second.output.numpy())
 
     def _load(self) -> tuple[Any, Array]:
         return self._task.data.train.drawn(self._rows, Draw(self._task.config.seed, 0, 1, range(len(self._rows))))
 
     def causes(self) -> Iterator[str]:
-        if not all(map(np.array_equal, arrays_of(self._load()), arrays_of(self._load()))):
+        if not all(map(np.array_equal, self._loaded_arrays(), self._loaded_arrays())):
             yield OTHER_GENERATOR.format(who="The Dataset", use="de.io.sample_generator()")
         generators = Attributes(global_generators())
         self._run(self._rows)  # The first pass has trial calls of its own inside it, for the axes of its noise.
@@ -168,13 +193,13 @@ class Trials:
         # One division may hide a dependence, as when both parts have a sequence of the greatest length.
         for some, others in (self._parts, np.split(self._rows, [1]), np.split(self._rows, [len(self._rows) - 1 or 1])):
             first, second = self._run(some), self._run(others, len(some))
-            if not is_made_of(whole.output.numpy(), first.output.numpy(), second.output.numpy()):
+            if not self._is_divisible(whole, first, second):
                 break
         else:
             return
         outputs = zip(whole.layers, first.layers, second.layers, strict=False)
-        unlike = (name for (name, both), (_, one), (_, other) in outputs if not is_made_of(both, one, other))
-        layer = next(unlike, whole.layers[-1][0])
+        unlike = (at for at, each in enumerate(outputs) if not is_made_of(*(array for _, array in each)))
+        at = next(unlike, None)
         misplaced = [
             f"The dropout at {line} is over a tensor of shape {list(shape)}, which does not hold the samples one after "
             "another on any axis, as many entries for each."
@@ -182,16 +207,22 @@ class Trials:
             if shape != smaller and math.prod(shape) * len(some) != math.prod(smaller) * len(self._rows)
         ]
         yield from dict.fromkeys(misplaced)
-        among_others = self._run(np.resize(some, len(self._rows))).output.numpy()
-        if not is_close(among_others[: len(some)], whole.output.numpy()[: len(some)]):
+        yield from self._causes_in_layer(whole, at, some, bool(misplaced))
+
+    def _causes_in_layer(self, whole: Pass, at: int | None, some: Array, is_explained: bool) -> Iterator[str]:
+        layer, _ = whole.layers[-1 if at is None else at]
+        if self._mixes(whole, self._run(np.resize(some, len(self._rows))), at, len(some)):
             yield f"{layer} mixes the samples of a batch, and each worker has only its own."
-        elif not misplaced:
+        elif not is_explained:
             draws = dict.fromkeys(Path(line).name for line, *_ in self._axes)
             places = f" The model draws some at {', '.join(draws)}." if draws else ""
             yield (
                 f"{layer} depends on the number of samples that it is given, or gets random numbers that are not "
                 f"laid out sample after sample.{places}"
             )
+
+    def _mixes(self, whole: Pass, among_others: Pass, at: int | None, kept: int) -> bool:
+        return not is_close(among_others.output.numpy()[:kept], whole.output.numpy()[:kept])
 
     def _causes_in_the_loss(self, output: VarBase) -> Iterator[str]:
         def totals(rows: Array) -> Array:
@@ -205,10 +236,7 @@ class Trials:
         if not is_close(totals(self._rows), whole):
             yield OTHER_GENERATOR.format(who=name, use="de.rand and its kin")
         elif not np.allclose(sum(totals(rows) for rows in self._parts if len(rows)), whole, 1e-4):
-            yield (
-                f"{name} is no sum over the samples. It compares them, or is a mean or a ratio over the batch, and "
-                "each worker has only its own. Noise of its own can do the same, if it is not one row a sample."
-            )
+            yield NO_SUM.format(who=name)
 
     def _attributes_that_a_call_changes(self) -> list[str]:
         layers = dict(self._task.model.named_sublayers(include_self=True))
@@ -217,3 +245,38 @@ class Trials:
             self._probe.call_on(self._rows, 0)
             changed = [name.rpartition(".") for name in attributes.state_dict()]
         return ["".join(parts) for parts in changed if parts[2] not in buffer_names(layers[parts[0]])]
+
+
+class StepTrials(Trials):
+    """For a step of the user's, whose output is the sum of its losses."""
+
+    def __init__(self, task: Task, plan: PhasePlan) -> None:
+        self._plan = plan
+        self._name = f"The step {plan.step and plan.step.short}"
+        super().__init__(task)
+
+    def _probe_of(self, x: Any) -> Probe:
+        call = StepCall(self._task.model, self._task.config)
+        return Probe(call, [StepBatch.of(x, self._y), self._plan], {}, self._axes)
+
+    def _is_divisible(self, whole: Pass, first: Pass, second: Pass) -> bool:
+        return bool(np.allclose(loss_sums(first) + loss_sums(second), loss_sums(whole), 1e-4))
+
+    def _causes_in_layer(self, whole: Pass, at: int | None, some: Array, is_explained: bool) -> Iterator[str]:
+        if at is not None:
+            yield from super()._causes_in_layer(whole, at, some, is_explained)
+        elif not is_explained:
+            yield NO_SUM.format(who=self._name)
+
+    def _mixes(self, whole: Pass, among_others: Pass, at: int | None, kept: int) -> bool:
+        (_, usual), (_, other) = (each.layers[at or 0] for each in (whole, among_others))
+        return usual.ndim > 0 and not is_close(other[:kept], usual[:kept])
+
+    def _causes_in_the_loss(self, output: Any) -> Iterator[str]:
+        """The model's trials have taken in the whole step."""
+        return iter(())
+
+
+def loss_sums(result: Pass) -> Array:
+    _, values = result.output
+    return np.array(values.sums["loss"])

@@ -17,8 +17,12 @@ from dist_engine.nn.layer import Layer
 from dist_engine.nn.layers.batch_normalization import BatchNormBase
 from dist_engine.nn.sync_batch_norm import SyncBatchNorm
 from dist_engine.train.callbacks import Callback, RunState, StepCallback
+from dist_engine.train.step.update import part_name
 from dist_engine.train.store.checkpoint_files import CheckpointFiles
 from dist_engine.train.store.checkpointer import decode
+from dist_engine.train.task.optimization import parameter_groups
+from dist_engine.train.task.phases import phases_of
+from dist_engine.train.task.settings import Settings
 from dist_engine_launch.requests import TrainRequest
 from dist_engine_ops.core.arrays import Array
 
@@ -32,9 +36,15 @@ class Trace:
         self.folder = folder
         self.checkpoints = CheckpointFiles(folder / "checkpoints", 1)
 
-    def begin(self, model: Layer) -> None:
+    def begin(self, model: Layer, settings: Settings) -> None:
         save(model.state_dict(), self.folder / "initial.safetensors")
-        notes = {"order": list(model.state_dict()), "parameters": [name for name, _ in model.named_parameters()]}
+        notes: dict[str, Any] = {
+            "order": list(model.state_dict()),
+            "parameters": [name for name, _ in model.named_parameters()],
+        }
+        plans = phases_of(settings.config, settings.document, model)
+        groups = [parameter_groups(plan, model, settings.document) for plan in plans]
+        notes["optimizers"] = [[name for names, _ in each for name in names] for each in groups]
         (self.folder / "notes.json").write_text(json.dumps(notes))
 
     def note_batch_norm(self, name: str) -> None:
@@ -45,10 +55,9 @@ class Trace:
         return path.read_text() if (path := self.folder / "batch_norm.txt").exists() else None
 
     def parameters(self) -> list[str]:
-        """In the optimizer's order."""
         return self._notes("parameters")
 
-    def _notes(self, key: str) -> list[str]:
+    def _notes(self, key: str) -> list[Any]:
         return list(json.loads((self.folder / "notes.json").read_text())[key])
 
     def weights(self, step: int) -> Tensors:
@@ -58,9 +67,13 @@ class Trace:
 
     def mean_gradients(self, step: int) -> Tensors:
         """Adam's first moments. Empty for other optimizers."""
-        state = decode(self.checkpoints.read(step))["optimizer"]
-        keys = {name: f"{index}.moment1" for index, name in enumerate(self.parameters())}
-        return {name: np.asarray(state[key]) for name, key in keys.items() if key in state}
+        states = decode(self.checkpoints.read(step))
+        moments: Tensors = {}
+        for number, names in enumerate(self._notes("optimizers")):
+            state = states[part_name("optimizer", number)]
+            keys = {name: f"{index}.moment1" for index, name in enumerate(names)}
+            moments |= {name: np.asarray(state[key]) for name, key in keys.items() if key in state}
+        return moments
 
 
 @dataclass(frozen=True)
@@ -79,7 +92,7 @@ class TraceWriter(StepCallback):
 
     def on_start(self, run: RunState) -> None:
         if not self._request.attempt.restarts:
-            self._trace.begin(run.model)
+            self._trace.begin(run.model, self._request.settings)
         for name, layer in run.model.named_sublayers():
             if isinstance(layer, BatchNormBase) and not isinstance(layer, SyncBatchNorm):
                 layer.register_forward_pre_hook(partial(self._before_batch_norm, name))

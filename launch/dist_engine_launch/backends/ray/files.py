@@ -79,6 +79,8 @@ def relocated(request: Request, locate: Callable[[InputPath], Path]) -> Request:
         settings = copy.deepcopy(request.settings)
         config = settings.config
         config.map_references(partial(reference, settings=settings))
+        if config.start_from is not None and config.start_from.exists():
+            config.start_from = locate(InputPath(config.start_from, is_code=False))
         for name, section in (("model", config.model), ("data", config.data)):
             is_users = ":" in section.type  # A built-in's paths are marked as such.
             section.type = reference(section.type, (name, "type"), settings)

@@ -1,0 +1,128 @@
+"""How a step of the user's calls the model, so that `predict` and `export` can call it alike. It is in model.json."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from dist_engine.base.errors import InputError
+from dist_engine.base.messages import listed
+from dist_engine.base.tree import TreePath, tree_map, tree_map_with_path
+from dist_engine.imperative.lod_tensor import LoDTensor
+from dist_engine.imperative.varbase import VarBase
+from dist_engine.nn.layer import Layer
+from dist_engine.train.data.encoding import InputDescription
+
+
+class ModelCallSeen(NamedTuple):
+    positional: Sequence[Any]
+    keywords: Mapping[str, Any]
+    batch: Any  # That the step had been given.
+    samples: int
+
+
+@dataclass
+class ModelInput:
+    tensor: InputDescription | None  # None for text, a number or another object.
+    in_batch: list[str | int] | None  # The keys that lead to it. None if the step has computed it.
+    has_row_each: bool
+
+
+@dataclass
+class ModelSignature:
+    """Each leaf of the arguments has a name, which stands in its place in `positional` and `keywords`."""
+
+    positional: list[Any]
+    keywords: dict[str, Any]
+    inputs: dict[str, ModelInput]  # What new data must give, in order.
+    constants: dict[str, Any]  # Plain values that were the same in every call.
+
+    @classmethod
+    def of(cls, model: Layer, call: ModelCallSeen, other: ModelCallSeen) -> "ModelSignature":
+        """From the same call on two batches of different sizes."""
+        (positional, keywords), values = named_leaves(model, call)
+        _, others = named_leaves(model, other)
+        paths = {id(field): list(path) for path, field in fields_by_path(call.batch).items()}
+        inputs, constants = {}, {}
+        for name, value in values.items():
+            if isinstance(value, bool | int | float | str | None) and others.get(name) == value:
+                constants[name] = value
+            elif isinstance(value, VarBase | LoDTensor):
+                has_row_each = (rows_in(value), rows_in(others.get(name))) == (call.samples, other.samples)
+                inputs[name] = ModelInput(InputDescription.of(value), paths.get(id(value)), has_row_each)
+            else:
+                inputs[name] = ModelInput(None, paths.get(id(value)), False)
+        return cls(positional, keywords, inputs, constants)
+
+    def call(self, model: Layer, inputs: Sequence[Any]) -> Any:
+        values = self.constants | dict(zip(self.inputs, inputs, strict=True))
+        positional, keywords = tree_map(values.__getitem__, (self.positional, self.keywords))
+        return model(*positional, **keywords)
+
+    def inputs_in(self, batch: Any) -> list[Any]:
+        """Where a training batch had them; or else by name in a dict, or in order."""
+        fields = fields_by_path(batch)
+        places = [None if each.in_batch is None else tuple(each.in_batch) for each in self.inputs.values()]
+        by_name = {".".join(map(str, path)): field for path, field in fields.items()}
+        if all(place in fields for place in places):
+            found = [fields[place] for place in places if place is not None]
+        elif isinstance(batch, Mapping) and by_name.keys() >= self.inputs.keys():
+            found = [by_name[name] for name in self.inputs]
+        elif len(fields) == len(self.inputs) and (len(fields) == 1 or not isinstance(batch, Mapping)):
+            found = list(fields.values())
+        else:
+            given = listed(list(by_name)) if isinstance(batch, Mapping) else f"{len(fields)} array(s)"
+            raise InputError(f"the model takes {listed(list(self.inputs))}, and the data has {given}")
+        return [
+            fitted(name, each.tensor, value) for (name, each), value in zip(self.inputs.items(), found, strict=True)
+        ]
+
+
+def rows_in(value: Any) -> int | None:
+    return len(value) if isinstance(value, LoDTensor) or (isinstance(value, VarBase) and value.ndim) else None
+
+
+def is_text(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], str)
+
+
+def fields_by_path(batch: Any) -> dict[TreePath, Any]:
+    fields: dict[TreePath, Any] = {}
+    tree_map_with_path(fields.__setitem__, batch, is_leaf=is_text, as_lists=True)
+    return fields
+
+
+def fitted(name: str, expected: InputDescription | None, value: Any) -> Any:
+    """Other lengths are left to the model, as it may take any."""
+    if expected is None or expected.ragged:
+        return value
+    if not isinstance(value, VarBase) or (value.dtype.kind == "f" and expected.dtype == "int64"):
+        found = value.dtype if isinstance(value, VarBase) else type(value).__name__
+        raise InputError(f"the model takes {expected.dtype} as {name!r}, and the data has {found}")
+    shape = value.shape[1:]
+    if value.ndim and [size for size in shape if size != 1] == [size for size in expected.shape if size != 1]:
+        value = value.reshape([len(value), *expected.shape])
+    elif len(shape) != len(expected.shape):
+        raise InputError(f"a sample of {name!r} has shape {shape}, and the model was trained on {expected.shape}")
+    return value.astype(expected.dtype)
+
+
+def positional_parameters(model: Layer) -> list[inspect.Parameter]:
+    parameters = inspect.signature(model.forward).parameters.values()
+    return [each for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+
+
+def named_leaves(model: Layer, call: ModelCallSeen) -> tuple[Any, dict[str, Any]]:
+    """The arguments with names for leaves, and the leaves by name. A lone dict's keys are names by themselves."""
+    parameters = [each.name for each in positional_parameters(model)]
+    parameters += [f"x{at or ''}" for at in range(len(parameters), len(call.positional))]
+    is_lone_dict = not call.keywords and len(call.positional) == 1 and isinstance(call.positional[0], dict)
+    values = {}
+
+    def name_of(path: TreePath, leaf: Any) -> str:
+        is_keyword, argument, *inner = path
+        parts = inner if is_lone_dict else [argument if is_keyword else parameters[argument], *inner]
+        values[name := ".".join(map(str, parts))] = leaf
+        return name
+
+    return tree_map_with_path(name_of, [call.positional, call.keywords], as_lists=True, is_leaf=is_text), values

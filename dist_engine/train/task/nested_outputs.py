@@ -1,0 +1,60 @@
+"""Predicting with a model that was trained by a step of the user's, and may have several inputs and outputs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dist_engine.base.errors import InputError
+from dist_engine.base.tree import tree_map
+from dist_engine.imperative.core.modes import enable_grad
+from dist_engine.imperative.varbase import VarBase
+from dist_engine.nn.layer import Layer
+from dist_engine.train.config.schema import Config
+from dist_engine.train.data.batch import StepBatch
+from dist_engine.train.store.signature import ModelSignature, fields_by_path
+from dist_engine_ops.core.arrays import Array
+
+
+class Prediction(Layer):
+    """A batch in, and arrays out. It is a layer so that noise follows the sample, as it does in a step."""
+
+    def __init__(self, model: Layer, config: Config, signature: ModelSignature | None) -> None:
+        super().__init__()
+        if type(model).forward is Layer.forward:
+            raise InputError(f"{type(model).__name__} has no forward. Give it one that returns its predictions.")
+        self.model = model
+        self._batch_dtype, self._signature = config.train.dtype, signature
+
+    def forward(self, batch: StepBatch) -> Any:
+        fields = batch.tensors(self._batch_dtype)
+        with enable_grad():  # The model may differentiate, as one that gives forces does.
+            if self._signature is not None:
+                output = self._signature.call(self.model, self._signature.inputs_in(fields))
+            elif isinstance(fields, Mapping):
+                output = self.model(**fields)
+            else:
+                output = self.model(*fields) if isinstance(fields, tuple) else self.model(fields)
+        return tree_map(lambda leaf: leaf.numpy() if isinstance(leaf, VarBase) and leaf.ndim else None, output)
+
+
+def joined_rows(*parts: Array | None) -> Array | None:
+    """What has no rows belongs to no sample, and is None."""
+    if (first := parts[0]) is None:
+        return None
+    if odd := [part.shape for part in parts if part is not None and part.shape[1:] != first.shape[1:]]:
+        shapes = f"{list(first.shape)} for one batch and {list(odd[0])} for another"
+        raise InputError(f"an output has shape {shapes}, so they cannot be joined. Pad the samples to one size.")
+    return np.concatenate(parts)  # type: ignore[arg-type]
+
+
+def outputs_by_name(outputs: Any) -> dict[str, Array]:
+    """A dict's keys, and `output_0` and so on for a tuple. Nested names are joined by dots."""
+    named = {}
+    for path, array in fields_by_path(outputs).items():
+        first, *inner = path or ["output"]
+        if array is not None:
+            named[".".join(map(str, [f"output_{first}" if isinstance(first, int) else first, *inner]))] = array
+    if not named:
+        raise InputError("the model's forward must return tensors with rows, alone or in tuples and dicts")
+    return named
