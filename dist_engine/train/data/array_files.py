@@ -3,6 +3,8 @@
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
 
@@ -14,6 +16,7 @@ from dist_engine.base.reading import retried
 from dist_engine_ops.core.arrays import Array
 
 LETTER_X = re.compile(r"(?<![A-Za-z])[xX](?![A-Za-z])")
+PICKLED = re.compile(r"Object arrays cannot be loaded|Array can't be memory-mapped")  # NumPy's words.
 # A header is parsed as Python. RuntimeError covers one that is too deep, and archives that are encrypted.
 MALFORMED = (ValueError, EOFError, OverflowError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error)
 
@@ -28,12 +31,43 @@ def read_arrays(path: Path, labelled: bool = True) -> tuple[Array, Array]:
     def read() -> list[Array]:
         if path.suffix.lower() == ".npy":
             return [mapped(path), *([mapped(targets_beside(path))] if labelled else [])]
-        return unpacked(path, "xy" if labelled else "x")
+        return unpacked(path, ["x", "y"] if labelled else ["x"])
 
+    with using(path):
+        arrays = retried(read, path, missing_is_final=True)
+        return checked(arrays[0], arrays[1] if labelled else np.zeros(arrays[0].shape[:1]))
+
+
+def read_column(path: Path, name: str) -> Array:
+    """Another array of an .npz file, or the .npy file that has `name` in place of x. It holds one value a sample."""
+    path = path / "x.npy" if path.is_dir() else path
+
+    def read() -> Array:
+        if path.suffix.lower() != ".npy":
+            return unpacked(path, [name])[0]
+        beside, found = LETTER_X.subn(lambda _: name, path.name, count=1)
+        if not found:
+            raise ValueError(f"name the files alike but for x and {name}, such as new_x.npy and new_{name}.npy")
+        return mapped(path.with_name(beside))
+
+    with using(path):
+        try:
+            values = retried(read, path, missing_is_final=True)
+        except ValueError as error:
+            if not PICKLED.match(str(error)):
+                raise
+            raise ValueError(f"{name} holds Python objects, which are not unpickled. Save {name}.astype(str)") from None
+        if not values.ndim or values.size != len(values) or values.dtype.kind not in "biufmMSU":
+            found = f"has shape {list(values.shape)} and type {values.dtype}"
+            raise ValueError(f"{name} must hold one number, date or text for each sample, and {found}")
+        return np.char.decode(values.ravel(), "utf-8") if values.dtype.kind == "S" else values.ravel()
+
+
+@contextmanager
+def using(path: Path) -> Iterator[None]:
     try:
         with within_memory(path):
-            arrays = retried(read, path, missing_is_final=True)
-            return checked(arrays[0], arrays[1] if labelled else np.zeros(arrays[0].shape[:1]))
+            yield
     except InputError:
         raise
     except MALFORMED as error:
@@ -53,10 +87,10 @@ def targets_beside(path: Path) -> Path:
     return path.with_name(name if path.with_name(name).exists() else LETTER_X.sub("y", path.name, 1))
 
 
-def unpacked(path: Path, names: str) -> list[Array]:
+def unpacked(path: Path, names: Sequence[str]) -> list[Array]:
     try:
         with zipfile.ZipFile(path) as packed:
-            sizes = [entry.file_size for entry in packed.infolist() if entry.filename.removesuffix(".npy") in [*names]]
+            sizes = [entry.file_size for entry in packed.infolist() if entry.filename.removesuffix(".npy") in names]
     except zipfile.BadZipFile as error:
         if isinstance(error.__context__, OSError):  # zipfile takes a failed read for a bad file.
             raise error.__context__ from None

@@ -88,12 +88,14 @@ class Split:
         return list(self.first_sample()[0].shape[1:])
 
     def divided(self, fraction: float, shuffled: bool = True) -> tuple[Self, Self | None]:
-        """A training and a validation split. They do not depend on the run's seed, so runs can be compared."""
-        held_out = min(max(round(fraction * len(self)), fraction > 0), len(self) - 1)
-        if not held_out:
+        """A training and a validation split: at random but whatever the run's seed, or else the last samples."""
+        if not (count := held_out_count(len(self), fraction)):
             return self, None
-        order = epoch_order(len(self), 0, 0) if shuffled else np.arange(len(self))[::-1]
-        train, valid = (self.rows_of(np.sort(part)) for part in (order[held_out:], order[:held_out]))
+        return self.parted(choose_at_random(len(self), count) if shuffled else np.arange(len(self))[::-1] < count)
+
+    def parted(self, held: Array) -> tuple[Self, Self]:
+        """`held` says for each sample whether it is for validation."""
+        train, valid = (self.rows_of(np.flatnonzero(part)) for part in (~held, held))
         return replace(self, rows=train), replace(self, rows=valid)
 
     def sample_bytes(self) -> int:
@@ -122,6 +124,17 @@ class Split:
         own = group.agreeing(lambda: {start: of_block(start) for start in starts[group.rank :: group.size]})
         found = {start: checksum for share in group.all_gather_object(own) for start, checksum in share.items()}
         return checksum_of([np.array([len(self), *(found[start] for start in starts)], np.uint64)])
+
+
+def held_out_count(samples: int, fraction: float) -> int:
+    """At least one unless the fraction is 0, and never all."""
+    return min(max(round(fraction * samples), fraction > 0), samples - 1)
+
+
+def choose_at_random(samples: int, count: int) -> Array:
+    held = np.zeros(samples, bool)
+    held[epoch_order(samples, 0, 0)[:count]] = True
+    return held
 
 
 def release_pages(array: Any) -> None:

@@ -21,12 +21,18 @@ def predict(
     output: Annotated[Path, typer.Option(metavar="FILE", help="A .csv of predictions, or an .npy of raw outputs.")],
     overrides: ReadingOverrides = None,
     best: Annotated[bool, typer.Option("--best", help="Use the weights that validated best.")] = False,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Write a column for each class's probability.")
+    ] = False,
+    ids: Annotated[
+        list[str] | None, typer.Option("--id", metavar="COLUMN", help="Copy this column of DATA. It may be repeated.")
+    ] = None,
 ) -> None:
     """Write a trained model's prediction for each sample, in order. The data needs no targets."""
 
     def work() -> int:
         saved = prepared_world().agreeing(lambda: SavedRun(run, best))
-        count = prediction.predict(saved, data, output, overrides or [], world())
+        count = prediction.predict(saved, data, output, overrides or [], world(), probabilities, ids or [])
         if world().rank == 0:
             print(f"{counted(count, 'prediction')} -> {output}", file=sys.stderr)
         return 0

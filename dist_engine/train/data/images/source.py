@@ -4,10 +4,10 @@ import math
 from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator
+from pydantic import AfterValidator, model_validator
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import listed
@@ -17,13 +17,14 @@ from dist_engine.train.config.document import Document
 from dist_engine.train.config.values import Count, FilePath, setting
 from dist_engine.train.data.augmentation import Flip
 from dist_engine.train.data.encoding import FIRST_REVISION, Encoding, InputDescription
+from dist_engine.train.data.holdout import Holdout
 from dist_engine.train.data.images.faults import Faults, fault_notes, faults_of, without
 from dist_engine.train.data.images.folders import by_class, folder_numbers, images_in
 from dist_engine.train.data.images.pictures import Pictures, PictureSplit
 from dist_engine.train.data.images.pixels import Tones
 from dist_engine.train.data.images.survey import fitted_tones, survey, survey_notes
 from dist_engine.train.data.labels import Spelling, class_names, merge_notes, untrained_notes
-from dist_engine.train.data.source import TRAIN, HeldOut, reading
+from dist_engine.train.data.source import TRAIN, ClassOrRandom, HeldOut, reading, require_held_out
 from dist_engine.train.data.splits import Data, Split
 
 IMAGENET_MEAN = [0.485, 0.456, 0.406]
@@ -61,6 +62,12 @@ class Images(HeldOut):
         None, "The values of black and white in images of more than 8 bits."
     )
     skip_bad_images: bool = setting(False, "Leave out images that cannot be read, in place of refusing them.")
+    split: ClassOrRandom = None
+
+    @model_validator(mode="after")
+    def split_can_be_followed(self) -> Self:
+        require_held_out(self.split, self.valid_fraction)
+        return self
 
     def load(self, document: Document, group: Communicator, revision: int) -> Data:
         return self.reload(document, group, Encoding(inputs=self.options(document), revision=revision))
@@ -78,10 +85,11 @@ class Images(HeldOut):
                 surveys[key] = survey(split.x.files, group)
                 decode = self.skip_bad_images or len(split) <= DECODED_AT_START * group.size
                 faults |= faults_of(split.x, surveys[key], group, decode)
-        # Divided first, so that an image that goes bad moves no other between training and validation.
-        train, valid = splits["train"].divided(self.valid_fraction or 0)
-        valid = splits.get("valid", valid)
+        holdout = Holdout(self.valid_fraction or 0, encoding.revision, self.split)
         with reading(document, "train"):
+            # Divided first, so that an image that goes bad moves no other between training and validation.
+            train, valid = holdout.divide(splits["train"], True, notes, encoding.classes)
+            valid = splits.get("valid", valid)
             notes += fault_notes(faults, self.skip_bad_images)
             train = replace(without(train, faults), is_of_a_run=True)
             valid = valid and replace(without(valid, faults), is_of_a_run=True)

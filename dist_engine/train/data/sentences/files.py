@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dist_engine.base.errors import InputError
+from dist_engine.base.messages import nearest
+from dist_engine.train.data.table.files import column_key
 from dist_engine.train.data.text_files import folded, read_lines
 
 LABEL_NAMES = ("label", "class", "category", "target", "sentiment")
@@ -54,6 +56,8 @@ class SentenceFile:
         self.is_table = path.suffix.lower() in (".csv", ".tsv")
         self.is_csv = path.suffix.lower() == ".csv" and not all("\t" in line for _, line in self.filled)
         self.notes: list[str] = []
+        self.header: Header | None = None  # With the samples' rows, once those have been read.
+        self.rows: list[FileRow] = []
 
     def labelled(self) -> list[Sentence]:
         header = self._header(labelled=True)
@@ -77,6 +81,28 @@ class SentenceFile:
         if gap := next(gaps, None):
             self.notes.append(f"blank lines get no prediction, such as {self.path}:{gap}")
         return samples
+
+    def column(self, name: str) -> list[str]:
+        """A cell for each of the samples that have been read, as it is written."""
+        if (header := self.header) is None or not header.line:
+            raise InputError(f"{self.path} has no column {name!r}. Add a header that names it and the column `text`.")
+        names = self.lines[header.line - 1].rstrip().split(header.separator)
+        found = [index for index, key in enumerate(cell_keys(names)) if column_key(key) == column_key(name)]
+        if not found:
+            raise InputError(f"{self.path} has no column {name!r}. {nearest(name, cell_keys(names))}")
+        if len(found) > 1:
+            raise InputError(f"{self.path} has {len(found)} columns named {name!r}. Rename all but one.")
+        (index,) = found
+        cells = [self._cell(row, header, index) for row in self.rows]
+        keeps_quotes = header.separator == "\t" and names[index].startswith('"')  # See `_rows`.
+        return [unquoted(cell) for cell in cells] if keeps_quotes else cells
+
+    def _cell(self, row: FileRow, header: Header, index: int) -> str:
+        if index == header.text == header.width - 1:
+            return header.separator.join(row.cells[index:])
+        if index > header.text and any(row.cells[header.width :]):  # A tab in the text would have moved it.
+            raise InputError(f"{self.path}:{row.line} has more cells than the {header.width} of the header")
+        return row.cells[index] if index < len(row.cells) else ""
 
     def _header(self, labelled: bool) -> Header | None:
         # The name of a text column alone is weak evidence, so titles may stand above it only in a table's file.
@@ -105,6 +131,8 @@ class SentenceFile:
             if header.width > 1 and (again := {row.line for row in rows if cell_keys(row.cells) == names}):
                 self.notes.append(f"left out the header where it comes again, as at {self.path}:{min(again)}")
                 rows = [row for row in rows if row.line not in again]
+        self.header = header
+        self.rows = rows
         return [self._picked(row, header) for row in rows]
 
     def _picked(self, row: FileRow, header: Header) -> Sentence:
@@ -197,6 +225,10 @@ class SentenceFile:
 
 def position(wanted: tuple[str, ...], names: list[str]) -> int | None:
     return next((names.index(name) for name in wanted if name in names), None)
+
+
+def unquoted(cell: str) -> str:
+    return cell[1:-1].replace('""', '"') if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell
 
 
 def widths(rows: list[FileRow]) -> set[int]:

@@ -20,6 +20,10 @@ ONE_ORDER = [
         r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
     )
 ]
+WHOLE_MONTH = [
+    re.compile(r"(?P<year>\d{4})[-/](?P<month>\d\d?)"),
+    re.compile(r"(?P<month>[01]\d|\d(?=/)|[a-z]{3,9})[-/. ](?P<year>(?:19|20)\d\d)", re.IGNORECASE),
+]
 
 
 class Numbering(NamedTuple):
@@ -71,6 +75,16 @@ def as_iso(text: str, order: Order) -> str:
     if half in ("AM", "PM"):
         hour = hour % 12 + 12 * (half == "PM")
     return f"{year:04}-{number:02}-{int(day):02}T{hour:02}{(match['rest'] or ':00').replace(' ', '')}"
+
+
+def months(texts: Iterable[str]) -> list[float]:
+    """The first day of each, if all are written as months are: 2024-01, 01/2024 or Jan 2024. Otherwise empty."""
+    found = []
+    for text in texts:
+        if (match := next(filter(None, (form.fullmatch(text) for form in WHOLE_MONTH)), None)) is None:
+            return []
+        found.append(days(f"1-{match['month']}-{match['year']}", "day_first"))
+    return found
 
 
 def is_date(text: str, given: Order | None = None) -> bool:

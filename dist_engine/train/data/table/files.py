@@ -213,10 +213,12 @@ class TableFile:
         offer = f"Did you mean {close[0]!r}?" if close else f"Its header reads {', '.join(names)[:300]!r}."
         return InputError(f"{self.path} has no column {name!r}. {offer}")
 
+    def written(self, index: int) -> list[str]:
+        return list(self._fetch(f"coalesce(c{index}, '')")[self.rows])
+
     def cells(self, index: int) -> Cells:
         distinct: dict[str, int] = {}
-        texts = self._fetch(f"coalesce(c{index}, '')")[self.rows].tolist()
-        codes = np.array([distinct.setdefault(text.strip(), len(distinct)) for text in texts], np.int32)
+        codes = np.array([distinct.setdefault(text.strip(), len(distinct)) for text in self.written(index)], np.int32)
         return Cells(self.header[index], list(distinct), codes, self)
 
     def place(self, row: int) -> str:

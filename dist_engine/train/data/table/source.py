@@ -16,7 +16,7 @@ from dist_engine.train.config.document import Document
 from dist_engine.train.config.values import FilePath, TextEncoding, setting
 from dist_engine.train.data.encoding import FIRST_REVISION, Encoding, InputDescription
 from dist_engine.train.data.labels import Spelling, label_key, untrained_notes
-from dist_engine.train.data.source import ENCODING, TRAIN, HeldOut, reading
+from dist_engine.train.data.source import ENCODING, TRAIN, SplitByColumn, loss_name, reading
 from dist_engine.train.data.splits import Data, Split
 from dist_engine.train.data.table.cell_dates import Order
 from dist_engine.train.data.table.cell_numbers import Mark
@@ -24,6 +24,7 @@ from dist_engine.train.data.table.columns import Column, Features, encode_column
 from dist_engine.train.data.table.files import column_key, open_table
 from dist_engine.train.data.table.fitting import Fitter
 from dist_engine.train.data.table.rows import keep_one_row_a_sample, leave_out_headers
+from dist_engine.train.data.table.split_columns import column_of_table
 from dist_engine.train.data.table.targets import as_learned, decide_targets, fit_scales, target_notes, target_values
 from dist_engine.train.data.table.values import NO_LABEL, NO_VALUE, TableValues, missing_spellings
 from dist_engine_ops.core.arrays import Array
@@ -38,7 +39,7 @@ SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": 
 NAMED = 30  # The most columns that a note names.
 
 
-class Table(HeldOut):
+class Table(SplitByColumn):
     train: FilePath = setting(..., TRAIN)
     target: Annotated[Names, Field(min_length=1)] = setting(..., "The column to predict, or a list of them.")
     ignore: Names = setting(list, "Columns to leave out.")
@@ -73,19 +74,38 @@ class Table(HeldOut):
 
     def load(self, document: Document, group: Communicator, revision: int) -> Data:
         with reading(document, "train"), self.opened(self.train, self.target) as table:
-            data = self.fitted(table, document.values.get("loss"), revision)
+            data = self.fitted(table, loss_name(document), revision)
         return self.with_valid_file(data, document)
 
     def reload(self, document: Document, group: Communicator, encoding: Encoding) -> Data:
-        with reading(document, "train"):
-            whole = self.encoded(self.train, encoding, labelled=True)
-        train, valid = whole.divided(self.valid_fraction or 0)
+        with reading(document, "train"), self.reopened(self.train, encoding, labelled=True) as table:
+            whole = encoded(table, encoding, labelled=True)
+            train, valid = self.divided(table, whole, encoding, whole.notes)
         return self.with_valid_file(Data(train, valid, encoding=encoding, notes=whole.notes), document)
+
+    def divided(
+        self, table: TableValues, whole: Split, encoding: Encoding, notes: list[str]
+    ) -> tuple[Split, Split | None]:
+        column = None
+        if self.split_by is not None:
+            if column_key(self.split_by) in map(column_key, self.target):
+                advice = " To hold out a part of each class, set data.split: class" * bool(encoding.classes)
+                raise InputError(f"data.split_by names the target {self.split_by!r}. Name another column.{advice}")
+            column = column_of_table(table, self.split_by, self.split)
+        holdout = self.holdout(encoding.revision, column)
+        return holdout.divide(whole, encoding.classes is not None, notes, encoding.classes)
+
+    def split_column_notes(self, columns: list[Column]) -> list[str]:
+        if self.split_by is None:
+            return []
+        if any(column_key(column.name) == column_key(self.split_by) for column in columns):
+            return [f"{self.split_by!r} is an input too. To leave it out, name it in data.ignore"]
+        return [f"{self.split_by!r} is not an input"]
 
     def with_valid_file(self, data: Data, document: Document) -> Data:
         if self.valid is not None:
-            with reading(document, "valid"):
-                data.valid = self.encoded(self.valid, data.encoding, labelled=True)
+            with reading(document, "valid"), self.reopened(self.valid, data.encoding, labelled=True) as table:
+                data.valid = encoded(table, data.encoding, labelled=True)
             data.notes += data.valid.notes
         return data
 
@@ -98,6 +118,8 @@ class Table(HeldOut):
                     raise table.table.no_column(name)
                 if asked.setdefault(column_key(name), role) != role:
                     raise InputError(f"column {name!r} is in both data.{asked[column_key(name)]} and data.{role}")
+        if self.split == "group" and self.split_by:  # What is learnt about a group's name is of no use for new groups.
+            asked.setdefault(column_key(self.split_by), "ignore")
         return asked
 
     def fitted(self, table: TableValues, loss: str | None, revision: int) -> Data:
@@ -111,8 +133,9 @@ class Table(HeldOut):
         y = target_values(table, targets, encoding)
         notes = table.table.notes
         labelled = labelled_rows(y, table, notes)
-        train, valid = Split(labelled, labelled).divided(self.valid_fraction or 0)
-        rows = train.batch(np.arange(len(train)))[1]
+        split_notes = list[str]()
+        train, valid = self.divided(table, Split(y, y, labelled), encoding, split_notes)
+        rows = train.rows_of(np.arange(len(train)))
         if encoding.classes is None and loss != "binary_cross_entropy":
             notes += fit_scales(y[rows], encoding)
         columns, features = self.fitted_columns(Fitter(table, rows, revision), asked, notes)
@@ -126,8 +149,9 @@ class Table(HeldOut):
         notes += self.overruled(asked, encoding) + (
             untrained_notes(train, encoding.classes) if encoding.classes else []
         )
-        held_out = valid and replace(whole, rows=valid.batch(np.arange(len(valid)))[1])
-        return Data(train, held_out, encoding=encoding, notes=[*notes, decision])
+        held_out = valid and replace(whole, rows=valid.rows)
+        notes += [*split_notes, *self.split_column_notes(columns), decision]
+        return Data(train, held_out, encoding=encoding, notes=notes)
 
     def overruled(self, asked: dict[str, str], encoding: Encoding) -> list[str]:
         """Notes on keys that name a target, and ask for what the loss or the other targets do not allow."""
@@ -159,19 +183,26 @@ class Table(HeldOut):
         return sorted(columns, key=lambda column: column.kind == "category"), features.finish()
 
     def read(self, path: Path, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
-        return self.encoded(path, encoding, labelled)
+        with self.reopened(path, encoding, labelled) as table:
+            return encoded(table, encoding, labelled)
+
+    def columns(self, path: Path, encoding: Encoding, names: Sequence[str]) -> dict[str, Sequence[object]]:
+        with self.reopened(path, encoding, labelled=False) as table:
+            return {name: table.table.written(table.index(name)) for name in names}
 
     def recipe(self, encoding: Encoding) -> dict[str, Any]:
         return encoding.inputs | {
-            "columns": laid_out([Column(**fields) for fields in encoding.inputs["columns"]]),
+            "columns": laid_out(stored_columns(encoding)),
             "date_origin": "1970-01-01T00:00:00+00:00",
             "spelling": self.spelling or "loose",
             "missing_values": sorted(missing_spellings(self.missing, NO_VALUE)),
             "missing_categories": sorted(missing_spellings(self.missing, NO_LABEL)),
         }
 
-    def encoded(self, path: Path, encoding: Encoding, labelled: bool) -> Split:
-        columns = [Column(**fields) for fields in encoding.inputs["columns"]]
+    @contextmanager
+    def reopened(self, path: Path, encoding: Encoding, labelled: bool) -> Iterator[TableValues]:
+        """A file that is read as the training file was, without the rows that are no samples."""
+        columns = stored_columns(encoding)
         names = encoding.targets or []
         with self.opened(path, [*(column.name for column in columns), *names], columns) as table:
             table.usual_order = encoding.inputs["date_order"]
@@ -181,14 +212,22 @@ class Table(HeldOut):
                 keep_one_row_a_sample(table, encoding.inputs.get("units_row", {}))
             elif encoding.revision != FIRST_REVISION:
                 leave_out_headers(table)
-            features = encode_columns(table, columns, encoding.revision)
-            notes = table.table.notes + features.notes
-            if not labelled:
-                return Split(features, np.zeros(len(features)), notes=notes)
-            targets = [table.cells(name) for name in names]
-            y = target_values(table, targets, encoding)
-            notes += target_notes(table, targets, encoding)
-            return Split(features, as_learned(y, encoding), labelled_rows(y, table, notes), notes)
+            yield table
+
+
+def stored_columns(encoding: Encoding) -> list[Column]:
+    return [Column(**fields) for fields in encoding.inputs["columns"]]
+
+
+def encoded(table: TableValues, encoding: Encoding, labelled: bool) -> Split:
+    features = encode_columns(table, stored_columns(encoding), encoding.revision)
+    notes = table.table.notes + features.notes
+    if not labelled:
+        return Split(features, np.zeros(len(features)), notes=notes)
+    targets = [table.cells(name) for name in encoding.targets or []]
+    y = target_values(table, targets, encoding)
+    notes += target_notes(table, targets, encoding)
+    return Split(features, as_learned(y, encoding), labelled_rows(y, table, notes), notes)
 
 
 def kind_notes(columns: list[Column], rows: int) -> list[str]:

@@ -56,13 +56,16 @@ class TableValues:
         for index, name in enumerate(table.header):
             self.columns.setdefault(column_key(name), []).append(index)
 
-    def cells(self, name: str) -> Cells:
+    def index(self, name: str) -> int:
         if not (found := self.columns.get(column_key(name), [])):
             raise self.table.no_column(name)
         if len(found) > 1:
             places = f"columns {found[0] + 1} and {found[1] + 1}"
             raise InputError(f"{self.table.path}: {places} are both named {name!r}. Rename one of them.")
-        return self.table.cells(found[0])
+        return found[0]
+
+    def cells(self, name: str) -> Cells:
+        return self.table.cells(self.index(name))
 
     def present(self, cells: Cells, labels: bool = False) -> Array:
         """For each distinct text, whether it is a value and not a way to say that there is none."""
@@ -142,7 +145,9 @@ class TableValues:
         if any(map(cell_dates.has_short_year, sample(texts))):
             span = f"{cell_dates.written(values.min())} to {cell_dates.written(values.max())}"
             other = ". If the year comes first, set data.date_order: year_first" * (self.date_order is None)
-            self.table.notes.append(f"column {cells.name!r} has years of two digits, and is read as {span}{other}")
+            note = f"column {cells.name!r} has years of two digits, and is read as {span}{other}"
+            if note not in self.table.notes:  # A column may be read both for the split and as an input.
+                self.table.notes.append(note)
         return dates
 
     def _all_texts(self) -> Iterator[list[str]]:
