@@ -28,8 +28,8 @@ def evaluated(path=None):
     return scoring.evaluate(SavedRun("run"), path and Path(path), (), world())
 
 
-def predicted(path, *overrides, output="out.csv"):
-    prediction.predict(SavedRun("run"), Path(path), Path(output), overrides, world())
+def predicted(path, *overrides, output="out.csv", **options):
+    prediction.predict(SavedRun("run"), Path(path), Path(output), overrides, world(), **options)
     if output.endswith(".csv"):
         with Path(output).open(encoding="utf-8", newline="") as file:
             return list(csv.DictReader(file))
