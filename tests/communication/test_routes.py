@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from comm import suite
-from comm.threads import on_threads
+from communication import suite
+from communication.threads import on_threads
 from dist_engine.comm.transports.segments import Segment
 
 

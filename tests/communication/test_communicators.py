@@ -2,8 +2,8 @@
 
 import pytest
 
-from comm import suite
-from comm.threads import on_threads
+from communication import suite
+from communication.threads import on_threads
 from dist_engine.comm.communicator import Communicator
 from jobs import ENGINE, read_json, run
 
