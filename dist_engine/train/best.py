@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+BEST_AT_MAX = ("accuracy", "auc", "f1")
+
 
 class Goal(NamedTuple):
     mode: str  # "min" or "max".
@@ -12,11 +14,17 @@ class Goal(NamedTuple):
 
     @classmethod
     def of(cls, metric: str, mode: str | None = None) -> "Goal":
-        return cls(mode or ("max" if metric == "accuracy" else "min"), metric)
+        return cls(mode or ("max" if metric in BEST_AT_MAX else "min"), metric)
 
     def cost(self, scores: Mapping[str, float]) -> float:
-        """The score, signed so that lower is better."""
-        return -scores[self.metric] if self.mode == "max" else scores[self.metric]
+        """The score, signed so that lower is better. NaN for an evaluation from before the metric was added."""
+        score = scores.get(self.metric, math.nan)
+        return -score if self.mode == "max" else score
+
+    def prefers(self, scores: Mapping[str, float], to: Mapping[str, float] | None) -> bool:
+        """Any number is better than NaN."""
+        cost = self.cost(scores)
+        return not math.isnan(cost) and not cost >= self.cost(to or {})
 
 
 @dataclass
@@ -26,8 +34,7 @@ class Best:
 
     def update(self, goal: Goal, step: int, scores: Mapping[str, float]) -> bool:
         """Take this evaluation if it is better, and say whether it was."""
-        cost = goal.cost(scores)
-        better = not math.isnan(cost) if self.scores is None else cost < goal.cost(self.scores)
+        better = goal.prefers(scores, self.scores)
         if better:
             self.step, self.scores = step, dict(scores)
         return better

@@ -76,11 +76,9 @@ class KeptWeights:
                 of_all.update(goal, step, scores)
                 if step in self._readers:
                     kept.update(goal, step, scores)
-        is_worse = of_all.scores is not None and (
-            kept.scores is None or goal.cost(of_all.scores) < goal.cost(kept.scores)
-        )
+        is_worse = goal.prefers(of_all.scores or {}, kept.scores)
         if is_worse and self._group.rank == 0:
-            choice = f"step {kept.step} and " if kept.scores else ""
+            choice = f"step {kept.step} and " if goal.prefers(kept.scores or {}, None) else ""
             warn(
                 f"the best {goal.metric} so far was at step {of_all.step}, whose weights were not kept. "
                 f"{chooser} chooses among {choice}the evaluations to come."

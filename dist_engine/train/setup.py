@@ -16,6 +16,7 @@ from dist_engine.train.config.references import constructed
 from dist_engine.train.config.schema import Config
 from dist_engine.train.data.encoding import LATEST_REVISION
 from dist_engine.train.data.splits import Data
+from dist_engine.train.report.mlflow_store import check_mlflow
 from dist_engine.train.report.tensorboard import check_tensorboard
 from dist_engine.train.stopping import check_goals
 from dist_engine.train.store.claim import EarlierRun, LoadedData, earlier_run
@@ -40,6 +41,7 @@ class Setup:
     def _load(self, settings: Settings, callbacks: Sequence[Callback], intent: Intent) -> None:
         group = self.group
         group.on_first_rank(lambda: check_tensorboard(settings))
+        settings.config.report.mlflow = group.on_first_rank(lambda: check_mlflow(settings))
         self.workers_description = prepare(group, wanted_threads(settings.config))
         downloaded = download_on_each_host(settings, group)
         earlier = group.on_first_rank(lambda: run_to_continue(settings, intent))
@@ -50,6 +52,7 @@ class Setup:
         attributes = group.on_first_rank(self.task.attributes.state_dict)
         if group.rank > 0:  # Like the weights, arrays that the model has drawn are rank 0's everywhere.
             self.task.attributes.restore(attributes)
+        data.notes += group.agreeing(lambda: self.task.metrics.fit(data.train))
         group.agreeing(lambda: check_goals(self.task))
         self.callbacks = [*group.agreeing(lambda: configured_callbacks(settings)), *callbacks]
 

@@ -1,6 +1,7 @@
 """Whether a run is over: at its last step, by early stopping, or because a callback has asked."""
 
 import math
+from typing import Literal
 
 from dist_engine.base.messages import counted, nearest
 from dist_engine.comm.communicator import Communicator
@@ -8,22 +9,44 @@ from dist_engine.train.best import Goal
 from dist_engine.train.callbacks import RunState
 from dist_engine.train.config.schema import EarlyStoppingSection
 from dist_engine.train.history import History, Watch
+from dist_engine.train.task.metrics import METRICS
 from dist_engine.train.task.task import Task
+
+Mode = Literal["min", "max"]
 
 
 def check_goals(task: Task) -> None:
-    options = task.config.early_stopping
+    checkpoint, early = task.config.checkpoint, task.config.early_stopping
     document = task.document
-    if options.enabled and task.data.valid is None:
+    if early.enabled and task.data.valid is None:
         raise document.error(("early_stopping",), "it needs validation data; set data.valid or data.valid_fraction")
-    known = ["loss", *filter(None, [task.objective.metric]), *task.metrics.functions, *task.value_names]
-    if (best := task.config.checkpoint.best) not in (None, *known):
-        raise document.error(("checkpoint", "best"), f"the loss {task.config.loss} has no metric {best}")
-    if options.metric not in known:
-        cause = f"this run has no score {options.metric!r}. {nearest(options.metric, known)}"
-        raise document.error(("early_stopping", "metric"), cause)
-    if options.metric in task.metrics.functions and options.mode is None:
-        raise document.error(("early_stopping", "mode"), f"say whether {options.metric} is best at its min or its max")
+    if checkpoint.best is not None:
+        checkpoint.mode = checked_mode(task, ("checkpoint", "best"), checkpoint.best, checkpoint.mode)
+        if (own := modes_of(task)[checkpoint.best]) and checkpoint.mode not in (None, own):
+            raise document.error(("checkpoint", "mode"), f"{checkpoint.best} is best at its {own}. Leave this key out.")
+    elif checkpoint.mode is not None:
+        raise document.error(("checkpoint", "mode"), "it goes with checkpoint.best, which is null")
+    early.mode = checked_mode(task, ("early_stopping", "metric"), early.metric, early.mode)
+
+
+def modes_of(task: Task) -> dict[str, str | None]:
+    """Each score of the run, and where it is best if it is built in."""
+    modes: dict[str, str | None] = dict.fromkeys([*task.metrics.functions, *task.value_names])
+    modes |= {name: Goal.of(name).mode for name in ("loss", task.objective.metric) if name}
+    return modes | {name: metric.mode for name, metric in task.metrics.built_in.items()}
+
+
+def checked_mode(task: Task, key: tuple[str, str], name: str, mode: Mode | None) -> Mode | None:
+    """The mode for the config. It is filled in for a built-in score that has been given a name of the user's."""
+    modes = modes_of(task)
+    if name not in modes:
+        advice = "Add it to `metrics`." if name in METRICS else nearest(name, modes)
+        raise task.document.error(key, f"this run has no score {name!r}. {advice}")
+    if mode is not None or modes[name] == Goal.of(name).mode:
+        return mode
+    if modes[name] is None:
+        raise task.document.error((key[0], "mode"), f"say whether {name} is best at its min or its max")
+    return "max" if modes[name] == "max" else "min"
 
 
 class EarlyStopping:

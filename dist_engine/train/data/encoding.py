@@ -23,6 +23,8 @@ class Encoding:
     inputs: dict[str, Any] = field(default_factory=dict)  # Whatever JSON the kind of data needs to encode new inputs.
     tokenizer: str | None = None  # The text of a tokenizer.json.
     revision: int = LATEST_REVISION
+    class_weights: list[list[float]] | None = None  # The loss's: for each label column, a weight for each class.
+    positive_class: int | None = None  # The one of two classes that f1 scores, unless the config names one.
 
     def fitted_text(self) -> str:
         """What encoding takes out of the data: a doubled column or a renamed class shows only here."""

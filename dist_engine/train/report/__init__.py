@@ -1,1 +1,1 @@
-"""What a run shows of itself: the summary of its model, report.html and TensorBoard's event files."""
+"""What a run shows of itself: the summary of its model, report.html, and its copies in TensorBoard and MLflow."""

@@ -82,8 +82,8 @@ def dots(x: Axis, y: Axis, points: Array, style: str) -> str:
     return f'<path class="{style}" d="{"".join(f"M{a:.1f} {b:.1f}h0" for a, b in places)}"/>'
 
 
-def curves(title: str, series: Mapping[str, Array], may_be_logarithmic: bool = False) -> str:
-    """Each series is rows of a step and a value. Nothing comes of series that are all empty."""
+def curves(title: str, series: Mapping[str, Array], may_be_logarithmic: bool = False, best: int | None = None) -> str:
+    """Each series is rows of a step and a value. Nothing comes of series that are all empty. `best` is a step."""
     series = {name: thinned(kept) for name, points in series.items() if len(kept := finite(points))}
     if not series:
         return ""
@@ -91,6 +91,9 @@ def curves(title: str, series: Mapping[str, Array], may_be_logarithmic: bool = F
     logarithmic = may_be_logarithmic and 0 < everything[:, 1].min() * 100 < everything[:, 1].max()
     (x, y) = axes_for(everything, logarithmic)
     marks = ""
+    if best is not None and x.low <= best <= x.high:
+        line = f"M{x.place(np.array(best)):.1f} {TOP}V{HEIGHT - BOTTOM}"
+        marks += f'<path class="best" d="{line}"><title>the best step, {best:,}</title></path>'
     for index, points in enumerate(series.values()):
         places = zip(x.place(points[:, 0]), y.place(points[:, 1]), strict=True)
         marks += f'<polyline class="c{index}" points="{" ".join(f"{a:.1f},{b:.1f}" for a, b in places)}"/>'
@@ -137,6 +140,6 @@ def matrix(title: str, labels: Sequence[str], counts: Array) -> str:
     return figure(title, body, wide=len(labels) > 10 or int(counts.max()) * (len(labels) > 6) > 999)
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]], style: str = "list") -> str:
     body = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in rows)
-    return f'<table class="list"><tr>{"".join(f"<th>{escape(each)}</th>" for each in headings)}</tr>{body}</table>'
+    return f'<table class="{style}"><tr>{"".join(f"<th>{escape(each)}</th>" for each in headings)}</tr>{body}</table>'

@@ -1,12 +1,15 @@
 """What an evaluation shows beyond its scores, gathered as it runs and bounded in size: confusions or residuals."""
 
 import math
+import operator
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 
 from dist_engine.train.data.splits import Split
-from dist_engine.train.task.objectives import IGNORED, BinaryCrossEntropy, CrossEntropy, OwnLoss
+from dist_engine.train.task.tally import Tally
+from dist_engine.train.task.targets import IGNORED, OutputKind
 from dist_engine.train.task.task import Task
 from dist_engine_ops.core.arrays import Array
 
@@ -22,6 +25,7 @@ class Findings:
     counts: Array | None = None  # [true, predicted]
     points: list[Array] = field(default_factory=list)  # Each [2, samples, targets]: true and predicted values.
     seen: int = 0
+    tally: Tally | None = None
 
     def count(self, classes: Array, true: Array, predicted: Array) -> None:
         size = len(classes) + 1
@@ -35,7 +39,8 @@ class Findings:
     def merged(cls, parts: list["Findings"]) -> "Findings":
         counted = [(part.classes, part.counts) for part in parts if part.counts is not None]
         if counted:
-            return cls(counted[0][0], np.sum([counts for _, counts in counted], axis=0))
+            tally = reduce(operator.add, (part.tally for part in parts if part.tally))
+            return cls(counted[0][0], np.sum([counts for _, counts in counted], axis=0), tally=tally)
         return cls(points=[batch for part in parts for batch in part.points])
 
 
@@ -54,19 +59,25 @@ def commonest_classes(split: Split) -> Array:
 class FindingsCollector:
     def __init__(self, task: Task, split: Split) -> None:
         self._task, self._split = task, split
-        self._kind = task.objective.usual if isinstance(task.objective, OwnLoss) else task.objective
         self._commonest: Array | None = None
         self.findings = Findings()
 
     def add(self, output: Array, y: Array) -> None:
         """With a loss of the user's, outputs may mean anything. Those that do not line up with targets show nothing."""
-        if isinstance(self._kind, CrossEntropy):
-            if output.ndim > 1 and output.shape[-1] > 1 and math.prod(output.shape[:-1]) == y.size:
-                self.findings.count(self._classes(output.shape[-1]), y.reshape(-1), output.argmax(-1).reshape(-1))
-        elif isinstance(self._kind, BinaryCrossEntropy):
-            self.findings.count(np.arange(2), y.reshape(-1) > 0.5, output.reshape(-1) > 0)
-        elif output.size == y.size:
-            self._keep_points(output, y)
+        kind, findings = self._task.metrics.kind, self.findings
+        if kind is OutputKind.CLASSES and math.prod(output.shape[:-1]) == y.size:
+            guesses = output.argmax(-1).reshape(y.shape)
+            findings.count(self._classes(output.shape[-1]), y, guesses)
+            tally = Tally.of_classes(guesses, y, output.shape[-1])
+        elif kind is OutputKind.BINARY:
+            guesses = output.reshape(y.shape) > 0
+            findings.count(np.arange(2), np.where(y == IGNORED, IGNORED, y > 0.5), guesses)
+            tally = Tally.of_binary(guesses, y)
+        else:
+            if kind is OutputKind.QUANTITIES and output.size == y.size:
+                self._keep_points(output, y)
+            return
+        findings.tally = tally if findings.tally is None else findings.tally + tally
 
     def _classes(self, outputs: int) -> Array:
         if outputs <= MAX_CLASSES:

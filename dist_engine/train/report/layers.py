@@ -57,7 +57,7 @@ class LayerSummary:
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        """The summary is printed as soon as the model has given its first output."""
+        """The summary is printed as soon as the model has given its first output, or else by `show`."""
         layers = self._model.named_sublayers(include_self=True)
         self._hooks = [layer.register_forward_post_hook(partial(self._note, name)) for name, layer in layers]
         try:
@@ -72,6 +72,11 @@ class LayerSummary:
     def _note(self, name: str, layer: Layer, inputs: Any, output: Any) -> None:
         self._outputs.setdefault(name, shapes_of(output))
         if layer is self._model:
+            self.show()
+
+    def show(self) -> None:
+        """Once. A step of the user's may call only sublayers."""
+        if self._hooks:
             self._stop_listening()
             self._print()
 

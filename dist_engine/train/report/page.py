@@ -1,6 +1,5 @@
 """report.html: one file, with no script and nothing fetched."""
 
-import json
 from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
@@ -9,14 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dist_engine.train.config.loading import as_yaml
-from dist_engine.train.data.text.tokenizer import Tokenizer
 from dist_engine.train.report import charts
+from dist_engine.train.report.assessment import CLASS_HEADINGS, Assessment, labels_of
 from dist_engine.train.report.findings import Findings
 from dist_engine.train.report.layers import HEADINGS, Row
+from dist_engine.train.report.records import NOT_SCORES, evaluations_of, records_of, series
 from dist_engine.train.task.task import Task
-from dist_engine_ops.core.arrays import Array
 
-MAX_RECORDS = 10_000  # Of a longer log, evenly spaced lines are read.
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
@@ -28,34 +26,34 @@ class Contents(NamedTuple):
     findings: Findings
     findings_step: int | None
     layers: list[Row]
+    assessment: Assessment
 
 
-def records_of(lines: Sequence[str]) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in lines[:: -(len(lines) // MAX_RECORDS + 1)]][::-1]
-
-
-def series(records: Sequence[Mapping[str, Any]], name: str) -> Array:
-    return np.array([(record["step"], record.get(name)) for record in records], float).reshape(-1, 2)
-
-
-def curves(lines: Sequence[str]) -> list[str]:
-    training = records_of(lines)
-    valid = [{**each["valid"], "step": each["step"]} for each in records_of([x for x in lines if '"valid"' in x])]
-    names = dict.fromkeys(name for scores in valid for name in scores if name not in ("step", "loss", "count"))
+def curves(lines: Sequence[str], best: int | None = None) -> list[str]:
+    training, valid = records_of(lines), evaluations_of(lines)
+    trained = dict.fromkeys(name for record in training for name in record if name not in NOT_SCORES)
+    scored = dict.fromkeys(name for scores in valid for name in scores if name not in (*trained, "step", "count"))
     speeds = series(training, "samples_per_second")
+
+    def both(name: str) -> str:
+        pair = {"training": series(training, name), "validation": series(valid, name)}
+        return charts.curves("Loss" if name == "loss" else name, pair, True, best)
+
     return [
-        charts.curves("Loss", {"training": series(training, "loss"), "validation": series(valid, "loss")}, True),
-        *(charts.curves(f"Validation {name}", {"": series(valid, name)}) for name in names),
+        *map(both, trained),
+        *(charts.curves(f"Validation {name}", {"": series(valid, name)}, best=best) for name in scored),
         charts.curves("Learning rate", {"": series(training, "lr")}),
         charts.curves("Samples per second", {"": speeds[speeds[:, 1] > 0]}),
     ]
 
 
-def labels_of(task: Task, classes: Array) -> list[str]:
-    if not task.source.predicts_tokens:
-        return task.data.encoding.labels(classes)
-    tokenizer = Tokenizer(task.data.encoding.tokenizer)
-    return [repr(tokenizer.decode([number])) for number in classes.tolist()]  # Quoted, so that spaces can be seen.
+def class_scores(contents: Contents) -> str:
+    rows, left_out = contents.assessment.class_rows()
+    if not rows:
+        return ""
+    note = f"<small>And {left_out:,} rarer ones.</small>" * bool(left_out)
+    body = f'<div class="rows">{charts.table(CLASS_HEADINGS, rows, "list classes")}</div>{note}'
+    return charts.figure(f"Classes at step {contents.findings_step or 0:,}", body)
 
 
 def findings(contents: Contents) -> list[str]:
@@ -77,22 +75,40 @@ def findings(contents: Contents) -> list[str]:
 
 
 def headline(contents: Contents) -> str:
-    summary = contents.summary
-    scores = contents.summary["valid"] or {}
-    facts = {f"validation {name}": charts.number(value) for name, value in scores.items() if name != "count"}
+    summary, assessment = contents.summary, contents.assessment
+    trivial = assessment.baseline.scores if assessment.baseline else {}
+    scores = ""
+    for name, value in assessment.scores.items():
+        if name != "count":
+            beside = f"<small>baseline {charts.number(trivial[name])}</small>" if name in trivial else ""
+            scores += f"<div><b>{charts.number(value)}</b>validation {escape(name)}{beside}</div>"
+    facts = {"best step": f"{summary['best']['step']:,}"} if summary["best"] else {}
     facts |= {"steps": f"{summary['steps']:,}", "parameters": f"{contents.layers[0].parameters:,}"}
     facts |= {"training samples": f"{len(contents.task.data.train):,}", "workers": f"{summary['workers']}"}
     facts |= {name.replace("_", " "): f"{summary[name]:,}" for name in ("restarts", "skipped_steps") if summary[name]}
-    return "".join(f"<div><b>{value}</b>{escape(name)}</div>" for name, value in facts.items())
+    return scores + "".join(f"<div><b>{value}</b>{name}</div>" for name, value in facts.items())
 
 
-def outcome(summary: Mapping[str, Any]) -> str:
+def sentence(words: str) -> str:
+    return f"{words[0].upper()}{words[1:]}."
+
+
+def outcome(summary: Mapping[str, Any], shortfall: str | None) -> str:
     if summary["status"] != "finished":
-        return "Stopped, with a checkpoint to resume from."
+        return "<p>Stopped, with a checkpoint to resume from.</p>"
     ending = f"Finished early: {summary['early_stop']}." if summary["early_stop"] else "Finished."
-    if summary["weights_step"] == summary["steps"]:
-        return ending
-    return f"{ending} The weights and scores are the best ones, of step {summary['weights_step']:,}."
+    if shortfall:
+        ending = f"{sentence(shortfall)} {ending if summary['early_stop'] else 'The run has finished.'}"
+    if summary["weights_step"] != summary["steps"]:
+        ending += f" The weights and scores are the best ones, of step {summary['weights_step']:,}."
+    return f"<p{' class=alarm' * bool(shortfall)}>{escape(ending)}</p>"
+
+
+def remarks(assessment: Assessment) -> str:
+    sentences = [f"the baseline {assessment.baseline.guess}"] if assessment.baseline and assessment.scores else []
+    sentences += assessment.remarks()
+    items = "".join(f"<li>{escape(sentence(each))}</li>" for each in sentences)
+    return f"<ul>{items}</ul>" if items else ""
 
 
 def page(contents: Contents) -> str:
@@ -101,13 +117,15 @@ def page(contents: Contents) -> str:
     name = escape(config.name or config.output.name)
     bars = {f"rank {n}": t for n, t in enumerate(contents.times)}
     times = charts.stacked_bars(f"Seconds since step {resumed:,}" if resumed else "Seconds", bars)
+    best = contents.summary["best"]
+    figures = [*curves(contents.metrics, best and best["step"]), times, class_scores(contents), *findings(contents)]
     return f"""<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="{POLICY}">
 <title>{name}</title><style>{Path(__file__).with_name("style.css").read_text()}</style>
-<h1>{name}</h1><p>{escape(outcome(contents.summary))}</p>
-<section class="facts">{headline(contents)}</section>
-<section class="charts">{"".join([*curves(contents.metrics), times, *findings(contents)])}</section>
+<h1>{name}</h1>{outcome(contents.summary, contents.assessment.shortfall())}
+<section class="facts">{headline(contents)}</section>{remarks(contents.assessment)}
+<section class="charts">{"".join(figures)}</section>
 <details open><summary>Model</summary>{charts.table(HEADINGS, (row.cells() for row in contents.layers))}</details>
 <details><summary>Config</summary><pre>{escape(as_yaml(config))}</pre></details>
 </html>

@@ -10,6 +10,7 @@ from typing import Any
 from dist_engine.base.errors import InputError
 from dist_engine.base.extras import optional
 from dist_engine.base.messages import warn
+from dist_engine.train.report.records import scalars_of
 from dist_engine.train.task.settings import Settings
 
 FLUSH_SECONDS = 5.0  # Each flush waits for the disk.
@@ -22,12 +23,6 @@ def check_tensorboard(settings: Settings) -> None:
             optional("tensorboardX", "tensorboard")
         except InputError as error:
             raise settings.document.error(("report", "tensorboard"), str(error)) from None
-
-
-def scalars_of(record: Mapping[str, Any]) -> dict[str, float]:
-    values = {f"train/{name}": record.get(name) for name in ("loss", "lr", "samples_per_second")}
-    values |= {f"valid/{name}": value for name, value in record.get("valid", {}).items() if name != "count"}
-    return {tag: value for tag, value in values.items() if value is not None}
 
 
 class EventFile:

@@ -25,6 +25,7 @@ from dist_engine.train.store.lock import RunLock
 from dist_engine.train.store.marker import MARKER, Marker
 
 FINAL, BEST = "model.safetensors", "best.safetensors"
+TRACKING = "mlflow.json"
 FILES = (
     "config.yaml",
     "summary.json",
@@ -38,6 +39,7 @@ FILES = (
     "tokenizer.json",
     "report.html",
     "profile.json",
+    TRACKING,
 )
 FOLDERS = ("checkpoints", "logs", "tensorboard")
 

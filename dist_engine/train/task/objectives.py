@@ -1,5 +1,6 @@
 """Losses as the trainer needs them: a sum with its count, so that shards of any size weigh what they should."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,11 +15,14 @@ from dist_engine.train.config.document import Document
 from dist_engine.train.config.named import Named
 from dist_engine.train.config.references import anchored, bound
 from dist_engine.train.config.schema import Config
+from dist_engine.train.config.validation import blaming, unknown_key
 from dist_engine.train.data.encoding import Encoding
 from dist_engine.train.data.splits import Split
+from dist_engine.train.task.class_weights import fitted_weights
+from dist_engine.train.task.targets import IGNORED, OutputKind, target_blocks, widened
 from dist_engine_ops.core.arrays import Array
 
-IGNORED = -100
+CLASS_WEIGHTS = "class_weights"
 MAX_CLASSES = 1_000_000
 
 
@@ -26,6 +30,12 @@ class Objective:
     """`outputs` and `check` raise ValueError for targets that do not suit the loss or the model."""
 
     metric: str | None = None
+    kind: OutputKind | None = None
+    weights: Array | None = None  # [label columns, classes]. The count is then the sum of the targets' weights.
+
+    def kinds(self, train: Split, encoding: Encoding) -> list[OutputKind]:
+        """What the model's outputs may be, after `check`."""
+        return [self.kind] if self.kind else []
 
     def outputs(self, y: Array) -> int:
         """How many values a model must give for these targets."""
@@ -49,8 +59,13 @@ class Objective:
         return mean_score
 
 
+def beside(output: VarBase, values: Array) -> VarBase:
+    return VarBase(moved(values.astype(output.dtype), output.place))
+
+
 class CrossEntropy(Objective):
     metric = "accuracy"
+    kind = OutputKind.CLASSES
 
     def outputs(self, y: Array) -> int:
         wrong = ((y < 0) & (y != IGNORED)) | (y >= MAX_CLASSES)
@@ -78,20 +93,31 @@ class CrossEntropy(Objective):
                 f"sample {np.argwhere(y == largest)[0, 0]} has label {largest}, but the model has {output.shape[-1]} "
                 f"outputs, for labels 0 to {output.shape[-1] - 1}"
             )
+        if self.weights is not None and (weighted := self.weights.shape[1]) > output.shape[-1]:
+            raise ValueError(f"loss.{CLASS_WEIGHTS} has {weighted} weights, for a model of {output.shape[-1]} outputs")
 
     def loss(self, output: VarBase, y: Array) -> tuple[VarBase, float]:
         labels = y.astype(np.int64).reshape(output.shape[:-1])
-        total = functional.cross_entropy(output, VarBase(labels), ignore_index=IGNORED, reduction="sum")
-        return total, int(np.count_nonzero(labels != IGNORED))
+        if self.weights is None:
+            total = functional.cross_entropy(output, VarBase(labels), ignore_index=IGNORED, reduction="sum")
+            return total, int(np.count_nonzero(labels != IGNORED))
+        by_class = widened(self.weights[0], output.shape[-1], fill=1)
+        weights = by_class[labels.clip(0)] * (labels != IGNORED)
+        losses = functional.cross_entropy(output, VarBase(labels), ignore_index=IGNORED, reduction="none")
+        return (losses * beside(output, weights)).sum(), float(weights.sum())
 
     def score(self, output: Array, y: Array) -> float:
         return int(np.count_nonzero(output.argmax(-1).reshape(-1) == y.reshape(-1)))
+
+    def scored(self, y: Array, count: float) -> float:
+        return int(np.count_nonzero(y != IGNORED))
 
 
 class Elementwise(Objective):
     """One output for each target value. A sample's loss is the mean over its values."""
 
     metric = "rmse"
+    kind = OutputKind.QUANTITIES
 
     def __init__(self, function: Callable[..., VarBase], scale: Sequence[float] = (1.0,)) -> None:
         self.function = function
@@ -102,7 +128,7 @@ class Elementwise(Objective):
             raise ValueError(f"for each sample the model gives {output.shape[1:]} and y holds {list(y.shape[1:])}")
 
     def loss(self, output: VarBase, y: Array) -> tuple[VarBase, float]:
-        targets = VarBase(moved(y.astype(output.dtype).reshape(output.shape), output.place))
+        targets = beside(output, y.reshape(output.shape))
         return self.function(output, targets, reduction="sum") / math.prod(y.shape[1:]), len(y)
 
     def score(self, output: Array, y: Array) -> float:
@@ -115,12 +141,28 @@ class Elementwise(Objective):
 
 class BinaryCrossEntropy(Elementwise):
     metric = "accuracy"
+    kind = OutputKind.BINARY
 
     def outputs(self, y: Array) -> int:
         if (wrong := ~((y >= 0) & (y <= 1))).any():
             place = tuple(np.argwhere(wrong)[0])
             raise ValueError(f"sample {place[0]} has label {y[place]}, and binary_cross_entropy takes 0 to 1")
         return super().outputs(y)
+
+    def loss(self, output: VarBase, y: Array) -> tuple[VarBase, float]:
+        if self.weights is None:
+            return super().loss(output, y)
+        ones = y.reshape(-1, len(self.weights)).astype(np.float64)
+        weighted_ones = ones * self.weights[:, 1]
+        weights = weighted_ones + (1 - ones) * self.weights[:, 0]
+        # A target between 0 and 1 is partly of each class, and each part has the weight of its class.
+        targets = weighted_ones / np.where(weights > 0, weights, 1)
+        losses = self.function(output, beside(output, targets.reshape(output.shape)), reduction="none")
+        weights /= math.prod(y.shape[1:])
+        return (losses * beside(output, weights.reshape(output.shape))).sum(), float(weights.sum())
+
+    def scored(self, y: Array, count: float) -> float:
+        return len(y)
 
     def score(self, output: Array, y: Array) -> float:
         return np.count_nonzero((output.reshape(y.shape) > 0) == (y > 0.5)) / math.prod(y.shape[1:])
@@ -134,12 +176,25 @@ class OwnLoss(Objective):
 
     def __init__(self, function: Callable[..., Any], usual: Objective) -> None:
         self.function, self.usual = function, usual
+        self.output_shape = list[int]()  # Of one sample, as `check` has seen it.
+        self.largest_target = 0.0
+
+    def kinds(self, train: Split, encoding: Encoding) -> list[OutputKind]:
+        shape = self.output_shape
+        targets = math.prod(train.y.shape[1:])
+        if math.prod(shape) == targets:
+            is_binary = all(np.isin(y, (0, 1, IGNORED)).all() for y in target_blocks(train))
+            return [OutputKind.QUANTITIES] + [OutputKind.BINARY] * (is_binary and encoding.target_scale is None)
+        has_logits = math.prod(shape[:-1]) == targets and self.usual.kind is OutputKind.CLASSES
+        return [OutputKind.CLASSES] * bool(has_logits and self.largest_target < shape[-1])
 
     def outputs(self, y: Array) -> int:
         return self.usual.outputs(y)
 
     def check(self, output: VarBase, y: Array) -> None:
         self.loss(output, y[: len(output)])
+        self.output_shape = output.shape[1:]
+        self.largest_target = max(self.largest_target, float(y.max(initial=0)))
 
     def loss(self, output: VarBase, y: Array) -> tuple[VarBase, float]:
         result = self.function(output, to_tensor(y, output.dtype if y.dtype.kind == "f" else "int64", output.place))
@@ -181,14 +236,40 @@ def built_in_objective(name: str, target_scale: Sequence[float] | None) -> Objec
     return Elementwise(found.function, target_scale) if target_scale and type(found) is Elementwise else found
 
 
+def with_class_weights(
+    objective: Objective, given: Any, document: Document, encoding: Encoding, train: Split | None
+) -> Objective:
+    """The weights are fitted once, and stay in the encoding for a saved run and for data that has changed."""
+    assert objective.kind is not None
+    key = ("loss", CLASS_WEIGHTS)
+    if encoding.class_weights is None:
+        if train is None:
+            raise document.error(key, "the run was trained without them")
+        with blaming(document, ("data", "train")):
+            objective.outputs(train.y)
+        with blaming(document, key):
+            encoding.class_weights = fitted_weights(given, objective.kind, train, encoding).tolist()
+    weighted = copy.copy(objective)
+    weighted.weights = np.array(encoding.class_weights)
+    return weighted
+
+
 def build_objective(
     config: Config, document: Document, usual: str, encoding: Encoding, train: Split | None = None
 ) -> Objective:
     """A saved run has no `train`."""
     named = config.loss or Named(usual)
-    if anchored(named, OBJECTIVES, document, ("loss",)) in OBJECTIVES:
-        return built_in_objective(named, encoding.target_scale)
-    return OwnLoss(bound(named, document, ("loss",), ("output", "targets")), OBJECTIVES[usual])
+    if anchored(named, OBJECTIVES, document, ("loss",)) not in OBJECTIVES:
+        return OwnLoss(bound(named, document, ("loss",), ("output", "targets")), OBJECTIVES[usual])
+    objective = built_in_objective(named, encoding.target_scale)
+    for name in named.arguments:
+        if objective.kind is OutputKind.QUANTITIES:
+            raise document.error(("loss", name), f"{named} takes no arguments")
+        if name != CLASS_WEIGHTS:
+            raise document.error(("loss", name), unknown_key(str(name), [CLASS_WEIGHTS]))
+    if (given := named.arguments.get(CLASS_WEIGHTS)) is None:
+        return objective
+    return with_class_weights(objective, given, document, encoding, train)
 
 
 def usual_loss(targets: Sequence[Array]) -> str:
