@@ -76,6 +76,19 @@ def test_nan_is_no_prediction(metric):
         metric(np.array([[0, 1], [np.nan, 0]]), np.array([1, 0]))
 
 
+@pytest.mark.parametrize(
+    ("outputs", "targets", "message"),
+    [
+        ((4, 3), [0, 1, 2, 3], "target 3 is no class"),
+        ((4,), [0, 1, 2, 0], "target 2 is no"),
+        ((2, 3), [0] * 4, "no logits"),
+    ],
+)
+def test_arrays_that_are_no_logits_and_classes_are_refused(outputs, targets, message):
+    with pytest.raises(ValueError, match=message):
+        AucMetric().check(np.zeros(outputs), np.array(targets))
+
+
 def test_several_labels_are_scored_one_by_one_and_a_mask_as_one():
     y = np.random.default_rng(1).integers(2, size=(40, 3)).astype("float32")
     scores, logits = fitted(arrays_config(y, y, loss="binary_cross_entropy", metrics=["auc", "f1"]))

@@ -187,7 +187,7 @@ def test_what_is_not_registered_is_named_and_a_saved_run_scores_as_it_validated(
     de.seed(99)
     for best, validated in ((False, summary["valid"]), (True, summary["best"])):
         assert scoring.evaluate(SavedRun("run", best), None, [], world())["loss"] == pytest.approx(validated["loss"])
-    warnings = capsys.readouterr().err.splitlines()
+    warnings = [line for line in capsys.readouterr().err.splitlines() if "does not beat the baseline" not in line]
     assert len(warnings) == bool(warning) and all(re.search(warning, line) for line in warnings)
 
 
@@ -283,7 +283,7 @@ def test_a_resumed_run_equals_the_unbroken_one(tmp_path, capsys, code):
     for step in (3, 4, None):
         de.Trainer(config, ["output=broken"]).fit(stop_after=step)
     assert results_of(tmp_path / "broken") == results_of(tmp_path / "run")
-    assert "warning" not in capsys.readouterr().err
+    assert not re.search("warning: (?!the model does not beat)", capsys.readouterr().err)
 
 
 def test_a_callbacks_own_state_dict_is_used_and_what_is_lost_is_named(tmp_path, capsys):

@@ -21,6 +21,17 @@ class BuiltInMetric:
     mode: ClassVar[str] = "max"
     kinds: ClassVar[tuple[OutputKind, ...]] = (OutputKind.CLASSES, OutputKind.BINARY)
 
+    def check(self, outputs: Array, targets: Array) -> None:
+        """Raises ValueError unless they line up. A step of the user's may give any two arrays."""
+        if outputs.size == targets.size:
+            is_known = (targets >= 0) & (targets <= 1)
+        elif outputs.ndim > 1 and math.prod(outputs.shape[:-1]) == targets.size:
+            is_known = (targets >= 0) & (targets < outputs.shape[-1]) & (targets % 1 == 0)
+        else:
+            raise ValueError(f"outputs {list(outputs.shape)} are no logits for targets {list(targets.shape)}")
+        if len(wrong := targets[~is_known & (targets != IGNORED)]):
+            raise ValueError(f"the target {wrong[0]} is no class of outputs {list(outputs.shape)}")
+
     def __call__(self, outputs: Array, targets: Array) -> float:
         raise NotImplementedError
 
@@ -42,7 +53,7 @@ class AccuracyMetric(TallyMetric):
 
 
 class F1Metric(TallyMetric):
-    """Of the class numbered `scored_class`, or else the mean over the classes that are true or predicted."""
+    """Of `scored_class`, or of the second of two classes, or else the mean over those that are true or predicted."""
 
     def __init__(self, positive: Any = None, average: Any = None) -> None:
         if average not in (None, "macro"):
@@ -56,11 +67,13 @@ class F1Metric(TallyMetric):
     def of_tally(self, tally: Tally) -> float:
         if np.count_nonzero(tally.true) < (1 if tally.multi_label else 2):
             raise UndefinedScoreError(ONE_CLASS)
-        if self.scored_class is None:
+        is_of_one = len(tally.true) == 2 and not tally.multi_label and self.average is None
+        if self.scored_class is None and not is_of_one:
             return float(np.nanmean(tally.f1()))
-        if not tally.true[self.scored_class]:
+        number = 1 if self.scored_class is None else self.scored_class
+        if number >= len(tally.true) or not tally.true[number]:
             raise UndefinedScoreError("none of the scored targets is of its positive class")
-        return float(tally.f1()[self.scored_class])
+        return float(tally.f1()[number])
 
 
 class AucMetric(BuiltInMetric):
@@ -74,18 +87,21 @@ class AucMetric(BuiltInMetric):
         return math.fsum(areas) / len(areas)
 
 
-class MaeMetric(BuiltInMetric):
+class ErrorMetric(BuiltInMetric):
     mode = "min"
     kinds = (OutputKind.QUANTITIES,)
 
+    def check(self, outputs: Array, targets: Array) -> None:
+        if outputs.size != targets.size:
+            raise ValueError(f"outputs {list(outputs.shape)} do not line up with targets {list(targets.shape)}")
+
+
+class MaeMetric(ErrorMetric):
     def __call__(self, outputs: Array, targets: Array) -> float:
         return float(np.abs(errors_of(outputs, targets)).mean())
 
 
-class RmseMetric(BuiltInMetric):
-    mode = "min"
-    kinds = (OutputKind.QUANTITIES,)
-
+class RmseMetric(ErrorMetric):
     def __call__(self, outputs: Array, targets: Array) -> float:
         return math.sqrt(np.square(errors_of(outputs, targets)).mean())
 

@@ -85,6 +85,8 @@ class OwnMetrics:
 
     def fit(self, train: Split) -> list[str]:
         """Refuse the metrics that do not suit the task, once the model has been tried. Returns notes for the user."""
+        if self._objective.kind is None and not isinstance(self._objective, OwnLoss):
+            return self._fit_for_step(train)
         self._choose_kind(train)
         if self.kind is None or not (metrics := self._f1_metrics()):
             return []
@@ -100,11 +102,24 @@ class OwnMetrics:
                     if multi_label:
                         raise ValueError("a sample has several labels here, and f1 is the mean over them")
                     number_of(metric.positive, encoding.classes, classes)
+        return self._choose_positive()
+
+    def _fit_for_step(self, train: Split) -> list[str]:
+        """Of what a step of the user's gives to score, nothing is known but the names of the data's classes."""
+        if (
+            self._f1_metrics()
+            and len(names := self.encoding.classes or []) == 2
+            and self.encoding.positive_class is None
+        ):
+            self.encoding.positive_class = usual_positive(names, class_totals(train, OutputKind.CLASSES)[0])
+        return self._choose_positive()
+
+    def _choose_positive(self) -> list[str]:
         self._set_scored_classes()
         return [
-            f"{name} takes {encoding.labels(np.array([metric.scored_class]))[0]!r} as the positive class. "
+            f"{name} takes {self.encoding.labels(np.array([metric.scored_class]))[0]!r} as the positive class. "
             "For the other, write {type: f1, positive: LABEL}"
-            for name, metric in metrics.items()
+            for name, metric in self._f1_metrics().items()
             if metric.positive is None and metric.scored_class is not None
         ]
 
@@ -130,10 +145,17 @@ class OwnMetrics:
             elif metric.average is None:
                 metric.scored_class = self.encoding.positive_class
 
+    def check(self, outputs: Array, targets: Array) -> None:
+        """Refuse the built-in metrics that cannot score these."""
+        for name, metric in self.built_in.items():
+            with blaming(self._document, self._keys[name], f"{name} does not suit this task: "):
+                metric.check(outputs, targets)
+
     def scores(self, batches: Mapping[int, tuple[Array, Array]]) -> dict[str, float]:
         """`batches` holds outputs and targets by the number of their first sample."""
         ordered = zip(*(batches[first] for first in sorted(batches)), strict=True)
         outputs, targets = (self.encoding.in_units(np.concatenate(parts)) for parts in ordered)
+        self.check(outputs, targets)
         if isinstance(self._objective, OwnLoss) and self.kind is OutputKind.BINARY and is_probability(outputs):
             self._warn_once(
                 "the model's outputs are all from 0 to 1, and built-in scores take them for logits, which are positive "
