@@ -47,6 +47,7 @@ from dist_engine_ops.core.selected_rows import SelectedRows
 
 if TYPE_CHECKING:
     from dist_engine import models
+    from dist_engine.inference.loaded_run import load_run
     from dist_engine.train.trainer import Trainer
 
 __all__ = [
@@ -80,6 +81,7 @@ __all__ = [
     "is_grad_enabled",
     "linalg",
     "load",
+    "load_run",
     "metric",
     "models",
     "nn",
@@ -107,6 +109,8 @@ def __getattr__(name: str) -> Any:
     # The config schema takes as long to import as the whole engine, and a script with its own loop never needs it.
     if name == "Trainer":
         return importlib.import_module("dist_engine.train.trainer").Trainer
+    if name == "load_run":
+        return importlib.import_module("dist_engine.inference.loaded_run").load_run
     if name == "models":  # Their settings' annotations are slow to import too, and so is a package's metadata.
         return importlib.import_module("dist_engine.models")
     if name == "__version__":

@@ -1,4 +1,4 @@
-"""A call of `spawn` as bytes: the function and its arguments on the way to the workers, and what comes back.
+"""A call of `spawn` or `fit` as bytes: the function and its arguments on the way to the workers, and what comes back.
 
 The files are in a folder of the caller's, which only its user can read.
 """
@@ -17,11 +17,20 @@ from typing import Any
 import cloudpickle
 
 CALL = "call"
+TRAINING = "training"  # For the launcher of a `fit`: the checked config and the attempt.
 RESULT = "result.{rank}"
 EXCEPTION = "exception.{rank}"
 TRACEBACK = "traceback.{rank}"
 DEEPEST_SEARCH = 8
 ADVICE = "Make such an object inside the function, and pass or return plain data."
+
+
+class NotSentError(Exception):
+    """`name` is of the whole that holds the object which cannot be pickled."""
+
+    def __init__(self, named: dict[str, Any], cause: Exception) -> None:
+        self.name = next((name for name, value in named.items() if not can_pickle(value)), "")
+        self.problem = f"cannot send {culprit(named)} to the workers: {cause}"
 
 
 class CallPickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -43,9 +52,11 @@ class CallPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class SentCall:
-    """The caller's side."""
+    """The caller's side. `named` has the user's names for what is sent, if not the function's and `args`."""
 
-    def __init__(self, function: Callable[..., Any], args: Sequence[Any], folder: Path) -> None:
+    def __init__(
+        self, function: Callable[..., Any], args: Sequence[Any], folder: Path, named: dict[str, Any] | None = None
+    ) -> None:
         self._folder = folder
         content = io.BytesIO()
         pickle.dump((sys.path, sys.argv), content)  # By itself, as the rest cannot be loaded without the path.
@@ -53,8 +64,8 @@ class SentCall:
         try:
             pickler.dump((function, args))
         except Exception as error:
-            named = {getattr(function, "__name__", "function"): function, "args": args}
-            raise TypeError(f"spawn cannot send {culprit(named)} to the workers: {error}. {ADVICE}") from None
+            named = named or {getattr(function, "__name__", "function"): function, "args": args}
+            raise NotSentError(named, error) from None
         self._classes = pickler.classes.copy()
         pickler.dump((self._classes, pickler.sources))
         (folder / CALL).write_bytes(content.getbuffer())
@@ -73,7 +84,10 @@ class ReceivedCall:
     def __init__(self) -> None:
         self._classes: list[type] = []
 
-    def make(self, content: bytes) -> Any:
+    def make(self, content: bytes, *more: Any) -> Any:
+        """`more` are arguments that follow the caller's."""
+        # The caller's classes are of `__main__`. Its file here is a library's, and checkpoints skip what that defines.
+        vars(sys.modules["__main__"]).pop("__file__", None)
         file = io.BytesIO(content)
         path, sys.argv = pickle.load(file)
         sys.path[:] = dict.fromkeys([*path, *sys.path])
@@ -81,7 +95,7 @@ class ReceivedCall:
         function, args = unpickler.load()
         self._classes, sources = unpickler.load()
         linecache.cache.update(sources)
-        return function(*args)
+        return function(*args, *more)
 
     def dumps(self, answer: Any) -> bytes:
         content = io.BytesIO()
@@ -140,9 +154,14 @@ def members(path: str, value: Any) -> Iterator[tuple[str, Any]]:
         items = value.items() if isinstance(value, dict) else enumerate(value)
         yield from ((f"{path}[{key!r}]", item) for key, item in items)
     elif inspect.isfunction(value):
-        used = inspect.getclosurevars(value)
-        yield from (
-            (f"{value.__name__}'s variable {name}", item) for name, item in {**used.globals, **used.nonlocals}.items()
-        )
+        yield from ((f"{value.__name__}'s variable {name}", item) for name, item in variables_of(value).items())
     else:
         yield from ((f"{path}.{name}", item) for name, item in getattr(value, "__dict__", {}).items())
+        methods = inspect.getmembers_static(type(value), inspect.isfunction)
+        yield from ((f"{path}.{name}", method) for name, method in methods)
+
+
+def variables_of(function: Callable[..., Any]) -> dict[str, Any]:
+    """Those that it uses from outside itself."""
+    used = inspect.getclosurevars(function)
+    return {**used.globals, **used.nonlocals}

@@ -1,17 +1,22 @@
 """Reading new data as a saved run's training data was read."""
 
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.limits import within_memory
 from dist_engine.comm.communicator import Communicator
+from dist_engine.inference.in_memory import NAME, split_of_array, split_of_frame, split_of_texts
 from dist_engine.inference.saved_run import SavedRun
 from dist_engine.train.config.schema import TypedSection
 from dist_engine.train.data.kinds import source_of
+from dist_engine.train.data.sentences.source import Sentences
 from dist_engine.train.data.source import Source, require_input
 from dist_engine.train.data.splits import Split
+from dist_engine.train.data.table.source import Table
 
 # They say how a file was saved, and nothing about what was fitted.
 READING_KEYS = (
@@ -37,8 +42,26 @@ def read_split(run: SavedRun, source: Source, path: Path, labelled: bool, group:
     require_input(path)
     with within_memory(path):
         split = source.read(path, run.encoding, run.input, labelled)
+    return announced(split, path, group)
+
+
+def announced(split: Split, name: str | Path, group: Communicator) -> Split:
     if not len(split):
-        raise InputError(f"{path} holds no samples")
+        raise InputError(f"{name} holds no samples")
     for note in split.notes if group.rank == 0 else ():
         print(f"note: {note}", file=sys.stderr)
     return split
+
+
+def split_of(run: SavedRun, data: Any, group: Communicator) -> Split:
+    """Unlabelled data from a program: a path, or values in memory."""
+    source = run.source
+    if isinstance(data, str | os.PathLike):
+        return read_split(run, source, Path(data).expanduser(), False, group)
+    if isinstance(source, Sentences):
+        split = split_of_texts(run, source, data)
+    elif isinstance(source, Table):
+        split = split_of_frame(run, source, data)
+    else:
+        split = split_of_array(run, source, data)
+    return announced(split, NAME, group)

@@ -1,6 +1,7 @@
 """A trained model, opened from its run directory. It needs no training data, and changes nothing there."""
 
 import os
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
@@ -34,11 +35,15 @@ class SavedRun:
 
     `input` describes what the model takes, and `input.example()` is such a batch. `encoding` holds the class names,
     the way back to the user's units and the tokenizer. Bad input raises InputError.
+    `model` takes the place of the config's: a layer to load the weights into, or what makes one.
     """
 
-    def __init__(self, path: str | os.PathLike[str], best: bool = False) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], best: bool = False, model: Callable[..., Any] | None = None
+    ) -> None:
         self.path = Path(path)
         self.best = best
+        self._given_model = model
         if not exists(self.path / MARKER):
             raise InputError(f"{self.path} is not a run directory. Give the folder that was the config's `output`.")
         self.document = Document.read(self.path / "config.yaml", str(self.path / "config.yaml"), STORED_SCALE)
@@ -60,13 +65,13 @@ class SavedRun:
     @cached_property
     def _rebuilt(self) -> tuple[nn.Layer, randomness.RandomState]:
         stored = model_of_run(self.path, self.best)
-        constructor = constructor_of(self.config.model.type, self.document)
+        constructor = self._constructor()
         with (
             within_memory(f"the model of {self.path}"),
             blaming(self.document, ("model",), "it no longer fits the run's weights: "),
         ):
             # A model of the user's may derive state that is not saved from its starting weights, or draw it.
-            built_in = self.config.model.type in FAMILIES
+            built_in = self.config.model.type in FAMILIES and self._given_model is None
             with randomness.replaying(randomness.snapshot()), skipping_initializers() if built_in else nullcontext():
                 randomness.seed(self.config.seed)
                 model: nn.Layer = constructor(**self.description.arguments).astype(self.config.train.dtype)
@@ -78,6 +83,12 @@ class SavedRun:
         model.eval()
         stored.check_rebuilt(model, self.input, random_state, self.path)
         return model, random_state
+
+    def _constructor(self) -> Callable[..., Any]:
+        given = self._given_model
+        if isinstance(given, nn.Layer):
+            return lambda **_: given
+        return given or constructor_of(self.config.model.type, self.document)
 
     @cached_property
     def source(self) -> Source:

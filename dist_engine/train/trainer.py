@@ -2,6 +2,7 @@
 
 import copy
 import os
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,17 +10,20 @@ from dist_engine.base.errors import InputError
 from dist_engine.base.messages import warn
 from dist_engine.base.reading import ReadError, exists
 from dist_engine.comm.job.world import world
+from dist_engine.distributed.launcher import is_worker
 from dist_engine.imperative.core.place import device_scope
 from dist_engine.nn.layer import Layer
 from dist_engine.train.callbacks import Callback, checked_callbacks
+from dist_engine.train.config.document import dotted
 from dist_engine.train.config.loading import ConfigSource, read_document
 from dist_engine.train.data.encoding import LATEST_REVISION
 from dist_engine.train.data.splits import Split
 from dist_engine.train.run import Attempt, Summary, run_attempt
 from dist_engine.train.setup import Setup
 from dist_engine.train.store.marker import MARKER
-from dist_engine.train.store.run_directory import FINAL
+from dist_engine.train.store.run_directory import FINAL, RunDirectory
 from dist_engine.train.store.stored_model import StoredModel, model_of_run
+from dist_engine.train.supervised import EvaluationListener, OnEvaluation, fit_on_new_workers
 from dist_engine.train.task import evaluation
 from dist_engine.train.task.settings import Settings
 from dist_engine_ops.core.arrays import Array
@@ -35,9 +39,9 @@ def weights_if_any(run: Path) -> StoredModel | None:
 
 
 class Trainer:
-    """Trains what a config describes, on the workers that this process was started among. Every rank makes every call.
+    """Trains what a config describes. If this process is one of a job's workers, every rank makes every call.
 
-    `config` is a path, a shipped config's name or a dict; `overrides` are `key.path=value`.
+    `config` is a path, a shipped config's name, or a dict that may hold live objects; `overrides` are `key.path=value`.
     Bad input raises ValueError.
     """
 
@@ -97,13 +101,21 @@ class Trainer:
         stop_after: int | None = None,
         profile: bool = False,
         accept_changed_data: bool = False,
+        on_evaluation: OnEvaluation | None = None,
     ) -> Summary:
-        """Train, or resume, in the config's `output`. Returns what summary.json holds."""
+        """Train, or resume, in the config's `output`. Returns what summary.json holds.
+
+        A process that is alone starts and supervises the workers that `distributed` asks for.
+        on_evaluation: is called in this process with a dict of each evaluation's `step`, `epoch` and scores.
+        """
         if self._fitted:
             raise RuntimeError("a Trainer fits once; make a new one to continue the run")
         if any(parameter.place != self._task.place for parameter in self.model.parameters()):
             raise ValueError(f"the model has left {self._task.place}; choose the device with train.device")
-        self._require_workers()
+        if on_evaluation is not None and not callable(on_evaluation):
+            raise TypeError(f"on_evaluation must be a function, not {on_evaluation!r}")
+        if on_evaluation is not None and self._task.data.valid is None:
+            raise ValueError("on_evaluation needs validation data; set data.valid or data.valid_fraction")
         attempt = Attempt(overwrite, stop_after, profile, accept_changed_data=accept_changed_data)
         loaded = self._setup.loaded
         is_encoded_for_earlier_run = loaded.revision != LATEST_REVISION or loaded.keeps_encoding
@@ -112,20 +124,35 @@ class Trainer:
         elif (overwrite and is_encoded_for_earlier_run) or (accept_changed_data and self._setup.data_has_changed):
             self._encode_afresh(attempt)
         self._fitted = True
+        if self._settings.document.live and not overwrite and self._setup.group.rank == 0:
+            self._note_earlier_run()
+        if self._starts_workers():
+            return fit_on_new_workers(self._settings, self._task, self._callbacks, attempt, on_evaluation)
+        if on_evaluation is not None:
+            self._setup.callbacks.append(EvaluationListener(on_evaluation))
         return run_attempt(self._setup, attempt)
 
-    def _require_workers(self) -> None:
-        """A file may be meant for the command line too, so its keys only warn."""
+    def _note_earlier_run(self) -> None:
+        """A cell that is run again makes new objects. No config shows whether they have been edited."""
+        output = self._task.config.output
+        if not (exists(output / FINAL) or RunDirectory(output).checkpoints().steps()):
+            return
+        keys = ", ".join(dotted(each.key) for each in self._settings.document.live.values())
+        print(
+            f"note: {output} holds a run. If it fits this config, the model gets its weights, whatever you have edited "
+            f"in the live objects ({keys}). To start a new run, call fit(overwrite=True) or set another output.",
+            file=sys.stderr,
+        )
+
+    def _starts_workers(self) -> bool:
         options = self._task.config.distributed
         asked = {"workers": options.workers > 1, "backend": options.backend != "mpi", "address": options.address}
         key = next((("distributed", key) for key, is_asked in asked.items() if is_asked), None)
         if key is None or self._setup.group.size > 1 or self._setup.group.backend_name != "mpi":
-            return
-        document = self._settings.document
-        cause = "de.Trainer starts no workers, and this process is alone. Start it with `dist-engine run --workers N`."
-        if document.origin(key).is_from_python():
-            raise document.error(key, cause)
-        warn(str(document.error(key, f"it has no effect. {cause}")))
+            return False
+        if is_worker():
+            warn(str(self._settings.document.error(key, "it has no effect, as this process is a job's only worker")))
+        return not is_worker()
 
     def _set_up_afresh(self, attempt: Attempt) -> None:
         self._setup = Setup(copy.deepcopy(self._settings), self._setup.group, self._callbacks, attempt.intent())

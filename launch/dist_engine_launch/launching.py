@@ -54,12 +54,15 @@ def train(read_settings: Callable[[], Settings], attempt: Attempt, asked_workers
             progress.status().timeout = read_settings().config.distributed.timeout
         return as_kept_rank(join_in, training=True)
     settings = read_settings()
-    options = settings.config.distributed
-    status, restarts = supervise(TrainRequest(settings, attempt), options)
+    return supervise_training(TrainRequest(settings, attempt), settings.config.distributed)
+
+
+def supervise_training(request: TrainRequest, options: DistributedSection) -> int:
+    status, restarts = supervise(request, options)
     if status in DELIBERATE:
         return status
     tell(f"{describe(status)}; giving up after {restarts} restart(s). The same command resumes the run.")
-    RunDirectory(settings.config.output).mark_given_up(options, restarts, describe(status))
+    RunDirectory(request.settings.config.output).mark_given_up(options, restarts, describe(status))
     return FAILED
 
 

@@ -1,7 +1,8 @@
-"""The launcher that `de.distributed.spawn` starts. Its arguments are the call's folder and a `distributed` section."""
+"""The launcher of `spawn` and `Trainer.fit`. Its arguments are the call's folder and a `distributed` section."""
 
 import json
 import os
+import pickle
 import shutil
 import signal
 import sys
@@ -11,9 +12,10 @@ from pathlib import Path
 
 from dist_engine.base.errors import BAD_INPUT, InputError
 from dist_engine.base.streams import protect_output
+from dist_engine.distributed.calls import TRAINING
 from dist_engine.train.config.schema import DistributedSection
-from dist_engine_launch.launching import supervise
-from dist_engine_launch.requests import FunctionRequest
+from dist_engine_launch.launching import supervise, supervise_training
+from dist_engine_launch.requests import FitRequest, FunctionRequest
 from dist_engine_launch.supervisor import TICK_SECONDS
 
 
@@ -26,14 +28,22 @@ def quit_with_caller(descriptor: int, folder: Path) -> None:
         time.sleep(TICK_SECONDS)
 
 
+def supervise_call(folder: Path, options: DistributedSection) -> int:
+    if (folder / TRAINING).exists():
+        settings, attempt = pickle.loads((folder / TRAINING).read_bytes())
+        return supervise_training(FitRequest(settings, attempt, folder), options)
+    options.max_restarts = 0
+    return supervise(FunctionRequest(folder, options.timeout), options)[0]
+
+
 def main() -> None:
     folder = Path(sys.argv[1])
-    options = DistributedSection.model_validate({**json.loads(sys.argv[2]), "max_restarts": 0})
+    options = DistributedSection.model_validate(json.loads(sys.argv[2]))
     threading.Thread(target=quit_with_caller, args=(os.dup(0), folder), daemon=True).start()
     os.close(0)
     protect_output()  # It also opens /dev/null as the workers' input.
     try:
-        status, _ = supervise(FunctionRequest(folder, options.timeout), options)
+        status = supervise_call(folder, options)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         status = BAD_INPUT

@@ -458,7 +458,7 @@ def test_edits_to_the_users_files_are_seen_by_the_next_trainer(tmp_path):
     assert [width(first, 10, 1), width(first, 20, 1), width(first, 20, 2), width(second, 20, 3)] == [11, 21, 22, 23]
 
 
-def test_settings_that_cannot_take_effect_are_named(tmp_path, capsys):
+def test_settings_that_cannot_take_effect_are_named(tmp_path, capsys, monkeypatch):
     config = write_config(tmp_path, distributed={"workers": 2}, optimizer={"type": "sgd", "nesterov": True})
     with pytest.raises(ValueError, match=r"output: .*is a URL"):
         de.Trainer(config, ["output=s3://bucket/run"])
@@ -466,8 +466,7 @@ def test_settings_that_cannot_take_effect_are_named(tmp_path, capsys):
     for write in (de.Checkpoints, program.save, partial(de.save, {}), partial(de.program.export_onnx, program)):
         with pytest.raises(ValueError, match="is a URL"):
             write("gs://bucket/file.json")
-    with pytest.raises(ValueError, match=r"distributed\.workers: de\.Trainer starts no workers"):
-        de.Trainer(config, ["distributed.workers=3"]).fit()
+    monkeypatch.setenv("DIST_ENGINE_SUPERVISED", "1")  # As under `dist-engine run --workers 1`.
     de.Trainer(config, ["schedule.factor=0.5"]).fit()
     named = re.findall(r"([\w.]+):? (?:it )?has no effect", capsys.readouterr().err)
     assert named == ["distributed.workers", "optimizer.nesterov", "schedule.factor"]

@@ -55,8 +55,8 @@ def fair_share(own: set[int], neighbours: Sequence[set[int]], limit: float) -> i
     return max(math.floor(min(float(share), limit / len(neighbours))), 1)
 
 
-def users_setting() -> Threads | None:
-    for variable in THREAD_VARIABLES:
+def users_setting(variables: Sequence[str] = THREAD_VARIABLES) -> Threads | None:
+    for variable in variables:
         if (value := os.environ.get(variable, "").partition(",")[0]).isdigit() and int(value):
             return Threads(int(value), f"from {variable}")
     return None

@@ -34,6 +34,21 @@ class Origin(NamedTuple):
         return self.place == "config" or self.place.startswith("override ")
 
 
+class Live(NamedTuple):
+    """An object that a dict has held in place of a name."""
+
+    key: Key
+    value: Any
+    is_made: bool  # It is the model, data or callback itself, and not what makes one.
+
+
+class LiveObjects(dict[str, Live]):
+    """By their references. They are the user's own, so every copy of a document shares them."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "LiveObjects":
+        return self
+
+
 class Constructor(SafeConstructor):
     """Dates stay text, as in `name: 2030-01-31`."""
 
@@ -135,6 +150,7 @@ class Document:
     values: dict[str, Any]
     origins: dict[Key, Origin] = field(default_factory=dict)
     scale: int = 1  # Of the limits on its size.
+    live: LiveObjects = field(default_factory=LiveObjects)
 
     @classmethod
     def read(cls, path: Path, name: str, scale: int = 1) -> "Document":

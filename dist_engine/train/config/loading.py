@@ -12,6 +12,7 @@ from dist_engine.base.errors import InputError
 from dist_engine.base.messages import nearest
 from dist_engine.base.reading import exists
 from dist_engine.train.config.document import STORED_SCALE, Document
+from dist_engine.train.config.live import document_with_live
 from dist_engine.train.config.schema import Config
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
@@ -27,7 +28,7 @@ def shipped_configs() -> dict[str, Path]:
 
 def read_document(source: ConfigSource, overrides: Iterable[str] = ()) -> Document:
     if isinstance(source, Mapping):
-        document = Document.of(source)
+        document = document_with_live(source)
         name = "run"
     else:
         path = Path(source).expanduser()

@@ -1,4 +1,4 @@
-"""The user's own code, named in a config as `file.py:name` or `package.module:name`."""
+"""The user's own code, named in a config as `file.py:name` or `package.module:name`, or given as a live object."""
 
 import importlib
 import importlib.util
@@ -12,15 +12,24 @@ from typing import Any
 from dist_engine.base.messages import nearest
 from dist_engine.train.config.document import Document, Key
 from dist_engine.train.config.importing import import_file
+from dist_engine.train.config.live import is_live
 from dist_engine.train.config.named import Named
 from dist_engine.train.config.validation import check_names
+
+WAS_LIVE = (
+    "{name} was a live object, and a run stores no code. To go on training, run the Python program that made the run "
+    "again. To predict, call de.load_run, with model=... if the model was live. For the command line, put a class or "
+    "function for it in a file, and write file.py:name on this line."
+)
 
 
 def anchored(value: str, built_in: Iterable[str], document: Document, key: Key) -> str:
     """`value` if it is a built-in name; else a reference, with its file's path made absolute. Nothing is imported."""
-    if value in built_in:
+    if value in built_in or value in document.live:
         return value
     source, _, name = value.rpartition(":")
+    if is_live(value):
+        raise document.error(key, WAS_LIVE.format(name=name))
     if not source or not name.isidentifier():
         offer = f"{nearest(value, built_in)} " if built_in else ""
         raise document.error(key, f"{value!r} is unknown. {offer}For your own, write file.py:name.")
@@ -32,9 +41,11 @@ def anchored(value: str, built_in: Iterable[str], document: Document, key: Key) 
 
 
 def resolve(reference: str, document: Document, key: Key) -> Any:
-    source, _, name = reference.rpartition(":")
+    if (live := document.live.get(reference)) is not None:
+        return (lambda: live.value) if live.is_made else live.value
+    source, _, name = anchored(reference, (), document, key).rpartition(":")
     if source.endswith(".py"):
-        module = import_file(Path(anchored(reference, (), document, key).rpartition(":")[0]))
+        module = import_file(Path(source))
     else:
         sys.path.append(str(document.origin(key).folder))
         try:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,6 +46,8 @@ def build_model(settings: Settings, sizes: Sizes, scaling: PixelScaling | None, 
         model, arguments = new_model(constructor, settings, sizes)
     if not isinstance(model, nn.Layer) or all(parameter.stop_gradient for parameter in model.parameters()):
         raise document.error(("model", "type"), "this must give a de.nn.Layer that has parameters to train")
+    if (live := document.live.get(config.model.type)) is not None and live.is_made:
+        ready_for_training(model)
     freeze(model, config.model.freeze, document)
     embeds = any(isinstance(layer, nn.Embedding) for layer in model.sublayers(include_self=True))
     if config.train.sync_batch_norm:
@@ -55,13 +58,21 @@ def build_model(settings: Settings, sizes: Sizes, scaling: PixelScaling | None, 
     return BuiltModel(model.astype(config.train.dtype), arguments, takes_ids)
 
 
+def ready_for_training(model: nn.Layer) -> None:
+    """A live model may have been used. Single layers that are in eval mode are meant to be."""
+    model.clear_gradients()
+    if not model.training:
+        model.train()
+
+
 def new_model(constructor: Callable[..., Any], settings: Settings, sizes: Sizes) -> tuple[Any, Arguments]:
     section = settings.config.model
     document = settings.document
     given = section.arguments | ({"pretrained": section.pretrained} if section.pretrained else {})
     check_names(constructor, given, document, ("model",))
     parameters = keyword_parameters(constructor)[0]
-    arguments = {name: size() for name, size in sizes.items() if name in parameters and name not in given} | given
+    chosen = {*given, *(constructor.keywords if isinstance(constructor, partial) else ())}
+    arguments = {name: size() for name, size in sizes.items() if name in parameters and name not in chosen} | given
     for name, parameter in parameters.items():
         if name not in arguments and parameter.default is parameter.empty:
             raise document.error(("model", name), "this key is required by the model's constructor")

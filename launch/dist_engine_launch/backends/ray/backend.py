@@ -15,6 +15,7 @@ from typing import Any
 from dist_engine.base.errors import InputError
 from dist_engine.base.extras import optional
 from dist_engine.comm.job import cores
+from dist_engine.distributed.ray_caller import BUNDLES
 from dist_engine.train.config.schema import DistributedSection
 from dist_engine_launch import processes
 from dist_engine_launch.backends.base import START_SECONDS, Job, tell
@@ -33,6 +34,7 @@ class RayLauncher:
         self._address = None if address == "local" else address
         self._private: PrivateRay | None = None
         self._ray: Any = None
+        self._callers_bundles = os.environ.pop(BUNDLES, None)
         environment.forget_rays_thread_count()
         if self._address is None:
             os.environ.update(quiet_settings())
@@ -46,14 +48,17 @@ class RayLauncher:
             self._connect(workers)
             files.keep_output(request)
         from dist_engine_launch.backends.ray.job import RayJob
-        from dist_engine_launch.backends.ray.placement import Placer
+        from dist_engine_launch.backends.ray.placement import Placer, callers_placement
 
         cpus = self._cpus_each(request)
         call_timeout = max(self._options.timeout, START_SECONDS)
         seconds = START_SECONDS if self._private else self._options.wait_for_workers
-        if not self._private and seconds > UNANNOUNCED_SECONDS:
-            tell(f"waiting up to {seconds:g} s for {workers * cpus} CPUs")
-        placement = Placer(cpus).place(workers, min_workers, seconds)
+        if self._callers_bundles is not None:
+            placement = callers_placement(self._callers_bundles)
+        else:
+            if not self._private and seconds > UNANNOUNCED_SECONDS:
+                tell(f"waiting up to {seconds:g} s for {workers * cpus} CPUs")
+            placement = Placer(cpus).place(workers, min_workers, seconds)
         if len(placement.bundles) < workers:
             tell(f"the cluster has room for {len(placement.bundles)} of the {workers} workers; starting with those")
         # A private Ray has inherited the environment, and its CPUs are a mere count that reserves no core.

@@ -68,7 +68,7 @@ class RayJob:
         }
         self._actors = [
             WorkerActor.options(
-                num_cpus=cpus_each,
+                num_cpus=0 if placement.is_callers else cpus_each,
                 scheduling_strategy=PlacementGroupSchedulingStrategy(placement.group, bundle.number),
                 runtime_env=runtime_env,
             ).remote()
@@ -227,6 +227,7 @@ class RayJob:
         if self._ray_is_whole():
             for actor in (*self._actors, *self._agents.values()):
                 ray.kill(actor)
-            ray.util.remove_placement_group(self._placement.group)
+            if not self._placement.is_callers:
+                ray.util.remove_placement_group(self._placement.group)
         self._agents = {}
         self._reports = {}

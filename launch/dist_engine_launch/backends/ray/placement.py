@@ -1,11 +1,13 @@
 """Reserving CPUs for the workers. By itself, a placement group that cannot fit would wait for ever in silence."""
 
+import json
 import time
 from typing import Any, NamedTuple
 
 import ray
 from ray._private.state import available_resources_per_node
 from ray.util import placement_group, placement_group_table, remove_placement_group
+from ray.util.placement_group import PlacementGroup
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import counted
@@ -24,6 +26,19 @@ class Bundle(NamedTuple):
 class Placement(NamedTuple):
     group: Any
     bundles: list[Bundle]  # By rank. A node's ranks are consecutive, and the launcher's node comes first.
+    is_callers: bool = False  # Then the caller may hold its CPUs, so workers ask for none, and it outlasts the job.
+
+
+def in_rank_order(bundles: list[Bundle]) -> list[Bundle]:
+    here = ray.get_runtime_context().get_node_id()
+    return sorted(bundles, key=lambda bundle: (bundle.node != here, bundle))
+
+
+def callers_placement(description: str) -> Placement:
+    """As `dist_engine.distributed.ray_caller` describes it."""
+    group, bundles = json.loads(description)
+    found = PlacementGroup(ray.PlacementGroupID(bytes.fromhex(group)))
+    return Placement(found, in_rank_order([Bundle(*each) for each in bundles]), is_callers=True)
 
 
 class Placer:
@@ -60,7 +75,7 @@ class Placer:
                 return None
             time.sleep(0.02)
         bundles = [Bundle(node, number) for number, node in table["bundles_to_node_id"].items()]
-        return Placement(group, sorted(bundles, key=lambda bundle: (bundle.node != self._here, bundle)))
+        return Placement(group, in_rank_order(bundles))
 
     def _shortage(self, workers: int, min_workers: int, possible: int, seconds: float) -> str:
         free = sum(free_cpus().values())
