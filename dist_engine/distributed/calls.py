@@ -3,6 +3,7 @@
 The files are in a folder of the caller's, which only its user can read.
 """
 
+import dis
 import inspect
 import io
 import linecache
@@ -10,6 +11,7 @@ import marshal
 import pickle
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -161,7 +163,18 @@ def members(path: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield from ((f"{path}.{name}", method) for name, method in methods)
 
 
-def variables_of(function: Callable[..., Any]) -> dict[str, Any]:
-    """Those that it uses from outside itself."""
-    used = inspect.getclosurevars(function)
-    return {**used.globals, **used.nonlocals}
+def variables_of(function: Any) -> dict[str, Any]:
+    """Those that it uses from outside itself. `inspect.getclosurevars` takes attributes for globals of their name."""
+    names = global_names(function.__code__)
+    used = {name: function.__globals__[name] for name in names if name in function.__globals__}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # It has no value yet.
+            used[name] = cell.cell_contents
+    return used
+
+
+def global_names(code: CodeType) -> Iterator[str]:
+    yield from (each.argval for each in dis.get_instructions(code) if each.opname.endswith("_GLOBAL"))
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from global_names(constant)

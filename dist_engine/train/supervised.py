@@ -9,7 +9,7 @@ import json
 import pickle
 import signal
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -38,6 +38,7 @@ NOT_SENT = (
     "Make such an object where it is first used, and not before. Or leave out distributed.workers, and start this "
     "program with `dist-engine run --workers N`, which sends nothing."
 )
+NOT_RETURNED = "Keep results in the callback's attributes, as numbers, text, arrays, lists or dicts."
 
 
 class EvaluationListener(StepCallback):
@@ -98,6 +99,7 @@ class FitResult(NamedTuple):
     summary: Summary
     model: ModelState
     changes: dict[str, Any]  # To the attributes of the caller's objects.
+    assigned: list[str]  # The caller's variables that callbacks have given other values.
 
 
 @dataclass
@@ -120,9 +122,15 @@ class SentObjects:
         for name, value in sent.by_name().items():
             if name not in ("model", "data") and not inspect.isclass(value) and not inspect.isroutine(value):
                 sent.owners[name] = value
-            if isinstance(value, Callback):
-                sent.owners[f"{name}'s variables"] = SimpleNamespace(**dict(containers_used_by(type(value))))
+        # A script's callback often collects its results in a list or dict of the script's, or of its class.
+        containers = {name: each for name, each in sent.variables().items() if isinstance(each, list | dict | set)}
+        sent.owners["(variables)"] = SimpleNamespace(**containers)
         return sent
+
+    def variables(self) -> dict[str, Any]:
+        """Those outside the callbacks that their methods use."""
+        callbacks = [each for each in self.by_name().values() if isinstance(each, Callback)]
+        return {name: value for each in callbacks for name, value in variables_of_class(type(each)).items()}
 
     def by_name(self) -> dict[str, Any]:
         named = {dotted(each.key): each.value for each in self.live.values()}
@@ -133,14 +141,14 @@ class SentObjects:
         return named
 
 
-def containers_used_by(kind: type) -> Iterator[tuple[str, Any]]:
-    """A script's callback often collects its results in a list or dict of the script's, or of its class."""
+def variables_of_class(kind: type) -> dict[str, Any]:
+    variables: dict[str, Any] = {}
     for each in kind.__mro__:
         if each.__module__ == "__main__" or "<locals>" in each.__qualname__:  # Workers import any other.
-            variables = {name: value for name, value in vars(each).items() if not name.startswith("__")}
+            variables |= vars(each)
             for method in filter(inspect.isfunction, vars(each).values()):
                 variables |= calls.variables_of(method)
-            yield from ((name, value) for name, value in variables.items() if isinstance(value, list | dict | set))
+    return {name: value for name, value in variables.items() if not name.startswith("__")}
 
 
 def fit_on_worker(sent: SentObjects, settings: Settings, attempt: Attempt, folder: Path) -> FitResult:
@@ -157,8 +165,10 @@ def fit_on_worker(sent: SentObjects, settings: Settings, attempt: Attempt, folde
             )
         sent.model.load_into(setup.task)
     attributes = Attributes(sent.owners, setup.task.model)
+    variables = sent.variables()
     summary = run_attempt(setup, attempt)
-    return FitResult(summary, ModelState.of(setup.task), attributes.changes())
+    assigned = [name for name, value in sent.variables().items() if value is not variables.get(name)]
+    return FitResult(summary, ModelState.of(setup.task), attributes.changes(), assigned)
 
 
 def fit_on_new_workers(
@@ -182,10 +192,8 @@ def fit_on_new_workers(
             raise failure(launcher, call)
         result: FitResult = call.load(calls.RESULT, 0)
     result.model.load_into(task)
-    if lost := attributes.restore(result.changes):
-        warn(
-            f"{listed(lost)} changed on the workers, and did not come back. Numbers, text, arrays, lists and dicts do."
-        )
+    if lost := attributes.restore(result.changes) + result.assigned:
+        warn(f"{listed(lost)} changed on the workers, and not in this process. {NOT_RETURNED}")
     return result.summary
 
 

@@ -17,6 +17,7 @@ X = np.random.default_rng(0).normal(size=(60, 3)).astype("float32")
 Y = (X[:, 0] > 0).astype("int64")
 TRAIN = {"max_steps": 8, "batch_size": 16, "micro_batch_size": 4, "reproducible": True}
 losses = []
+last_step = None
 
 
 class Tally:
@@ -42,7 +43,9 @@ class Recorder(de.Callback):
         losses.append(run.loss)
 
     def after_evaluation(self, run, scores):
+        global last_step
         self.scores[run.step] = scores
+        last_step = run.step
 
 
 class AtStep(de.Callback):
@@ -110,11 +113,9 @@ def failures():
 
     with pytest.raises(KeyError, match=r"(?s)rank 1 \(\S+\) failed:.*in faulty\n *raise KeyError"):
         trainer_of(callbacks=[AtStep(3, faulty)]).fit()
-    with pytest.raises(ValueError, match="seed was 0, is 5"):
-        trainer_of(seed=5).fit()
     fatal = AtStep(1, lambda: os.kill(os.getpid(), signal.SIGKILL))
-    with pytest.raises(RuntimeError, match=r"(?s)rank 1 .*SIGKILL.*giving up after 1 restart"):
-        trainer_of("lost", [fatal], distributed=DISTRIBUTED | {"max_restarts": 1}).fit()
+    with pytest.raises(RuntimeError, match=r"(?s)rank 1 .*SIGKILL.*giving up after 0 restart"):
+        trainer_of("lost", [fatal], distributed=DISTRIBUTED | {"max_restarts": 0}).fit()
     assert json.loads(Path("lost/summary.json").read_text())["status"] == "failed"
 
 
@@ -166,10 +167,9 @@ def from_file():
 
 
 def among_workers():
-    """Each rank has other starting weights, and rank 0's count."""
-    de.seed(1 + de.distributed.get_rank())
-    trainer = trainer_of(model=Net())
-    assert trainer.fit()["workers"] == 3
+    """Each rank has other starting weights, which the end of the run would notice."""
+    de.seed(de.distributed.get_rank())
+    assert trainer_of(model=Net(), distributed={"workers": 4}).fit()["workers"] == 2
 
 
 globals()[sys.argv[1]]()

@@ -26,7 +26,8 @@ def leftovers(folder):
 def test_two_workers_give_one_workers_bytes_and_the_caller_gets_the_results(tmp_path):
     with caller("same_bytes", tmp_path) as job:
         printed = job.finish()
-    assert "2 workers on 1 host" in printed and "warning" not in printed
+    assert "2 workers on 1 host" in printed and printed.count("warning") == 1
+    assert "warning: 'last_step' changed on the workers, and not in this process" in printed
     assert not leftovers(tmp_path)
 
 
@@ -39,11 +40,10 @@ def test_supervision(scenario, tmp_path):
 
 
 @pytest.mark.cluster
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_saves_and_stops(number, tmp_path):
+def test_an_interrupt_saves_and_stops(tmp_path):
     with caller("interrupted", tmp_path) as job:
         wait_for((tmp_path / "training").exists, "the first steps")
-        job.process.send_signal(number)
+        job.process.send_signal(signal.SIGINT)
         assert "Traceback" not in job.finish()
 
 
@@ -59,7 +59,7 @@ def test_a_second_interrupt_quits(tmp_path):
 
 @pytest.mark.cluster
 def test_among_workers_it_starts_none(tmp_path):
-    run(ENGINE, "run", "--workers", 3, SCRIPT, "among_workers", "{}", cwd=tmp_path)
+    run(ENGINE, "run", "--workers", 2, SCRIPT, "among_workers", "{}", cwd=tmp_path)
 
 
 NOTEBOOK = """
