@@ -30,6 +30,8 @@ PROGRAM = (
     "import signal; signal.signal(2, signal.SIG_DFL); signal.pthread_sigmask(signal.SIG_SETMASK, []); "
     "from dist_engine_launch.spawned import main; main()"
 )
+# Ray kills a trial together with its children, the launcher among them. The subshell is a grandchild.
+REMOVE_UNLESS_TOLD = '(read -r _ || rm -rf "$0"); :'
 REPORT = re.compile(r"(?<=\berror: ).*|\brank \d+ \(\S+\) .*", re.DOTALL)  # As workers and their watchers begin one.
 READ_BYTES = KEPT_CHARACTERS = 2**16
 LAST_CHARACTERS = 2000
@@ -39,6 +41,18 @@ POLL_SECONDS = 0.1
 def is_worker() -> bool:
     """Whether this process belongs to a job already, and so must start none."""
     return SUPERVISED in os.environ or outside_launcher() is not None or is_initialized()
+
+
+@contextmanager
+def removed_if_killed(folder: Path) -> Iterator[None]:
+    """The folder may hold a copy of the caller's data."""
+    command = ["/bin/sh", "-c", REMOVE_UNLESS_TOLD, str(folder)]
+    quiet = subprocess.DEVNULL
+    cleaner = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True)
+    try:
+        yield
+    finally:
+        cleaner.communicate(b"\n")
 
 
 class LauncherProcess:
@@ -78,9 +92,12 @@ class LauncherProcess:
         command = [sys.executable, "-P", "-c", PROGRAM, str(self._folder), json.dumps(self._options)]
         pipe = subprocess.PIPE
         # In a session of its own, or it would get each Ctrl-C twice.
-        with subprocess.Popen(
-            command, env=self._environment, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
-        ) as process:
+        with (
+            removed_if_killed(self._folder),
+            subprocess.Popen(
+                command, env=self._environment, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+            ) as process,
+        ):
             try:
                 yield process
             finally:

@@ -3,7 +3,6 @@
 import json
 import os
 import pickle
-import shutil
 import signal
 import sys
 import threading
@@ -19,10 +18,9 @@ from dist_engine_launch.requests import FitRequest, FunctionRequest
 from dist_engine_launch.supervisor import TICK_SECONDS
 
 
-def quit_with_caller(descriptor: int, folder: Path) -> None:
+def quit_with_caller(descriptor: int) -> None:
     """The caller's end of the pipe closes however it ends. Two interrupts make the supervisor end the job at once."""
     os.read(descriptor, 1)
-    shutil.rmtree(folder, ignore_errors=True)
     while True:
         os.kill(os.getpid(), signal.SIGINT)
         time.sleep(TICK_SECONDS)
@@ -39,7 +37,7 @@ def supervise_call(folder: Path, options: DistributedSection) -> int:
 def main() -> None:
     folder = Path(sys.argv[1])
     options = DistributedSection.model_validate(json.loads(sys.argv[2]))
-    threading.Thread(target=quit_with_caller, args=(os.dup(0), folder), daemon=True).start()
+    threading.Thread(target=quit_with_caller, args=(os.dup(0),), daemon=True).start()
     os.close(0)
     protect_output()  # It also opens /dev/null as the workers' input.
     try:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,7 @@ def trial(config):
     output = HERE / config["backend"]
     with pytest.raises(ValueError, match=r"asked for 3 workers of 1 CPU each, .* has 2.*with_resources"):
         trainer_of(output, 1, workers=3, backend=config["backend"]).fit()
+    tempfile.tempdir = str(HERE)
     (HERE / f"{config['backend']}.group").write_text(ray.util.get_current_placement_group().id.hex())
     lr = 0.05 if config["backend"] == "ray" else 1e-9
     trainer_of(output, 10**9, lr, backend=config["backend"]).fit(on_evaluation=tune.report)
@@ -80,6 +82,7 @@ def search():
         assert "1 thread each (as reserved in Ray)" in log
         pids = [int(each[0]) for each in witnessed(HERE / backend)]
         wait_for(lambda pids=pids: not any(map(is_alive, pids)), "the workers of a stopped trial to end")
+    wait_for(lambda: not list(HERE.glob("dist-engine-*")), "the temporary folders to go")
 
 
 ray.init(sys.argv[2])
