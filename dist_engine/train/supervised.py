@@ -7,13 +7,17 @@ import copy
 import inspect
 import json
 import pickle
+import random
 import signal
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from dist_engine.base.errors import INTERRUPTED, STOPPED, InputError, RunError
 from dist_engine.base.messages import listed, warn
@@ -95,6 +99,21 @@ class ModelState(NamedTuple):
         task.model.set_state_dict(self.weights)
 
 
+class GlobalRandomState(NamedTuple):
+    """NumPy's and Python's. Workers start from the caller's, so that a data function draws for them what it drew."""
+
+    numpy: Any
+    python: Any
+
+    @classmethod
+    def now(cls) -> "GlobalRandomState":
+        return cls(np.random.get_state(), random.getstate())
+
+    def restore(self) -> None:
+        np.random.set_state(self.numpy)
+        random.setstate(self.python)
+
+
 class FitResult(NamedTuple):
     summary: Summary
     model: ModelState
@@ -109,16 +128,18 @@ class SentObjects:
     model: ModelState | None  # Of one that the workers build. The caller may have changed its own since building it.
     owners: dict[str, Any]  # Those whose attributes come back.
     default_dtype: Any
+    random_state: GlobalRandomState
 
     @classmethod
-    def of(cls, task: Task, callbacks: Sequence[Callback]) -> "SentObjects":
+    def of(cls, task: Task, callbacks: Sequence[Callback], random_state: GlobalRandomState) -> "SentObjects":
         document = task.document
         live = LiveObjects(document.live)
         for leaf in leaves_of(document.values):  # A worker has another program as its `__main__`.
             if isinstance(leaf, str) and leaf.startswith("__main__:"):
                 live[leaf] = Live((leaf,), resolve(leaf, document, ()), is_made=False)
         is_sent_whole = any(each.value is task.model for each in live.values())
-        sent = cls(live, callbacks, None if is_sent_whole else ModelState.of(task), {}, get_default_dtype())
+        model = None if is_sent_whole else ModelState.of(task)
+        sent = cls(live, callbacks, model, {}, get_default_dtype(), random_state)
         for name, value in sent.by_name().items():
             if name not in ("model", "data") and not inspect.isclass(value) and not inspect.isroutine(value):
                 sent.owners[name] = value
@@ -154,6 +175,7 @@ def variables_of_class(kind: type) -> dict[str, Any]:
 def fit_on_worker(sent: SentObjects, settings: Settings, attempt: Attempt, folder: Path) -> FitResult:
     group = world()
     set_default_dtype(sent.default_dtype)
+    sent.random_state.restore()
     settings.document.live = sent.live
     listeners = [EvaluationListener(EvaluationFile(folder).add)] if group.rank == 0 else []
     setup = Setup(settings, group, [*sent.callbacks, *listeners], attempt.intent())
@@ -172,11 +194,10 @@ def fit_on_worker(sent: SentObjects, settings: Settings, attempt: Attempt, folde
 
 
 def fit_on_new_workers(
-    settings: Settings, task: Task, callbacks: Sequence[Callback], attempt: Attempt, on_evaluation: OnEvaluation | None
+    settings: Settings, task: Task, sent: SentObjects, attempt: Attempt, on_evaluation: OnEvaluation | None
 ) -> Summary:
     """`task` is the caller's own. Its model gets the weights that the workers end with."""
     require_no_gradient_hooks(task)
-    sent = SentObjects.of(task, callbacks)
     attributes = Attributes(sent.owners, task.model)
     with tempfile.TemporaryDirectory(prefix="dist-engine-") as name:
         folder = Path(name)
@@ -187,7 +208,7 @@ def fit_on_new_workers(
         (folder / calls.TRAINING).write_bytes(pickle.dumps((for_launcher(settings, task), attempt)))
         evaluations = EvaluationFile(folder)
         launcher = LauncherProcess(folder, launcher_options(settings))
-        launcher.run_training(lambda: on_evaluation and evaluations.pass_on(on_evaluation))
+        launcher.run_training(partial(evaluations.pass_on, on_evaluation or (lambda _: None)))
         if launcher.status not in (0, STOPPED) or not call.has(calls.RESULT, 0):
             raise failure(launcher, call)
         result: FitResult = call.load(calls.RESULT, 0)

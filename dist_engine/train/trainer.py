@@ -23,7 +23,13 @@ from dist_engine.train.setup import Setup
 from dist_engine.train.store.marker import MARKER
 from dist_engine.train.store.run_directory import FINAL, RunDirectory
 from dist_engine.train.store.stored_model import StoredModel, model_of_run
-from dist_engine.train.supervised import EvaluationListener, OnEvaluation, fit_on_new_workers
+from dist_engine.train.supervised import (
+    EvaluationListener,
+    GlobalRandomState,
+    OnEvaluation,
+    SentObjects,
+    fit_on_new_workers,
+)
 from dist_engine.train.task import evaluation
 from dist_engine.train.task.settings import Settings
 from dist_engine_ops.core.arrays import Array
@@ -50,6 +56,7 @@ class Trainer:
     ) -> None:
         self._callbacks = checked_callbacks(callbacks)
         self._settings = world().agreeing(lambda: Settings.check(read_document(config, overrides)))
+        self._random_state = GlobalRandomState.now()
         self._setup = Setup(copy.deepcopy(self._settings), world(), self._callbacks)
         self._task = self._setup.task
         self._fitted = False
@@ -127,7 +134,8 @@ class Trainer:
         if self._settings.document.live and not overwrite and self._setup.group.rank == 0:
             self._note_earlier_run()
         if self._starts_workers():
-            return fit_on_new_workers(self._settings, self._task, self._callbacks, attempt, on_evaluation)
+            sent = SentObjects.of(self._task, self._callbacks, self._random_state)
+            return fit_on_new_workers(self._settings, self._task, sent, attempt, on_evaluation)
         if on_evaluation is not None:
             self._setup.callbacks.append(EvaluationListener(on_evaluation))
         return run_attempt(self._setup, attempt)
@@ -155,6 +163,7 @@ class Trainer:
         return not is_worker()
 
     def _set_up_afresh(self, attempt: Attempt) -> None:
+        self._random_state = GlobalRandomState.now()
         self._setup = Setup(copy.deepcopy(self._settings), self._setup.group, self._callbacks, attempt.intent())
         self._task = self._setup.task
 

@@ -59,9 +59,10 @@ class AtStep(de.Callback):
 
 def trainer_of(output="run", callbacks=(), **changes):
     de.seed(1)
+    np.random.seed(1)
     config = {
         "model": Net(),
-        "data": {"train": (X, Y), "valid": (X[:9], Y[:9])},
+        "data": lambda: {"train": (X + np.random.rand(*X.shape), Y), "valid": (X[:9], Y[:9])},
         "loss": lambda output, y: de.nn.functional.cross_entropy(output, y, reduction="none"),
         "train": TRAIN,
         "checkpoint": {"every_steps": 2},

@@ -99,7 +99,7 @@ def test_a_stopped_run_resumes_to_the_end_of_the_unbroken_one(project):
     stop = read_json("stopped/summary.json")["steps"]
     unbroken = read_json("finished/summary.json")
     steps = Steps()
-    summary = de.Trainer("config.yaml", ["output=stopped"], callbacks=[steps]).fit()
+    summary = de.Trainer("config.yaml", ["output=stopped", "distributed.workers=1"], callbacks=[steps]).fit()
     assert summary["resumed_from"] == stop
     assert steps.made == list(range(stop + 1, unbroken["steps"] + 1))
     assert_holds(summary, without(unbroken, "resumed_from", "workers"))
@@ -113,7 +113,7 @@ def test_a_finished_run_stays_finished(project):
     contents = [path.read_bytes() for path in results]
     earlier = read_json("finished/summary.json")
     steps = Steps()
-    trainer = de.Trainer("config.yaml", ["output=finished"], callbacks=[steps])
+    trainer = de.Trainer("config.yaml", ["output=finished", "distributed.workers=1"], callbacks=[steps])
     assert_holds(trainer.fit(), earlier)
     assert steps.made == []
     assert [path.read_bytes() for path in results] == contents
