@@ -216,7 +216,7 @@ def answers(run):
 
 def longer(run):
     """From the run's own config, which spells out every key that its version had."""
-    return de.Trainer(f"{run}/config.yaml", ["train.max_steps=13", "early_stopping={}"]).fit()
+    return de.Trainer(f"{run}/config.yaml", ["train.max_steps=13", "early_stopping={}", "distributed.workers=1"]).fit()
 
 
 def train_in_a_process(status, *arguments):
