@@ -1,8 +1,10 @@
 """A run's model as an ONNX file or a saved Program."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.extras import optional
@@ -13,9 +15,11 @@ from dist_engine.program import Program, export_onnx, record
 from dist_engine.train.data.kinds import SOURCES
 from dist_engine.train.store.description import DESCRIPTION, TOKENIZER
 from dist_engine.train.store.marker import MARKER
+from dist_engine.train.task.nested_outputs import outputs_by_name
 
 METADATA, TOKENIZER_METADATA = "dist_engine.encoding", "dist_engine.tokenizer"
 OUTPUTS = {"cross_entropy": "class_logits", "binary_cross_entropy": "binary_logits", "mse": "quantities"}
+BY_HAND = "Record the part that you need with de.program.record, on de.load_run(RUN).model."
 OWN_FILES = (DESCRIPTION, MARKER, TOKENIZER, "summary.json", "workers.json")
 
 
@@ -28,28 +32,51 @@ def export_run(run: SavedRun, path: Path) -> str:
         raise InputError(f"--output {path} is a file of the run itself. Choose another name.")
     if suffix == ".onnx":
         optional("onnx", "onnx")
-    model = run.model
+    function, examples = recorded_call(run)
     try:
-        program = record(model, run.input.example())
+        program = record(function, *examples)
+        names = names_of(run, function, examples)
         if suffix == ".json":
             program.save(path)
         else:
-            export_onnx(program, path, metadata(run))
+            export_onnx(program, path, metadata(run, names))
     except (ValueError, RuntimeError) as error:
         raise InputError(f"cannot export {run.path}: {error}") from None
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
-    return "\n".join([f"wrote {path}", *signature(program), *remarks(run, suffix)])
+    named = [f"its {kind.replace('_', ' ')} are {', '.join(each)}" for kind, each in names.items()]
+    return "\n".join([f"wrote {path}", *signature(program), *named, *remarks(run, suffix)])
 
 
-def metadata(run: SavedRun) -> dict[str, str]:
+def recorded_call(run: SavedRun) -> tuple[Callable[..., Any], list[Any]]:
+    """The function to record, and its example inputs."""
+    model, called = run.model, run.signature
+    if not run.config.has_own_step:
+        return model, [run.input.example()]
+    if called is None:
+        raise InputError(f"cannot export {run.path}: its step never calls the model's forward. {BY_HAND}")
+    if odd := [name for name, each in called.inputs.items() if not each.has_row_each]:
+        raise InputError(f"cannot export {run.path}: {odd[0]!r} is no tensor with a row for each sample. {BY_HAND}")
+    return lambda *inputs: called.call(model, inputs), called.examples()
+
+
+def names_of(run: SavedRun, function: Callable[..., Any], examples: list[Any]) -> dict[str, list[str]]:
+    """The user's own, of the inputs and outputs in their order."""
+    if run.signature is None:
+        return {}
+    return {"input_names": list(run.signature.inputs), "output_names": list(outputs_by_name(function(*examples)))}
+
+
+def metadata(run: SavedRun, names: dict[str, list[str]]) -> dict[str, str]:
     """As docs/export.md specifies it. Programs elsewhere read it, so add keys and never change one."""
     fields = asdict(run.encoding) | {
         "data": run.config.data.type if run.config.data.type in SOURCES else "own",
         "inputs": run.source.recipe(run.encoding),
-        "output": OUTPUTS[deciding_loss(run)],
+        "output": OUTPUTS.get(deciding_loss(run)),
+        **names,
     }
-    del fields["tokenizer"]
+    for name in ("tokenizer", "class_weights", "positive_class"):
+        del fields[name]
     tokenizer = run.encoding.tokenizer
     encoding = json.dumps({key: value for key, value in fields.items() if value})
     return {METADATA: encoding} | ({TOKENIZER_METADATA: tokenizer} if tokenizer else {})

@@ -6,14 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine.base.errors import InputError
 from dist_engine.comm.job.world import alone, world
 from dist_engine.inference.new_data import split_of
-from dist_engine.inference.prediction import prediction_columns
+from dist_engine.inference.prediction import deciding_loss, finite_outputs, prediction_columns
 from dist_engine.inference.saved_run import SavedRun
 from dist_engine.nn.layer import Layer
 from dist_engine.train.data.splits import Split
-from dist_engine.train.task import evaluation
 from dist_engine_ops.core.arrays import Array
 
 
@@ -29,23 +27,23 @@ class LoadedRun:
         self.model: Layer = saved.model
         self.classes: list[str] | None = saved.encoding.classes
 
-    def predict(self, data: Any) -> Array:
-        """The model's outputs, with a row for each sample. A regression's are in the units of its targets."""
-        return self._saved.encoding.in_units(self._outputs(data)[1])
+    def predict(self, data: Any) -> Any:
+        """The model's outputs, with a row for each sample. A regression's are in the units of its targets.
 
-    def predict_columns(self, data: Any) -> dict[str, Array]:
+        It is one array, unless a step of the user's has trained a model with several outputs.
+        """
+        _, outputs = self._outputs(data)
+        return self._saved.encoding.in_units(outputs) if deciding_loss(self._saved) else outputs
+
+    def predict_columns(self, data: Any, probabilities: bool = False) -> dict[str, Array]:
         """The columns that `dist-engine predict` writes, such as `prediction` and `probability`."""
-        split, outputs = self._outputs(data)
-        columns = prediction_columns(self._saved, outputs) | ({"file": names} if (names := split.names()) else {})
+        columns = prediction_columns(self._saved, *self._outputs(data), probabilities)
         return {name: np.asarray(column) for name, column in columns.items()}
 
-    def _outputs(self, data: Any) -> tuple[Split, Array]:
+    def _outputs(self, data: Any) -> tuple[Split, Any]:
         with alone():
             split = split_of(self._saved, data, world())
-            outputs = evaluation.predict(self._saved, split, world())
-        if not (finite := np.isfinite(outputs).reshape(len(outputs), -1).all(1)).all():
-            raise InputError(f"the output for sample {finite.argmin()} is not finite. Look for NaN or infinity in it.")
-        return split, outputs
+            return split, finite_outputs(self._saved, split, world())
 
 
 def load_run(

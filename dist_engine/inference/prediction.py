@@ -4,14 +4,17 @@ import csv
 import io
 import re
 import sys
+import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.files import local_path, write_atomically
 from dist_engine.base.limits import within_memory
+from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
 from dist_engine.inference.new_data import read_split, source_with
 from dist_engine.inference.saved_run import SavedRun
@@ -19,6 +22,7 @@ from dist_engine.train.data.source import Source
 from dist_engine.train.data.splits import Split
 from dist_engine.train.data.text.tokenizer import Tokenizer
 from dist_engine.train.task import evaluation
+from dist_engine.train.task.nested_outputs import outputs_by_name
 from dist_engine.train.task.objectives import OBJECTIVES
 from dist_engine_ops.core.arrays import Array
 
@@ -42,19 +46,33 @@ def predict(
     source = group.agreeing(lambda: source_with(run, overrides))
     split, _ = group.agreeing(lambda: (read_split(run, source, path, False, group), run.model))
     carried = group.agreeing(lambda: id_columns(run, source, path, split, ids) if ids and group.rank == 0 else {})
-    outputs = evaluation.predict(run, split, group)
-    if not (finite := np.isfinite(outputs).reshape(len(outputs), -1).all(1)).all():
-        raise InputError(
-            f"{path}: the output for sample {finite.argmin()} is not finite. Look for NaN or infinity in it."
-        )
+    outputs = finite_outputs(run, split, group, f"{path}: ")
     group.on_first_rank(lambda: write(output, run, split, outputs, probabilities, carried))
-    return len(outputs)
+    return len(split)
+
+
+def finite_outputs(run: SavedRun, split: Split, group: Communicator, lead: str = "") -> Any:
+    if run.signature is not None and group.rank == 0:
+        for name, each in run.signature.inputs.items():
+            if each.in_batch is None:
+                print(f"note: the step computed {name!r} itself. The data's is passed on as it is.", file=sys.stderr)
+    outputs = evaluation.predict(run, split, group)
+    for name, array in outputs_by_name(outputs).items():
+        if not (finite := np.isfinite(array).reshape(len(array), -1).all(1)).all():
+            which = "the output" if name == "output" else f"the output {name!r}"
+            row = "sample" if len(array) == len(split) else "row"
+            raise InputError(
+                f"{lead}{which} for {row} {finite.argmin()} is not finite. Look for NaN or infinity in it."
+            )
+    return outputs
 
 
 def require_usable(output: Path, data: Path, run: SavedRun) -> None:
-    if local_path(output).suffix.lower() not in (".csv", ".npy") or output.is_dir():
+    suffixes = (".csv", ".npy", *[".npz"] * run.config.has_own_step)
+    if local_path(output).suffix.lower() not in suffixes or output.is_dir():
+        raw = " or ".join(suffixes[1:])
         raise InputError(
-            f"--output must name a .csv file for predictions or an .npy file for raw outputs, not {output}"
+            f"--output must name a .csv file for predictions or an {raw} file for raw outputs, not {output}"
         )
     given = [data, *(Path(value) for value in run.config.data.arguments.values() if isinstance(value, str))]
     inputs = [each for path in given for each in (path, path / "x.npy", path / "y.npy")]
@@ -63,7 +81,7 @@ def require_usable(output: Path, data: Path, run: SavedRun) -> None:
 
 
 def require_columns(output: Path, run: SavedRun, probabilities: bool, ids: Sequence[str]) -> None:
-    if (probabilities or ids) and output.suffix.lower() == ".npy":
+    if (probabilities or ids) and output.suffix.lower() != ".csv":
         flag = "--probabilities" if probabilities else "--id"
         raise InputError(f"{flag} adds columns to a .csv file, and {output} would hold only the raw outputs")
     if probabilities:
@@ -71,6 +89,8 @@ def require_columns(output: Path, run: SavedRun, probabilities: bool, ids: Seque
 
 
 def require_classifier(run: SavedRun) -> None:
+    if not deciding_loss(run):
+        raise InputError(f"only the step of {run.path} knows what its outputs mean. Return probabilities from forward.")
     if deciding_loss(run) not in ("cross_entropy", "binary_cross_entropy"):
         raise InputError(f"probabilities are for classes, and {run.path} predicts quantities")
     if run.source.predicts_tokens:
@@ -95,15 +115,20 @@ def id_columns(
 
 
 def write(
-    path: Path, run: SavedRun, split: Split, outputs: Array, probabilities: bool, ids: Mapping[str, Iterable[object]]
+    path: Path, run: SavedRun, split: Split, outputs: Any, probabilities: bool, ids: Mapping[str, Iterable[object]]
 ) -> None:
     content = io.BytesIO()
     if path.suffix.lower() == ".npy":
-        np.save(content, outputs, allow_pickle=False)
+        if len(arrays := outputs_by_name(outputs)) > 1:
+            raise InputError(f"the model has the outputs {listed(list(arrays))}. Give --output an .npz or .csv file.")
+        np.save(content, next(iter(arrays.values())), allow_pickle=False)
+    elif path.suffix.lower() == ".npz":
+        with zipfile.ZipFile(content, "w") as archive:  # np.savez would take an output named `file` for its argument.
+            for name, array in outputs_by_name(outputs).items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
     else:
-        columns = prediction_columns(run, outputs, probabilities)
-        if names := split.names():
-            columns["file"] = names
+        columns = prediction_columns(run, split, outputs, probabilities)
         if clashes := [name for name in ids if name.casefold() in map(str.casefold, columns)]:
             raise InputError(f"--id: the output has a column {clashes[0]!r} of its own. Rename the one in the data.")
         columns = {**ids, **columns}
@@ -124,13 +149,26 @@ def as_cell(value: object) -> str:
 
 
 def deciding_loss(run: SavedRun) -> str:
-    """The built-in loss that says what the model's outputs mean."""
+    """The built-in loss that says what the model's outputs mean. Empty if only a step of the user's knows."""
     return run.config.loss if run.config.loss in OBJECTIVES else run.description.usual_loss
 
 
-def prediction_columns(run: SavedRun, outputs: Array, probabilities: bool = False) -> dict[str, Iterable[object]]:
+def prediction_columns(run: SavedRun, split: Split, outputs: Any, probabilities: bool) -> dict[str, Iterable[object]]:
     """With `probabilities`, also a column for each class."""
-    return usual_columns(run, outputs) | (probability_columns(run, outputs) if probabilities else {})
+    columns = usual_columns(run, outputs) if deciding_loss(run) else output_columns(outputs, len(split))
+    if probabilities:
+        columns |= probability_columns(run, outputs)
+    return columns | ({"file": names} if (names := split.names()) else {})
+
+
+def output_columns(outputs: Any, samples: int) -> dict[str, Iterable[object]]:
+    columns: dict[str, Iterable[object]] = {}
+    for name, array in outputs_by_name(outputs).items():
+        if len(array) != samples:
+            cause = f"the output {name!r} has {len(array):,} rows for {samples:,} samples, so it makes no column"
+            raise InputError(f"{cause}. Give --output an .npz file.")
+        columns |= named("prediction" if name == "output" else name, array.reshape(samples, -1), None)
+    return columns
 
 
 def probability_columns(run: SavedRun, logits: Array) -> dict[str, Iterable[object]]:

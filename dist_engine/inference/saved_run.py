@@ -27,6 +27,8 @@ from dist_engine.train.store.stored_model import model_of_run
 from dist_engine.train.task.metrics import OwnMetrics
 from dist_engine.train.task.model import constructor_of
 from dist_engine.train.task.objectives import Objective, build_objective
+from dist_engine.train.task.own_step import NoObjective
+from dist_engine.train.task.phases import PhasePlan, plan_phases
 from dist_engine.train.task.task import random_state_after_building
 
 
@@ -51,6 +53,7 @@ class SavedRun:
         self.config = validated(Config, self.document.values, self.document)
         self.description = Description.read(self.path)
         self.input, self.encoding = self.description.input, self.description.encoding
+        self.signature = self.description.signature
         warn_of_edits(self.config, self.description.code)
 
     @property
@@ -78,11 +81,17 @@ class SavedRun:
                 random_state = random_state_after_building(self.encoding)
                 attributes = ModelAttributes(model)
                 if stored.weights.keys() - model.state_dict().keys():  # It may make layers at its first call.
-                    model.eval()(self.input.example())
+                    self._call_once(model.eval())
             stored.load_into(model, attributes)
         model.eval()
         stored.check_rebuilt(model, self.input, random_state, self.path)
         return model, random_state
+
+    def _call_once(self, model: nn.Layer) -> None:
+        if self.signature is None:
+            model(self.input.example())
+        else:
+            self.signature.call(model, self.signature.examples())
 
     def _constructor(self) -> Callable[..., Any]:
         given = self._given_model
@@ -96,11 +105,17 @@ class SavedRun:
 
     @cached_property
     def objective(self) -> Objective:
+        if self.config.has_own_step:
+            return NoObjective()
         return build_objective(self.config, self.document, self.description.usual_loss, self.encoding)
 
     @cached_property
     def metrics(self) -> OwnMetrics:
         return OwnMetrics(self.config, self.document, self.encoding, self.objective)
+
+    @cached_property
+    def phases(self) -> list[PhasePlan]:
+        return plan_phases(self.config, self.document, self.model)
 
     def as_input(self, x: Any) -> Any:
         return self.input.as_input(x)

@@ -38,8 +38,11 @@ def held_out(run: SavedRun, group: Communicator) -> Split:
 def evaluate(run: SavedRun, path: Path | None, overrides: Sequence[str], group: Communicator) -> evaluation.Scores:
     def prepared() -> Split:
         source = source_with(run, overrides)
-        file = path or getattr(source, "valid", None)
+        file = path or (None if run.document.values.get("reader") else getattr(source, "valid", None))
         split = read_split(run, source, file, True, group) if file else held_out(run, group)
+        if run.config.has_own_step:
+            _ = run.phases, run.metrics
+            return split
         output = run.model(run.as_input(split.first_sample()[0]))
         objective, _ = run.objective, run.metrics  # Loaded here, where a fault in either reaches every rank.
         try:

@@ -109,6 +109,7 @@ class Training:
             "skipped_steps": self.history.skipped_steps,
             "valid": self.history.valid,
             "best": self.history.best_evaluation(),
+            "baseline": self.loop.reporter.baseline,
             "early_stop": self.early_stop,
             "weights_step": self.weights_step,
         }

@@ -18,12 +18,14 @@ from dist_engine.train.data.encoding import LATEST_REVISION
 from dist_engine.train.data.splits import Data
 from dist_engine.train.report.mlflow_store import check_mlflow
 from dist_engine.train.report.tensorboard import check_tensorboard
+from dist_engine.train.step.update import check_updates
 from dist_engine.train.stopping import check_goals
 from dist_engine.train.store.claim import EarlierRun, LoadedData, earlier_run
 from dist_engine.train.store.marker import Intent
 from dist_engine.train.store.run_directory import RunDirectory
 from dist_engine.train.task.fine_tuning import download_on_each_host
 from dist_engine.train.task.settings import Settings
+from dist_engine.train.task.starting_weights import take_starting_weights
 from dist_engine.train.task.task import Task, load_data, reload_data
 
 
@@ -49,6 +51,8 @@ class Setup:
         self.data_has_changed = earlier is not None and not earlier.is_trained_on(self.loaded)
         self.task = group.agreeing(lambda: Task(settings, data, downloaded))
         group.agreeing(self.task.require_room_to_train)
+        take_starting_weights(self.task, group, may_resume=earlier is not None)
+        group.agreeing(lambda: check_updates(self.task))
         attributes = group.on_first_rank(self.task.attributes.state_dict)
         if group.rank > 0:  # Like the weights, arrays that the model has drawn are rank 0's everywhere.
             self.task.attributes.restore(attributes)

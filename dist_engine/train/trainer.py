@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import warn
@@ -32,7 +33,6 @@ from dist_engine.train.supervised import (
 )
 from dist_engine.train.task import evaluation
 from dist_engine.train.task.settings import Settings
-from dist_engine_ops.core.arrays import Array
 
 
 def weights_if_any(run: Path) -> StoredModel | None:
@@ -88,8 +88,8 @@ class Trainer:
         with device_scope(self._task.place):
             return evaluation.evaluate(self._task, self._validation_data(), self._setup.group)
 
-    def predict(self) -> Array:
-        """The model's outputs for the validation data, each once and in order."""
+    def predict(self) -> Any:
+        """The model's outputs for the validation data, in order: an array, or arrays in the outputs' own nesting."""
         with device_scope(self._task.place):
             return evaluation.predict(self._task, self._validation_data(), self._setup.group)
 

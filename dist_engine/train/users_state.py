@@ -20,6 +20,7 @@ from dist_engine.nn.layer import Layer
 from dist_engine.nn.unregistered import hook_counts
 from dist_engine.train.callbacks import Callback, StepCallback
 from dist_engine.train.store.attributes import Attributes, global_generators
+from dist_engine.train.task.built_in_metrics import BuiltInMetric
 from dist_engine.train.task.objectives import OwnLoss
 from dist_engine.train.task.task import Task
 
@@ -97,7 +98,7 @@ def is_small_state(value: Any) -> bool:
 
 
 def holds_state(function: Any) -> bool:
-    return not inspect.isroutine(function) and not isinstance(function, partial)
+    return not inspect.isroutine(function) and not isinstance(function, partial | BuiltInMetric)
 
 
 class UsersState:

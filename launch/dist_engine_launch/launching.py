@@ -12,6 +12,7 @@ from dist_engine.comm.job.backends import BACKENDS
 from dist_engine.comm.job.launchers import outside_launcher
 from dist_engine.comm.job.world import world
 from dist_engine.train.config.schema import DistributedSection
+from dist_engine.train.report.mlflow_run import track_failure
 from dist_engine.train.run import Attempt
 from dist_engine.train.store.run_directory import RunDirectory
 from dist_engine.train.task.settings import Settings
@@ -62,7 +63,9 @@ def supervise_training(request: TrainRequest, options: DistributedSection) -> in
     if status in DELIBERATE:
         return status
     tell(f"{describe(status)}; giving up after {restarts} restart(s). The same command resumes the run.")
-    RunDirectory(request.settings.config.output).mark_given_up(options, restarts, describe(status))
+    directory = RunDirectory(request.settings.config.output)
+    directory.mark_given_up(options, restarts, describe(status))
+    track_failure(request.settings.config, directory)
     return FAILED
 
 

@@ -6,6 +6,7 @@ import shlex
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import dist_engine as de
@@ -23,11 +24,17 @@ def score(run, name):
     return read_json(f"runs/{run}/summary.json")["valid"][name]
 
 
+def is_noisier_later(name):
+    (early_mean, early_noise), (late_mean, late_noise) = np.loadtxt(name, delimiter=",", skiprows=1)
+    return [early_mean, late_mean] == pytest.approx([0.75, 0.75], abs=0.15) and late_noise > 3 * early_noise
+
+
 OUTCOMES = {
     "tables": lambda: float(*predictions("prices.csv")) == pytest.approx(82.5 * 5000, rel=0.1),
     "images": lambda: predictions("labels.csv").count("ellipse") > 90 and score("shapes", "accuracy") >= 0.9,
     "text": lambda: predictions("verdicts.csv") == ["good", "bad"] and score("story", "loss") < 1.5,
     "own-model": lambda: score("mine", "worst_error") < 0.8,
+    "own-step": lambda: abs(score("sensor", "covered") - 0.95) < 0.04 and is_noisier_later("new.csv"),
 }
 
 

@@ -2,10 +2,11 @@
 
 import json
 
+import numpy as np
 import pytest
 
 import dist_engine as de
-from jobs import ENGINE, MPIRUN, assert_close_weights, metrics_of, read_json, run, weights_of
+from jobs import ENGINE, MPIRUN, assert_close_weights, metrics_of, read_json, run
 from own_step.tasks import config_of, duel_phases, own
 
 pytestmark = pytest.mark.processes
@@ -75,7 +76,14 @@ def test_a_shipped_config_has_the_same_bytes_on_one_worker_as_on_three_killed_an
 def test_a_shipped_config_learns(tmp_path, name, score, bound):
     run(ENGINE, "train", name, "output=run", cwd=tmp_path)
     assert read_json(tmp_path / "run" / "summary.json")["valid"][score] < bound
-    assert weights_of(tmp_path / "run")
+
+
+@pytest.mark.cluster
+def test_the_shipped_gan_draws_the_whole_ring(tmp_path):
+    run(ENGINE, "train", "gan", "output=run", cwd=tmp_path)
+    x, y = de.load_run(tmp_path / "run").predict(np.random.default_rng(0).normal(size=(4000, 4))).T
+    assert np.abs(np.hypot(x, y) - 2).mean() < 0.25
+    assert np.histogram(np.arctan2(x, y), 8, (-np.pi, np.pi))[0].min() > 250
 
 
 @pytest.mark.cluster

@@ -133,7 +133,7 @@ def test_named_values_have_one_chart_each_and_stay_text():
 
 def test_the_summary_is_shown_once_for_a_step_that_calls_only_sublayers():
     model, lines = de.nn.Sequential(de.nn.Linear(2, 3)), []
-    summary = LayerSummary(model, lines.append)
+    summary = LayerSummary(model, lines.append, ends_with_forward=False)
     with summary.listening():
         model[0](de.ones([5, 2]))
         summary.show()

@@ -172,7 +172,9 @@ class Config(Section):
     phases: list[PhaseSection] = setting(list, "In place of `step`: several, each with parameters and an optimizer.")
     reader: Named | None = setting(None, "`file.py:function`, which reads new data for `predict` and `evaluate`.")
     start_from: FilePath | None = setting(None, "An earlier run, or a file of weights, to take the first weights from.")
-    metrics: list[Named] = setting(list, "More validation scores: `auc`, `f1`, `mae`, or `file.py:function`.")
+    metrics: list[Named] = setting(
+        list, "More validation scores: `auc`, `f1`, `mae`, `accuracy`, `rmse`, or `file.py:function`."
+    )
     callbacks: list[Named] = setting(list, "Subclasses of `de.Callback`, each as `file.py:Name`.")
     optimizer: OptimizerSection = setting(OptimizerSection, "How gradients change the weights.")
     schedule: ScheduleSection = setting(ScheduleSection, "How the learning rate changes from step to step.")

@@ -106,8 +106,12 @@ def other_arrays(path: Path) -> list[str]:
     """The names beside x and y, in a file that `read_arrays` has read."""
     if path.is_dir() or path.suffix.lower() == ".npy":
         return []
-    with retried(lambda: np.load(path, allow_pickle=False), path) as archive:
-        return [name for name in archive if name not in ("x", "y")]
+    return [name for name in retried(lambda: names_of_arrays(path), path) if name not in ("x", "y")]
+
+
+def names_of_arrays(path: Path) -> list[str]:
+    with zipfile.ZipFile(path) as archive:
+        return [name.removesuffix(".npy") for name in archive.namelist()]
 
 
 def checked(x: Array, y: Array) -> tuple[Array, Array]:

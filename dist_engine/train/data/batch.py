@@ -29,8 +29,8 @@ class StepBatch(Rows):
 
     @classmethod
     def of(cls, x: Any, y: Array) -> "StepBatch":
-        """The built-in kinds of data give pairs, or the inputs alone if they have no targets."""
-        return x if isinstance(x, StepBatch) else cls((x, y) if y.size else x, len(y))
+        """The built-in kinds of data give pairs."""
+        return x if isinstance(x, StepBatch) else cls((x, y), len(y))
 
     def __len__(self) -> int:
         return self.count

@@ -3,7 +3,8 @@
 import glob
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -21,14 +22,17 @@ from dist_engine.train.config.document import Document
 from dist_engine.train.config.references import resolve
 from dist_engine.train.config.validation import check_names
 from dist_engine.train.data.array_files import checked
-from dist_engine.train.data.arrays import array_notes, require_alike
+from dist_engine.train.data.arrays import array_notes, holds_classes, require_alike
 from dist_engine.train.data.encoding import FIRST_REVISION
+from dist_engine.train.data.holdout import Holdout
 from dist_engine.train.data.samples import FORMS, NO_STREAM, sample_split
-from dist_engine.train.data.source import Source, reading
+from dist_engine.train.data.source import Source
 from dist_engine.train.data.splits import Data, Draw, Split, checksum_of
 from dist_engine_ops.core.arrays import Array
 
 EXPECTED = "{'train': (x, y)} with arrays x and y or a de.io.Dataset in their place, and perhaps 'valid' likewise"
+MUST_RETURN = "the function must return"
+HELD_OUT = 0.1  # Of a Dataset that is returned by itself.
 PATH_KEY = re.compile(r"(path|file|filename|dir|directory|folder|root)s?$|^(data|train|valid|test)$")
 
 
@@ -110,20 +114,33 @@ class OwnData(Source):
         written = document.values["data"]
         return {key: tree_map(as_passed, value, written[key]) for key, value in self.given.items()}
 
+    @contextmanager
+    def _blamed(self, document: Document) -> Iterator[None]:
+        """Live data has no function, and no key `type`."""
+        live = document.live.get(self.function)
+        try:
+            yield
+        except InputError as error:
+            if live is None or not live.is_made:
+                raise document.error(("data", "type"), str(error)) from None
+            raise document.error(("data",), str(error).replace(MUST_RETURN, "it must be")) from None
+
     def load(self, document: Document, group: Communicator, revision: int) -> Data:
         function = resolve(self.function, document, ("data", "type"))
         check_names(function, self.given, document, ("data",))
         notes = list[str]()
         returned = function(**self.passed(document, revision, notes))
-        with reading(document, "type"):
+        with self._blamed(document):
             if document.values.get("step") or document.values.get("phases"):
                 return Data(*splits_for_step(returned), notes=notes)
             if isinstance(returned, Mapping) and "collate" in returned:
                 raise InputError("'collate' makes the batch for a `step`. Give one in place of `loss`.")
             if isinstance(returned, Dataset | IterableDataset):
-                return Data(*own_split("train", returned).divided(0.1), notes=notes)
+                whole = own_split("train", returned)
+                train, valid = Holdout(HELD_OUT, revision).divide(whole, holds_classes(whole.y, document), notes)
+                return Data(train, valid, notes=notes)
             if not isinstance(returned, Mapping) or set(returned) - {"valid"} != {"train"}:
-                raise InputError(f"the function must return {EXPECTED}")
+                raise InputError(f"{MUST_RETURN} {EXPECTED}")
             splits = {name: own_split(name, given) for name, given in returned.items()}
             require_alike(splits["train"], splits.get("valid", splits["train"]))
         notes += array_notes(splits["train"], splits.get("valid"), document)
@@ -149,11 +166,9 @@ def is_there(path: str | Path) -> bool:
 
 def splits_for_step(returned: Any) -> tuple[Split, Split | None]:
     if isinstance(returned, Dataset | IterableDataset):
-        return sample_split(returned).divided(0.1)
+        return sample_split(returned).divided(HELD_OUT)
     if not isinstance(returned, Mapping) or set(returned) - {"valid", "collate"} != {"train"}:
-        raise InputError(
-            f"the function must return a dict with 'train', and perhaps 'valid' and 'collate'. A split is {FORMS}."
-        )
+        raise InputError(f"{MUST_RETURN} a dict with 'train', and perhaps 'valid' and 'collate'. A split is {FORMS}.")
 
     def split(name: str) -> Split:
         try:
@@ -173,4 +188,4 @@ def own_split(name: str, given: Any) -> Split:
     try:
         return Split(*checked(*map(np.asanyarray, given)))
     except (TypeError, ValueError) as error:
-        raise InputError(f"the function must return {EXPECTED}; for {name!r}, {error}") from None
+        raise InputError(f"{MUST_RETURN} {EXPECTED}; for {name!r}, {error}") from None

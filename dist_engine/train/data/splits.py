@@ -98,14 +98,18 @@ class Split:
         train, valid = (self.rows_of(np.flatnonzero(part)) for part in (~held, held))
         return replace(self, rows=train), replace(self, rows=valid)
 
+    def arrays(self, indices: Array) -> list[Array]:
+        """All that these samples hold."""
+        return arrays_of(self.batch(indices))
+
     def sample_bytes(self) -> int:
-        return sum(part.nbytes for part in arrays_of(self.first_sample()))
+        return sum(part.nbytes for part in self.arrays(np.arange(1))) or 1
 
     def fingerprint(self) -> int:
         chosen = np.arange(0, len(self), self.sample_bytes() * len(self) // FINGERPRINT_BYTES + 1)
         checksum = len(self)
         for start in range(0, len(chosen), 1024):
-            for part in arrays_of(self.batch(chosen[start : start + 1024])):
+            for part in self.arrays(chosen[start : start + 1024]):
                 checksum = zlib.crc32(np.ascontiguousarray(part).data, checksum)
         return checksum
 
@@ -116,7 +120,7 @@ class Split:
         starts = range(0, len(self), rows * (size * len(self) // CHECKSUM_BYTES + 1))
 
         def of_block(start: int) -> int:
-            checksum = checksum_of(arrays_of(self.batch(np.arange(start, min(start + rows, len(self))))))
+            checksum = checksum_of(self.arrays(np.arange(start, min(start + rows, len(self)))))
             release_pages(self.x)
             progress.advance()
             return checksum

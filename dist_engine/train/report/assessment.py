@@ -81,7 +81,7 @@ class Assessment:
         return f"the best {name}, {number(best[name])}, was at step {best['step']:,}; {BEST} has those weights"
 
     def _overfitting(self) -> str | None:
-        if len(getattr(self._task.config, "phases", ())) > 1:  # Losses that compete rise and fall as the run learns.
+        if len(self._task.phases) > 1:  # Losses that compete rise and fall as the run learns.
             return None
         lines = self._directory.metrics
         since = max((change.step for change in self._directory.marker.data_changes), default=0)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from dist_engine.base.messages import aligned, log
 from dist_engine.base.tree import leaves_of
+from dist_engine.distributed.probe import probing
 from dist_engine.imperative.core.hooks import HookHandle
 from dist_engine.imperative.lod_tensor import LoDTensor
 from dist_engine.imperative.varbase import VarBase
@@ -50,7 +51,8 @@ def outline(rows: list[Row]) -> list[Row]:
 
 
 class LayerSummary:
-    def __init__(self, model: Layer, say: Callable[[str], None]) -> None:
+    def __init__(self, model: Layer, say: Callable[[str], None], ends_with_forward: bool) -> None:
+        self._ends_with_forward = ends_with_forward
         self._model, self._say = model, say
         self._outputs: dict[str, str] = {}
         self._hooks: list[HookHandle] = []
@@ -70,12 +72,14 @@ class LayerSummary:
             self._hooks.pop().remove()
 
     def _note(self, name: str, layer: Layer, inputs: Any, output: Any) -> None:
+        if probing.get():  # A trial call has other samples.
+            return
         self._outputs.setdefault(name, shapes_of(output))
-        if layer is self._model:
+        if layer is self._model and self._ends_with_forward:
             self.show()
 
     def show(self) -> None:
-        """Once. A step of the user's may call only sublayers."""
+        """Once. A step of the user's may call any of the layers, in any order."""
         if self._hooks:
             self._stop_listening()
             self._print()

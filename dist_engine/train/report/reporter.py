@@ -26,7 +26,7 @@ class Reporter:
         self.task, self.group, self.directory = task, group, directory
         self.progress = Progress(shown=group.rank == 0)
         self.clock = Clock(group.monitor)
-        self.layers = LayerSummary(task.model, self.progress.say)
+        self.layers = LayerSummary(task.model, self.progress.say, ends_with_forward=not task.config.has_own_step)
         self.evaluated_step: int | None = None  # Of the latest whole evaluation since the job began.
         self.baseline: Scores | None = None  # Known once `write` has been called.
         self._findings = Findings()

@@ -54,6 +54,14 @@ class ModelSignature:
                 inputs[name] = ModelInput(None, paths.get(id(value)), False)
         return cls(positional, keywords, inputs, constants)
 
+    @property
+    def takes_targets(self) -> bool:
+        """Where the batch is a pair."""
+        return any(each.in_batch == [1] for each in self.inputs.values())
+
+    def examples(self) -> list[Any]:
+        return [each.tensor and each.tensor.example() for each in self.inputs.values()]
+
     def call(self, model: Layer, inputs: Sequence[Any]) -> Any:
         values = self.constants | dict(zip(self.inputs, inputs, strict=True))
         positional, keywords = tree_map(values.__getitem__, (self.positional, self.keywords))

@@ -182,6 +182,6 @@ def predict_nested(task: Scored, split: Split, group: Communicator) -> Any:
     call = Prediction(task.model, task.config, task.signature)
     axes: BatchAxes = {}
     with closing(shares_of(task, split, group, None)) as shares:
-        own = [(first, Probe(call, [StepBatch.of(x, y)], {}, axes).call()) for first, x, y in shares]
+        own = [(first, Probe(call, [call.batch_of(x, y)], {}, axes).call()) for first, x, y in shares]
     parts = dict(part for parts in group.all_gather_object(own) for part in parts)
     return tree_map(joined_rows, *(parts[first] for first in sorted(parts)))

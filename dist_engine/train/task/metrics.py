@@ -154,7 +154,7 @@ class OwnMetrics:
     def scores(self, batches: Mapping[int, tuple[Array, Array]]) -> dict[str, float]:
         """`batches` holds outputs and targets by the number of their first sample."""
         ordered = zip(*(batches[first] for first in sorted(batches)), strict=True)
-        outputs, targets = (self.encoding.in_units(np.concatenate(parts)) for parts in ordered)
+        outputs, targets = (self._in_units(np.concatenate(parts)) for parts in ordered)
         self.check(outputs, targets)
         if isinstance(self._objective, OwnLoss) and self.kind is OutputKind.BINARY and is_probability(outputs):
             self._warn_once(
@@ -162,6 +162,11 @@ class OwnMetrics:
                 "above 0. If they are probabilities, move the sigmoid from the model into the loss."
             )
         return {name: self._score(name, outputs, targets) for name in self.functions}
+
+    def _in_units(self, values: Array) -> Array:
+        """A step of the user's may score something else than the targets."""
+        is_like_targets = values.size == len(values) * len(self.encoding.target_scale or ())
+        return self.encoding.in_units(values) if is_like_targets else values
 
     def _score(self, name: str, outputs: Array, targets: Array) -> float:
         function = self.functions[name]

@@ -26,6 +26,11 @@ class Prediction(Layer):
         self.model = model
         self._batch_dtype, self._signature = config.train.dtype, signature
 
+    def batch_of(self, x: Any, y: Array) -> StepBatch:
+        """New data of a built-in kind has no real targets, unless the model needs them."""
+        has_targets = self._signature is not None and self._signature.takes_targets
+        return StepBatch.of(x, y) if isinstance(x, StepBatch) or has_targets else StepBatch(x, len(y))
+
     def forward(self, batch: StepBatch) -> Any:
         fields = batch.tensors(self._batch_dtype)
         with enable_grad():  # The model may differentiate, as one that gives forces does.

@@ -43,6 +43,8 @@ class Settings:
         config.map_references(lambda name, key: anchored(name, built_in_for(key), document, key))
         for key, section in config.update_sections().items():
             require_known_keys(section, document, key)
+        if config.reader is not None:
+            require_readable(config.data.type, document)
         if config.start_from is not None:
             config.start_from = checked_start(config, document)
         if config.train.reproducible and config.distributed.wire != "exact":
@@ -70,6 +72,12 @@ def require_known_keys(section: OptimizerSection | ScheduleSection, document: Do
             raise document.error((*key, name), "unknown key. Did you mean 'optimizer.lr'?")
         if further is not None and name not in further:
             raise document.error((*key, name), unknown_key(name, [*type(section).model_fields, *further]))
+
+
+def require_readable(kind: str, document: Document) -> None:
+    """By a reader of the user's."""
+    if kind in SOURCES and kind != "arrays":
+        raise document.error(("reader",), f"it goes with your own data or arrays. {kind} data has a reader already.")
 
 
 def checked_start(config: Config, document: Document) -> Path:

@@ -23,6 +23,7 @@ from dist_engine.train.task.evaluation import evaluating
 from dist_engine.train.task.own_step import StepCall, StepValues
 from dist_engine.train.task.phases import PhasePlan, frozen
 from dist_engine.train.task.used_tensors import UsedTensors
+from dist_engine_ops.core.arrays import Array
 
 SIZES = (2, 3)  # With two, a length that only happens to be the number of samples shows.
 ONLY_RETURN = "A step only returns its losses: the trainer calls backward and the optimizer."
@@ -53,7 +54,7 @@ class StepTrial:
         self._call, self._model, self._document = call, call.model, document
         self._batches = [StepBatch.of(*train.batch(np.arange(size) % len(train))) for size in SIZES]
         self._model_calls: list[list[ModelCallSeen]] = [[], []]  # For each batch.
-        self.gives_scored = False
+        self.scored: tuple[Array, Array] | None = None  # Outputs and targets for the metrics.
         used = UsedTensors(call.model)
         with randomness.replaying(randomness.snapshot()):
             by_phase = {plan.name: self._try(plan, used) for plan in plans}
@@ -76,7 +77,7 @@ class StepTrial:
             loss, _ = self._read(as_trained, SIZES[1])
         with evaluating(self._call):
             _, values = self._read(as_validated, SIZES[0])
-        self.gives_scored |= values.scored is not None
+        self.scored = values.scored or self.scored
         require_no_pairs(as_validated, as_trained)
         if loss.stop_gradient:
             raise InputError(

@@ -177,7 +177,9 @@ class Task:
         self.value_names = trial.value_names
         self.signature = trial.signature
         self.warnings += trial.warnings
-        if self.config.metrics and not trial.gives_scored:
+        if trial.scored is not None:
+            self.metrics.check(*trial.scored)
+        elif self.config.metrics:
             raise self.document.error(("metrics",), "for these, the step's dict must have 'outputs' and 'targets'")
         if taken := [name for name in self.metrics.functions if name in self.value_names]:
             raise self.document.error(("metrics",), f"the step already has a value named {taken[0]}")
