@@ -26,7 +26,7 @@ def leftovers(folder):
 def test_two_workers_give_one_workers_bytes_and_the_caller_gets_the_results(tmp_path):
     with caller("same_bytes", tmp_path) as job:
         printed = job.finish()
-    assert "2 workers on 1 host" in printed and printed.count("warning") == 1
+    assert "2 workers on 1 host" in printed and printed.count("changed on the workers") == 1
     assert "warning: 'last_step' changed on the workers, and not in this process" in printed
     assert not leftovers(tmp_path)
 

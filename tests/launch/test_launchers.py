@@ -144,7 +144,7 @@ def test_a_terminal_gets_one_bar(tmp_path):
 
 def test_init_lists_and_prints_the_shipped_configs(tmp_path):
     names = [line.split()[0] for line in run(ENGINE, "init", cwd=tmp_path).splitlines()]
-    assert names == sorted(path.stem for path in (ROOT / "configs").iterdir())
+    assert names == sorted(path.stem for path in (ROOT / "configs").glob("*.yaml"))
     assert run(ENGINE, "init", "digits", cwd=tmp_path) == (ROOT / "configs" / "digits.yaml").read_text()
 
 

@@ -139,13 +139,16 @@ def schema():
     [
         (lambda section: section["properties"].pop("lr"), ["lr: is gone"]),
         (lambda section: section["properties"]["lr"].update(default=0.1), ["lr: default was 0.001, is 0.1"]),
-        (lambda section: section["properties"]["type"]["enum"].remove("sgd"), ["type: no longer allows 'sgd'"]),
+        (
+            lambda section: section["properties"]["type"]["anyOf"][0]["enum"].remove("sgd"),
+            ["type: no longer allows 'sgd'"],
+        ),
         (
             lambda section: section["properties"]["lr"].update(maximum=1),
             ["lr: no longer allows {'type': 'number', 'exclusiveMinimum': 0}"],
         ),
         (lambda section: section.update(required=["lr"]), ["lr: is now required"]),
-        (lambda section: section["properties"]["type"]["enum"].append("newer"), []),
+        (lambda section: section["properties"]["type"]["anyOf"][0]["enum"].append("newer"), []),
         (lambda section: section["properties"]["lr"].pop("exclusiveMinimum"), []),
         (lambda section: section["properties"].update(newer={"type": "boolean"}), []),
     ],
