@@ -60,13 +60,14 @@ def train(read_settings: Callable[[], Settings], attempt: Attempt, asked_workers
 
 def supervise_training(request: TrainRequest, options: DistributedSection) -> int:
     status, restarts = supervise(request, options)
-    if status in DELIBERATE:
-        return status
-    tell(f"{describe(status)}; giving up after {restarts} restart(s). The same command resumes the run.")
     directory = RunDirectory(request.settings.config.output)
-    directory.mark_given_up(options, restarts, describe(status))
-    track_failure(request.settings.config, directory)
-    return FAILED
+    if status not in DELIBERATE:
+        tell(f"{describe(status)}; giving up after {restarts} restart(s). The same command resumes the run.")
+        directory.mark_given_up(options, restarts, describe(status))
+        status = FAILED
+    if status == FAILED:
+        track_failure(request.settings.config, directory)
+    return status
 
 
 def run(

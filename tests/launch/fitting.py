@@ -95,6 +95,8 @@ def same_bytes():
 def die_once():
     if not Path("died").exists():
         Path("died").touch()
+        while not any(Path("run/checkpoints").glob("step-*")):  # It is written in the background.
+            time.sleep(0.01)
         os.kill(os.getpid(), signal.SIGKILL)
 
 

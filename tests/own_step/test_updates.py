@@ -79,6 +79,8 @@ def stepped(schedule, steps=6):
         ({"type": "OneCycleLR", "phase_pct": 0.5}, stepped(lr.OneCycleLR(0.1, 6, phase_pct=0.5))),
         ({"type": "NoamDecay", "d_model": 4, "warmup_steps": 2}, stepped(lr.NoamDecay(4, 2, 0.1))),
         ({"type": "ExponentialDecay", "gamma": 0.5, "warmup_steps": 3}, [0.025, 0.05, 0.075, 0.1, 0.05, 0.025]),
+        ({"type": "LambdaDecay", "lr_lambda": lambda step: 1 + step % 2}, [0.1, 0.2] * 3),
+        ({"type": "MultiplicativeDecay", "lr_lambda": "builtins:float"}, [0.1, 0.1, 0.2, 0.6, 2.4, 12]),
         (own("Halving", every=2), [0.1, 0.1, 0.05, 0.05, 0.025, 0.025]),
         (
             {"type": "ReduceOnPlateau", "mode": "max", "patience": 1, "factor": 0.5, "threshold": 1e9},
@@ -107,6 +109,7 @@ def test_a_schedule_takes_its_keys_and_resumes(tmp_path, section, rates):
         ({"schedule": {"type": "StepDecay", "step_size": 1, "factor": 0.1}}, r"schedule\.factor: unknown key"),
         ({"schedule": {"type": "ReduceOnPlateau", "metric": "los"}}, "no score 'los'. Did you mean 'loss'"),
         ({"schedule": {"type": "LinearLR", "metric": "loss"}}, "it goes with ReduceOnPlateau"),
+        ({"optimizer": {"type": "adamw", "lr_ratio": print}}, r"optimizer\.lr_ratio: an argument is stored in config"),
         ({"start_from": "/no/such/run"}, "start_from: there is no file or folder"),
     ],
 )

@@ -18,6 +18,7 @@ from dist_engine.nn.layers.batch_normalization import BatchNormBase
 from dist_engine.optimizer import Optimizer
 from dist_engine.optimizer.lr import LRScheduler
 from dist_engine.train.config.document import Document, Key, Live, LiveObjects, dotted
+from dist_engine.train.config.schedules import RATE_FUNCTION
 
 # Those that decide the result come first, so that a new metric or callback does not renumber their names.
 KEYS = ("model", "data", "loss", "step", "optimizer", "schedule", "phases", "reader", "metrics", "callbacks")
@@ -63,8 +64,12 @@ def as_written(given: Any, key: Key, table: LiveObjects) -> Any:
         return {"type": add(table, "data", Live(key, splits, is_made=True))}
     section = dict(given) if isinstance(given, Mapping) else {"type": given}
     value = section.pop("type", None)
+    if key[-1] == "schedule" and callable(function := section.get(RATE_FUNCTION)):
+        section[RATE_FUNCTION] = add(table, name_of(function), Live((*key, RATE_FUNCTION), function, is_made=False))
     if isinstance(value, WRITTEN):
-        return given
+        if not isinstance(given, Mapping) or key[0] in ("model", "data"):
+            return given
+        return {name: storable(section.get(name, value), (*key, name)) for name in given}
     live = Live(key, value, is_made(value, key))
     if live.is_made and (extra := [name for name in section if (*key, name) != ("model", "freeze")]):
         cause = f"this {name_of(value)} has been made already, and takes no arguments. Give its class as `type`."

@@ -11,6 +11,7 @@ PLAIN_SCHEDULES = ("constant", "cosine", "step")  # Their rate is a function of 
 SCHEDULE_CLASSES: dict[str, type[lr.LRScheduler]] = {
     name: getattr(lr, name) for name in lr.__all__ if name != "LRScheduler"
 }
+RATE_FUNCTION = "lr_lambda"  # The one argument of a schedule that names code.
 SCHEDULES = (*PLAIN_SCHEDULES, *SCHEDULE_CLASSES)
 
 

@@ -11,7 +11,7 @@ from dist_engine.comm.job.backends import BACKENDS
 from dist_engine.train.config.document import Key
 from dist_engine.train.config.named import Named
 from dist_engine.train.config.optimizers import OptimizerSection
-from dist_engine.train.config.schedules import ScheduleSection
+from dist_engine.train.config.schedules import RATE_FUNCTION, ScheduleSection
 from dist_engine.train.config.values import (
     Count,
     FilePath,
@@ -218,5 +218,7 @@ class Config(Section):
             phase.step = changed(phase.step, "phases", at, "step")
         for key, section in self.update_sections().items():
             section.type = change(section.type, (*key, "type"))
+            if isinstance(function := section.arguments.get(RATE_FUNCTION), str):
+                section.arguments[RATE_FUNCTION] = change(function, (*key, RATE_FUNCTION))
         self.metrics = [changed(each, "metrics", at) for at, each in enumerate(self.metrics)]
         self.callbacks = [changed(each, "callbacks", at) for at, each in enumerate(self.callbacks)]

@@ -6,7 +6,7 @@ from typing import Any
 from dist_engine.optimizer import lr
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.references import resolve
-from dist_engine.train.config.schedules import PLAIN_SCHEDULES, SCHEDULE_CLASSES, ScheduleSection
+from dist_engine.train.config.schedules import PLAIN_SCHEDULES, RATE_FUNCTION, SCHEDULE_CLASSES, ScheduleSection
 from dist_engine.train.config.validation import blaming, check_names, keyword_parameters
 from dist_engine.train.task.phases import PhasePlan
 
@@ -86,8 +86,8 @@ def build_rates(plan: PhasePlan, total_steps: int, document: Document) -> Rates:
     for name, parameter in named.items():
         if name not in arguments and parameter.default is parameter.empty:
             raise document.error((*key, name), "this key is required by the schedule's constructor")
-    if isinstance(function := arguments.get("lr_lambda"), str):
-        arguments["lr_lambda"] = resolve(function, document, (*key, "lr_lambda"))
+    if isinstance(function := arguments.get(RATE_FUNCTION), str):
+        arguments[RATE_FUNCTION] = resolve(function, document, (*key, RATE_FUNCTION))
     with blaming(document, key):
         schedule = build(**arguments)
     if not isinstance(schedule, lr.LRScheduler):

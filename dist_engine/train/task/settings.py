@@ -8,7 +8,13 @@ from dist_engine.models.families import FAMILIES
 from dist_engine.train.config.document import Document, Key
 from dist_engine.train.config.optimizers import OPTIMIZERS, RESERVED_ARGUMENTS, OptimizerSection
 from dist_engine.train.config.references import anchored
-from dist_engine.train.config.schedules import PLAIN_SCHEDULES, SCHEDULE_CLASSES, SCHEDULES, ScheduleSection
+from dist_engine.train.config.schedules import (
+    PLAIN_SCHEDULES,
+    RATE_FUNCTION,
+    SCHEDULE_CLASSES,
+    SCHEDULES,
+    ScheduleSection,
+)
 from dist_engine.train.config.schema import Config, ModelSection, TypedSection
 from dist_engine.train.config.validation import keyword_parameters, typed_arguments, unknown_key, validated
 from dist_engine.train.data.kinds import SOURCES, source_of
@@ -53,7 +59,8 @@ class Settings:
 
 
 def built_in_for(key: Key) -> Collection[str]:
-    return next((BUILT_IN[part] for part in key if part in BUILT_IN), ())
+    section = key[-2] if key[-1] == "type" else key[0]
+    return () if key[-1] == RATE_FUNCTION else BUILT_IN.get(section, ())
 
 
 def further_arguments(kind: str) -> list[str] | None:
