@@ -216,11 +216,11 @@ def answers(run):
 
 def longer(run):
     """From the run's own config, which spells out every key that its version had."""
-    return de.Trainer(f"{run}/config.yaml", ["train.max_steps=13", "early_stopping={}", "distributed.workers=1"]).fit()
+    return de.Trainer(f"{run}/config.yaml", ["train.max_steps=13", "early_stopping={}"]).fit()
 
 
 def train_in_a_process(status, *arguments):
-    """Through the launcher, which alone can start two workers."""
+    """Through the launcher, which in the first release alone could start two workers."""
     command = [Path(sys.executable).with_name("dist-engine"), "train", "config.yaml", *arguments]
     assert subprocess.run(command, check=False).returncode == status
 

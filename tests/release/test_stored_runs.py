@@ -20,11 +20,12 @@ assert PROJECTS
 RELATIVE, ABSOLUTE = 1e-4, 2e-5
 
 
-def project_name(path):
-    return f"{path.parents[1].name}-{path.name}"
+def project_case(path):
+    marks = [pytest.mark.processes] if '"workers"' in (path / "config.yaml").read_text() else []
+    return pytest.param(path, id=f"{path.parents[1].name}-{path.name}", marks=marks)
 
 
-@pytest.fixture(params=PROJECTS, ids=project_name)
+@pytest.fixture(params=[project_case(path) for path in PROJECTS])
 def moved_project(request, tmp_path, monkeypatch):
     """A copy to work in, whose runs still name the folder that they were made in. Gives what the release answered."""
     shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
@@ -99,7 +100,7 @@ def test_a_stopped_run_resumes_to_the_end_of_the_unbroken_one(project):
     stop = read_json("stopped/summary.json")["steps"]
     unbroken = read_json("finished/summary.json")
     steps = Steps()
-    summary = de.Trainer("config.yaml", ["output=stopped", "distributed.workers=1"], callbacks=[steps]).fit()
+    summary = de.Trainer("config.yaml", ["output=stopped"], callbacks=[steps]).fit()
     assert summary["resumed_from"] == stop
     assert steps.made == list(range(stop + 1, unbroken["steps"] + 1))
     assert_holds(summary, without(unbroken, "resumed_from", "workers"))
@@ -113,7 +114,7 @@ def test_a_finished_run_stays_finished(project):
     contents = [path.read_bytes() for path in results]
     earlier = read_json("finished/summary.json")
     steps = Steps()
-    trainer = de.Trainer("config.yaml", ["output=finished", "distributed.workers=1"], callbacks=[steps])
+    trainer = de.Trainer("config.yaml", ["output=finished"], callbacks=[steps])
     assert_holds(trainer.fit(), earlier)
     assert steps.made == []
     assert [path.read_bytes() for path in results] == contents
@@ -124,7 +125,8 @@ def test_a_finished_run_stays_finished(project):
 @pytest.mark.slow
 def test_a_finished_run_goes_on_when_given_more_steps(project):
     earlier = history_of("finished")
-    assert_holds(longer("finished"), project["longer"])
+    # The first release's Trainer ignored `distributed.workers`.
+    assert_holds(longer("finished"), without(project["longer"], "workers"))
     assert_holds(history_of("finished")[: len(earlier)], earlier)
 
 
