@@ -89,3 +89,49 @@ def test_each_exception_is_named(tmp_path, code, cause):
 def test_code_that_is_no_exception_gets_no_blame(tmp_path):
     forward = "h = F.dropout(h) + F.dropout(h.T).T + de.randn_like(h.T).T * de.rand([16]) + de.randn([len(h), 1])"
     assert not causes_of(tmp_path, forward, "(each * 0.3).sum(), 0.3 * len(y)", "de.rand([6]).numpy()")
+
+
+COLLATED = """
+import numpy as np
+import dist_engine as de
+
+
+class Net(de.nn.Layer):
+    def __init__(self):
+        self.first = de.nn.Linear(1, 3)
+
+    def forward(self, x):
+        return self.first(x[..., None]).tanh()
+
+
+def collate(samples):
+    longest = max(map(len, samples))
+    x = np.array([np.pad(sample, (0, longest - len(sample))) for sample in samples])
+    return {x}, x != 0
+
+
+def losses(model, batch):
+    x, mask = batch
+    return ((model(x) - 1).square().sum(-1) * {mask}).sum(-1)
+
+
+def data():
+    return {{"train": [np.arange(1.0, 2 + index % 7) for index in range(20)], "collate": collate}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("x", "mask", "cause"),
+    [
+        ("x + de.rand(x.shape).numpy()", "mask", "`collate` draws random numbers"),
+        ("x + np.random.rand()", "mask", "`collate` draws random numbers"),
+        ("x / x.max()", "mask", "may lie in `collate`"),
+        ("x", "1", "may lie in `collate`"),
+        ("x", "mask", None),
+    ],
+)
+def test_collate_is_named_unless_it_only_adds_masked_padding(tmp_path, x, mask, cause):
+    config = write_config(tmp_path, model={"type": "own.py:Net"}, step="own.py:losses")
+    (tmp_path / "own.py").write_text(COLLATED.format(x=x, mask=mask))
+    causes = find_causes(Settings.check(read_document(config, [f"data={{type: '{tmp_path}/own.py:data'}}"])), {})
+    assert cause in causes[-1] if cause else not causes

@@ -51,6 +51,10 @@ OTHER_GENERATOR = (
     "{who} gives other values each time, as if it drew from a generator not dist_engine's. Use {use}. A global that "
     "changes can do the same."
 )
+COLLATE_DRAWS = (
+    "`collate` draws random numbers, and each worker collates only its own samples. Draw them in the Dataset."
+)
+COLLATE_MIXES = "The cause may lie in `collate`, if it scales by the batch, or adds padding that is not masked."
 
 
 @dataclass(frozen=True)
@@ -256,8 +260,19 @@ class StepTrials(Trials):
         super().__init__(task)
 
     def _probe_of(self, x: Any) -> Probe:
+        self._batch = StepBatch.of(x, self._y)
         call = StepCall(self._task.model, self._task.config)
-        return Probe(call, [StepBatch.of(x, self._y), self._plan], {}, self._axes)
+        return Probe(call, [self._batch, self._plan], {}, self._axes)
+
+    def causes(self) -> Iterator[str]:
+        # The other trials collate anew, so they would blame its noise on the model.
+        return iter([COLLATE_DRAWS]) if self._collate_draws() else super().causes()
+
+    def _collate_draws(self) -> bool:
+        if (collate := self._batch.collate) is None:
+            return False
+        one, other = (arrays_in(randomness.load_with_key((key,), collate, list(self._batch.samples))) for key in (0, 1))
+        return not all(map(np.array_equal, one, other))
 
     def _is_divisible(self, whole: Pass, first: Pass, second: Pass) -> bool:
         return bool(np.allclose(loss_sums(first) + loss_sums(second), loss_sums(whole), 1e-4))
@@ -267,6 +282,8 @@ class StepTrials(Trials):
             yield from super()._causes_in_layer(whole, at, some, is_explained)
         elif not is_explained:
             yield NO_SUM.format(who=self._name)
+        if self._batch.collate is not None:
+            yield COLLATE_MIXES
 
     def _mixes(self, whole: Pass, among_others: Pass, at: int | None, kept: int) -> bool:
         (_, usual), (_, other) = (each.layers[at or 0] for each in (whole, among_others))
