@@ -45,7 +45,8 @@ def export_run(run: SavedRun, path: Path) -> str:
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     named = [f"its {kind.replace('_', ' ')} are {', '.join(each)}" for kind, each in names.items()]
-    return "\n".join([f"wrote {path}", *signature(program), *named, *remarks(run, suffix)])
+    notes = run.signature.notes() if run.signature else []
+    return "\n".join([f"wrote {path}", *signature(program), *named, *notes, *remarks(run, suffix)])
 
 
 def recorded_call(run: SavedRun) -> tuple[Callable[..., Any], list[Any]]:

@@ -11,6 +11,7 @@ from dist_engine.base.errors import InputError
 from dist_engine.base.extras import optional
 from dist_engine.base.messages import listed, nearest
 from dist_engine.inference.saved_run import SavedRun
+from dist_engine.train.data.own import FRAME_COLUMNS
 from dist_engine.train.data.sentences.files import MORE_TEXT_NAMES, Sentence, position
 from dist_engine.train.data.sentences.source import Sentences
 from dist_engine.train.data.source import Source
@@ -35,6 +36,8 @@ def through_file(run: SavedRun, source: Source, suffix: str, write: Callable[[Pa
 
 
 def split_of_array(run: SavedRun, source: Source, data: Any) -> Split:
+    if hasattr(data, "columns") and (names := run.encoding.inputs.get(FRAME_COLUMNS)):
+        data = data[[name if name in data.columns else named_column(data, name) for name in names]]
     try:
         x = np.asarray(data)
     except ValueError as error:
@@ -70,6 +73,8 @@ def split_of_frame(run: SavedRun, source: Table, frame: Any) -> Split:
 def named_column(frame: Any, name: str) -> Any:
     """The frame's own name for it."""
     found = [each for each in frame.columns if column_key(str(each)) == column_key(name)]
+    if not found and name in getattr(getattr(frame, "index", None), "names", ()):
+        raise InputError(f"{NAME} has {name!r} as its index. Make that a column, with reset_index().")
     if not found:
         raise InputError(f"{NAME} has no column {name!r}. {nearest(name, map(str, frame.columns))}")
     if len(found) > 1:

@@ -1,6 +1,7 @@
 """`de.load_run`: a trained model for a Python program."""
 
 import os
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,18 +15,22 @@ from dist_engine.nn.layer import Layer
 from dist_engine.train.data.splits import Split
 from dist_engine_ops.core.arrays import Array
 
+INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")  # A label with zeros in front stays text.
+
 
 class LoadedRun:
     """It computes in this process alone. `data` is a path, an array, a data frame or, for sentences, a list of texts.
 
     model: the layer, in eval mode.
-    classes: the label of each class number, or None where the data names none.
+    classes: the label of each class number, or None where the data names none. Whole numbers are integers.
     """
 
     def __init__(self, saved: SavedRun) -> None:
         self._saved = saved
         self.model: Layer = saved.model
-        self.classes: list[str] | None = saved.encoding.classes
+        names = saved.encoding.classes
+        self._has_numbers = all(INTEGER.fullmatch(name) for name in names or ())
+        self.classes: list[Any] | None = list(map(int, names)) if names and self._has_numbers else names
 
     def predict(self, data: Any) -> Any:
         """The model's outputs, with a row for each sample. A regression's are in the units of its targets.
@@ -38,7 +43,12 @@ class LoadedRun:
     def predict_columns(self, data: Any, probabilities: bool = False) -> dict[str, Array]:
         """The columns that `dist-engine predict` writes, such as `prediction` and `probability`."""
         columns = prediction_columns(self._saved, *self._outputs(data), probabilities)
-        return {name: np.asarray(column) for name, column in columns.items()}
+        arrays = {name: np.asarray(column) for name, column in columns.items()}
+        labels = arrays.get("prediction", np.zeros(0))
+        are_labels = labels.dtype.kind == "U" and not self._saved.source.predicts_tokens
+        if are_labels and self._has_numbers and all(map(INTEGER.fullmatch, labels)):
+            arrays["prediction"] = labels.astype(np.int64)
+        return arrays
 
     def _outputs(self, data: Any) -> tuple[Split, Any]:
         with alone():

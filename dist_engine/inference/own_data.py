@@ -55,8 +55,8 @@ def as_pairs(samples: Split, labelled: bool) -> Split:
 
 
 def read_inputs(run: SavedRun, path: Path, labelled: bool) -> Split:
-    """With no reader, a NumPy file can hold the model's inputs."""
-    if labelled:
+    """With no reader, a NumPy file can hold the model's inputs, or a whole batch that is a dict of arrays."""
+    if labelled and not (path.suffix.lower() == ".npz" and has_named_fields(run)):
         raise InputError(f"only your own code knows how {path} makes batches for the step. {NEEDS_READER}")
     if path.suffix.lower() not in (".npy", ".npz"):
         raise InputError(f"{path} is no .npz or .npy file of the model's inputs. {NEEDS_READER}")
@@ -64,9 +64,9 @@ def read_inputs(run: SavedRun, path: Path, labelled: bool) -> Split:
     def read() -> Any:
         if path.suffix.lower() == ".npy":
             return mapped(path)
-        names = needed_arrays(run, names_of_arrays(path))
+        names = names_of_arrays(path) if labelled else needed_arrays(run, names_of_arrays(path))
         arrays = dict(zip(names, unpacked(path, names), strict=True))
-        return arrays["x"] if names == ["x"] else arrays
+        return arrays["x"] if names == ["x"] and not labelled else arrays
 
     with using(path):
         arrays = retried(read, path, missing_is_final=True)
@@ -74,6 +74,12 @@ def read_inputs(run: SavedRun, path: Path, labelled: bool) -> Split:
         return sample_split(arrays)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def has_named_fields(run: SavedRun) -> bool:
+    inputs = run.signature.inputs.values() if run.signature else ()
+    is_dict = any(each.in_batch and isinstance(each.in_batch[0], str) for each in inputs)
+    return is_dict and all(each.has_row_each for each in inputs)
 
 
 def needed_arrays(run: SavedRun, present: list[str]) -> list[str]:

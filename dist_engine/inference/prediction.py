@@ -53,9 +53,8 @@ def predict(
 
 def finite_outputs(run: SavedRun, split: Split, group: Communicator, lead: str = "") -> Any:
     if run.signature is not None and group.rank == 0:
-        for name, each in run.signature.inputs.items():
-            if each.in_batch is None:
-                print(f"note: the step computed {name!r} itself. The data's is passed on as it is.", file=sys.stderr)
+        for note in run.signature.notes():
+            print(f"note: {note}", file=sys.stderr)
     outputs = evaluation.predict(run, split, group)
     for name, array in outputs_by_name(outputs).items():
         if not (finite := np.isfinite(array).reshape(len(array), -1).all(1)).all():

@@ -84,6 +84,8 @@ class SavedRun:
                     self._call_once(model.eval())
             stored.load_into(model, attributes)
         model.eval()
+        if self.signature is not None:
+            self.signature.constants |= stored.extras.get("constants", {})
         stored.check_rebuilt(model, self.input, random_state, self.path)
         return model, random_state
 

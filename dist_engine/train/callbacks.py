@@ -1,10 +1,12 @@
 """The user's code at four points of a run. `Callback` and `RunState` are public."""
 
-from collections.abc import Iterable, Mapping
+import inspect
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from dist_engine.base.messages import listed
 from dist_engine.nn.layer import Layer
 
 
@@ -49,6 +51,16 @@ class StepCallback(Callback):
 
     def before_step(self, run: RunState) -> None:
         """The step before has been evaluated and saved, if either was due."""
+
+
+def uncalled_warnings(callbacks: Iterable[Callback]) -> Iterator[str]:
+    """Of methods that are named like another library's hooks, or are misspelt."""
+    hooks = [name for name in vars(Callback) if not name.startswith("_")]
+    for kind in dict.fromkeys(map(type, callbacks)):
+        known = dir(StepCallback if issubclass(kind, StepCallback) else Callback)
+        methods = [name for name in dir(kind) if name not in known and inspect.isfunction(getattr(kind, name))]
+        if odd := [name for name in methods if name.startswith(("on_", "after_", "before_"))]:
+            yield f"the trainer never calls {kind.__name__}'s {listed(odd)}. It calls {listed(hooks)}."
 
 
 def checked_callbacks(given: Iterable[Callback]) -> list[Callback]:

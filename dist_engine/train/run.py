@@ -14,7 +14,7 @@ from typing import Any
 from dist_engine.base import progress
 from dist_engine.base.errors import InputError, RunError
 from dist_engine.base.limits import LimitError, within_memory
-from dist_engine.base.messages import log, warn
+from dist_engine.base.messages import listed, log, warn
 from dist_engine.base.progress import Phase
 from dist_engine.base.reading import exists
 from dist_engine.base.stop_signals import signals_caught, stop_reason
@@ -33,7 +33,7 @@ from dist_engine.train.store.description import DESCRIPTION
 from dist_engine.train.store.marker import BatchJob, Intent
 from dist_engine.train.store.own_files import warn_of_edits
 from dist_engine.train.store.run_directory import FINAL, RunDirectory
-from dist_engine.train.store.stored_model import StoredModel
+from dist_engine.train.store.stored_model import StoredModel, read_extras
 from dist_engine.train.task.idle_settings import idle_settings
 
 Summary = dict[str, Any]
@@ -183,6 +183,7 @@ class Training:
 
     def _leave_finished(self, earlier: Summary) -> Summary:
         self._use_final_weights()
+        self.group.on_first_rank(lambda: self._warn_of_late_changes(earlier))
         reason = self.loop.stopping.early.verdict()
         self.say(
             f"{self.directory.path} has already finished, at step {earlier['steps']}. {describe(earlier['valid'])}"
@@ -190,6 +191,14 @@ class Training:
         way_on = f"As {reason}, loosen early_stopping" if reason else "Ask for more epochs or steps"
         self.say(f"{way_on} to continue it, or pass --overwrite to start again.")
         return earlier
+
+    def _warn_of_late_changes(self, earlier: Summary) -> None:
+        """A finished run's scores are given as they were stored."""
+        task, path = self.loop.task, self.directory.path
+        stored = StoredModel({}, read_extras(path / FINAL))
+        stored.check_rebuilt(task.model, task.description.input, task.random_state, path)
+        if earlier["valid"] and (added := [name for name in task.metrics.functions if name not in earlier["valid"]]):
+            warn(f"the run finished before {listed(added)} was among its metrics, so its summary has no such score")
 
     def _begin(self, workers: str) -> None:
         loop = self.loop

@@ -11,7 +11,7 @@ from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.job import cores
 from dist_engine.comm.job.watchdog import watched
 from dist_engine.distributed.environment import prepare
-from dist_engine.train.callbacks import Callback
+from dist_engine.train.callbacks import Callback, uncalled_warnings
 from dist_engine.train.config.references import constructed
 from dist_engine.train.config.schema import Config
 from dist_engine.train.data.encoding import LATEST_REVISION
@@ -59,6 +59,7 @@ class Setup:
         data.notes += group.agreeing(lambda: self.task.metrics.fit(data.train))
         group.agreeing(lambda: check_goals(self.task))
         self.callbacks = [*group.agreeing(lambda: configured_callbacks(settings)), *callbacks]
+        self.task.warnings += uncalled_warnings(self.callbacks)
 
 
 def run_to_continue(settings: Settings, intent: Intent) -> EarlierRun | None:

@@ -22,23 +22,16 @@ def check_goals(task: Task) -> None:
         raise document.error(("early_stopping",), "it needs validation data; set data.valid or data.valid_fraction")
     if checkpoint.best is not None:
         checkpoint.mode = checked_mode(task, ("checkpoint", "best"), checkpoint.best, checkpoint.mode)
-        if (own := modes_of(task)[checkpoint.best]) and checkpoint.mode not in (None, own):
+        if (own := task.score_modes[checkpoint.best]) and checkpoint.mode not in (None, own):
             raise document.error(("checkpoint", "mode"), f"{checkpoint.best} is best at its {own}. Leave this key out.")
     elif checkpoint.mode is not None:
         raise document.error(("checkpoint", "mode"), "it goes with checkpoint.best, which is null")
     early.mode = checked_mode(task, ("early_stopping", "metric"), early.metric, early.mode)
 
 
-def modes_of(task: Task) -> dict[str, str | None]:
-    """Each score of the run, and where it is best if it is built in."""
-    modes: dict[str, str | None] = dict.fromkeys([*task.metrics.functions, *task.value_names])
-    modes |= {name: Goal.of(name).mode for name in ("loss", task.objective.metric) if name}
-    return modes | {name: metric.mode for name, metric in task.metrics.built_in.items()}
-
-
 def checked_mode(task: Task, key: tuple[str, str], name: str, mode: Mode | None) -> Mode | None:
     """The mode for the config. It is filled in for a built-in score that has been given a name of the user's."""
-    modes = modes_of(task)
+    modes = task.score_modes
     if name not in modes:
         advice = "Add it to `metrics`." if name in METRICS else nearest(name, modes)
         raise task.document.error(key, f"this run has no score {name!r}. {advice}")
@@ -63,8 +56,11 @@ class EarlyStopping:
         watch = self.watch
         if watch.goal is None:
             return
-        watch.misses += 1
-        if not math.isfinite(cost := watch.goal.cost(scores)):
+        cost = watch.goal.cost(scores)
+        # A metric that has never been defined, as AUC on one class, says nothing of progress. A NaN loss does.
+        if math.isfinite(cost) or watch.mark is not None or not math.isfinite(scores["loss"]):
+            watch.misses += 1
+        if not math.isfinite(cost):
             return
         if watch.mark is None or cost < watch.mark - self.options.min_delta:
             watch.mark = cost

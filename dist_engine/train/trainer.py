@@ -21,6 +21,7 @@ from dist_engine.train.data.encoding import LATEST_REVISION
 from dist_engine.train.data.splits import Split
 from dist_engine.train.run import Attempt, Summary, run_attempt
 from dist_engine.train.setup import Setup
+from dist_engine.train.store.claim import check_claim
 from dist_engine.train.store.marker import MARKER
 from dist_engine.train.store.run_directory import FINAL, RunDirectory
 from dist_engine.train.store.stored_model import StoredModel, model_of_run
@@ -60,6 +61,7 @@ class Trainer:
         self._setup = Setup(copy.deepcopy(self._settings), world(), self._callbacks)
         self._task = self._setup.task
         self._fitted = False
+        self._is_on_workers = False
         self._opened = self._open_run(Path(config).expanduser()) if isinstance(config, str | os.PathLike) else None
 
     def _open_run(self, config: Path) -> Path | None:
@@ -81,7 +83,12 @@ class Trainer:
 
     @property
     def model(self) -> Layer:
+        self._require_weights()
         return self._task.model
+
+    def _require_weights(self) -> None:
+        if self._is_on_workers:
+            raise RuntimeError("the workers have the weights until fit returns. To use them sooner, write a callback.")
 
     def evaluate(self) -> dict[str, float]:
         """The loss, count and metric of the present weights on the validation data."""
@@ -90,10 +97,13 @@ class Trainer:
 
     def predict(self) -> Any:
         """The model's outputs for the validation data, in order: an array, or arrays in the outputs' own nesting."""
+        data = self._validation_data()
+        self._task.update_constants()
         with device_scope(self._task.place):
-            return evaluation.predict(self._task, self._validation_data(), self._setup.group)
+            return evaluation.predict(self._task, data, self._setup.group)
 
     def _validation_data(self) -> Split:
+        self._require_weights()
         if self._task.data.valid is None:
             raise ValueError("this run has no validation data; set data.valid or data.valid_fraction")
         output = self._task.config.output
@@ -116,7 +126,7 @@ class Trainer:
         on_evaluation: is called in this process with a dict of each evaluation's `step`, `epoch` and scores.
         """
         if self._fitted:
-            raise RuntimeError("a Trainer fits once; make a new one to continue the run")
+            raise RuntimeError("a Trainer fits once; make a new one to continue or replace the run")
         if any(parameter.place != self._task.place for parameter in self.model.parameters()):
             raise ValueError(f"the model has left {self._task.place}; choose the device with train.device")
         if on_evaluation is not None and not callable(on_evaluation):
@@ -130,15 +140,27 @@ class Trainer:
             self._set_up_afresh(attempt)  # A new run does not start from the old one's weights.
         elif (overwrite and is_encoded_for_earlier_run) or (accept_changed_data and self._setup.data_has_changed):
             self._encode_afresh(attempt)
-        self._fitted = True
-        if self._settings.document.live and not overwrite and self._setup.group.rank == 0:
+        task, group = self._task, self._setup.group
+        group.on_first_rank(lambda: check_claim(task.config, task.document, self._setup.loaded, attempt.intent()))
+        if self._settings.document.live and not overwrite and group.rank == 0:
             self._note_earlier_run()
         if self._starts_workers():
-            sent = SentObjects.of(self._task, self._callbacks, self._random_state)
-            return fit_on_new_workers(self._settings, self._task, sent, attempt, on_evaluation)
+            return self._fit_on_workers(attempt, on_evaluation)
+        self._fitted = True
         if on_evaluation is not None:
             self._setup.callbacks.append(EvaluationListener(on_evaluation))
         return run_attempt(self._setup, attempt)
+
+    def _fit_on_workers(self, attempt: Attempt, on_evaluation: OnEvaluation | None) -> Summary:
+        """A failure changes nothing in this process, so `fit` may be called again."""
+        sent = SentObjects.of(self._task, self._callbacks, self._random_state)
+        self._is_on_workers = True
+        try:
+            summary = fit_on_new_workers(self._settings, self._task, sent, attempt, on_evaluation)
+        finally:
+            self._is_on_workers = False
+        self._fitted = True
+        return summary
 
     def _note_earlier_run(self) -> None:
         """A cell that is run again makes new objects. No config shows whether they have been edited."""

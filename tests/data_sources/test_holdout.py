@@ -142,6 +142,21 @@ def test_no_group_is_on_both_sides(data):
     assert set(keys[::-1][loaded(data | BY_GROUP).valid.rows]) == set(keys[found.valid.rows])
 
 
+@pytest.mark.parametrize("data", [TABLE, SENTENCES], ids=["table", "sentences"])
+@pytest.mark.parametrize("forms", [("{}", "{:04}", "{}.0"), ("2024-01-{:02}", "2024-01-{:02} 00:00:00")])
+def test_a_group_is_one_however_it_is_written(data, forms):
+    save([form.format(group) for form in forms for group in range(1, 21)])
+    assert any("by group: 2 of the 20 values" in note for note in loaded(data | BY_GROUP).notes)
+
+
+@WITH_COLUMNS
+@pytest.mark.parametrize("form", ["%d%m%Y", "%m%d%Y"])
+def test_digits_that_end_in_the_year_are_no_times(data, form):
+    save([(date(2023, 6, 10) + timedelta(9 * row)).strftime(form) for row in range(40)])
+    with pytest.raises(InputError, match="'key' seems to hold dates with the year last"):
+        loaded(data | BY_TIME)
+
+
 def test_the_choice_of_groups_never_changes():
     save(np.arange(20))
     assert loaded(TABLE | BY_GROUP).valid.rows.tolist() == loaded(ARRAYS | BY_GROUP).valid.rows.tolist() == [8, 9]

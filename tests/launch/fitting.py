@@ -145,9 +145,12 @@ def stubborn():
 
 
 def listener_raises():
-    with pytest.raises(ZeroDivisionError):
-        trainer_of(**ENDLESS).fit(on_evaluation=lambda scores: 1 / 0)
-    assert json.loads(Path("run/summary.json").read_text())["status"] == "stopped"
+    trainer = trainer_of(**ENDLESS)
+    with pytest.raises(RuntimeError, match="the workers have the weights until fit returns"):
+        trainer.fit(on_evaluation=lambda scores: trainer.evaluate())
+    stopped = json.loads(Path("run/summary.json").read_text())
+    assert stopped["status"] == "stopped"
+    assert trainer.fit(stop_after=stopped["steps"] + 1)["resumed_from"] == stopped["steps"]
 
 
 def from_file():

@@ -145,3 +145,82 @@ def test_a_step_on_a_table_predicts_labels_if_its_output_fits_and_gets_targets_i
     np.testing.assert_allclose(gains[:, 0], frame["kind"] == "down", atol=1e-5)
     with pytest.raises(ValueError, match="takes the targets too"):
         run.predict(frame)
+
+
+def live_run(folder, model, step, **keys):
+    trainer = de.Trainer(config_of(folder) | {"model": model, "step": step, **keys})
+    trainer.fit()
+    return trainer, de.load_run(folder, model=model)
+
+
+def test_a_tuple_is_in_the_order_of_forward_whatever_that_of_the_steps_keywords(tmp_path):
+    def step(model, batch):
+        return model(right=batch["right"], left=batch["left"])["value"].square()
+
+    trainer, run = live_run(tmp_path, tasks.Pair, step)
+    assert_same(run.predict((VALID["left"], VALID["right"])), trainer.predict())
+
+
+def test_inputs_are_not_guessed_from_the_order_of_a_dict(tmp_path):
+    class Towers(de.nn.Linear):
+        def __init__(self):
+            super().__init__(1, 1)
+
+        def forward(self, user, item):
+            return (user - item) * self.weight[0]
+
+    data = {"train": {"b": VALID["y"], "a": VALID["weight"]}}
+    _, run = live_run(tmp_path, Towers, lambda model, batch: (batch["a"] - batch["b"]) * model.weight[0], data=data)
+    assert run.predict({"item": np.ones(1), "user": np.full(1, 2.0)}) == run.model.weight.item()
+    with pytest.raises(ValueError, match="the model takes 'user', 'item', and the data has 'b', 'a'"):
+        run.predict(data["train"])
+
+
+class Tempered(de.nn.Linear):
+    def __init__(self):
+        super().__init__(3, 3)
+        self.temperature = 10.0
+
+    def forward(self, x, temperature, noisy=False):
+        value = super().forward(x) / temperature + 100 * noisy
+        return {"value": value, "weight": self.weight * 1, "by_feature": value.T}
+
+
+class Cooling(de.Callback):
+    def after_step(self, run):
+        run.model.temperature = 10.0 - run.step
+
+
+def test_plain_arguments_are_those_of_validation_with_the_kept_weights_and_are_told(tmp_path, capsys):
+    def step(model, batch):
+        return model(batch["left"], model.temperature, noisy=model.training)["value"].square()
+
+    trainer, run = live_run(tmp_path, Tempered, step, callbacks=[Cooling()])
+    expected = run.model(tensors(VALID)["left"], 4.0)["value"].numpy()
+    for outputs in (run.predict(VALID["left"]), trainer.predict()):
+        np.testing.assert_allclose(outputs.pop("value"), expected, 1e-12)
+        assert outputs == {"weight": None, "by_feature": None}
+    assert "the model gets temperature=4.0, as from the step in validation" in capsys.readouterr().err
+    assert "temperature=4.0" in export_run(SavedRun(tmp_path, model=Tempered), tmp_path / "model.onnx")
+    de.load_run(tmp_path, best=True, model=Tempered).predict(VALID["left"])
+    best = json.loads((tmp_path / "summary.json").read_text())["best"]["step"]
+    assert best == 4 and "temperature=6.0" in capsys.readouterr().err
+
+
+def test_outputs_that_collate_has_padded_are_brought_to_one_length(tmp_path):
+    def collate(samples):
+        return np.stack([np.pad(each, (0, max(map(len, samples)) - len(each))) for each in samples])[..., None]
+
+    samples = [np.ones(1 + row // 8) for row in range(40)]
+    data = {"train": samples, "collate": collate}
+    _, run = live_run(tmp_path, lambda: de.nn.Linear(1, 2), lambda model, x: (model(x) * x).sum([1, 2]), data=data)
+    outputs = run.predict({"samples": samples, "collate": collate})
+    token = run.model(de.ones([1], "float64")).numpy()
+    assert outputs.shape == (40, 5, 2) and not outputs[:16, 2:].any()
+    assert all(np.allclose(output[: len(sample)], token) for output, sample in zip(outputs, samples, strict=True))
+
+
+def test_evaluate_takes_a_batchs_fields_by_name_from_an_npz_file(pair, tmp_path):
+    np.savez(data := tmp_path / "labelled.npz", **VALID)
+    run = SavedRun(pair[0])
+    assert scoring.evaluate(run, data, [], world()) == scoring.evaluate(run, None, [], world())

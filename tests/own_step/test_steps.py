@@ -92,6 +92,11 @@ def with_code(folder, code, **keys):
         ("{'loss': losses, 'size': losses.mean().item()}", "its value 'size' for 3 samples is one number"),
         ("{'loss': losses, 'lr': losses}", "has the key 'lr'"),
         ("losses.sum().backward() or losses", "it calls backward"),
+        ("losses.mean(), len(losses)", "does not grow with the samples, as if it were a mean"),
+        ("losses, batch['weight']", r"not an array of shape \[3\]\. Use its sum"),
+        ("model.clear_gradients() or losses", "it clears gradients"),
+        ("model.clear_gradients(True) or losses", "it clears gradients"),
+        ("model.train() and losses", r"it calls train\(\) in validation too"),
         ("model.head.bias.set_value(np.ones(1)) or losses", r"it changes 'head\.bias'"),
     ],
 )
@@ -100,6 +105,41 @@ def test_a_wrong_step_is_refused_by_name_before_anything_is_written(tmp_path, re
     with pytest.raises(ValueError, match=f"step: .*{cause}"):
         de.Trainer(with_code(tmp_path, code, step=f"{tmp_path}/own.py:wrong"))
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("returned", "warning"),
+    [
+        ("losses.mean(), 1", "as if it were a mean, so the result may depend on the workers"),
+        ("(losses[:, None] - batch['y']).mean(1)", "own.py:7 broadcasts [n, 1] against [n]"),
+        ("self.__dict__.update(calls=self.calls + 1) or losses", "each call changes 'self.calls'"),
+        ("losses.sum(), 0", "the validation loss is not finite, so it picks no best weights. Its count is 0"),
+        ("losses * (1 if model.training else np.nan)", "Look for NaN or infinity in the validation data"),
+        ("model.head.weight.square().sum(), 1", None),
+        ("losses[:, None] * de.ones([3])", None),
+        ("{'loss': losses, 'outputs': losses, 'targets': losses}", None),
+    ],
+)
+def test_a_doubtful_step_gets_one_warning(tmp_path, capsys, returned, warning):
+    code = f"""class Step:
+    calls = 0
+    def __call__(self, model, batch):
+        losses = squares(model, batch)
+        return {returned}"""
+    summary = de.Trainer(with_code(tmp_path, code, step=f"{tmp_path}/own.py:Step")).fit()
+    warnings = [line for line in capsys.readouterr().err.splitlines() if line.startswith("warning")]
+    assert len(warnings) == bool(warning) and all(warning in line for line in warnings)
+    assert list(summary["valid"]) == ["loss", "count"]
+
+
+def test_a_key_that_the_batch_lacks_is_shown_beside_those_that_it_has(tmp_path):
+    with pytest.raises(KeyError, match=r"batch has the keys \['left', 'right', 'y', 'weight'\]"):
+        de.Trainer(config_of(tmp_path, step=lambda model, batch: batch["x"]))
+
+
+def test_only_one_phase_may_feed_the_metrics(tmp_path):
+    with pytest.raises(ValueError, match=r"phases\[1\]\.step: an earlier phase gives 'outputs'"):
+        de.Trainer(config_of(tmp_path, phases=[{"step": own("scored")}] * 2, metrics=["mae"]))
 
 
 @pytest.mark.parametrize(

@@ -161,3 +161,41 @@ def test_a_run_starts_from_the_weights_that_fit_and_resumes_without_them(tmp_pat
     assert "start_from has no weights that fit 'head.weight'" in capsys.readouterr().err
     file.unlink()
     assert de.Trainer(config).fit()["resumed_from"] == 2
+
+
+def test_a_plateau_follows_a_built_in_scores_direction_and_asks_for_that_of_another(tmp_path):
+    def step(model, batch):
+        logits, y = model(batch["left"], batch["right"])["value"], (batch["y"] > 0).astype("float64")
+        losses = de.nn.functional.binary_cross_entropy_with_logits(logits, y, reduction="none")
+        return {"loss": losses, "outputs": logits, "targets": y, "margin": logits.abs()}
+
+    def rates(name, **keys):
+        schedule = {"type": "ReduceOnPlateau", "patience": 0, **keys}
+        keys = {"optimizer": {"lr": 0.05}, "metrics": ["auc"], "train": {"evaluate_every_steps": 1}}
+        de.Trainer(config_of(tmp_path / name, step=step, schedule=schedule, **keys)).fit()
+        return [line["lr"] for line in metrics_of(tmp_path / name)]
+
+    assert (
+        rates("known", metric="auc") == rates("max", metric="auc", mode="max") != rates("min", metric="auc", mode="min")
+    )
+    with pytest.raises(ValueError, match=r"schedule\.mode: say whether margin is best at its min or its max"):
+        rates("own", metric="margin")
+
+
+def test_settings_that_an_optimizers_own_step_may_pass_over_are_named(tmp_path, capsys):
+    class Clipped(tasks.Lion):
+        def __init__(self, learning_rate, parameters, grad_clip):
+            super().__init__(learning_rate, parameters)
+
+    de.Trainer(config_of(tmp_path, step=own("squares"), optimizer={"type": Clipped, "clip_norm": 1})).fit()
+    assert "Clipped has a step of its own, so 'clip_norm' will have no effect unless" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("key", ["phases.1.optimizer.lr", "phases[1].optimizer.lr"])
+def test_an_override_reaches_into_a_phase(tmp_path, key):
+    config = config_of(tmp_path, "Duel", "points", phases=tasks.duel_phases())
+    assert de.Trainer(config, [f"{key}=0.25"])._task.phases[1].optimizer.lr == 0.25
+    with pytest.raises(ValueError, match=r"override .*: phases\[1\]\.optimizer\.lr: "):
+        de.Trainer(config, [f"{key}=fast"])
+    with pytest.raises(ValueError, match="phases is a list of 2, whose items are numbered from 0"):
+        de.Trainer(config, [f"{key.replace('1', '2')}=0.25"])

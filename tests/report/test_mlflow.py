@@ -1,6 +1,7 @@
 """`report.mlflow`, against a real store in a folder."""
 
 import os
+import shutil
 import socket
 import sqlite3
 import sys
@@ -86,6 +87,22 @@ def test_one_run_through_a_stop_and_a_crash_and_another_after_overwrite(config, 
     assert (artifacts / "report.html").read_bytes() == Path("run/report.html").read_bytes()
     de.Trainer(config).fit(overwrite=True, stop_after=1)
     assert len(store.runs()) == 2
+
+
+def test_a_run_that_has_moved_stays_the_same_run_and_a_copy_is_another(config, store):
+    de.Trainer(config).fit(stop_after=2)
+    Path("run").rename("moved")
+    de.Trainer(config, ["output=moved"]).fit(stop_after=4)
+    assert len(store.runs()) == 1
+    shutil.copytree("moved", "copy")
+    de.Trainer(config, ["output=copy"]).fit()
+    de.Trainer(config, ["output=moved"]).fit(stop_after=6)
+    assert {each.info.run_name: each.info.status for each in store.runs()} == {"run": "KILLED", "copy": "FINISHED"}
+
+
+def test_a_host_and_port_is_not_taken_for_a_folder(config):
+    with pytest.raises(ValueError, match="write http://localhost:5000 for a server"):
+        de.Trainer(config, ["report.mlflow=localhost:5000"])
 
 
 def test_true_follows_the_environment_or_lies_beside_the_run_and_catches_up(config, store, monkeypatch):

@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 
 import dist_engine as de
@@ -172,7 +173,7 @@ def test_the_same_program_resumes_and_then_finds_the_run_finished(capsys):
 def test_another_structure_or_other_data_needs_overwrite():
     de.Trainer(config(model=Net())).fit()
     for other in (Net(width=5), Net(activation=de.nn.Tanh)):
-        with pytest.raises(ValueError, match=r"model\.type was '<live \w+>:Net', is '<live \w+>:Net'"):
+        with pytest.raises(ValueError, match="the model has other layers or shapes"):
             de.Trainer(config(model=other)).fit()
     with pytest.raises(ValueError, match="the data has changed"):
         de.Trainer(config(model=Net(), data=(X + 1, Y))).fit()
@@ -229,3 +230,86 @@ def test_what_cannot_be_sent_is_refused_by_name_before_anything_starts(tmp_path)
         with pytest.raises(ValueError, match=message):
             de.Trainer(config(distributed={"workers": 2}, **changes)).fit()
     assert not (tmp_path / "run").exists()
+
+
+def test_a_refused_fit_can_be_called_again():
+    de.Trainer(config(model=Net())).fit()
+    trainer = de.Trainer(config(model=Net(width=5)))
+    with pytest.raises(ValueError, match=r"the model has other layers or shapes.*overwrite=True in fit"):
+        trainer.fit()
+    assert trainer.fit(overwrite=True)["resumed_from"] is None
+    assert_same_weights(trainer.model, "run")
+
+
+def test_a_finished_run_says_that_its_scores_are_not_of_an_edited_model_or_a_new_metric(capsys):
+    def fit(slope, **keys):
+        capsys.readouterr()
+        de.Trainer(config(model=Net(activation=lambda: de.nn.LeakyReLU(slope)), **keys)).fit()
+        return capsys.readouterr().err
+
+    fit(0.1)
+    assert "warning" not in fit(0.1)
+    assert "does not give the outputs that it gave in training" in fit(0.9)
+    assert "the run finished before 'auc' was among its metrics" in fit(0.1, metrics=["auc"])
+
+
+def test_a_frames_columns_are_matched_by_name(capsys):
+    frame = pandas.DataFrame(X, columns=["a", "b", "c"])
+    trainer = de.Trainer(config(data={"train": (frame, Y), "valid": (frame[["c", "a", "b"]], Y)}))
+    trainer.fit()
+    run = de.load_run("run", model=Net)
+    for outputs in (trainer.predict(), run.predict(frame[["b", "c", "a"]].assign(note="text"))):
+        np.testing.assert_array_equal(outputs, run.predict(X))
+    with pytest.raises(ValueError, match="has 'a' as its index"):
+        run.predict(frame.set_index("a"))
+    de.Trainer(config(data={"train": (frame, Y), "valid": (frame.rename(columns={"a": "z"}), Y)}, output="odd")).fit()
+    assert "only one of 'train' and 'valid' has 'a', 'z'" in capsys.readouterr().out
+    with pytest.raises(ValueError, match=r"data\.train: a table is read from a file"):
+        de.Trainer(config(data={"type": "table", "train": frame, "target": "a"}))
+
+
+def test_labels_that_are_whole_numbers_are_predicted_as_integers():
+    de.Trainer(config()).fit()
+    run = de.load_run("run", model=Net)
+    np.testing.assert_array_equal(run.predict_columns(X)["prediction"], run.predict(X).argmax(1), strict=True)
+
+
+@pytest.mark.parametrize("weights", [np.array([1, 5]), [np.float32(1), np.int64(5)], {np.int64(1): np.float32(5)}])
+def test_class_weights_may_be_numpys(weights):
+    def scores(given):
+        return de.Trainer(config(loss={"type": "cross_entropy", "class_weights": given})).evaluate()
+
+    assert scores(weights) == scores([1, 5]) != scores([1, 1])
+
+
+def test_a_loss_that_pairs_every_output_with_every_target_gets_a_warning(capsys):
+    def fit(loss):
+        data = {"train": (X, X[:, 0])}
+        de.Trainer(config(model={"type": Net, "outputs": 1}, data=data, loss=loss)).fit(overwrite=True)
+        return capsys.readouterr().err
+
+    assert "broadcasts [n, 1] against [n]" in fit(lambda output, y: (output - y).square().mean(1))
+    assert "warning" not in fit(lambda output, y: (output[:, 0] - y).square())
+
+
+def test_a_callbacks_methods_that_are_never_called_are_named(capsys):
+    class Ported(Counter):
+        def on_epoch_end(self, run):
+            pass
+
+        def after_steps(self, run):
+            pass
+
+        def helper(self):
+            pass
+
+    de.Trainer(config(callbacks=[Counter(), Ported()])).fit()
+    (warning,) = (line for line in capsys.readouterr().err.splitlines() if "never calls" in line)
+    assert "Ported's 'after_steps', 'on_epoch_end'. It calls 'on_start', 'after_step'" in warning
+
+
+def test_a_metric_that_is_never_defined_stops_nothing_early():
+    data = {"train": (X, Y), "valid": (X[Y == 0], Y[Y == 0])}
+    stopping = {"metric": "auc", "patience": 1}
+    train = {"max_steps": 6, "evaluate_every_steps": 1}
+    assert de.Trainer(config(data=data, metrics=["auc"], early_stopping=stopping, train=train)).fit()["steps"] == 6

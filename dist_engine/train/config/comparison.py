@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from dist_engine.base.tree import leaves_of
+from dist_engine.train.config.live import is_live
 from dist_engine.train.config.schema import Config
 
 FREE_KEYS: dict[str, Any] = {
@@ -45,4 +46,10 @@ def differences(stored: Config, given: Config) -> list[str]:
     old, new = deciding_values(stored), deciding_values(given)
     locations = DATA_LOCATIONS | {f"data.{key}" for key, value in given.data if holds_path(value)}
     changed = [key for key in old | new if key not in locations and old.get(key) != new.get(key)]
-    return [f"{key} was {old.get(key)!r}, is {new.get(key)!r}" for key in changed]
+    return [difference(key, old.get(key), new.get(key)) for key in changed]
+
+
+def difference(key: str, old: Any, new: Any) -> str:
+    if key == "model.type" and is_live(old) and is_live(new) and old.split(":")[-1] == new.split(":")[-1]:
+        return "the model has other layers or shapes, or is given in another way"
+    return f"{key} was {old!r}, is {new!r}"

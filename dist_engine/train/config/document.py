@@ -1,5 +1,6 @@
 """A config's raw values, each with the place where it was written."""
 
+import re
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -174,7 +175,7 @@ class Document:
         """Apply `key.path=value`, where the value is YAML."""
         path, equals, text = assignment.partition("=")
         place = f"override {assignment[:SHOWN_CHARACTERS] + '...' * (len(assignment) > SHOWN_CHARACTERS)!r}"
-        key = tuple(path.strip().split("."))
+        key = tuple(re.sub(r"\[(\d+)\]", r".\1", path.strip()).split("."))
         if not equals or not all(key):
             raise InputError(f"{place}: write it as key.path=value, such as optimizer.lr=0.01")
         if len(key) > MAX_DEPTH:
@@ -188,15 +189,21 @@ class Document:
         overrides = sorted({origin.place for origin in self.origins.values() if origin.is_from_python()})
         return None if file == "config" else f"{zlib.crc32(ascii([file, *overrides]).encode()):08x}"
 
-    def set(self, key: tuple[str, ...], value: Any, place: str) -> None:
-        section = self.values
+    def set(self, path: tuple[str, ...], value: Any, place: str) -> None:
+        """In a list, a part of the path is a position."""
+        section: Any = self.values
         origin = Origin(place, Path.cwd())
-        for depth, part in enumerate(key[:-1], 1):
-            if section.get(part) is None:
-                section[part] = {}
-                self.origins[key[:depth]] = origin
-            if not isinstance(section := section[part], dict):
-                raise InputError(f"{place}: {dotted(key[:depth])} is a value, and has no keys")
+        key: Key = (path[0],)
+        for part in path[1:]:
+            if isinstance(section, dict) and section.get(key[-1]) is None:
+                section[key[-1]] = {}
+                self.origins[key] = origin
+            section = section[key[-1]]
+            if isinstance(section, list) and not (part.isdecimal() and int(part) < len(section)):
+                raise InputError(f"{place}: {dotted(key)} is a list of {len(section)}, whose items are numbered from 0")
+            if not isinstance(section, dict | list):
+                raise InputError(f"{place}: {dotted(key)} is a value, and has no keys")
+            key = (*key, int(part) if isinstance(section, list) else part)
         section[key[-1]] = value
         self.origins = {known: at for known, at in self.origins.items() if known[: len(key)] != key} | {key: origin}
 

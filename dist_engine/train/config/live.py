@@ -17,7 +17,7 @@ from dist_engine.nn.layer import Layer
 from dist_engine.nn.layers.batch_normalization import BatchNormBase
 from dist_engine.optimizer import Optimizer
 from dist_engine.optimizer.lr import LRScheduler
-from dist_engine.train.config.document import Document, Key, Live, LiveObjects, dotted
+from dist_engine.train.config.document import MAX_VALUES, Document, Key, Live, LiveObjects, dotted
 from dist_engine.train.config.schedules import RATE_FUNCTION
 
 # Those that decide the result come first, so that a new metric or callback does not renumber their names.
@@ -82,8 +82,14 @@ def as_written(given: Any, key: Key, table: LiveObjects) -> Any:
 def live_splits(data: Any) -> dict[str, Any] | None:
     if isinstance(data, tuple):
         return {"train": data}
-    if not isinstance(data, Mapping) or "type" in data or isinstance(data.get("train"), str | PurePath | None):
+    if not isinstance(data, Mapping):
         return None
+    if data.get("type") == "table" and (frames := [name for name in data if hasattr(data[name], "columns")]):
+        raise refusal(("data", frames[0]), "a table is read from a file. Save the frame with to_parquet.")
+    if "type" in data or isinstance(data.get("train"), str | PurePath | None):
+        return None
+    if "valid_fraction" in data:
+        raise refusal(("data", "valid_fraction"), "live data is not divided. Give the rows to hold out as `valid`.")
     for name in data:
         if name not in DATA_KEYS:
             raise refusal(("data", str(name)), f"unknown key beside live data. {nearest(str(name), DATA_KEYS)}")
@@ -107,8 +113,17 @@ def is_made(value: Any, key: Key) -> bool:
     return False
 
 
+def without_numpy(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {without_numpy(key): without_numpy(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(without_numpy, value))
+    is_small = isinstance(value, np.generic | np.ndarray) and value.ndim <= 1 and value.size <= MAX_VALUES
+    return value.tolist() if is_small else value
+
+
 def storable(argument: Any, key: Key) -> Any:
-    argument = argument.item() if isinstance(argument, np.generic) else argument
+    argument = without_numpy(argument)
     try:
         to_jsonable_python(argument)
     except ValueError:

@@ -120,10 +120,20 @@ def choose_groups(column: SplitColumn, rows: Array, count: int) -> tuple[Array, 
 def choose_latest(column: SplitColumn, rows: Array, count: int) -> tuple[Array, str]:
     """Cuts between two times, where that leaves the nearest to `count` samples after it."""
     times, sizes = distinct_values(column, rows)
+    if column.values.dtype.kind in "iuf" and end_in_years(column.values[rows]):
+        cause = f"{column.name!r} seems to hold dates with the year last, such as {column.text(int(rows[0]))}"
+        raise InputError(f"{cause}, which as numbers are in no order of time. Write dates as 2024-01-31.")
     later = len(rows) - np.cumsum(sizes[:-1])
     first = 1 + np.abs(later - count).argmin()
     start, end = (column.text(int(rows[(times == time).argmax()])) for time in (first, len(sizes) - 1))
     return times >= first, f"by time: {column.name!r} from {start} to {end}"
+
+
+def end_in_years(numbers: Array) -> bool:
+    """Whether all could be dates as DDMMYYYY or MMDDYYYY, of more than one day."""
+    first, second, year = numbers // 10**6, numbers // 10**4 % 100, numbers % 10**4
+    has_day = (np.minimum(first, second) >= 1) & (np.minimum(first, second) <= 12) & (np.maximum(first, second) <= 31)
+    return bool((has_day & (year >= 1900) & (year <= 2100)).all() and np.ptp(numbers // 10**4))
 
 
 def distinct_values(column: SplitColumn, rows: Array) -> tuple[Array, Array]:

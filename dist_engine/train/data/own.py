@@ -14,6 +14,7 @@ import numpy as np
 
 from dist_engine.base import progress
 from dist_engine.base.errors import InputError
+from dist_engine.base.messages import listed
 from dist_engine.base.tree import tree_map
 from dist_engine.comm.communicator import Communicator
 from dist_engine.io.datasets import Dataset, IterableDataset
@@ -23,7 +24,7 @@ from dist_engine.train.config.references import resolve
 from dist_engine.train.config.validation import check_names
 from dist_engine.train.data.array_files import checked
 from dist_engine.train.data.arrays import array_notes, holds_classes, require_alike
-from dist_engine.train.data.encoding import FIRST_REVISION
+from dist_engine.train.data.encoding import FIRST_REVISION, Encoding
 from dist_engine.train.data.holdout import Holdout
 from dist_engine.train.data.samples import FORMS, NO_STREAM, sample_split
 from dist_engine.train.data.source import Source
@@ -32,6 +33,7 @@ from dist_engine_ops.core.arrays import Array
 
 EXPECTED = "{'train': (x, y)} with arrays x and y or a de.io.Dataset in their place, and perhaps 'valid' likewise"
 MUST_RETURN = "the function must return"
+FRAME_COLUMNS = "frame_columns"  # In the encoding: the order of the inputs, if they came as a data frame.
 HELD_OUT = 0.1  # Of a Dataset that is returned by itself.
 PATH_KEY = re.compile(r"(path|file|filename|dir|directory|folder|root)s?$|^(data|train|valid|test)$")
 
@@ -141,10 +143,27 @@ class OwnData(Source):
                 return Data(train, valid, notes=notes)
             if not isinstance(returned, Mapping) or set(returned) - {"valid"} != {"train"}:
                 raise InputError(f"{MUST_RETURN} {EXPECTED}")
-            splits = {name: own_split(name, given) for name, given in returned.items()}
+            columns = columns_of(returned["train"]) if revision > FIRST_REVISION else []
+            splits = {name: own_split(name, in_order_of(columns, given, notes)) for name, given in returned.items()}
             require_alike(splits["train"], splits.get("valid", splits["train"]))
         notes += array_notes(splits["train"], splits.get("valid"), document)
-        return Data(splits["train"], splits.get("valid"), notes=notes)
+        encoding = Encoding(inputs={FRAME_COLUMNS: list(map(str, columns))} if columns else {})
+        return Data(splits["train"], splits.get("valid"), encoding=encoding, notes=notes)
+
+
+def columns_of(split: Any) -> list[Any]:
+    """Of a pair whose x is a data frame."""
+    return list(getattr(split[0], "columns", ())) if isinstance(split, tuple | list) and split else []
+
+
+def in_order_of(columns: list[Any], split: Any, notes: list[str]) -> Any:
+    own = columns_of(split)
+    if not columns or not own or own == columns:
+        return split
+    if odd := [str(name) for name in (*columns, *own) if (name in own) != (name in columns)]:
+        notes.append(f"only one of 'train' and 'valid' has {listed(odd)}, so their columns are matched by position")
+        return split
+    return split[0][columns], *split[1:]
 
 
 def located(document: Document, key: str, value: Any) -> Any:
@@ -168,7 +187,8 @@ def splits_for_step(returned: Any) -> tuple[Split, Split | None]:
     if isinstance(returned, Dataset | IterableDataset):
         return sample_split(returned).divided(HELD_OUT)
     if not isinstance(returned, Mapping) or set(returned) - {"valid", "collate"} != {"train"}:
-        raise InputError(f"{MUST_RETURN} a dict with 'train', and perhaps 'valid' and 'collate'. A split is {FORMS}.")
+        found = f"Its keys are {list(returned)}." if isinstance(returned, Mapping) else f"A split is {FORMS}."
+        raise InputError(f"{MUST_RETURN} a dict with 'train', and perhaps 'valid' and 'collate'. {found}")
 
     def split(name: str) -> Split:
         try:

@@ -10,6 +10,7 @@ import zlib
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from dist_engine.base import background
@@ -51,11 +52,21 @@ def parameters_of(values: Mapping[Any, Any], lead: str = "") -> Iterator[tuple[s
 
 def identity_of(directory: RunDirectory) -> str:
     """It is stored before MLflow hears of the run, so a crash at any moment leaves one run there and not two."""
-    identity = directory.read_json(TRACKING).get(IDENTITY)
-    if not isinstance(identity, str) or not identity.isalnum():
+    stored = directory.read_json(TRACKING)
+    identity = stored.get(IDENTITY)
+    here = directory.path.resolve()
+    earlier = Path(str(stored.get("directory", here))).resolve()
+    is_copy = earlier != here and identity_in(earlier) == identity  # One that has moved stays itself.
+    if not isinstance(identity, str) or not identity.isalnum() or is_copy:
         identity = uuid.uuid4().hex
-        directory.write_json(TRACKING, {IDENTITY: identity})
+    directory.write_json(TRACKING, {IDENTITY: identity, "directory": str(here)})
     return identity
+
+
+def identity_in(folder: Path) -> object:
+    with suppress(OSError, ValueError):
+        return RunDirectory(folder).read_json(TRACKING).get(IDENTITY)
+    return None
 
 
 def status_of(directory: RunDirectory) -> str:

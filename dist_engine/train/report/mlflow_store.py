@@ -110,6 +110,8 @@ def check_mlflow(settings: Settings) -> bool | str:
         return place
     if isinstance(place, str) and not place.strip():
         raise document.error(KEY, "should be true, or a folder or URL, and is empty")
+    if isinstance(place, str) and re.fullmatch(r"[\w.-]+:\d+/?", place):
+        raise document.error(KEY, f"write http://{place} for a server, or ./{place} for a folder")
     if isinstance(place, str) and CREDENTIALS.search(place):
         raise InputError(  # Without its origin, as that of an override quotes the value.
             "report.mlflow: the URL holds credentials, which would be stored with the run. Set "

@@ -1,5 +1,6 @@
 """Collects what a run shows of itself, and writes it. Every rank makes every call."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -33,6 +34,7 @@ class Reporter:
         self._events: EventFile | None = None
         self._tracked: TrackedRun | None = None
         self._has_begun = False
+        self._has_warned_of_loss = False
         self._logged_at = self._announced_at = time.monotonic()
         self._samples = 0  # Since `_logged_at`.
 
@@ -65,6 +67,10 @@ class Reporter:
         scores = evaluate(task, task.data.valid, self.group, stop, collector.add)
         self.evaluated_step = step
         self._findings = collector.findings
+        if not math.isfinite(scores["loss"]) and not self._has_warned_of_loss and self.group.rank == 0:
+            cause = "Look for NaN or infinity in the validation data" if scores["count"] else "Its count is 0"
+            warn(f"at step {step}, the validation loss is not finite, so it picks no best weights. {cause}.")
+            self._has_warned_of_loss = True
         return scores
 
     def announce(self, state: RunState, scores: Scores) -> None:

@@ -4,8 +4,9 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from dist_engine.base.messages import nearest
+from dist_engine.base.messages import listed
 from dist_engine.optimizer import Optimizer
+from dist_engine.train.config.document import dotted
 from dist_engine.train.config.validation import keyword_parameters
 from dist_engine.train.step.batches import total_steps
 from dist_engine.train.store.attributes import Attributes
@@ -36,7 +37,7 @@ class Updater:
     def __init__(self, task: Task, plan: PhasePlan, total_steps: int) -> None:
         self.plan = plan
         self.optimizer = build_optimizer(plan, task.model, task.document)
-        self.rates = build_rates(plan, total_steps, task.document)
+        self.rates = build_rates(plan, total_steps, task.document, task.score_modes)
         self.others = plan.others(task.model)
         everything = dict(task.model.named_parameters())
         self.parameters = [everything[name] for name in plan.parameters]
@@ -72,19 +73,21 @@ def check_updates(task: Task) -> None:
     """Make each optimizer and schedule once before anything is written, as their constructors check the config."""
     for plan in task.phases:
         section = plan.optimizer
-        check_watched_score(task, plan, build_rates(plan, total_steps(task), task.document).metric)
+        if build_rates(plan, total_steps(task), task.document, task.score_modes).metric and task.data.valid is None:
+            cause = "it needs validation data; set data.valid or data.valid_fraction"
+            raise task.document.error(plan.keys["schedule"], cause)
         if section.type in ALWAYS_SOUND and not section.groups and not section.arguments:
             continue  # Spared, as making one lays the weights out anew.
         kind = type(build_optimizer(plan, task.model, task.document))
         if task.config.distributed.shard_optimizer and kind.step is not Optimizer.step:
             cause = f"{kind.__name__} has a step of its own, which needs whole gradients"
             raise task.document.error(("distributed", "shard_optimizer"), cause)
+        if ":" in section.type and kind._update is Optimizer._update:
+            task.warnings += own_step_warnings(plan, kind.__name__)
 
 
-def check_watched_score(task: Task, plan: PhasePlan, metric: str | None) -> None:
-    key = plan.keys["schedule"]
-    if metric is not None and task.data.valid is None:
-        raise task.document.error(key, "it needs validation data; set data.valid or data.valid_fraction")
-    if metric is not None and metric not in task.score_names:
-        cause = f"this run has no score {metric!r}. {nearest(metric, task.score_names)}"
-        raise task.document.error((*key, "metric"), cause)
+def own_step_warnings(plan: PhasePlan, optimizer: str) -> list[str]:
+    """The base class takes these settings, and only its `step` applies them."""
+    given = [name for name in ("clip_norm", "weight_decay", "groups") if getattr(plan.optimizer, name)]
+    cause = f"{optimizer} has a step of its own, so {listed(given)} will have no effect unless that step applies it"
+    return [f"{dotted(plan.keys['optimizer'])}: {cause}"] if given else []

@@ -14,7 +14,7 @@ from dist_engine.train.store.description import DESCRIPTION, Description
 from dist_engine.train.store.marker import MARKER, DataChange, Intent, Marker
 from dist_engine.train.store.run_directory import RunDirectory
 
-CHOICES = "Pass --overwrite to replace it, or set another output."
+CHOICES = "Pass --overwrite (overwrite=True in fit) to replace it, or set another output."
 ACCEPT = "To go on from its checkpoint with the new data, pass --accept-changed-data (accept_changed_data=True in fit)."
 REQUEUED = "This job was requeued, so --overwrite continues its run. To replace that, submit a new job."
 
@@ -108,6 +108,13 @@ def claim(directory: RunDirectory, config: Config, document: Document, data: Loa
     if change:
         directory.marker = replace(with_data(marker, data), data_changes=[*marker.data_changes, change])
     return change is not None
+
+
+def check_claim(config: Config, document: Document, data: LoadedData, intent: Intent) -> None:
+    """Refuses what `claim` would refuse of the config and the data, and writes nothing."""
+    directory = RunDirectory(config.output)
+    if (earlier := earlier_run(directory, config, document, intent)) is not None:
+        accepted_change(directory, earlier, data, intent)
 
 
 def with_data(marker: Marker, data: LoadedData) -> Marker:

@@ -36,10 +36,12 @@ class ModelSignature:
     keywords: dict[str, Any]
     inputs: dict[str, ModelInput]  # What new data must give, in order.
     constants: dict[str, Any]  # Plain values that were the same in every call.
+    rowless_outputs: list[list[Any]]  # The paths of those whose first axis does not grow with the batch.
 
     @classmethod
-    def of(cls, model: Layer, call: ModelCallSeen, other: ModelCallSeen) -> "ModelSignature":
-        """From the same call on two batches of different sizes."""
+    def of(cls, model: Layer, calls: Sequence[ModelCallSeen], outputs: Sequence[Any]) -> "ModelSignature":
+        """From the same call on two batches, of which the second has the first's samples and more."""
+        call, other = calls
         (positional, keywords), values = named_leaves(model, call)
         _, others = named_leaves(model, other)
         paths = {id(field): list(path) for path, field in fields_by_path(call.batch).items()}
@@ -52,7 +54,21 @@ class ModelSignature:
                 inputs[name] = ModelInput(InputDescription.of(value), paths.get(id(value)), has_row_each)
             else:
                 inputs[name] = ModelInput(None, paths.get(id(value)), False)
-        return cls(positional, keywords, inputs, constants)
+        fewer, more = map(fields_by_path, outputs)
+        rowless = [list(path) for path, output in fewer.items() if rows_in(output) == rows_in(more.get(path))]
+        return cls(positional, keywords, inputs, constants, rowless)
+
+    def notes(self) -> list[str]:
+        """What a user could not guess of how the model is called."""
+        computed = [name for name, each in self.inputs.items() if each.in_batch is None]
+        return [
+            *(f"{name!r} did not come straight from the step's batch. It is taken as it is." for name in computed),
+            *(
+                f"the model gets {name}={value!r}, as from the step in validation, whatever the data."
+                for name, value in self.constants.items()
+                if value is not None
+            ),
+        ]
 
     @property
     def takes_targets(self) -> bool:
@@ -125,6 +141,8 @@ def named_leaves(model: Layer, call: ModelCallSeen) -> tuple[Any, dict[str, Any]
     parameters = [each.name for each in positional_parameters(model)]
     parameters += [f"x{at or ''}" for at in range(len(parameters), len(call.positional))]
     is_lone_dict = not call.keywords and len(call.positional) == 1 and isinstance(call.positional[0], dict)
+    order = list(inspect.signature(model.forward).parameters)
+    keywords = {name: call.keywords[name] for name in [*order, *call.keywords] if name in call.keywords}
     values = {}
 
     def name_of(path: TreePath, leaf: Any) -> str:
@@ -133,4 +151,4 @@ def named_leaves(model: Layer, call: ModelCallSeen) -> tuple[Any, dict[str, Any]
         values[name := ".".join(map(str, parts))] = leaf
         return name
 
-    return tree_map_with_path(name_of, [call.positional, call.keywords], as_lists=True, is_leaf=is_text), values
+    return tree_map_with_path(name_of, [call.positional, keywords], as_lists=True, is_leaf=is_text), values

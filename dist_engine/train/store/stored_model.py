@@ -46,14 +46,18 @@ def read_state(file: Path) -> Any:
         return retried(read, file)
 
 
+def read_extras(weights: Path) -> Any:
+    file = extras_beside(weights)
+    return read_state(file) if exists(file) else {}
+
+
 class StoredModel(NamedTuple):
     weights: Mapping[str, Any]
     extras: Mapping[str, Any]
 
     @classmethod
     def read(cls, file: Path) -> "StoredModel":
-        extras = extras_beside(file)
-        return cls(read_state(file), read_state(extras) if exists(extras) else {})
+        return cls(read_state(file), read_extras(file))
 
     def load_into(self, model: Layer, attributes: ModelAttributes) -> None:
         attributes.restore(self.extras.get("attributes", {}), undo_others=True)

@@ -20,6 +20,7 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
 from dist_engine.train.config.schema import Config
 from dist_engine.train.data.batch import StepBatch
+from dist_engine.train.data.samples import SampleReader
 from dist_engine.train.data.splits import Split
 from dist_engine.train.store.signature import ModelSignature
 from dist_engine.train.sums import added, means, of_phases
@@ -184,4 +185,5 @@ def predict_nested(task: Scored, split: Split, group: Communicator) -> Any:
     with closing(shares_of(task, split, group, None)) as shares:
         own = [(first, Probe(call, [call.batch_of(x, y)], {}, axes).call()) for first, x, y in shares]
     parts = dict(part for parts in group.all_gather_object(own) for part in parts)
-    return tree_map(joined_rows, *(parts[first] for first in sorted(parts)))
+    pads = isinstance(split.x, SampleReader) and split.x.collate is not None
+    return tree_map(partial(joined_rows, pads=pads), *(parts[first] for first in sorted(parts)))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dist_engine.base.errors import InputError
-from dist_engine.base.tree import tree_map
+from dist_engine.base.tree import TreePath, tree_map_with_path
 from dist_engine.imperative.core.modes import enable_grad
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
@@ -40,17 +40,24 @@ class Prediction(Layer):
                 output = self.model(**fields)
             else:
                 output = self.model(*fields) if isinstance(fields, tuple) else self.model(fields)
-        return tree_map(lambda leaf: leaf.numpy() if isinstance(leaf, VarBase) and leaf.ndim else None, output)
+        return tree_map_with_path(self._rows_of, output)
+
+    def _rows_of(self, path: TreePath, output: Any) -> Array | None:
+        """What has no rows belongs to no sample, and is None."""
+        is_rowless = self._signature is not None and list(path) in self._signature.rowless_outputs
+        return output.numpy() if isinstance(output, VarBase) and output.ndim and not is_rowless else None
 
 
-def joined_rows(*parts: Array | None) -> Array | None:
-    """What has no rows belongs to no sample, and is None."""
+def joined_rows(*parts: Any, pads: bool) -> Array | None:
+    """With `pads`, batches may have been padded to lengths of their own, and zeros bring them to the greatest."""
     if (first := parts[0]) is None:
         return None
-    if odd := [part.shape for part in parts if part is not None and part.shape[1:] != first.shape[1:]]:
-        shapes = f"{list(first.shape)} for one batch and {list(odd[0])} for another"
-        raise InputError(f"an output has shape {shapes}, so they cannot be joined. Pad the samples to one size.")
-    return np.concatenate(parts)  # type: ignore[arg-type]
+    for part in parts:
+        if part.ndim != first.ndim or (part.shape[1:] != first.shape[1:] and not pads):
+            shapes = f"{list(first.shape)} for one batch and {list(part.shape)} for another"
+            raise InputError(f"an output has shape {shapes}. Only its first axis may grow with the samples.")
+    sizes = np.max([part.shape[1:] for part in parts], axis=0)
+    return np.concatenate([np.pad(part, [(0, 0), *((0, gap) for gap in sizes - part.shape[1:])]) for part in parts])
 
 
 def outputs_by_name(outputs: Any) -> dict[str, Array]:

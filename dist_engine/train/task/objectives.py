@@ -125,7 +125,8 @@ class Elementwise(Objective):
 
     def check(self, output: VarBase, y: Array) -> None:
         if math.prod(output.shape[1:]) != math.prod(y.shape[1:]):
-            raise ValueError(f"for each sample the model gives {output.shape[1:]} and y holds {list(y.shape[1:])}")
+            shapes = f"for each sample the model gives {output.shape[1:]} and y holds {list(y.shape[1:])}"
+            raise ValueError(shapes + ". If y holds classes, make them integers." * (y.ndim == 1))
 
     def loss(self, output: VarBase, y: Array) -> tuple[VarBase, float]:
         targets = beside(output, y.reshape(output.shape))
@@ -203,7 +204,7 @@ class OwnLoss(Objective):
         if not isinstance(result, VarBase) or result.shape[:1] != [len(y)]:
             raise ValueError(
                 "the loss function must return a tensor with a row for each sample, or (sum, count). "
-                "A mean cannot be weighed against other workers' shards."
+                "For the first, pass reduction='none'. A mean cannot be weighed against other workers' shards."
             )
         if result.size > max(output.size, y.size):
             raise ValueError(
@@ -219,7 +220,8 @@ def checked_count(count: Any) -> float:
         raise ValueError("the count in (sum, count) depends on the parameters, and gets no gradient. Detach it.")
     value = np.asarray(count)
     if value.size != 1 or value.dtype.kind not in "biuf" or value.item() < 0:
-        raise ValueError(f"the count in (sum, count) must be one number that is not negative, not {count!r}")
+        found = f"an array of shape {list(value.shape)}. Use its sum." if value.size > 1 else f"{count!r}."
+        raise ValueError(f"the count in (sum, count) must be one number that is not negative, not {found}")
     number = float(value.item())
     return int(number) if number.is_integer() else number
 

@@ -17,8 +17,8 @@ from dist_engine.train.task.objectives import Objective, checked_count
 from dist_engine.train.task.phases import RESERVED_NAMES, PhasePlan
 from dist_engine_ops.core.arrays import Array
 
-FOR_METRICS = ("outputs", "targets")  # A step's dict gives these to `metrics`, if the config has any.
-NO_MEAN = "Return one for each sample, as reduction='none' gives, or (sum, count): a mean cannot be weighed exactly."
+FOR_METRICS = ("outputs", "targets")  # A step's dict gives these to `metrics`. They are not averaged.
+NO_MEAN = "Return one for each sample on the first axis, as reduction='none' gives, or (sum, count), and never a mean."
 
 
 class NoObjective(Objective):
@@ -48,7 +48,12 @@ class StepCall(Layer):
     def result(self, tensors: Any, plan: PhasePlan) -> Any:
         assert plan.function is not None
         with enable_grad():  # It may differentiate, in validation too.
-            return plan.function(self.model, tensors)
+            try:
+                return plan.function(self.model, tensors)
+            except KeyError as error:
+                if isinstance(tensors, Mapping):
+                    error.add_note(f"The step's batch has the keys {list(tensors)}.")
+                raise
 
     def forward(self, batch: StepBatch, plan: PhasePlan) -> tuple[VarBase, StepValues]:
         """The sum of the losses, and all values as numbers."""
@@ -61,9 +66,11 @@ class StepCall(Layer):
     def read(self, result: Any, samples: int) -> tuple[VarBase, StepValues]:
         values = by_name(result)
         scored = None
-        if self._has_metrics and any(name in values for name in FOR_METRICS):
+        given = values.keys() & FOR_METRICS
+        if given and (self._has_metrics or len(given) == len(FOR_METRICS)):
             outputs, targets = (for_metrics(name, values.pop(name, None), samples) for name in FOR_METRICS)
-            scored = None if self.model.training else (np.array(outputs), np.array(targets))
+            if self._has_metrics and not self.model.training:
+                scored = np.array(outputs), np.array(targets)
         loss, count = loss_sum(values.pop("loss"), samples)
         sums = {"loss": (loss.item(), count)}
         for name, value in values.items():

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from dist_engine.base.messages import nearest
 from dist_engine.optimizer import lr
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.references import resolve
@@ -63,7 +64,8 @@ class SteppedRates(Rates):
         self.schedule.set_state_dict(state["schedule"])
 
 
-def build_rates(plan: PhasePlan, total_steps: int, document: Document) -> Rates:
+def build_rates(plan: PhasePlan, total_steps: int, document: Document, modes: Mapping[str, str | None]) -> Rates:
+    """`modes` says where each score of the run is best, if that is known."""
     if plan.schedule.type in PLAIN_SCHEDULES:
         return Rates(plain_schedule(plan.schedule, plan.optimizer.lr, total_steps))
     section, key = plan.schedule, plan.keys["schedule"]
@@ -78,7 +80,14 @@ def build_rates(plan: PhasePlan, total_steps: int, document: Document) -> Rates:
     if warmup_steps and "warmup_steps" in named:  # The class warms up by itself.
         given["warmup_steps"] = warmup_steps
         warmup_steps = 0
-    known = dict.fromkeys(PEAK_ARGUMENTS, plan.optimizer.lr)
+    metric = section.metric or "loss"
+    if metric not in modes:
+        raise document.error((*key, "metric"), f"this run has no score {metric!r}. {nearest(metric, modes)}")
+    known: dict[str, Any] = dict.fromkeys(PEAK_ARGUMENTS, plan.optimizer.lr)
+    if section.metric and "mode" in named and "mode" not in given:
+        if modes[metric] is None:
+            raise document.error((*key, "mode"), f"say whether {metric} is best at its min or its max")
+        known["mode"] = modes[metric]
     known |= dict.fromkeys(LENGTH_ARGUMENTS, max(total_steps - warmup_steps, 1))
     arguments = {name: value for name, value in known.items() if name in named} | given
     if takes_any and arguments.keys().isdisjoint(PEAK_ARGUMENTS):  # They go on to a base class.
@@ -95,7 +104,7 @@ def build_rates(plan: PhasePlan, total_steps: int, document: Document) -> Rates:
     follows_score = "metrics" in keyword_parameters(schedule.step)[0]
     if section.metric is not None and not follows_score:
         raise document.error((*key, "metric"), "it goes with ReduceOnPlateau, or a class whose step takes `metrics`")
-    return SteppedRates(schedule, warmup_steps, (section.metric or "loss") if follows_score else None)
+    return SteppedRates(schedule, warmup_steps, metric if follows_score else None)
 
 
 def plain_schedule(section: ScheduleSection, peak: float, total_steps: int) -> lr.LRScheduler:

@@ -14,6 +14,7 @@ from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
 from dist_engine.distributed.buffers import Buffers
 from dist_engine.distributed.gathering import gathering_refused
+from dist_engine.distributed.probe import Probe
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.modes import no_grad
 from dist_engine.imperative.core.place import Place, as_place, device_scope, moved
@@ -21,6 +22,7 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine.models.families import FAMILIES
 from dist_engine.models.published import Sizes
 from dist_engine.nn.layer import Layer
+from dist_engine.train.best import Goal
 from dist_engine.train.config.document import Key
 from dist_engine.train.config.named import Named
 from dist_engine.train.config.validation import blaming
@@ -33,9 +35,11 @@ from dist_engine.train.store.description import Description
 from dist_engine.train.store.own_files import code_checksums
 from dist_engine.train.store.signature import ModelSignature
 from dist_engine.train.store.stored_model import StoredModel, check_output
+from dist_engine.train.task.broadcasts import pairing_warnings
 from dist_engine.train.task.evaluation import evaluating
 from dist_engine.train.task.metrics import OwnMetrics
 from dist_engine.train.task.model import build_model
+from dist_engine.train.task.model_calls import find_signature
 from dist_engine.train.task.objectives import OBJECTIVES, Objective, OwnLoss, build_objective, usual_loss
 from dist_engine.train.task.own_step import NoObjective, StepCall
 from dist_engine.train.task.phases import plan_phases, untrained_warnings
@@ -137,8 +141,11 @@ class Task:
         return next((each.tensor for each in inputs if each.tensor), InputDescription([], self.config.train.dtype))
 
     @property
-    def score_names(self) -> list[str]:
-        return ["loss", *filter(None, [self.objective.metric]), *self.metrics.functions, *self.value_names]
+    def score_modes(self) -> dict[str, str | None]:
+        """Each score of the run, and where it is best if it is built in."""
+        modes: dict[str, str | None] = {name: Goal.of(name).mode for name in ("loss", self.objective.metric) if name}
+        modes |= dict.fromkeys([*self.metrics.functions, *self.value_names]) | modes
+        return modes | {name: metric.mode for name, metric in self.metrics.built_in.items()}
 
     @property
     def batch_division(self) -> str | None:
@@ -173,9 +180,11 @@ class Task:
         return ("data", split) if self.config.data.arguments.get(split) else ("data", "train")
 
     def _try_steps(self) -> None:
-        trial = StepTrial(StepCall(self.model, self.config), self.phases, self.data.train, self.document)
+        call = StepCall(self.model, self.config)
+        trial = StepTrial(call, self.phases, self.data.train, self.document)
         self.value_names = trial.value_names
-        self.signature = trial.signature
+        self._trial_batches = list(trial.batches.values())
+        self.signature, output = find_signature(call, self.phases, self._trial_batches)
         self.warnings += trial.warnings
         if trial.scored is not None:
             self.metrics.check(*trial.scored)
@@ -184,8 +193,15 @@ class Task:
         if taken := [name for name in self.metrics.functions if name in self.value_names]:
             raise self.document.error(("metrics",), f"the step already has a value named {taken[0]}")
         width = self._sizes().get("outputs")
-        if width is None or not isinstance(trial.output, VarBase) or trial.output.shape[1:][-1:] != [width()]:
+        if width is None or not isinstance(output, VarBase) or output.shape[1:][-1:] != [width()]:
             self.usual_loss = ""  # The outputs are no predictions of the targets.
+
+    def update_constants(self) -> None:
+        """A step may pass the model a number that changes as training goes on, such as a temperature."""
+        if self.signature is not None and self.signature.constants:
+            with device_scope(self.place):
+                present, _ = find_signature(StepCall(self.model, self.config), self.phases, self._trial_batches)
+            self.signature.constants |= present.constants if present else {}
 
     def _try_loss(self) -> None:
         x, _ = self.data.train.batch(np.arange(min(2, len(self.data.train))))
@@ -201,6 +217,8 @@ class Task:
             key, lead = (("loss",), "") if own else (self._key_of(name), "the targets do not fit the model: ")
             with no_grad(), used.watching(constants=False), blaming(self.document, key, lead):
                 self.objective.check(output, split.y)
+        if isinstance(self.objective, OwnLoss):
+            self.warnings += self._pairing_warnings(output)
         del x, output
         self.warnings += used.warnings()
         if names := list(loss_buffers.changes(None, 1, with_statistics=True).values):
@@ -208,6 +226,16 @@ class Task:
                 f"the loss changes its buffers {listed(names)}, which are not combined over the workers, so the result "
                 "depends on them. Keep such buffers in the model, and update them in its forward."
             )
+
+    def _pairing_warnings(self, output: VarBase) -> list[str]:
+        def compute(samples: int) -> None:
+            rows = np.arange(samples) % len(output)
+            self.objective.loss(output[rows], self.data.train.y[rows])
+
+        if [1] not in (output.shape[1:], list(self.data.train.y.shape[1:])):
+            return []
+        with Probe(self.model, [], {}, {}).rehearsing():
+            return pairing_warnings(compute)
 
     def require_room_to_train(self) -> None:
         """A lower bound: the weights, their gradients and the optimizer's state, unless that is sharded."""
@@ -233,6 +261,9 @@ class Task:
         if self.config.model.type not in FAMILIES:
             with device_scope(self.place):
                 extras["check"] = check_output(self.model, self.description.input, self.random_state)
+        if self.signature is not None and self.signature.constants:
+            self.update_constants()
+            extras["constants"] = dict(self.signature.constants)
         return extras
 
     def as_input(self, x: Any) -> Any:

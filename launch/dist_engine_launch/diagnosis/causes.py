@@ -45,7 +45,7 @@ from dist_engine_ops.core.registry import Operator
 SAMPLES = 8
 NO_SUM = (
     "{who} is no sum over the samples. It compares them, or is a mean or a ratio over the batch, and each worker has "
-    "only its own. Noise of its own can do the same, if it is not one row a sample."
+    "only its own. Noise of its own can do the same, if it is not one row a sample in every batch."
 )
 OTHER_GENERATOR = (
     "{who} gives other values each time, as if it drew from a generator not dist_engine's. Use {use}. A global that "

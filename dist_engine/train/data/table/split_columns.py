@@ -1,26 +1,38 @@
 """The groups or times that `data.split_by` names, from a table's cells or from any other texts."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from dist_engine.base.errors import InputError
 from dist_engine.train.data.holdout import SplitColumn, SplitRule, group_hashes
-from dist_engine.train.data.labels import Spelling, label_key
+from dist_engine.train.data.labels import WHOLE_NUMBER, Spelling, label_key
 from dist_engine.train.data.table import cell_dates, cell_numbers
-from dist_engine.train.data.table.columns import category_keys
 from dist_engine.train.data.table.files import Cells
 from dist_engine.train.data.table.values import NO_LABEL, NO_VALUE, TableValues, by_row, missing_spellings, sample
 from dist_engine_ops.core.arrays import Array
 
 NEEDS_TIMES = "data.split: time needs a date or a number for every sample."
+MIDNIGHT = re.compile(r"[ t]00:00(:00(\.0+)?)?$")
 
 
 def column_of_table(table: TableValues, name: str, rule: SplitRule | None) -> SplitColumn:
     cells = table.cells(name)
     missing = ~table.present(cells, labels=rule == "group")[cells.codes]
-    values = group_hashes(category_keys(table, cells))[cells.codes] if rule == "group" else table_times(table, cells)
+    if rule == "group":
+        values = group_hashes(group_key(text, table.spelling) for text in cells.texts)[cells.codes]
+    else:
+        values = table_times(table, cells)
     return SplitColumn(cells.name, values, missing, lambda row: cells.texts[cells.codes[row]], table.table.place)
+
+
+def group_key(text: str, spelling: Spelling) -> str:
+    """Looser than a label's: two groups taken for one cost little, and one taken for two leaks."""
+    key = label_key(spelling)(text)
+    if spelling == "exact":
+        return key
+    return str(int(key)) if WHOLE_NUMBER.fullmatch(key) else MIDNIGHT.sub("", key)
 
 
 def table_times(table: TableValues, cells: Cells) -> Array:
@@ -44,7 +56,7 @@ def column_of_texts(
         return InputError(f"{place(int((codes == numbers[text]).argmax()))}: {text[:80]!r} in {name!r} {cause}")
 
     if rule == "group":
-        values = group_hashes(map(label_key(spelling), distinct))
+        values = group_hashes(group_key(text, spelling) for text in distinct)
     else:
         values = np.zeros(len(distinct))
         values[~missing] = written_times([distinct[code] for code in np.flatnonzero(~missing)], refusal)
