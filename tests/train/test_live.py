@@ -1,6 +1,7 @@
 """A Trainer whose dict holds live objects, in one process."""
 
 import functools
+import random
 import re
 import threading
 from pathlib import Path
@@ -313,3 +314,16 @@ def test_a_metric_that_is_never_defined_stops_nothing_early():
     stopping = {"metric": "auc", "patience": 1}
     train = {"max_steps": 6, "evaluate_every_steps": 1}
     assert de.Trainer(config(data=data, metrics=["auc"], early_stopping=stopping, train=train)).fit()["steps"] == 6
+
+
+@pytest.mark.parametrize(
+    ("draw", "warns"),
+    [(np.random.rand, True), (random.random, True), (lambda: de.io.sample_generator().random(), False)],
+)
+def test_a_dataset_that_draws_from_a_global_generator_gets_a_warning(capsys, draw, warns):
+    class Jittered(Rows):
+        def __getitem__(self, index):
+            return X[index] + draw(), Y[index]
+
+    de.Trainer(config(data={"train": Jittered()})).fit()
+    assert ("draws from np.random or random" in capsys.readouterr().err) == warns

@@ -30,7 +30,7 @@ from dist_engine.train.data.batch import StepBatch
 from dist_engine.train.data.encoding import FIRST_REVISION, LATEST_REVISION, Encoding, InputDescription
 from dist_engine.train.data.kinds import source_of
 from dist_engine.train.data.splits import Data, Split
-from dist_engine.train.store.attributes import ModelAttributes
+from dist_engine.train.store.attributes import Attributes, ModelAttributes, global_generators
 from dist_engine.train.store.description import Description
 from dist_engine.train.store.own_files import code_checksums
 from dist_engine.train.store.signature import ModelSignature
@@ -48,6 +48,10 @@ from dist_engine.train.task.step_trial import StepTrial
 from dist_engine.train.task.used_tensors import UsedTensors
 
 SIZES_FROM_DATA = ("input_shape", "outputs", "vocabulary")
+GLOBAL_GENERATOR = (
+    "the Dataset, the model or the loss draws from np.random or random, so the result depends on the workers. "
+    "Use de.io.sample_generator() in a Dataset, and de.rand and its kin elsewhere."
+)
 
 
 def load_data(settings: Settings, group: Communicator, revision: int = LATEST_REVISION) -> Data:
@@ -116,11 +120,14 @@ class Task:
             self.attributes = ModelAttributes(self.model)
             self.phases = plan_phases(self.config, self.document, self.model)
             self.warnings = untrained_warnings(self.phases, self.model)
+            generators = Attributes(global_generators())
             with gathering_refused(self.batch_division):
                 if self.config.has_own_step:
                     self._try_steps()
                 else:
                     self._try_loss()
+        if generators.state_dict():
+            self.warnings.append(GLOBAL_GENERATOR)
         if self.config.train.precision == "bfloat16" and not amp.is_bfloat16_supported():
             self.warnings.append(f"train.precision: {amp.IMITATED}")
         code = code_checksums(self.config)
