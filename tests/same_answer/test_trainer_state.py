@@ -11,6 +11,7 @@ import dist_engine as de
 from dist_engine.comm.job.world import world
 from dist_engine.inference import scoring
 from dist_engine.inference.saved_run import SavedRun
+from dist_engine.train.task.task import GLOBAL_GENERATOR
 from jobs import metrics_of
 from runs import results_of, write_config
 
@@ -283,7 +284,8 @@ def test_a_resumed_run_equals_the_unbroken_one(tmp_path, capsys, code):
     for step in (3, 4, None):
         de.Trainer(config, ["output=broken"]).fit(stop_after=step)
     assert results_of(tmp_path / "broken") == results_of(tmp_path / "run")
-    assert not re.search("warning: (?!the model does not beat)", capsys.readouterr().err)
+    warnings = set(re.findall("warning: (?!the model does not beat)(.*)", capsys.readouterr().err))
+    assert warnings == ({GLOBAL_GENERATOR} if "np.random" in code.get("forward", "") else set())
 
 
 def test_a_callbacks_own_state_dict_is_used_and_what_is_lost_is_named(tmp_path, capsys):

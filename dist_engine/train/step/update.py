@@ -82,7 +82,7 @@ def check_updates(task: Task) -> None:
         if task.config.distributed.shard_optimizer and kind.step is not Optimizer.step:
             cause = f"{kind.__name__} has a step of its own, which needs whole gradients"
             raise task.document.error(("distributed", "shard_optimizer"), cause)
-        if ":" in section.type and kind._update is Optimizer._update:
+        if ":" in section.type and kind.step is not Optimizer.step:
             task.warnings += own_step_warnings(plan, kind.__name__)
 
 
