@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dist_engine.base.errors import InputError
@@ -36,7 +36,7 @@ class ModelSignature:
     keywords: dict[str, Any]
     inputs: dict[str, ModelInput]  # What new data must give, in order.
     constants: dict[str, Any]  # Plain values that were the same in every call.
-    rowless_outputs: list[list[Any]]  # The paths of those whose first axis does not grow with the batch.
+    rowless_outputs: list[list[Any]] = field(default_factory=list)  # Their first axis does not grow with the batch.
 
     @classmethod
     def of(cls, model: Layer, calls: Sequence[ModelCallSeen], outputs: Sequence[Any]) -> "ModelSignature":
@@ -44,7 +44,7 @@ class ModelSignature:
         call, other = calls
         (positional, keywords), values = named_leaves(model, call)
         _, others = named_leaves(model, other)
-        paths = {id(field): list(path) for path, field in fields_by_path(call.batch).items()}
+        paths = {id(leaf): list(path) for path, leaf in fields_by_path(call.batch).items()}
         inputs, constants = {}, {}
         for name, value in values.items():
             if isinstance(value, bool | int | float | str | None) and others.get(name) == value:
@@ -87,7 +87,7 @@ class ModelSignature:
         """Where a training batch had them; or else by name in a dict, or in order."""
         fields = fields_by_path(batch)
         places = [None if each.in_batch is None else tuple(each.in_batch) for each in self.inputs.values()]
-        by_name = {".".join(map(str, path)): field for path, field in fields.items()}
+        by_name = {".".join(map(str, path)): leaf for path, leaf in fields.items()}
         if all(place in fields for place in places):
             found = [fields[place] for place in places if place is not None]
         elif isinstance(batch, Mapping) and by_name.keys() >= self.inputs.keys():
