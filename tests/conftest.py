@@ -1,10 +1,21 @@
 import contextlib
+import random
 
+import numpy as np
 import pytest
 
+import dist_engine as de
 from dist_engine_launch.backends.ray.private import quiet_settings
 from ray_backend.cluster import Cluster
 from tiers import is_quick
+
+
+@pytest.fixture(autouse=True)
+def same_draws():
+    """A test's random numbers depend neither on chance nor on the tests before it."""
+    de.seed(0)
+    np.random.seed(0)
+    random.seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -114,7 +114,7 @@ def test_the_trainer_weighs_unequal_shards_of_an_unreduced_loss(layer):
     assert (sum(totals) / sum(counts)).item() == pytest.approx(layer()(x, y).item())
 
 
-DRAWS = [F.dropout2d, lambda x: F.dropout3d(x[..., None], data_format="NDHWC"), F.alpha_dropout, F.gumbel_softmax]
+DRAWS = [F.dropout2d, lambda x: F.dropout3d(x[:, None], data_format="NDHWC"), F.alpha_dropout, F.gumbel_softmax]
 
 
 @pytest.mark.parametrize("draw", DRAWS)
