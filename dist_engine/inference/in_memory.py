@@ -57,12 +57,13 @@ def split_of_frame(run: SavedRun, source: Table, frame: Any) -> Split:
         )
     # Only those that the run uses are converted, as any other may hold anything.
     columns = [named_column(frame, column["name"]) for column in run.encoding.inputs["columns"]]
+    texts = {name: object for name in columns if frame[name].dtype == "str"}  # Older DuckDBs lack pandas 3's type.
     duckdb = optional("duckdb", "tables")
 
     def write(path: Path) -> None:
         try:
             with duckdb.connect(config=NO_DOWNLOADS) as database:
-                database.register("frame", frame[columns])
+                database.register("frame", frame[columns].astype(texts))
                 database.table("frame").write_parquet(str(path))
         except duckdb.Error as error:
             raise InputError(f"cannot read the data frame: {brief(error)}") from None

@@ -31,6 +31,7 @@ def own_experiment(monkeypatch):
 class Store:
     def __init__(self, folder):
         self.folder, self.uri = folder, f"sqlite:///{folder}/mlflow.db"
+        folder.mkdir(exist_ok=True)
         self.client = imported_mlflow().MlflowClient(self.uri)
 
     def runs(self):
