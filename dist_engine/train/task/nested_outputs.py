@@ -57,7 +57,12 @@ def joined_rows(*parts: Any, pads: bool) -> Array | None:
             shapes = f"{list(first.shape)} for one batch and {list(part.shape)} for another"
             raise InputError(f"an output has shape {shapes}. Only its first axis may grow with the samples.")
     sizes = np.max([part.shape[1:] for part in parts], axis=0)
-    return np.concatenate([np.pad(part, [(0, 0), *((0, gap) for gap in sizes - part.shape[1:])]) for part in parts])
+    return np.concatenate([padded(part, sizes) for part in parts])
+
+
+def padded(rows: Array, sizes: Array) -> Array:
+    gaps = sizes - rows.shape[1:]
+    return np.pad(rows, [(0, 0), *((0, gap) for gap in gaps)]) if gaps.any() else rows  # np.pad always copies.
 
 
 def outputs_by_name(outputs: Any) -> dict[str, Array]:

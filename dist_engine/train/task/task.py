@@ -150,8 +150,8 @@ class Task:
     @property
     def score_modes(self) -> dict[str, str | None]:
         """Each score of the run, and where it is best if it is built in."""
-        modes: dict[str, str | None] = {name: Goal.of(name).mode for name in ("loss", self.objective.metric) if name}
-        modes |= dict.fromkeys([*self.metrics.functions, *self.value_names]) | modes
+        modes: dict[str, str | None] = dict.fromkeys([*self.metrics.functions, *self.value_names])
+        modes |= {name: Goal.of(name).mode for name in ("loss", self.objective.metric) if name}
         return modes | {name: metric.mode for name, metric in self.metrics.built_in.items()}
 
     @property
