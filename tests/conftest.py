@@ -1,4 +1,5 @@
 import contextlib
+import os
 import random
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import dist_engine as de
 from dist_engine_launch.backends.ray.private import quiet_settings
 from ray_backend.cluster import Cluster
+from stores import new_bucket, s3_server, settings_for
 from tiers import is_quick
 
 
@@ -32,6 +34,25 @@ def quiet_ray():
 def ray_cluster(quiet_ray):
     with contextlib.closing(Cluster()) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint():
+    with s3_server() as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def bucket(s3_endpoint, monkeypatch):
+    """The URL of an empty bucket, which this process and its children can reach."""
+    import s3fs
+
+    for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
+        monkeypatch.delenv(name)
+    for name, value in settings_for(s3_endpoint).items():
+        monkeypatch.setenv(name, value)
+    s3fs.S3FileSystem.clear_instance_cache()  # An instance keeps the endpoint that it began with.
+    return new_bucket(s3_endpoint)
 
 
 @pytest.fixture(params=["mpi", "ray"])
