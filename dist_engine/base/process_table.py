@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import platform
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +11,8 @@ from typing import NamedTuple
 from dist_engine.base.libc import tcp_bytes_received
 
 CLOCK_TICKS = os.sysconf("SC_CLK_TCK")
+FUTEX = {"x86_64": "202", "aarch64": "98", "ppc64le": "221"}.get(platform.machine())  # The system call's number.
+FUTEX_PRIVATE = 128  # From linux/futex.h.
 
 
 class ProcessInfo(NamedTuple):
@@ -54,6 +57,15 @@ def family_of(pid: int) -> list[int]:
     for member in family:
         family += children[member]
     return family
+
+
+def is_deadlocked(pid: int) -> bool:
+    """Whether all its threads wait without a timeout for locks that no other process can release."""
+    try:
+        calls = [(thread / "syscall").read_text().split() for thread in Path(f"/proc/{pid}/task").iterdir()]
+    except OSError:
+        return False
+    return all(call[0] == FUTEX and int(call[2], 16) & FUTEX_PRIVATE and call[4] == "0x0" for call in calls)
 
 
 def bytes_moved(pid: int | str) -> int:

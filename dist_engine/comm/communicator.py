@@ -17,6 +17,7 @@ from dist_engine_ops.core import timeline
 from dist_engine_ops.core.arrays import Array
 
 Value = TypeVar("Value")
+FORKED = "a loader's worker process cannot communicate with other ranks"
 
 
 def flat(array: Array) -> Array:
@@ -32,6 +33,8 @@ def described(size: int, dtype: np.dtype[Any], detail: str) -> str:
 
 class Communicator:
     """One channel among a group of ranks. Calls on a channel must come in the same order on every rank."""
+
+    is_forked = False  # True in a loader's worker process, which knows its rank and must leave the transport alone.
 
     def __init__(
         self, transport: Transport, monitor: Monitor, backend_name: str, backend: str, channel: str = ""
@@ -56,6 +59,8 @@ class Communicator:
         return self.monitor.begun.get(self.channel, 0)
 
     def _begin(self, name: str, array: Array | None = None, detail: str = "") -> Wait:
+        if self.is_forked and self.size > 1:
+            raise RuntimeError(FORKED)
         progress.advance()
         monitor = self.monitor
         channel = self.channel

@@ -77,13 +77,13 @@ def state() -> RandomState:
 
 
 def generator() -> np.random.Generator:
-    return _state.generator
+    return sample_generator()
 
 
 def sample_generator() -> np.random.Generator:
     """For augmentation in `__getitem__`. It depends on the seed, the epoch and the sample, not on the worker."""
     if _loading.key is None:
-        return generator()
+        return _state.generator
     _loading.calls += 1
     return np.random.default_rng([*_loading.key, _loading.calls])
 
@@ -170,7 +170,7 @@ def replaying(earlier: RandomState) -> Iterator[None]:
 
 def mask_axis(shape: Shape, may_hold_samples: bool) -> int | None:
     """The axis of the samples in the next tensor that dropout masks. None if they share it, as they do a weight."""
-    if not _state.noise_by_sample or not _state.open_batches:
+    if not _state.noise_by_sample or not _state.open_batches or _loading.active:
         return 0
     if not may_hold_samples:
         return None
@@ -188,7 +188,9 @@ def mask_key(shape: Sequence[int] | None, rank: int) -> Array:
     """
     first_element = 0
     identity: tuple[object, ...]
-    if not _state.open_batches:
+    if _loading.active:
+        identity = ("sample", int(sample_generator().integers(2**63)))
+    elif not _state.open_batches:
         _state.masks += 1
         identity = ("rank", rank, _state.masks)
     else:

@@ -30,15 +30,19 @@ def test_fields_are_stacked_and_keep_their_dtypes():
     assert last["name"] == ["#4"]
 
 
-@pytest.mark.parametrize(("options", "on_this_thread"), [({}, False), ({"use_buffer_reader": False}, True)])
-def test_batches_are_read_ahead_on_another_thread(options, on_this_thread):
-    assert len(list(DataLoader(records := Records(), batch_size=2, drop_last=True, **options))) == 2
-    assert (threading.current_thread() in records.threads) == on_this_thread
+@pytest.mark.parametrize("buffered", [True, False])
+def test_without_workers_the_callers_thread_reads(buffered):
+    def mode(samples):
+        return de.is_grad_enabled()
+
+    loader = DataLoader(records := Records(), batch_size=2, drop_last=True, collate_fn=mode, use_buffer_reader=buffered)
+    assert list(loader) == [not buffered] * 2
+    assert records.threads == {threading.current_thread()}
 
 
 def test_an_empty_share_has_the_shapes_of_a_full_one():
     sampler = DistributedBatchSampler(Records(), 2, num_replicas=2, rank=1)
-    _, empty = DataLoader(Records(), batch_sampler=sampler, num_workers=3)
+    _, empty = DataLoader(Records(), batch_sampler=sampler)
     assert (empty["image"].shape, empty["pair"][0].shape, empty["name"]) == ([0, 2, 2], [0], [])
 
 

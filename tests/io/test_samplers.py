@@ -116,6 +116,7 @@ def test_subsets_and_joins_of_arrays_are_read_a_batch_at_a_time(rank, monkeypatc
     assert batches() == expected
 
 
+@pytest.mark.filterwarnings("ignore:num_workers starts no process")
 @pytest.mark.parametrize("lazily", [False, True])
 @pytest.mark.parametrize("num_workers", [0, 3])
 def test_a_stream_that_shards_by_worker_is_read_whole(num_workers, lazily):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.communicator import FORKED, Communicator
 from dist_engine.comm.job.aborting import abort_on_exception
 from dist_engine.comm.job.launchers import outside_launcher
 from dist_engine.comm.job.mpi import MpiSession
@@ -40,6 +40,8 @@ def alone() -> Iterator[None]:
 
 
 def join_mpi(communicator: Any) -> Communicator:
+    if Communicator.is_forked:
+        raise RuntimeError(FORKED)
     session = MpiSession(outside_launcher(), communicator)
     if communicator is None:  # Beside a communicator of the user's own, other ranks do work that we do not see.
         watch_job(session.communicator.monitor, session.abort)
