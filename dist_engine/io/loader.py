@@ -44,14 +44,14 @@ def knows_positions(sampler: Any) -> TypeGuard[DistributedBatchSampler]:
     return isinstance(sampler, DistributedBatchSampler) and type(sampler).__iter__ is DistributedBatchSampler.__iter__
 
 
-class BatchJob(NamedTuple):
+class BatchRequest(NamedTuple):
     share: Share
     seed: int
     epoch: int
 
 
 def load_batch(
-    dataset: Any, collate_fn: Callable[[list[Any]], Any] | None, is_shared: bool, job: BatchJob
+    dataset: Any, collate_fn: Callable[[list[Any]], Any] | None, is_shared: bool, job: BatchRequest
 ) -> tuple[randomness.Samples | None, Any]:
     share, seed, epoch = job
 
@@ -174,7 +174,7 @@ class DataLoader:
         else:
             shares = map(as_share, () if self.batch_sampler is None else self.batch_sampler)
         seed, epoch = randomness.state().seed, self._epoch
-        jobs = (BatchJob(share, seed, epoch) for share in itertools.islice(shares, skipped, None))
+        jobs = (BatchRequest(share, seed, epoch) for share in itertools.islice(shares, skipped, None))
         if self._keeps_callers_modes():
             yield from (load_batch(self.dataset, self.collate_fn, self._shared, job) for job in jobs)
             return

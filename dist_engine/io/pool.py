@@ -30,6 +30,7 @@ from dist_engine.base.libc import anonymous_file, die_with_parent
 from dist_engine.base.patience import Ticker
 from dist_engine.base.process_table import family_of, is_deadlocked
 from dist_engine.comm.communicator import FORKED, Communicator
+from dist_engine.comm.job.world import joined_rank
 from dist_engine.io.descriptors import Descriptor, unshare, unshareable_descriptors
 
 POLL_SECONDS = 0.1
@@ -201,7 +202,7 @@ class PoolProcess:
         raise self._death(job)
 
     def _name(self) -> str:
-        return f"loader worker {self._number} (pid {self.pid})"
+        return f"loader worker {self._number} (pid {self.pid}) of rank {joined_rank()}"
 
     def _death(self, job: Any) -> RunError:
         self._process.join(EXIT_SECONDS)

@@ -1,7 +1,7 @@
 """Reading ahead of the training step."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
 from functools import partial
 from typing import TypeVar
@@ -13,7 +13,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
-def prefetched(load: Callable[[Job], Result], jobs: Iterable[Job], ahead: int = 1) -> Iterator[Result]:
+def prefetched(load: Callable[[Job], Result], jobs: Iterable[Job], ahead: int = 1) -> Generator[Result]:
     """`map(load, jobs)`, with up to `ahead` results being made on other threads while the caller uses one."""
     if not ahead:
         yield from map(load, jobs)

@@ -1,6 +1,8 @@
 """The training loop. It decides when to evaluate, log, save and stop; the `Step` does the training."""
 
 import time
+from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
 from dist_engine.base import progress
@@ -88,7 +90,10 @@ class Loop:
         self._report()
         if self.stopping.reached or self.history.step >= last_step:
             return
-        batches = self.reporter.clock.loading(self.batches.after(self.history.step))
+        with closing(self.batches.after(self.history.step)) as batches:  # That ends the processes that read them.
+            self._take_steps(self.reporter.clock.loading(batches), last_step)
+
+    def _take_steps(self, batches: Iterator[Work], last_step: int) -> None:
         while True:
             if (work := unless_stopping(batches.__next__)) is None:
                 # The other ranks may be in the step already. This vote makes it change nothing.

@@ -294,7 +294,7 @@ def test_a_dead_worker_is_named_with_its_samples(end, cause):
     with pytest.raises(RunError) as caught:
         for batch in DataLoader(Calls(lambda index: end() if index == 7 else os.getpid()), batch_size=2, num_workers=2):
             pids.append(batch[0].item())
-    assert f"loader worker 1 (pid {pids[1]}) {cause} reading the samples [6, 7]" in str(caught.value)
+    assert f"loader worker 1 (pid {pids[1]}) of rank 0 {cause} reading the samples [6, 7]" in str(caught.value)
     assert are_gone(pids)
 
 
@@ -344,11 +344,11 @@ time.sleep(float(sys.argv[1]))
 def test_workers_end_with_a_script_that_has_no_main_guard(tmp_path, killed):
     (tmp_path / "script.py").write_text(SCRIPT)
     with Job(sys.executable, "script.py", 1000 * killed, cwd=tmp_path) as job:
-        wait_for(lambda: "ready" in job.read_output(), "the workers", 50)
+        wait_for(lambda: "ready\n" in job.read_output(), "the workers", 50)
         if killed:
             job.process.kill()
         first, second, rest = job.finish(-9 * killed, 30).split(maxsplit=2)
-        assert not is_alive(first) and not is_alive(second)
+        wait_for(lambda: not is_alive(first) and not is_alive(second), "the workers to end", 10)
         assert rest == "ready\n" + "at exit\n" * (not killed)
 
 

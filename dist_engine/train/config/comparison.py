@@ -14,6 +14,7 @@ FREE_KEYS: dict[str, Any] = {
         "device",
         "epochs",
         "max_steps",
+        "num_workers",
         "time_limit",
         "on_non_finite",
         "log_every_steps",

@@ -59,6 +59,9 @@ class TrainSection(Section):
     micro_batch_size: Count | None = setting(
         None, "The most samples in one forward pass. By default a worker's share; 16 if reproducible."
     )
+    num_workers: Annotated[int, Number, Field(ge=0, le=256)] = setting(
+        0, "Processes with which each worker reads a `Dataset` or images. With 0 it reads them itself."
+    )
     dtype: Literal["float32", "float64"] = setting("float32", "`float32` or `float64`.")
     precision: Literal["full", "bfloat16"] = setting(
         "full", "`full`, or `bfloat16` to round the operands of the model's products while it trains."

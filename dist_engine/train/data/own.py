@@ -86,6 +86,9 @@ class DatasetSplit(Split):
     x: DatasetInputs
     slow = True
 
+    def users_code(self) -> list[Any]:
+        return [self.x.dataset]
+
     def drawn(self, indices: Array, draw: Draw) -> tuple[Any, Array]:
         return self.x.pairs(self.rows_of(indices), draw.seed, draw.epoch)
 

@@ -113,6 +113,9 @@ class SampleSplit(Split):
     def slow(self) -> bool:  # type: ignore[override]
         return not isinstance(self.x.samples, Columns | list)
 
+    def users_code(self) -> list[Any]:
+        return [self.x.samples, self.x.collate] if self.slow or self.x.collate is not None else []
+
     def drawn(self, indices: Array, draw: Draw) -> tuple[Any, Array]:
         rows = self.rows_of(indices)
         return self.x.batch(rows, draw.seed, draw.epoch), self.y[rows]

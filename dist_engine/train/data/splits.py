@@ -61,6 +61,14 @@ class Split:
     def __len__(self) -> int:
         return len(self.y if self.rows is None else self.rows)
 
+    def users_code(self) -> list[Any]:
+        """The Dataset and `collate`, if reading runs any. They need not be thread-safe."""
+        return []
+
+    def takes_workers(self) -> bool:
+        """Whether `train.num_workers` applies."""
+        return bool(self.users_code())
+
     def rows_of(self, indices: Array) -> Array:
         return indices if self.rows is None else self.rows[indices]
 

@@ -1,13 +1,16 @@
 """The global batch of each step, and which micro-batches of it a rank computes."""
 
+import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dist_engine.io.prefetch import prefetched
 from dist_engine.io.samplers import BatchPlan, Share
+from dist_engine.io.workers import Readers
 from dist_engine.train.data.batch import StepBatch
 from dist_engine.train.data.splits import Draw
 from dist_engine.train.task.task import Task
@@ -58,6 +61,21 @@ class Batches:
         return batch.of_rank(self.rank, self.workers).split(size)
 
     def work(self, step: int) -> Work:
+        return self._as_inputs(self._read(step))
+
+    def _as_inputs(self, work: Work) -> Work:
+        """Apart from the reading, as a forked process cannot use the GPU."""
+        if self.task.config.has_own_step:
+            parts = [part._replace(x=StepBatch.of(part.x, part.y)) for part in work.micro_batches]
+        else:
+            parts = [part._replace(x=self.task.as_input(part.x)) for part in work.micro_batches]
+        return work._replace(micro_batches=parts)
+
+    def _own_rows(self, step: int) -> Array:
+        shares = self._own_shares(self.plan.batch(*divmod(step - 1, self.plan.per_epoch)))
+        return self.task.data.train.rows_of(np.array([index for share in shares for index in share.indices], int))
+
+    def _read(self, step: int) -> Work:
         epoch, number = divmod(step - 1, self.plan.per_epoch)
         batch = self.plan.batch(epoch, number)
         return Work(step, len(batch.indices), [self._load(share, epoch, step) for share in self._own_shares(batch)])
@@ -71,13 +89,21 @@ class Batches:
         x, y = data.train.drawn(share.indices, draw)
         if data.augment is not None:
             x = data.augment(x, draw.chances())
-        return MicroBatch(
-            share.first, StepBatch.of(x, y) if self.task.config.has_own_step else self.task.as_input(x), y
-        )
+        return MicroBatch(share.first, x, y)
 
-    def after(self, step: int) -> Iterator[Work]:
-        x, _ = self.task.data.train.first_sample()
+    def after(self, step: int) -> Generator[Work]:
+        split = self.task.data.train
+        steps = range(step + 1, self.total + 1)
+        processes = self.task.config.train.num_workers * split.takes_workers()
+        if processes or split.users_code():
+            return self._on_readers(Readers(self._read, processes, split.users_code(), self._own_rows), steps)
+        x, _ = split.first_sample()
         size = x.size if isinstance(x, np.ndarray | StepBatch) else PREFETCH_ELEMENTS
         elements = size * self.task.config.train.batch_size // self.workers
-        ahead = self.task.data.train.slow or elements >= PREFETCH_ELEMENTS
-        return prefetched(self.work, range(step + 1, self.total + 1), int(ahead))
+        return prefetched(self.work, steps, int(split.slow or elements >= PREFETCH_ELEMENTS))
+
+    def _on_readers(self, readers: Readers, steps: range) -> Generator[Work]:
+        """Each epoch has new processes, which see what callbacks have changed in the Dataset."""
+        for epoch, own_steps in itertools.groupby(steps, self.epoch_of):
+            with closing(readers.map(own_steps, epoch)) as read:
+                yield from map(self._as_inputs, read)

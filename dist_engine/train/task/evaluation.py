@@ -17,6 +17,7 @@ from dist_engine.distributed.replicas import average_buffers
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.modes import no_grad
 from dist_engine.imperative.varbase import VarBase
+from dist_engine.io.workers import Readers
 from dist_engine.nn.layer import Layer
 from dist_engine.train.config.schema import Config
 from dist_engine.train.data.batch import StepBatch
@@ -88,13 +89,20 @@ def shares_of(
     # A loss that gathers must see the same batches on any number of workers.
     together = size * group.size if train.micro_batch_size else train.batch_size
     average_buffers(task.model, group)
-    with evaluating(task.model), randomness.replaying(task.random_state):
-        for turn in range(0, len(split), together):
-            rows = np.arange(first := turn + group.rank * size, min(first + size, turn + together, len(split)))
-            load = partial(split.batch, rows)
+    turns = range(0, len(split), together)
+
+    def rows_in(turn: int) -> Array:
+        return np.arange(first := turn + group.rank * size, min(first + size, turn + together, len(split)))
+
+    readers = Readers(split.batch, train.num_workers * split.takes_workers(), split.users_code(), split.rows_of)
+    batches = readers.map(filter(len, map(rows_in, turns)), 0)
+    load = batches.__next__
+    with evaluating(task.model), randomness.replaying(task.random_state), closing(batches):
+        for rows in map(rows_in, turns):
             if len(rows) and (batch := load() if stop is None else unless_stopping(load)) is not None:
-                randomness.begin_samples(first, len(rows), 0)
-                yield first, *batch
+                x, y = batch
+                randomness.begin_samples(first := int(rows[0]), len(rows), 0)
+                yield first, x, y
             stops, _ = await_turn(group, Want.NEXT_BATCH, stop is not None and stop())
             if stops:
                 raise InterruptedEvaluationError

@@ -27,6 +27,10 @@ def idle_settings(task: Task, total_steps: int) -> Iterator[str]:
                 train.sync_batch_norm and not uses_sync_batch_norm(task.model),
                 "there is no BatchNorm",
             ),
+            "train.num_workers": (
+                train.num_workers and not any(split.takes_workers() for split in task.data.splits().values()),
+                "the data is neither a Dataset nor images",
+            ),
             "train.evaluate_every_steps": (unvalidated and train.evaluate_every_steps, NO_VALIDATION),
             "checkpoint.best": (unvalidated and config.checkpoint.best not in (None, "loss"), NO_VALIDATION),
             "metrics": (unvalidated and config.metrics, NO_VALIDATION),

@@ -68,6 +68,9 @@ class PictureSplit(Split):
     is_of_a_run: bool = False  # Then it has been checked, and a file that fails ends a run that has begun.
     slow = True
 
+    def takes_workers(self) -> bool:
+        return True
+
     def batch(self, indices: Array) -> tuple[Any, Array]:
         with self._advising():
             return super().batch(indices)
