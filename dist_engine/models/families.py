@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from dist_engine.models.cnn import CNN
+from dist_engine.models.forecaster import Forecaster
 from dist_engine.models.generation import Predictor
 from dist_engine.models.gpt import GPT, CachedGPT
 from dist_engine.models.gpt_layout import GPTLayout
@@ -28,4 +29,5 @@ FAMILIES = {
     "resnet": Family(ResNet, ResNetLayout),
     "gpt": Family(GPT, GPTLayout, CachedGPT),
     "text_classifier": Family(TextClassifier),
+    "forecaster": Family(Forecaster),
 }
