@@ -50,13 +50,13 @@ def split_of_array(run: SavedRun, source: Source, data: Any) -> Split:
 def split_of_frame(run: SavedRun, source: Table, frame: Any) -> Split:
     """As Parquet, in which no row is taken for a title, a remark or a blank line."""
     if not hasattr(frame, "columns"):
-        names = listed([column["name"] for column in run.encoding.inputs["columns"]])
+        names = listed(source.needed_columns(run.encoding))
         raise InputError(
             f"a run on a table finds its columns by name, so give a path or a data frame, not {type(frame).__name__}. "
             f"It needs {names}."
         )
     # Only those that the run uses are converted, as any other may hold anything.
-    columns = [named_column(frame, column["name"]) for column in run.encoding.inputs["columns"]]
+    columns = [named_column(frame, name) for name in source.needed_columns(run.encoding)]
     texts = {name: object for name in columns if frame[name].dtype == "str"}  # Older DuckDBs lack pandas 3's type.
     duckdb = optional("duckdb", "tables")
 

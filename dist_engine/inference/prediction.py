@@ -18,6 +18,7 @@ from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
 from dist_engine.inference.new_data import read_split, source_with
 from dist_engine.inference.saved_run import SavedRun
+from dist_engine.train.data.series.windows import ForecastSplit
 from dist_engine.train.data.source import Source
 from dist_engine.train.data.splits import Split
 from dist_engine.train.data.text.tokenizer import Tokenizer
@@ -154,10 +155,19 @@ def deciding_loss(run: SavedRun) -> str:
 
 def prediction_columns(run: SavedRun, split: Split, outputs: Any, probabilities: bool) -> dict[str, Iterable[object]]:
     """With `probabilities`, also a column for each class."""
-    columns = usual_columns(run, outputs) if deciding_loss(run) else output_columns(outputs, len(split))
+    if isinstance(split, ForecastSplit) and deciding_loss(run):
+        columns = forecast_columns(run, split, outputs)
+    else:
+        columns = usual_columns(run, outputs) if deciding_loss(run) else output_columns(outputs, len(split))
     if probabilities:
         columns |= probability_columns(run, outputs)
     return columns | ({"file": names} if (names := split.names()) else {})
+
+
+def forecast_columns(run: SavedRun, split: ForecastSplit, outputs: Array) -> dict[str, Iterable[object]]:
+    """A row for each step of each series."""
+    values = run.encoding.in_units(outputs).reshape(-1, len(split.targets))
+    return {**split.keys, **named("prediction", values, split.targets)}
 
 
 def output_columns(outputs: Any, samples: int) -> dict[str, Iterable[object]]:

@@ -9,6 +9,7 @@ from dist_engine.train.data.fashion_mnist import FashionMnist
 from dist_engine.train.data.images.source import Images
 from dist_engine.train.data.own import OwnData
 from dist_engine.train.data.sentences.source import Sentences
+from dist_engine.train.data.series.source import Series
 from dist_engine.train.data.source import Source
 from dist_engine.train.data.table.source import Table
 from dist_engine.train.data.text.source import Text
@@ -16,6 +17,7 @@ from dist_engine.train.data.text.source import Text
 SOURCES: dict[str, type[Source]] = {
     "arrays": Arrays,
     "table": Table,
+    "series": Series,
     "images": Images,
     "digits": Digits,
     "fashion_mnist": FashionMnist,

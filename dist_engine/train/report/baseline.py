@@ -1,16 +1,18 @@
-"""The validation scores of a model that ignores its input, and knows only the training targets.
+"""The validation scores of a model that knows only the training targets or, of a series, the last period.
 
-It reads no inputs, and calls none of the user's code, which may keep state or write files.
+It calls none of the user's code, which may keep state or write files.
 """
 
 import math
 import operator
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from dist_engine.train.data.series.windows import WindowSplit
 from dist_engine.train.data.splits import Split
 from dist_engine.train.task.built_in_metrics import AucMetric, MaeMetric, TallyMetric, UndefinedScoreError
 from dist_engine.train.task.objectives import OwnLoss
@@ -37,22 +39,33 @@ def baseline_of(task: Task) -> Baseline | None:
         is_classifier = kind is OutputKind.CLASSES and objective.output_shape[-1] == objective.largest_target + 1
         if not is_classifier:
             return None
+    if isinstance(valid, WindowSplit):
+        return of_last_period(task, valid)
     return of_mean(task, valid) if kind is OutputKind.QUANTITIES else of_majority(task, valid, kind)
 
 
 def of_mean(task: Task, valid: Split) -> Baseline:
-    train, encoding = task.data.train, task.data.encoding
+    train = task.data.train
     mean = sum(y.reshape(len(y), -1).sum(0, np.float64) for y in target_blocks(train)) / len(train)
+    errors = (y.reshape(len(y), -1) - mean for y in target_blocks(valid))
+    return Baseline("always predicts the mean of the training targets", error_scores(task, valid, errors))
+
+
+def of_last_period(task: Task, valid: WindowSplit) -> Baseline:
+    last = "value" if valid.period == 1 else f"period, of {valid.period:,} rows"
+    return Baseline(f"repeats the last {last}", error_scores(task, valid, valid.errors_of_last_period()))
+
+
+def error_scores(task: Task, valid: Split, blocks: Iterable[Array]) -> dict[str, float]:
     sums = np.zeros(3)
-    for y in target_blocks(valid):
-        errors = y.reshape(len(y), -1) - mean
-        in_units = errors * (encoding.target_scale or 1)
+    for errors in blocks:
+        in_units = errors * (task.data.encoding.target_scale or 1)
         sums += [each.mean(1).sum() for each in (np.square(errors), np.square(in_units), np.abs(in_units))]
     loss, squared, absolute = (sums / len(valid)).tolist()
     scores = {} if isinstance(task.objective, OwnLoss) else {"loss": loss, "rmse": math.sqrt(squared)}
     for name, metric in task.metrics.built_in.items():
         scores[name] = absolute if isinstance(metric, MaeMetric) else math.sqrt(squared)
-    return Baseline("always predicts the mean of the training targets", scores)
+    return scores
 
 
 def of_majority(task: Task, valid: Split, kind: OutputKind) -> Baseline:

@@ -190,6 +190,10 @@ class Table(SplitByColumn):
         with self.reopened(path, encoding, labelled=False) as table:
             return {name: table.table.written(table.index(name)) for name in names}
 
+    def needed_columns(self, encoding: Encoding) -> list[str]:
+        """Those that `predict` reads."""
+        return [column["name"] for column in encoding.inputs["columns"]]
+
     def recipe(self, encoding: Encoding) -> dict[str, Any]:
         return encoding.inputs | {
             "columns": laid_out(stored_columns(encoding)),
@@ -203,8 +207,7 @@ class Table(SplitByColumn):
     def reopened(self, path: Path, encoding: Encoding, labelled: bool) -> Iterator[TableValues]:
         """A file that is read as the training file was, without the rows that are no samples."""
         columns = stored_columns(encoding)
-        names = encoding.targets or []
-        with self.opened(path, [*(column.name for column in columns), *names], columns) as table:
+        with self.opened(path, [*self.needed_columns(encoding), *self.target], columns) as table:
             table.usual_order = encoding.inputs["date_order"]
             if table.table.separator == encoding.inputs["separator"]:
                 table.usual_decimal = encoding.inputs["decimal"]

@@ -35,12 +35,12 @@ def group_key(text: str, spelling: Spelling) -> str:
     return str(int(key)) if WHOLE_NUMBER.fullmatch(key) else MIDNIGHT.sub("", key)
 
 
-def table_times(table: TableValues, cells: Cells) -> Array:
+def table_times(table: TableValues, cells: Cells, advice: str = NEEDS_TIMES) -> Array:
     codes = np.flatnonzero(table.present(cells))
     if months := cell_dates.months(cells.texts[code] for code in codes):
-        return by_row(cells, codes, np.array(months), f"is not a month. {NEEDS_TIMES}")
+        return by_row(cells, codes, np.array(months), f"is not a month. {advice}")
     kind, unit = table.kind(cells)
-    return table.numbers(cells, unit, NEEDS_TIMES) if kind == "number" else table.dates(cells, NEEDS_TIMES)
+    return table.numbers(cells, unit, advice) if kind == "number" else table.dates(cells, advice)
 
 
 def column_of_texts(
