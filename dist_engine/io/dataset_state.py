@@ -4,10 +4,12 @@ import dis
 import functools
 import itertools
 import pickle
+import queue
 import random
 import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -26,26 +28,36 @@ class DatasetState(NamedTuple):
     """Each by a name such as `Photos.transform.size`."""
 
     values: dict[str, Any]
-    generators: dict[str, bytes]
+    generators: dict[str, bytes]  # Of random numbers.
+    iterators: list[str]  # And queues. How far these have come cannot be seen.
 
 
 def state_of(roots: Sequence[Any]) -> DatasetState:
     """Of a library's objects only the random generators count, as they keep caches of their own."""
-    state = DatasetState({}, {})
-    queue = deque((getattr(root, "__name__", type(root).__name__), root, True) for root in roots)
+    state = DatasetState({}, {}, [])
+    remaining = deque((getattr(root, "__name__", type(root).__name__), root, True) for root in roots)
     seen = set[int]()
-    while queue and len(seen) < MOST_VALUES:
-        name, value, counts = queue.popleft()
-        if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
-            state.generators[name] = b"" if isinstance(value, random.SystemRandom) else pickle.dumps(value)
-            continue
-        if counts:
-            state.values[name] = summary(value)
-        if not isinstance(value, PLAIN) and id(value) not in seen:
-            seen.add(id(value))
-            counts = counts and (isinstance(value, Dataset | list | tuple | dict) or is_users(value))
-            queue += ((part_name, part, counts) for part_name, part in parts_of(name, value))
+    while remaining and len(seen) < MOST_VALUES:
+        name, value, counts = remaining.popleft()
+        with suppress(Exception):  # Any object may refuse to be looked at, as a proxy of a dead one does.
+            if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
+                state.generators[name] = pickle.dumps(value)
+                continue
+            if counts:
+                state.values[name] = summary(value)
+            if counts and is_used_up(value):
+                state.iterators.append(name)
+            if not isinstance(value, PLAIN) and id(value) not in seen:
+                seen.add(id(value))
+                counts = counts and (isinstance(value, Dataset | list | tuple | dict) or is_users(value))
+                remaining += ((part_name, part, counts) for part_name, part in parts_of(name, value))
     return state
+
+
+def is_used_up(value: Any) -> bool:
+    """By reading it. Files and cursors are iterators too, but can be read at any place."""
+    is_iterator = isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools")
+    return is_iterator or isinstance(value, queue.Queue | queue.SimpleQueue)
 
 
 def summary(value: Any) -> Any:

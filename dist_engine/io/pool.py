@@ -38,6 +38,7 @@ EXIT_SECONDS = 1.0  # For an idle process to flush its output.
 # Libraries wrap these errors in types of their own, so they are known by their text.
 FORK_ERRORS = {
     os.strerror(errno.EBADF): "it uses a connection, a pipe or a writable file of the main process",
+    "sqlite3.OperationalError: disk I/O error": "it writes to a database of the main process",
     FORKED: "it communicates with other ranks",
     "cudaErrorInitializationError": "it uses the GPU",
     "CUDA_ERROR_NOT_INITIALIZED": "it uses the GPU",
@@ -67,10 +68,21 @@ class Reply(NamedTuple):
     traceback: str = ""
 
 
+def fork_failure(text: str) -> Reply | None:
+    return next((Reply(error=NotForkableError(cause)) for sign, cause in FORK_ERRORS.items() if sign in text), None)
+
+
+def note_fork_error(replies: list[Reply], unraisable: Any) -> None:
+    if reply := fork_failure(str(unraisable.exc_value)):
+        replies.append(reply)
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
 def failure(error: BaseException) -> Reply:
     text = "".join(traceback.format_exception(error))
-    if causes := [cause for sign, cause in FORK_ERRORS.items() if sign in text]:
-        return Reply(error=NotForkableError(causes[0]))
+    if reply := fork_failure(text):
+        return reply
     with suppress(Exception):
         if str(pickle.loads(pickle.dumps(error))) == str(error):
             return Reply(error=error, traceback=text)
@@ -142,6 +154,8 @@ class PoolProcess:
         progress.share(self._status_file)
         connection.settimeout(None)
         start = functools.cache(self._work.start)
+        unraisable: list[Reply] = []  # h5py writes in a finalizer, from which no error gets out.
+        sys.unraisablehook = functools.partial(note_fork_error, unraisable)
         with suppress(ConnectionError):
             while connection.recv(1):
                 file = next(self._next_file)
@@ -150,7 +164,7 @@ class PoolProcess:
                     reply = Reply(self._work.function(file.read()))
                 except BaseException as error:
                     reply = failure(error)
-                write_reply(file, reply)
+                write_reply(file, unraisable[0] if unraisable else reply)
                 connection.send(b".", socket.MSG_NOSIGNAL)
 
     def submit(self, job: Any) -> None:

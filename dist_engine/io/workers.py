@@ -89,14 +89,14 @@ class ForkedReader:
         _process_info = WorkerInfo(next(iter(self._users_code), None), seed, number, self._count)
         if worker_init_fn is not None:
             as_worker(None, worker_init_fn, number)
-        values, generators = state_of(self._users_code)
+        values, generators, _ = state_of(self._users_code)
         # A value that begins as None is a file that is opened on first use. A reseeded generator is the worker's own.
         self._values = {name: value for name, value in values.items() if value is not None}
         self._generators = dict(generators.items() & inherited.items())
 
     def __call__(self, job: Any) -> tuple[Any, list[str]]:
         result = as_worker(None, self._read, job)
-        values, generators = state_of(self._users_code)
+        values, generators, _ = state_of(self._users_code)
         if drawn := changed(self._generators, generators):
             cause = f"every process would draw the same numbers from {drawn[0]}, unlike from de.io.sample_generator()"
             raise NotForkableError(cause)
@@ -122,12 +122,13 @@ class Readers:
         self._describe = partial(reading, samples_of)
         self._options = options or WorkerOptions()
         self._pool: ProcessPool | None = None
-        self._forked_state = DatasetState({}, {})
+        self._forked_state = DatasetState({}, {}, [])
         self._info: WorkerInfo | None = None  # Of this process, once it has taken the workers' place.
 
     def map(self, jobs: Iterable[Any], epoch: int) -> Generator[Any]:
         remaining = iter(jobs)
         unanswered: deque[Any] = deque()
+        cause = ""
         try:
             while self.count and self._info is None:
                 if (yield from self._map_on_processes(remaining, unanswered, epoch)):
@@ -135,8 +136,6 @@ class Readers:
         except NotForkableError as error:
             self._info = WorkerInfo(next(iter(self.users_code), None), randomness.state().seed)
             cause = str(error)
-        else:
-            cause = ""
         if cause and self._options.worker_init_fn is not None:
             as_worker(self._info, self._options.worker_init_fn, 0)
         for job in itertools.chain(unanswered, remaining):
@@ -175,6 +174,8 @@ class Readers:
 
     def _new_pool(self, epoch: int) -> ProcessPool:
         self._forked_state = state_of(self.users_code)
+        if iterators := self._forked_state.iterators:
+            raise NotForkableError(f"every process would take the same items from {iterators[0]}")
         key = [randomness.state().seed, joined_rank(), epoch, next(_pool_numbers)]
         reader = ForkedReader(self._read, self.users_code, self.count, key)
         options = self._options

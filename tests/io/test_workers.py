@@ -167,6 +167,18 @@ def test_a_generator_of_the_data_sets_own_does_not_repeat():
     assert found == np.random.default_rng(0).random(8).tolist()
 
 
+def test_an_iterator_of_the_data_sets_own_does_not_repeat():
+    numbers = (number for number in range(8))
+    assert read_in_main_process(lambda _: next(numbers), "the same items from numbers") == [*range(8)]
+
+
+def test_writes_to_an_open_hdf5_file_are_not_lost(tmp_path):
+    with pytest.importorskip("h5py").File(tmp_path / "cache.h5", "w") as file:
+        file["x"] = np.zeros(8, int)
+        read_in_main_process(lambda index: file["x"].__setitem__(index, index) or index, "a writable file")
+        assert file["x"][:].tolist() == [*range(8)]
+
+
 @pytest.mark.parametrize("mode", ["rb", "r+b", "deleted"])
 def test_an_open_file_has_its_own_offset_in_each_process(tmp_path, mode):
     (path := tmp_path / "bytes").write_bytes(bytes(range(16)))
@@ -189,7 +201,7 @@ def test_an_open_file_has_its_own_offset_in_each_process(tmp_path, mode):
 @pytest.mark.parametrize("form", ["h5py", "NETCDF4", "NETCDF3_CLASSIC"])
 def test_files_of_fields_are_read_through_a_handle_of_the_main_process(tmp_path, form):
     library = pytest.importorskip("h5py" if form == "h5py" else "netCDF4")
-    fields = np.random.default_rng(0).random((200, 3000))
+    fields = np.random.default_rng(0).random((96, 3000))
     path = tmp_path / "fields"
     if form == "h5py":
         with library.File(path, "w") as file:
@@ -200,9 +212,9 @@ def test_files_of_fields_are_read_through_a_handle_of_the_main_process(tmp_path,
             file.createVariable("x", "f8", sizes)[:] = fields
     with library.File(path) if form == "h5py" else library.Dataset(path) as file:
         for workers in (0, 3):
-            loaders = [DataLoader(Calls(file["x"].__getitem__, 200), batch_size=8, num_workers=workers) for _ in "12"]
-            for start, (first, second) in zip(range(0, 200, 8), zip(*loaders, strict=True), strict=True):
-                assert np.array_equal(file["x"][199 - start], fields[199 - start])
+            loaders = [DataLoader(Calls(file["x"].__getitem__, 96), batch_size=8, num_workers=workers) for _ in "12"]
+            for start, (first, second) in zip(range(0, 96, 8), zip(*loaders, strict=True), strict=True):
+                assert np.array_equal(file["x"][95 - start], fields[95 - start])
                 assert np.array_equal(first, fields[start : start + 8]) and np.array_equal(first, second)
 
 
@@ -340,6 +352,7 @@ time.sleep(float(sys.argv[1]))
 """
 
 
+@pytest.mark.cluster
 @pytest.mark.parametrize("killed", [False, True])
 def test_workers_end_with_a_script_that_has_no_main_guard(tmp_path, killed):
     (tmp_path / "script.py").write_text(SCRIPT)

@@ -124,7 +124,7 @@ KEYWORDS = {
     "eps": ("epsilon", "epsilon="),
     "count_include_pad": ("exclusive", "exclusive=, which means the opposite"),
     "batch_first": ("self", "the call without batch_first, and put the batch first"),
-    "inplace pin_memory persistent_workers": ("self", "the call without {name}"),
+    "inplace pin_memory": ("self", "the call without {name}"),
     "bidirectional": ("direction", 'direction="bidirect"'),
     "norm_first": ("normalize_before", "normalize_before="),
     "key_padding_mask": ("attn_mask", f"attn_mask=, {MASK}"),
