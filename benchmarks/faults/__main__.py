@@ -1,4 +1,4 @@
-"""Strike training runs with 300 seeded faults, and check that each run ends in the bytes of an unbroken one."""
+"""Strike training runs with seeded faults, and check that each run ends in the bytes of an unbroken one."""
 
 import argparse
 import random
@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from benchmarks.faults.kinds import KINDS, ON_MPI, ON_RAY
+from benchmarks.faults.kinds import IN_STORE, KINDS, ON_MPI, ON_RAY
 from benchmarks.faults.one_run import play, prepare
 
 FAULTS_A_RUN = 8
@@ -30,7 +30,7 @@ def main():
     parser.add_argument("--only", default="", metavar="TEXT", help="only kinds with this in their name")
     options, started = parser.parse_args(), time.monotonic()
     chance = random.Random(options.seed)
-    hands = deal(ON_RAY, options.only, chance) + deal(ON_MPI, options.only, chance)
+    hands = [hand for kinds in (ON_RAY, ON_MPI, IN_STORE) for hand in deal(kinds, options.only, chance)]
     seeds = [f"{options.seed}.{number}" for number in range(len(hands))]
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(options.at_once) as pool:
         prepare(Path(folder))

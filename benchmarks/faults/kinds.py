@@ -1,9 +1,9 @@
-"""The kinds of fault, with how many of the 300 are of each.
+"""The kinds of fault, with how many of each are struck.
 
 Each strikes a live job and checks its immediate effect, or raises MissedError.
 """
 
-from benchmarks.faults import disks, hosts, pairs, processes
+from benchmarks.faults import disks, hosts, pairs, processes, uploads
 
 ON_MPI = {
     "SIGKILL of a worker": (processes.kill_worker, 20),
@@ -45,4 +45,10 @@ ON_RAY = {
     "two faults at once on Ray": (pairs.strike_twice, 10),
     "daemon of a private Ray killed": (hosts.kill_ray_daemon, 4),
 }
-KINDS = ON_MPI | ON_RAY
+IN_STORE = {
+    "store: errors during an upload": (uploads.fail_uploads, 3),
+    "store: connections cut during an upload": (uploads.cut_uploads, 3),
+    "store: SIGKILL of rank 0 during an upload": (uploads.kill_during_upload, 1),
+    "store: outage until the job exits": (uploads.fail_until_exit, 1),
+}
+KINDS = ON_MPI | ON_RAY | IN_STORE

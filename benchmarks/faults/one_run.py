@@ -14,10 +14,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.faults import ROOT
-from benchmarks.faults.kinds import KINDS, ON_RAY
+from benchmarks.faults.kinds import IN_STORE, KINDS, ON_RAY
+from benchmarks.faults.uploads import StoreVictim
 from benchmarks.faults.victim import SHARED_MEMORY, STEPS, TIMEOUT, MissedError, Victim
 from jobs import ENGINE, run
 from runs import write_config
+from stores import FaultyProxy, s3_server
 
 UNSHARE = ["unshare", "--mount", "--ipc", *["--map-root-user"] * (os.geteuid() != 0)]
 TRIES = 5
@@ -94,8 +96,13 @@ def main(folder, seed, *kinds):
     disk = Path(tempfile.mkdtemp(dir=folder))
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", disk], check=True)
     subprocess.run(["mount", "-t", "tmpfs", "tmpfs", SHARED_MEMORY], check=True)
-    with ray_cluster() if kinds[0] in ON_RAY else contextlib.nullcontext() as cluster:
-        victim = Victim(Path(folder) / "config.yaml", disk, random.Random(seed), cluster)
+    arguments = Path(folder) / "config.yaml", disk, random.Random(seed)
+    with contextlib.ExitStack() as held:
+        if kinds[0] in IN_STORE:
+            endpoint = held.enter_context(s3_server())
+            victim = StoreVictim(*arguments, endpoint, held.enter_context(FaultyProxy(endpoint)))
+        else:
+            victim = Victim(*arguments, held.enter_context(ray_cluster()) if kinds[0] in ON_RAY else None)
         print(json.dumps(inflict(victim, kinds, Path(folder) / "run")))
 
 

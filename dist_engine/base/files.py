@@ -21,7 +21,8 @@ UNSUPPORTED = (errno.ENOSYS, errno.EOPNOTSUPP, ENOTSUPP, errno.EINVAL, errno.ENO
 def local_path(path: str | os.PathLike[str]) -> Path:
     """A URL would otherwise become a folder named after its scheme."""
     if URL.match(os.fspath(path)):
-        raise InputError(f"{os.fspath(path)} is a URL, and only paths on a mounted file system are supported")
+        shown = re.sub(r"(?<=/)[^/]\S*@|\?.*", "", os.fspath(path))  # Without a password or signature.
+        raise InputError(f"{shown} is a URL, and only paths on a mounted file system are supported")
     return Path(path)
 
 
@@ -66,7 +67,7 @@ def sync_folder(folder: Path) -> bool:
         return False
 
 
-def lock_file(file: IO[bytes]) -> bool:
+def lock_file(file: IO[bytes] | int) -> bool:
     """False if the file system has no locks. Raises BlockingIOError if another holds this one."""
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dist_engine.base.errors import InputError
+from dist_engine.base.urls import Location, opened
 
 MAX_JSON_BYTES = 256 * 2**20
 MAX_JSON_DEPTH = 100
@@ -39,8 +40,8 @@ def within_memory(subject: object) -> Iterator[None]:
         raise LimitError(f"{subject} does not fit into memory{f': {error}' * bool(str(error))}") from None
 
 
-def read_json(path: Path) -> Any:
-    with path.open("rb") as file, within_memory(path):
+def read_json(path: Location) -> Any:
+    with within_memory(path), opened(path) as file:
         content = bytearray()
         while piece := file.read(2**20):  # One read would allocate all that the limit allows.
             content += piece

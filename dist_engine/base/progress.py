@@ -6,6 +6,7 @@ import mmap
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 DEFAULT_TIMEOUT = 600.0
 RUNNING = -1  # In place of an exit status.
@@ -35,6 +36,7 @@ class WorkerStatus(ctypes.Structure):
 
 
 _status = WorkerStatus(timeout=DEFAULT_TIMEOUT, exit_status=RUNNING)
+is_awaited = ContextVar("is_awaited", default=True)  # Whether the worker may be waiting for this thread.
 
 
 def status() -> WorkerStatus:
@@ -68,6 +70,12 @@ def advance() -> None:
 def enter(phase: Phase) -> None:
     _status.phase = phase
     advance()
+
+
+def advance_if_awaited() -> None:
+    """For code that also runs on a periodic thread, whose work must not hide a stall."""
+    if is_awaited.get():
+        advance()
 
 
 @contextmanager

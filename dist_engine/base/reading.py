@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from dist_engine.base import progress
 from dist_engine.base.errors import InputError
+from dist_engine.base.urls import REFUSALS, Location, Url
 
 Result = TypeVar("Result")
 
@@ -26,7 +27,7 @@ class ReadError(InputError):
     """The file system has failed, which says nothing about the file's content."""
 
 
-def retried(read: Callable[[], Result], path: Path, missing_is_final: bool = False) -> Result:
+def retried(read: Callable[[], Result], path: Location, missing_is_final: bool = False) -> Result:
     """Call `read` until it raises no OSError, for some seconds at most. `path` is what it reads."""
     deadline = time.monotonic() + RETRY_SECONDS
     pause = 0.05
@@ -36,7 +37,8 @@ def retried(read: Callable[[], Result], path: Path, missing_is_final: bool = Fal
             return read()
         except OSError as error:
             cause = f"cannot read {error.filename or path}: {error.strerror or error}"
-            if error.errno in LASTING or (missing_is_final and error.errno == errno.ENOENT):
+            is_refused = isinstance(path, Url) and error.errno in REFUSALS
+            if is_refused or error.errno in LASTING or (missing_is_final and error.errno == errno.ENOENT):
                 raise ReadError(cause) from None
             if time.monotonic() + pause > deadline:
                 raise ReadError(f"{cause} (tried for {RETRY_SECONDS:g} s). Run it again once that is mended.") from None
@@ -44,7 +46,7 @@ def retried(read: Callable[[], Result], path: Path, missing_is_final: bool = Fal
         pause = min(2 * pause, 1.0)
 
 
-def if_present(read: Callable[[], Result], path: Path) -> Result | None:
+def if_present(read: Callable[[], Result], path: Location) -> Result | None:
     """`retried`, with None if there is nothing at `path`."""
 
     def attempt() -> Result | None:
@@ -53,19 +55,21 @@ def if_present(read: Callable[[], Result], path: Path) -> Result | None:
         except NotADirectoryError:
             return None
         except FileNotFoundError:
-            if os.path.lexists(path):  # Such as a link to a volume that is not mounted.
+            if isinstance(path, Path) and os.path.lexists(path):  # Such as a link to a volume that is not mounted.
                 raise
             return None
 
     return retried(attempt, path)
 
 
-def exists(path: Path) -> bool:
+def exists(path: Location) -> bool:
     return if_present(path.stat, path) is not None
 
 
-def names_in(folder: Path) -> list[str]:
+def names_in(folder: Location) -> list[str]:
     """Empty if there is no such folder."""
+    if isinstance(folder, Url):
+        return list(retried(folder.entries, folder))
     return if_present(partial(os.listdir, folder), folder) or []
 
 

@@ -3,15 +3,14 @@
 import json
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
 
-from dist_engine.base.files import local_path, write_atomically
 from dist_engine.base.tree import TreePath, tree_map, tree_map_with_path
+from dist_engine.base.urls import local_copy, location, write_file
 from dist_engine.imperative.varbase import VarBase
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.tensor.complex_numbers import as_complex, as_real
@@ -87,16 +86,16 @@ def encode(state: Any) -> bytes:
 def save(obj: Any, path: str | os.PathLike[str]) -> None:
     """Write a state dict, or any nesting of dicts and lists that holds tensors and JSON values."""
     content = encode(obj)
-    local_path(path).parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(Path(path), content)
+    write_file(location(path), content)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read what `save` wrote, or any safetensors file of NumPy's dtypes. Tuples come back as lists."""
+    place = location(path)
     try:
-        with safetensors.safe_open(path, "numpy") as file:
+        with local_copy(place) as local, safetensors.safe_open(local, "numpy") as file:
             tensors = {key: VarBase(file.get_tensor(key)) for key in file.keys()}  # noqa: SIM118 (it is no dict)
             outline = (file.metadata() or {}).get(OUTLINE)
         return joined_state(tensors, flat_outline(tensors) if outline is None else json.loads(outline))
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, RecursionError) as error:
-        raise ValueError(f"{path} is not a whole safetensors file ({error}); pickles are never loaded") from None
+        raise ValueError(f"{place} is not a whole safetensors file ({error}); pickles are never loaded") from None

@@ -3,12 +3,11 @@
 import json
 from collections.abc import Callable
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.extras import optional
-from dist_engine.base.files import local_path
+from dist_engine.base.urls import Location, resolved
 from dist_engine.inference.prediction import deciding_loss
 from dist_engine.inference.saved_run import SavedRun
 from dist_engine.program import Program, export_onnx, record
@@ -23,12 +22,12 @@ BY_HAND = "Record the part that you need with de.program.record, on de.load_run(
 OWN_FILES = (DESCRIPTION, MARKER, TOKENIZER, "summary.json", "workers.json")
 
 
-def export_run(run: SavedRun, path: Path) -> str:
+def export_run(run: SavedRun, path: Location) -> str:
     """Returns a description of what was written."""
-    suffix = local_path(path).suffix.lower()
+    suffix = path.suffix.lower()
     if suffix not in (".onnx", ".json"):
         raise InputError(f"--output {path} must end in .onnx, or in .json for a Program")
-    if suffix == ".json" and path.resolve().parent == run.path.resolve() and path.name in OWN_FILES:
+    if suffix == ".json" and resolved(path).parent == resolved(run.path) and path.name in OWN_FILES:
         raise InputError(f"--output {path} is a file of the run itself. Choose another name.")
     if suffix == ".onnx":
         optional("onnx", "onnx")

@@ -59,7 +59,7 @@ class LoadedRun:
 def load_run(
     path: str | os.PathLike[str], best: bool = False, model: Layer | Callable[..., Layer] | None = None
 ) -> LoadedRun:
-    """Open a run directory. Bad input raises ValueError.
+    """Open a run directory, by its path or URL. Bad input raises ValueError.
 
     best: take the weights that validated best, in place of the final ones.
     model: for a run whose model was live: a layer to load the weights into, or the class or function that made it.

@@ -3,11 +3,11 @@
 import os
 import sys
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.limits import within_memory
+from dist_engine.base.urls import Location, location, without_secrets
 from dist_engine.comm.communicator import Communicator
 from dist_engine.inference.in_memory import NAME, split_of_array, split_of_frame, split_of_texts
 from dist_engine.inference.own_data import has_own_samples, read_by_reader, read_inputs, split_of_samples
@@ -36,15 +36,17 @@ READING_KEYS = (
 def source_with(run: SavedRun, overrides: Iterable[str]) -> Source:
     for assignment in overrides:
         if assignment.partition("=")[0].strip() not in READING_KEYS:
-            raise InputError(f"override {assignment!r}: only these keys can be set here: {', '.join(READING_KEYS)}")
+            raise InputError(
+                f"override {without_secrets(assignment)!r}: only these keys can be set here: {', '.join(READING_KEYS)}"
+            )
         run.document.override(assignment)
     if run.document.values.get("reader") is not None:
         require_readable(run.config.data.type, run.document)
     return source_of(TypedSection(**run.document.values["data"]), run.document)
 
 
-def read_split(run: SavedRun, source: Source, path: Path, labelled: bool, group: Communicator) -> Split:
-    require_input(path)
+def read_split(run: SavedRun, source: Source, path: Location, labelled: bool, group: Communicator) -> Split:
+    require_input(path)  # type: ignore[arg-type,unused-ignore]
     with within_memory(path):
         if run.document.values.get("reader") is not None:
             split = read_by_reader(run, path, labelled)
@@ -52,11 +54,11 @@ def read_split(run: SavedRun, source: Source, path: Path, labelled: bool, group:
             split = read_inputs(run, path, labelled)
         else:
             needs_targets = run.signature is not None and run.signature.takes_targets
-            split = source.read(path, run.encoding, run.input, labelled or needs_targets)
+            split = source.read(path, run.encoding, run.input, labelled or needs_targets)  # type: ignore[arg-type,unused-ignore]
     return announced(split, path, group)
 
 
-def announced(split: Split, name: str | Path, group: Communicator) -> Split:
+def announced(split: Split, name: Location | str, group: Communicator) -> Split:
     if not len(split):
         raise InputError(f"{name} holds no samples")
     for note in split.notes if group.rank == 0 else ():
@@ -68,7 +70,7 @@ def split_of(run: SavedRun, data: Any, group: Communicator) -> Split:
     """Unlabelled data from a program: a path, or values in memory."""
     source = run.source
     if isinstance(data, str | os.PathLike):
-        return read_split(run, source, Path(data).expanduser(), False, group)
+        return read_split(run, source, location(os.path.expanduser(data)), False, group)  # noqa: PTH111
     if has_own_samples(run):
         split = split_of_samples(data)
     elif run.signature is not None and run.signature.takes_targets:

@@ -1,13 +1,13 @@
 """New data from the user's own reader, or for a step of theirs."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.reading import retried
+from dist_engine.base.urls import Location, Url, local_copy
 from dist_engine.inference.saved_run import SavedRun
 from dist_engine.train.config.named import Named
 from dist_engine.train.config.references import bound
@@ -29,13 +29,13 @@ def split_of_samples(given: Any) -> Split:
     return sample_split(given)
 
 
-def read_by_reader(run: SavedRun, path: Path, labelled: bool) -> Split:
+def read_by_reader(run: SavedRun, path: Location, labelled: bool) -> Split:
     key = ("reader",)
     try:
         named = Named.of(run.document.values["reader"])  # As overridden.
     except ValueError as error:
         raise run.document.error(key, str(error)) from None
-    returned = bound(named, run.document, key, ("path",))(path)
+    returned = bound(named, run.document, key, ("path",))(path.whole if isinstance(path, Url) else path)
     try:
         split = split_of_samples(returned)
         return split if has_own_samples(run) else as_pairs(split, labelled)
@@ -54,7 +54,7 @@ def as_pairs(samples: Split, labelled: bool) -> Split:
         raise InputError(str(error)) from None
 
 
-def read_inputs(run: SavedRun, path: Path, labelled: bool) -> Split:
+def read_inputs(run: SavedRun, path: Location, labelled: bool) -> Split:
     """With no reader, a NumPy file can hold the model's inputs, or a whole batch that is a dict of arrays."""
     if labelled and not (path.suffix.lower() == ".npz" and has_named_fields(run)):
         raise InputError(f"only your own code knows how {path} makes batches for the step. {NEEDS_READER}")
@@ -62,13 +62,14 @@ def read_inputs(run: SavedRun, path: Path, labelled: bool) -> Split:
         raise InputError(f"{path} is no .npz or .npy file of the model's inputs. {NEEDS_READER}")
 
     def read() -> Any:
-        if path.suffix.lower() == ".npy":
-            return mapped(path)
-        names = names_of_arrays(path) if labelled else needed_arrays(run, names_of_arrays(path))
-        arrays = dict(zip(names, unpacked(path, names), strict=True))
+        with local_copy(path) as file:
+            if path.suffix.lower() == ".npy":
+                return mapped(file)
+            names = names_of_arrays(file) if labelled else needed_arrays(run, names_of_arrays(file))
+            arrays = dict(zip(names, unpacked(file, names), strict=True))
         return arrays["x"] if names == ["x"] and not labelled else arrays
 
-    with using(path):
+    with using(path):  # type: ignore[arg-type,unused-ignore]
         arrays = retried(read, path, missing_is_final=True)
     try:
         return sample_split(arrays)

@@ -6,15 +6,15 @@ import re
 import sys
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dist_engine.base.errors import InputError
-from dist_engine.base.files import local_path, write_atomically
 from dist_engine.base.limits import within_memory
 from dist_engine.base.messages import listed
+from dist_engine.base.reading import exists
+from dist_engine.base.urls import Location, Url, location, write_file
 from dist_engine.comm.communicator import Communicator
 from dist_engine.inference.new_data import read_split, source_with
 from dist_engine.inference.saved_run import SavedRun
@@ -34,8 +34,8 @@ RAW_OUTPUTS = "For the raw outputs, give --output an .npy file."
 
 def predict(
     run: SavedRun,
-    path: Path,
-    output: Path,
+    path: Location,
+    output: Location,
     overrides: Sequence[str],
     group: Communicator,
     probabilities: bool = False,
@@ -67,20 +67,26 @@ def finite_outputs(run: SavedRun, split: Split, group: Communicator, lead: str =
     return outputs
 
 
-def require_usable(output: Path, data: Path, run: SavedRun) -> None:
+def require_usable(output: Location, data: Location, run: SavedRun) -> None:
     suffixes = (".csv", ".npy", *[".npz"] * run.config.has_own_step)
-    if local_path(output).suffix.lower() not in suffixes or output.is_dir():
+    if output.suffix.lower() not in suffixes or (exists(output) and output.is_dir()):
         raw = " or ".join(suffixes[1:])
         raise InputError(
             f"--output must name a .csv file for predictions or an {raw} file for raw outputs, not {output}"
         )
-    given = [data, *(Path(value) for value in run.config.data.arguments.values() if isinstance(value, str))]
+    given = [data, *(location(value) for value in run.config.data.arguments.values() if isinstance(value, str))]
     inputs = [each for path in given for each in (path, path / "x.npy", path / "y.npy")]
-    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
+    if any(is_same_file(output, each) for each in inputs):
         raise InputError(f"--output {output} would replace the input, or the run's own data. Name another file.")
 
 
-def require_columns(output: Path, run: SavedRun, probabilities: bool, ids: Sequence[str]) -> None:
+def is_same_file(first: Location, second: Location) -> bool:
+    if isinstance(first, Url) or isinstance(second, Url):
+        return first == second
+    return first.exists() and second.exists() and first.samefile(second)
+
+
+def require_columns(output: Location, run: SavedRun, probabilities: bool, ids: Sequence[str]) -> None:
     if (probabilities or ids) and output.suffix.lower() != ".csv":
         flag = "--probabilities" if probabilities else "--id"
         raise InputError(f"{flag} adds columns to a .csv file, and {output} would hold only the raw outputs")
@@ -98,11 +104,11 @@ def require_classifier(run: SavedRun) -> None:
 
 
 def id_columns(
-    run: SavedRun, source: Source, path: Path, split: Split, names: Sequence[str]
+    run: SavedRun, source: Source, path: Location, split: Split, names: Sequence[str]
 ) -> dict[str, Sequence[object]]:
     try:
         with within_memory(path):
-            columns = source.columns(path, run.encoding, names)
+            columns = source.columns(path, run.encoding, names)  # type: ignore[arg-type,unused-ignore]
     except InputError as error:
         raise InputError(f"--id: {error}") from None
     for name, values in columns.items():
@@ -115,7 +121,7 @@ def id_columns(
 
 
 def write(
-    path: Path, run: SavedRun, split: Split, outputs: Any, probabilities: bool, ids: Mapping[str, Iterable[object]]
+    path: Location, run: SavedRun, split: Split, outputs: Any, probabilities: bool, ids: Mapping[str, Iterable[object]]
 ) -> None:
     content = io.BytesIO()
     if path.suffix.lower() == ".npy":
@@ -136,8 +142,7 @@ def write(
         rows.writerows(map(as_cell, row) for row in (columns, *zip(*columns.values(), strict=True)))
         content.write(text.getvalue().encode(errors="backslashreplace"))
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, content.getvalue())
+        write_file(path, content.getvalue())
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 

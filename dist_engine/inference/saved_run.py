@@ -4,13 +4,13 @@ import os
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from dist_engine import nn
 from dist_engine.base.errors import InputError
 from dist_engine.base.limits import within_memory
 from dist_engine.base.reading import exists
+from dist_engine.base.urls import location
 from dist_engine.imperative import randomness
 from dist_engine.models.families import FAMILIES
 from dist_engine.nn.initializer import skipping_initializers
@@ -43,7 +43,7 @@ class SavedRun:
     def __init__(
         self, path: str | os.PathLike[str], best: bool = False, model: Callable[..., Any] | None = None
     ) -> None:
-        self.path = Path(path)
+        self.path = location(path)
         self.best = best
         self._given_model = model
         if not exists(self.path / MARKER):

@@ -1,9 +1,9 @@
 """Scoring a saved run on labelled data. Every rank makes every call."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from dist_engine.base.errors import InputError
+from dist_engine.base.urls import Location
 from dist_engine.comm.communicator import Communicator
 from dist_engine.inference.new_data import read_split, source_with
 from dist_engine.inference.saved_run import SavedRun
@@ -35,7 +35,7 @@ def held_out(run: SavedRun, group: Communicator) -> Split:
     return data.valid
 
 
-def evaluate(run: SavedRun, path: Path | None, overrides: Sequence[str], group: Communicator) -> evaluation.Scores:
+def evaluate(run: SavedRun, path: Location | None, overrides: Sequence[str], group: Communicator) -> evaluation.Scores:
     def prepared() -> Split:
         source = source_with(run, overrides)
         file = path or (None if run.document.values.get("reader") else getattr(source, "valid", None))

@@ -2,14 +2,14 @@
 
 import hashlib
 import inspect
-from pathlib import Path
 from typing import Any
 
 import pydantic
 
-from dist_engine.base.files import write_atomically
 from dist_engine.base.limits import LimitError, read_json
+from dist_engine.base.reading import exists
 from dist_engine.base.tree import leaves_of
+from dist_engine.base.urls import Location, write_file
 from dist_engine.imperative import serialization
 from dist_engine.imperative.autograd.custom_operator import PREFIX
 from dist_engine.program.descriptions import GO, RELATIONS, Block, Condition, Input, OpDesc, ProgramDesc, VarDesc
@@ -63,12 +63,12 @@ class ProgramEntry(FileEntry):
     blocks: list[BlockEntry] = pydantic.Field(min_length=1)
 
 
-def weights_path(path: Path) -> Path:
+def weights_path(path: Location) -> Location:
     # Not NAME.safetensors: model.json in a run's folder would replace the run's own weights.
     return path.with_name(f"{path.stem}.weights.safetensors")
 
 
-def write(program: ProgramDesc, path: Path) -> None:
+def write(program: ProgramDesc, path: Location) -> None:
     weights = serialization.encode({name: program.weights[name] for name in program.weights.local_names()})
     document = ProgramEntry(
         format=FORMAT,
@@ -79,9 +79,8 @@ def write(program: ProgramDesc, path: Path) -> None:
         conditions=[encoded(tuple(condition)) for condition in program.conditions],
         blocks=[block_entry(block) for block in program.blocks],
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(weights_path(path), weights)
-    write_atomically(path, f"{document.model_dump_json(indent=1, exclude_defaults=True)}\n".encode())
+    write_file(weights_path(path), weights)
+    write_file(path, f"{document.model_dump_json(indent=1, exclude_defaults=True)}\n".encode())
 
 
 def block_entry(block: Block) -> BlockEntry:
@@ -93,7 +92,7 @@ def block_entry(block: Block) -> BlockEntry:
     return BlockEntry(inputs=list(block.inputs), outputs=list(block.outputs), vars=variables, ops=ops)
 
 
-def read(path: Path) -> ProgramDesc:
+def read(path: Location) -> ProgramDesc:
     try:
         content = read_json(path)
     except LimitError:
@@ -119,19 +118,18 @@ def read(path: Path) -> ProgramDesc:
     return program
 
 
-def require_known_operators(document: ProgramEntry, path: Path) -> None:
+def require_known_operators(document: ProgramEntry, path: Location) -> None:
     for kind in (op.type for block in document.blocks for op in block.ops):
         if kind != GO and kind not in REGISTRY:
             advice = "Import the module that defines it first." if kind.startswith(PREFIX) else "Upgrade dist-engine."
             raise ValueError(f"{path} uses the unknown operator {kind!r}. {advice}")
 
 
-def read_weights(path: Path, digest: str) -> Scope:
-    if not path.is_file():
+def read_weights(path: Location, digest: str) -> Scope:
+    if not exists(path) or path.is_dir():
         raise ValueError(f"the program's weights are missing: keep {path.name} beside it, in {path.parent}")
-    with path.open("rb") as file:
-        if hashlib.file_digest(file, "sha256").hexdigest() != digest:
-            raise ValueError(f"{path} is damaged, or holds another program's weights: its checksum differs")
+    if hashlib.sha256(path.read_bytes()).hexdigest() != digest:
+        raise ValueError(f"{path} is damaged, or holds another program's weights: its checksum differs")
     weights = Scope()
     for name, tensor in serialization.load(path).items():
         weights[name] = tensor

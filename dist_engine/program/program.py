@@ -5,12 +5,11 @@ import os
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from dist_engine.base.files import local_path
 from dist_engine.base.messages import aligned
 from dist_engine.base.tree import tree_map
+from dist_engine.base.urls import location
 from dist_engine.program.descriptions import GO, ProgramDesc
 from dist_engine.program.executor import Executor
 from dist_engine.program.formulas import Sizes
@@ -37,7 +36,7 @@ class Program(ProgramDesc):
         """Write `NAME.json`, and the weights beside it as `NAME.weights.safetensors`."""
         from dist_engine.program import files  # It loads pydantic, which is slow to import.
 
-        files.write(self, local_path(path))
+        files.write(self, location(path))
 
     def summary(self, *inputs: Any) -> str:
         """A table of the ops, their outputs and their trainable parameters. Given inputs, it times each op on them."""
@@ -72,4 +71,4 @@ def load(path: str | os.PathLike[str]) -> Program:
     """Read what `Program.save` wrote. The file can only name operators that are already registered."""
     from dist_engine.program import files  # It loads pydantic, which is slow to import.
 
-    return Program(**vars(files.read(Path(path))))
+    return Program(**vars(files.read(location(path))))

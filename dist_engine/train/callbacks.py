@@ -15,7 +15,7 @@ class RunState:
     """What a callback is told. But for `rank`, it is the same on every worker."""
 
     model: Layer
-    output: Path
+    output: Path  # For a run in a store, this worker's local copy. What is written there is uploaded.
     rank: int
     workers: int
     total_steps: int

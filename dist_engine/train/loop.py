@@ -41,7 +41,7 @@ class Loop:
         self.task, self.group = step.task, step.group
         self.config = self.task.config
         self.history = History()
-        self.state = RunState(self.task.model, directory.path, self.group.rank, self.group.size, batches.total)
+        self.state = RunState(self.task.model, directory.folder, self.group.rank, self.group.size, batches.total)
         files = directory.checkpoints(self.config.checkpoint.keep)
         self._users_state = UsersState(self.task, callbacks)
         alike = {**step.parts(), "trainer": self.history}

@@ -19,8 +19,10 @@ from dist_engine.base.progress import Phase
 from dist_engine.base.reading import exists
 from dist_engine.base.stop_signals import signals_caught, stop_reason
 from dist_engine.base.streams import output_protected
+from dist_engine.base.urls import Url
 from dist_engine.comm.job.watchdog import watched
 from dist_engine.distributed.replicas import average_buffers
+from dist_engine.train.config.loading import as_yaml
 from dist_engine.train.loop import Loop
 from dist_engine.train.report.profiler import Profiler
 from dist_engine.train.report.progress import describe_scores
@@ -30,9 +32,11 @@ from dist_engine.train.step.batches import Batches
 from dist_engine.train.step.step import Step
 from dist_engine.train.store.claim import CHOICES, claim, record_data_change
 from dist_engine.train.store.description import DESCRIPTION
+from dist_engine.train.store.lease import Writer
 from dist_engine.train.store.marker import BatchJob, Intent
+from dist_engine.train.store.mirrored_run import directory_to_write
 from dist_engine.train.store.own_files import warn_of_edits
-from dist_engine.train.store.run_directory import FINAL, RunDirectory
+from dist_engine.train.store.run_directory import FINAL
 from dist_engine.train.store.stored_model import StoredModel, read_extras
 from dist_engine.train.task.idle_settings import idle_settings
 
@@ -51,9 +55,13 @@ class Attempt:
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
     accept_changed_data: bool = False
     job: BatchJob | None = field(default_factory=BatchJob.current)  # Read here, as Ray's workers are in another.
+    copies: str = ""  # The folder into which the launcher has copied the inputs that this node does not see.
 
     def intent(self) -> Intent:
         return Intent(self.token if self.overwrite else None, self.job, self.accept_changed_data)
+
+    def writer(self) -> Writer:
+        return Writer(self.token, self.restarts)
 
 
 def run_attempt(setup: Setup, attempt: Attempt) -> Summary:
@@ -61,7 +69,8 @@ def run_attempt(setup: Setup, attempt: Attempt) -> Summary:
     task, group = setup.task, setup.group
     pid = os.getpid()
     with signals_caught(), output_protected(), watched(group.monitor, Phase.BETWEEN_STEPS), ExitStack() as held:
-        directory = held.enter_context(closing(RunDirectory(task.config.output)))
+        writer = group.on_first_rank(attempt.writer)  # Under an outside launcher each rank has made its own attempt.
+        directory = held.enter_context(closing(directory_to_write(task.config.output, writer)))
         reporter = held.enter_context(closing(Reporter(task, group, directory)))
         changed = group.on_first_rank(
             lambda: claim(directory, task.config, task.document, setup.loaded, attempt.intent())
@@ -144,15 +153,19 @@ class Training:
             raise LimitError(f"step {self.history.step + 1} does not fit into memory ({error}). {advice}") from None
         loop.save_checkpoint()
         if (cause := loop.checkpointer.failure()) and not finished:
-            raise RunError(f"stopped at step {self.history.step}, but its checkpoint could not be written: {cause}")
+            store = f" to {self.directory.path}" * isinstance(self.directory.path, Url)
+            raise RunError(
+                f"stopped at step {self.history.step}, but its checkpoint could not be written{store}: {cause}"
+            )
         return self._finish() if finished else self._stop()
 
     def _write(self, action: Callable[[], object]) -> None:
-        """On rank 0. If the disk refuses, every rank fails with the cause."""
+        """On rank 0. If the disk or the store refuses, every rank fails with the cause."""
 
         def attempt() -> str | None:
             try:
                 action()
+                self.directory.flush()
             except OSError as error:
                 return error.strerror or str(error)
             return None
@@ -210,8 +223,11 @@ class Training:
         reported_step = history.step if history.reported else history.step - 1
         if self.resumed_from:
             group.on_first_rank(lambda: warn_of_edits(config, self.directory.read_json(DESCRIPTION).get("code", {})))
-        self._write(lambda: self.directory.begin(config, everyone, reported_step))
-        self._write(lambda: loop.task.description.write(self.directory.path))
+        text = as_yaml(config)
+        if self.attempt.copies and isinstance(config.output, Url):  # The run outlasts this node and its copies.
+            text = text.replace(self.attempt.copies, "")
+        self._write(lambda: self.directory.begin(text, everyone, reported_step))
+        self._write(lambda: loop.task.description.write(self.directory.folder))
         loop.reporter.begin()
         size = sum(parameter.size for parameter in loop.task.model.parameters())
         losses = [each.short for each in (config.loss, *(plan.step for plan in loop.task.phases)) if each]

@@ -10,6 +10,7 @@ from typing import Any
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import warn
 from dist_engine.base.reading import ReadError, exists
+from dist_engine.base.urls import location, resolved
 from dist_engine.comm.job.world import world
 from dist_engine.distributed.launcher import is_worker
 from dist_engine.imperative.core.place import device_scope
@@ -62,7 +63,9 @@ class Trainer:
         self._task = self._setup.task
         self._fitted = False
         self._is_on_workers = False
-        self._opened = self._open_run(Path(config).expanduser()) if isinstance(config, str | os.PathLike) else None
+        self._opened = (
+            self._open_run(Path(location(config)).expanduser()) if isinstance(config, str | os.PathLike) else None
+        )
 
     def _open_run(self, config: Path) -> Path | None:
         """A run's own config.yaml stands for that run, with its weights. Returns the run's folder."""
@@ -107,7 +110,7 @@ class Trainer:
         if self._task.data.valid is None:
             raise ValueError("this run has no validation data; set data.valid or data.valid_fraction")
         output = self._task.config.output
-        if not (self._fitted or self._opened) and self._setup.group.rank == 0 and (output / FINAL).exists():
+        if not (self._fitted or self._opened) and self._setup.group.rank == 0 and exists(output / FINAL):
             warn(f"this Trainer has not loaded the weights in {output}. For those, call fit() first.")
         return self._task.data.valid
 
@@ -136,7 +139,7 @@ class Trainer:
         attempt = Attempt(overwrite, stop_after, profile, accept_changed_data=accept_changed_data)
         loaded = self._setup.loaded
         is_encoded_for_earlier_run = loaded.revision != LATEST_REVISION or loaded.keeps_encoding
-        if self._opened and (overwrite or self._opened != self._task.config.output.resolve()):
+        if self._opened and (overwrite or self._opened != resolved(self._task.config.output)):
             self._set_up_afresh(attempt)  # A new run does not start from the old one's weights.
         elif (overwrite and is_encoded_for_earlier_run) or (accept_changed_data and self._setup.data_has_changed):
             self._encode_afresh(attempt)

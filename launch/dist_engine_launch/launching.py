@@ -14,7 +14,7 @@ from dist_engine.comm.job.world import world
 from dist_engine.train.config.schema import DistributedSection
 from dist_engine.train.report.mlflow_run import track_failure
 from dist_engine.train.run import Attempt
-from dist_engine.train.store.run_directory import RunDirectory
+from dist_engine.train.store.mirrored_run import directory_to_write
 from dist_engine.train.task.settings import Settings
 from dist_engine_launch.backends.base import tell
 from dist_engine_launch.backends.choice import open_launcher
@@ -41,6 +41,11 @@ def require_agreement(asked_workers: int | None, backend: str) -> None:
         raise InputError(f"the {backend} backend starts its own workers; run the command without mpirun or srun")
 
 
+def require_lasting_output(settings: Settings) -> None:
+    if str(settings.config.output).startswith("memory://"):
+        raise settings.document.error(("output",), "memory:// belongs to one process, and would end with the worker")
+
+
 def train(read_settings: Callable[[], Settings], attempt: Attempt, asked_workers: int | None) -> int:
     protect_output()
     read_settings = cache(read_settings)
@@ -48,6 +53,7 @@ def train(read_settings: Callable[[], Settings], attempt: Attempt, asked_workers
     def join_in() -> int:
         settings = world().agreeing(read_settings)
         require_agreement(asked_workers, settings.config.distributed.backend)
+        require_lasting_output(settings)
         return TrainRequest(settings, attempt).execute()
 
     if outside_launcher() is not None:
@@ -59,8 +65,9 @@ def train(read_settings: Callable[[], Settings], attempt: Attempt, asked_workers
 
 
 def supervise_training(request: TrainRequest, options: DistributedSection) -> int:
+    require_lasting_output(request.settings)
     status, restarts = supervise(request, options)
-    directory = RunDirectory(request.settings.config.output)
+    directory = directory_to_write(request.settings.config.output, request.restarted(restarts).attempt.writer())
     if status not in DELIBERATE:
         tell(f"{describe(status)}; giving up after {restarts} restart(s). The same command resumes the run.")
         directory.mark_given_up(options, restarts, describe(status))

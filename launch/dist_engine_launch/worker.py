@@ -20,16 +20,16 @@ from dist_engine_launch.keeper import fork_worker
 from dist_engine_launch.requests import Request, TrainRequest
 
 PIECE = 2**16  # Linux takes no argument or variable over twice this.
-MORE = "OMPI_DIST_ENGINE_REQUEST_{}"  # Open MPI passes on variables with this prefix; other launchers, all of them.
+REQUEST = "OMPI_DIST_ENGINE_REQUEST_{}"  # Open MPI passes on variables with this prefix; other launchers, all of them.
 
 
 def command_for(request: Request, timeout: float) -> tuple[list[str], dict[str, str]]:
-    """And the variables that hold the rest of a large request."""
+    """And the variables that hold the request. It may have a URL's password, and anyone can read a command line."""
     payload = base64.b64encode(zlib.compress(pickle.dumps((request, timeout)))).decode()
-    first, *rest = (payload[start : start + PIECE] for start in range(0, len(payload), PIECE))
+    pieces = [payload[start : start + PIECE] for start in range(0, len(payload), PIECE)]
     # -P keeps the working directory, and any `ops.py` or `numpy.py` in it, off the import path.
-    command = [sys.executable, "-P", "-m", "dist_engine_launch.worker", first, str(len(rest))]
-    return command, {MORE.format(number): piece for number, piece in enumerate(rest)}
+    command = [sys.executable, "-P", "-m", "dist_engine_launch.worker", str(len(pieces))]
+    return command, {REQUEST.format(number): piece for number, piece in enumerate(pieces)}
 
 
 def as_rank(work: Callable[[], int]) -> int:
@@ -83,8 +83,7 @@ def on_lone_exception(error: BaseException) -> None:
 def main() -> int:
     die_with_parent()
     protect_output()
-    first, count = sys.argv[1:]
-    payload = first + "".join(os.environ.pop(MORE.format(number)) for number in range(int(count)))
+    payload = "".join(os.environ.pop(REQUEST.format(number)) for number in range(int(sys.argv[1])))
     request, progress.status().timeout = pickle.loads(zlib.decompress(base64.b64decode(payload)))
     return as_kept_rank(request.execute, isinstance(request, TrainRequest))
 

@@ -463,11 +463,11 @@ def test_edits_to_the_users_files_are_seen_by_the_next_trainer(tmp_path):
 def test_settings_that_cannot_take_effect_are_named(tmp_path, capsys, monkeypatch):
     config = write_config(tmp_path, distributed={"workers": 2}, optimizer={"type": "sgd", "nesterov": True})
     with pytest.raises(ValueError, match=r"output: .*is a URL"):
-        de.Trainer(config, ["output=s3://bucket/run"])
+        de.Trainer(config, ["output=s3:/bucket/run"])
     program = de.program.record(de.nn.Linear(1, 1), de.ones([2, 1]))
     for write in (de.Checkpoints, program.save, partial(de.save, {}), partial(de.program.export_onnx, program)):
         with pytest.raises(ValueError, match="is a URL"):
-            write("gs://bucket/file.json")
+            write("gs:/bucket/file.json")  # As a Path leaves it.
     monkeypatch.setenv("DIST_ENGINE_SUPERVISED", "1")  # As under `dist-engine run --workers 1`.
     de.Trainer(config, ["schedule.factor=0.5"]).fit()
     named = re.findall(r"([\w.]+):? (?:it )?has no effect", capsys.readouterr().err)

@@ -3,12 +3,11 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dist_engine.base.files import local_path, write_atomically
+from dist_engine.base.urls import location, write_file
 from dist_engine.program.descriptions import GO, Block, Condition, OpDesc, VarDesc
 from dist_engine.program.formulas import BATCH
 from dist_engine.program.onnx.elementwise import COMPARISONS
@@ -23,8 +22,7 @@ LARGEST_WEIGHTS = 2**31 - 2**24  # A protocol buffer holds 2 GiB, and the nodes 
 def export_onnx(program: Program, path: str | os.PathLike[str], metadata: Mapping[str, str] | None = None) -> None:
     """Write an ONNX model with a free batch dimension. ValueError names the ops that have no ONNX form."""
     content = onnx_model(program, metadata or {}).SerializeToString()
-    local_path(path).parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(Path(path), content)
+    write_file(location(path), content)
 
 
 def onnx_model(program: Program, metadata: Mapping[str, str]) -> Any:

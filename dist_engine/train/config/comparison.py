@@ -35,7 +35,7 @@ def deciding_values(config: Config) -> dict[str, Any]:
     for key in ("model.type", "data.type"):
         values[key] = Path(values[key]).name
     if (start := config.start_from) is not None:  # Every run's weights have the same file name.
-        values["start_from"] = str(Path(*start.parts[-2:])) if start.suffix == ".safetensors" else start.name
+        values["start_from"] = str(Path(*Path(start).parts[-2:])) if start.suffix == ".safetensors" else start.name
     return values
 
 

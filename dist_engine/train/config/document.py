@@ -15,6 +15,7 @@ from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 from dist_engine.base.errors import InputError
 from dist_engine.base.reading import retried
 from dist_engine.base.tree import tree_map
+from dist_engine.base.urls import Location, opened, without_secrets
 
 Key: TypeAlias = tuple[str | int, ...]
 
@@ -154,15 +155,15 @@ class Document:
     live: LiveObjects = field(default_factory=LiveObjects)
 
     @classmethod
-    def read(cls, path: Path, name: str, scale: int = 1) -> "Document":
+    def read(cls, path: Location, name: str, scale: int = 1) -> "Document":
         def beginning() -> bytes:
-            with path.open("rb") as file:
+            with opened(path) as file:
                 return file.read(scale * MAX_BYTES + 1)
 
         values, lines = parse(retried(beginning, path, missing_is_final=True), name, scale)
         if not isinstance(values, dict):
             raise InputError(f"{name}:1: a config is `key: value` lines. `dist-engine init digits` prints an example.")
-        folder = path.absolute().parent
+        folder = path.absolute().parent if isinstance(path, Path) else Path.cwd()
         origins = {key: Origin(f"{name}:{line}", folder) for key, line in lines.items()}
         return cls(unshared(values), {(): Origin(f"{name}:1", folder), **origins}, scale)
 
@@ -174,7 +175,8 @@ class Document:
     def override(self, assignment: str) -> None:
         """Apply `key.path=value`, where the value is YAML."""
         path, equals, text = assignment.partition("=")
-        place = f"override {assignment[:SHOWN_CHARACTERS] + '...' * (len(assignment) > SHOWN_CHARACTERS)!r}"
+        shown = without_secrets(assignment)
+        place = f"override {shown[:SHOWN_CHARACTERS] + '...' * (len(shown) > SHOWN_CHARACTERS)!r}"
         key = tuple(re.sub(r"\[(\d+)\]", r".\1", path.strip()).split("."))
         if not equals or not all(key):
             raise InputError(f"{place}: write it as key.path=value, such as optimizer.lr=0.01")
@@ -212,7 +214,7 @@ class Document:
         return next(self.origins[key[:depth]] for depth in range(len(key), -1, -1) if key[:depth] in self.origins)
 
     def error(self, key: Key, cause: str) -> InputError:
-        return InputError(f"{self.origin(key).place}: {dotted(key)}{': ' * bool(key)}{cause}")
+        return InputError(f"{self.origin(key).place}: {dotted(key)}{': ' * bool(key)}{without_secrets(cause)}")
 
     def path(self, key: Key, written: str | Path) -> Path:
         return self.origin(key).folder / Path(written).expanduser()

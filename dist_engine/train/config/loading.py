@@ -11,6 +11,7 @@ import ruamel.yaml
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import nearest
 from dist_engine.base.reading import exists
+from dist_engine.base.urls import Url, location
 from dist_engine.train.config.document import STORED_SCALE, Document
 from dist_engine.train.config.live import document_with_live
 from dist_engine.train.config.schema import Config
@@ -31,7 +32,9 @@ def read_document(source: ConfigSource, overrides: Iterable[str] = ()) -> Docume
         document = document_with_live(source)
         name = "run"
     else:
-        path = Path(source).expanduser()
+        if isinstance(path := location(source), Url):
+            raise InputError(f"{path}: a config must be a local file. To resume a run there, repeat its command.")
+        path = path.expanduser()
         shipped = shipped_configs()
         if str(source) in shipped and not path.is_file():
             path = shipped[str(source)]

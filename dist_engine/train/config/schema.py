@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, GetPydanticSchema, PlainSerializer, WrapValidator, model_validator
 
 from dist_engine.base.progress import DEFAULT_TIMEOUT
+from dist_engine.base.urls import SCHEME, Location, location
 from dist_engine.comm.job.backends import BACKENDS
 from dist_engine.train.config.document import Key
 from dist_engine.train.config.named import Named
@@ -160,12 +162,26 @@ class DistributedSection(Section):
     )
 
 
+def url_or_path(value: Any, as_path: Callable[[Any], Path]) -> Location:
+    return location(value) if isinstance(value, str) and SCHEME.match(value) else as_path(value)
+
+
+PathOrUrl = Annotated[
+    Location,
+    GetPydanticSchema(lambda _, schema_of: schema_of(FilePath)),
+    WrapValidator(url_or_path),
+    PlainSerializer(str),
+]
+
+
 class Config(Section):
     name: str | None = setting(None, "The report's title, and the folder under `runs/` if there is no `output`.")
     seed: Annotated[int, Number, Field(ge=0, lt=2**63)] = setting(
         0, "Decides the starting weights, the order of samples, augmentation, dropout and noise."
     )
-    output: FilePath = setting(..., "The run directory. By default `runs/` and the `name`, or the config file's name.")
+    output: PathOrUrl = setting(
+        ..., "The run's folder or URL. By default `runs/` and the `name`, or the config file's name."
+    )
     model: ModelSection = setting(..., "What to train.")
     data: TypedSection = setting(..., "What to train on.")
     loss: Named | None = setting(
@@ -174,7 +190,9 @@ class Config(Section):
     step: Named | None = setting(None, "In place of `loss`: `file.py:function`, which gets the model and a batch.")
     phases: list[PhaseSection] = setting(list, "In place of `step`: several, each with parameters and an optimizer.")
     reader: Named | None = setting(None, "`file.py:function`, which reads new data for `predict` and `evaluate`.")
-    start_from: FilePath | None = setting(None, "An earlier run, or a file of weights, to take the first weights from.")
+    start_from: PathOrUrl | None = setting(
+        None, "An earlier run, or a file of weights, to take the first weights from."
+    )
     metrics: list[Named] = setting(
         list, "More validation scores: `auc`, `f1`, `mae`, `accuracy`, `rmse`, or `file.py:function`."
     )

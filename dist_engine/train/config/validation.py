@@ -12,6 +12,8 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import nearest
+from dist_engine.base.tree import tree_map
+from dist_engine.base.urls import without_secrets
 from dist_engine.imperative.core.errors import ENGINE_FOLDERS
 from dist_engine.train.config.document import Document, Key
 
@@ -44,11 +46,13 @@ def unknown_key(word: str, known: list[str]) -> str:
 def cause_of(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "missing":
         return "this key is required"
+    # Before it is shortened, after which a password would not be recognised.
+    given = tree_map(lambda leaf: without_secrets(leaf) if isinstance(leaf, str) else leaf, problem["input"])
     if problem["type"] == "model_type":
-        return f"should be a section with keys, not {reprlib.repr(problem['input'])}"
+        return f"should be a section with keys, not {reprlib.repr(given)}"
     message: str = problem["msg"].removeprefix("Value error, ").removeprefix("Input ").partition(", unable to")[0]
     whole_section = problem["type"] == "value_error" and isinstance(problem["input"], dict | None)
-    return message if whole_section else f"{message}, not {reprlib.repr(problem['input'])}"
+    return message if whole_section else f"{message}, not {reprlib.repr(given)}"
 
 
 def validated(schema: type[Schema], values: Any, document: Document, section: Key = ()) -> Schema:

@@ -10,12 +10,12 @@ import zlib
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from dist_engine.base import background
 from dist_engine.base.messages import warn
 from dist_engine.base.stop_signals import stop_reason
+from dist_engine.base.urls import Location, location, resolved
 from dist_engine.train.config.schema import Config
 from dist_engine.train.report.mlflow_store import TrackingStore, finishes, imported_mlflow
 from dist_engine.train.report.records import scalars_of
@@ -54,16 +54,17 @@ def identity_of(directory: RunDirectory) -> str:
     """It is stored before MLflow hears of the run, so a crash at any moment leaves one run there and not two."""
     stored = directory.read_json(TRACKING)
     identity = stored.get(IDENTITY)
-    here = directory.path.resolve()
-    earlier = Path(str(stored.get("directory", here))).resolve()
+    here = resolved(directory.path)
+    earlier = resolved(location(str(stored.get("directory", here))))
     is_copy = earlier != here and identity_in(earlier) == identity  # One that has moved stays itself.
     if not isinstance(identity, str) or not identity.isalnum() or is_copy:
         identity = uuid.uuid4().hex
     directory.write_json(TRACKING, {IDENTITY: identity, "directory": str(here)})
+    directory.flush()
     return identity
 
 
-def identity_in(folder: Path) -> object:
+def identity_in(folder: Location) -> object:
     with suppress(OSError, ValueError):
         return RunDirectory(folder).read_json(TRACKING).get(IDENTITY)
     return None
@@ -163,7 +164,7 @@ class TrackedRun:
     def _send_end(self) -> None:
         try:
             for name in ("report.html", "summary.json", "config.yaml"):
-                if (path := self._directory.path / name).exists():
+                if (path := self._directory.folder / name).exists():
                     self._client.log_artifact(self._run_id, str(path))
         finally:
             self._client.set_terminated(self._run_id, self._status)

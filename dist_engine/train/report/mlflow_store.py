@@ -11,6 +11,7 @@ from dist_engine.base import background, progress
 from dist_engine.base.errors import InputError
 from dist_engine.base.extras import optional
 from dist_engine.base.patience import TICK_SECONDS
+from dist_engine.base.urls import Url
 from dist_engine.train.config.schema import Config
 from dist_engine.train.task.settings import Settings
 
@@ -117,6 +118,10 @@ def check_mlflow(settings: Settings) -> bool | str:
             "report.mlflow: the URL holds credentials, which would be stored with the run. Set "
             "MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN. For a database, put the "
             "URL into MLFLOW_TRACKING_URI and write mlflow: true."
+        )
+    if place is True and isinstance(config.output, Url) and not os.environ.get("MLFLOW_TRACKING_URI"):
+        raise document.error(
+            KEY, f"MLflow's database cannot lie beside {config.output}. Give a folder, or a server's URL."
         )
     store = TrackingStore(config)
     try:

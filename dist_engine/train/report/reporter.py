@@ -41,7 +41,7 @@ class Reporter:
     def begin(self) -> None:
         self._has_begun = True
         if self.group.rank == 0 and self.task.config.report.tensorboard:
-            self._events = EventFile(self.directory.path / "tensorboard", self.directory.metrics)
+            self._events = EventFile(self.directory.folder / "tensorboard", self.directory.metrics)
         if self.group.rank == 0 and self.task.config.report.mlflow:
             try:
                 self._tracked = TrackedRun(self.task.config, self.directory)
@@ -98,7 +98,7 @@ class Reporter:
             self._tracked.add_results(summary["steps"], results)
 
     def _conclude(self, summary: Mapping[str, Any], times: list[dict[str, float]], parts: list[Findings]) -> None:
-        task, path = self.task, self.directory.path / "report.html"
+        task, path = self.task, self.directory.folder / "report.html"
         try:
             found = Findings.merged(parts)
             assessment = Assessment(task, summary, self.directory, found.tally)

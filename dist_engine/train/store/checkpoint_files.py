@@ -5,19 +5,25 @@ import json
 import re
 import shutil
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.files import sync_folder, write_atomically
 from dist_engine.base.limits import LimitError, read_json
 from dist_engine.base.messages import warn
 from dist_engine.base.reading import exists, names_in, retried
+from dist_engine.base.urls import Location, Url
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+UNFINISHED = "was never finished"
+
+Place = TypeVar("Place", Path, Url)
 
 
 def sealed(manifest: Mapping[str, object]) -> str:
@@ -35,18 +41,87 @@ def set_aside(folder: Path, suffix: str) -> None:
     folder.rename(folder.with_name(f".{step_name(folder)}.{uuid.uuid4().hex[:8]}.{suffix}"))
 
 
-def step_name(folder: Path) -> str:
+def step_name(folder: Location) -> str:
     return folder.name.lstrip(".").partition(".")[0]
 
 
-class CheckpointFiles:
-    def __init__(self, folder: Path, keep: int) -> None:
-        self.folder, self.keep = folder, keep
+def manifest_of(step: int, files: Mapping[str, bytes]) -> bytes:
+    checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    manifest = {"format": FORMAT, "step": step, "files": checksums}
+    return json.dumps({**manifest, "sha256": sealed(manifest)}, indent=1).encode()
+
+
+class CheckpointFolder(ABC, Generic[Place]):
+    """On a disk or in a store."""
+
+    def __init__(self, folder: Place, keep: int) -> None:
+        self.folder: Place = folder
+        self.keep = keep
         self._warned: set[str] = set()
 
-    def path(self, step: int) -> Path:
+    @abstractmethod
+    def steps(self) -> list[int]: ...
+
+    @abstractmethod
+    def write(self, step: int, files: Mapping[str, bytes]) -> None: ...
+
+    @abstractmethod
+    def discard_all(self) -> None:
+        """Afterwards no resume finds any."""
+
+    @abstractmethod
+    def read_newest(self) -> tuple[int, dict[str, bytes]] | None: ...
+
+    def path(self, step: int) -> Place:
         return self.folder / f"step-{step:08d}"
 
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            warn(message)
+
+    def read(self, step: int) -> dict[str, bytes]:
+        """Raises DamageError, or InputError if it cannot be read."""
+        return retried(lambda: self._read(self.path(step)), self.path(step))
+
+    def _read(self, folder: Place) -> dict[str, bytes]:
+        """A file is missing only if the listing says so. Failing to open a listed one is a read error."""
+        present = names_in(folder)
+        if MANIFEST not in present:
+            raise DamageError(f"{MANIFEST} is missing")
+        try:
+            manifest = read_json(folder / MANIFEST)
+        except ValueError as error:
+            raise DamageError(str(error) if isinstance(error, LimitError) else f"{MANIFEST} is not JSON") from None
+        if not isinstance(manifest, dict) or manifest.get("sha256") != sealed(manifest):
+            raise DamageError(f"{MANIFEST} does not match its checksum")
+        if manifest["format"] > FORMAT:
+            raise InputError(f"{folder} has format {manifest['format']}; upgrade dist-engine to resume it")
+        files = {}
+        for name, checksum in manifest["files"].items():
+            if name not in present:
+                raise DamageError(f"{name} is missing")
+            files[name] = (folder / name).read_bytes()
+            if hashlib.sha256(files[name]).hexdigest() != checksum:
+                raise DamageError(f"{name} does not match its checksum")
+        return files
+
+    def _newest_whole(self) -> tuple[tuple[int, dict[str, bytes]] | None, dict[Place, str]]:
+        """And what is wrong with each later one."""
+        damaged: dict[Place, str] = {}
+        for step in reversed(self.steps()):
+            try:
+                return (step, self.read(step)), damaged
+            except DamageError as error:
+                damaged[self.path(step)] = f"is damaged ({error})"
+        return None, damaged
+
+    def _warn_of_skipped(self, problems: Mapping[Place, str], step: int) -> None:
+        for folder, problem in problems.items():
+            warn(f"checkpoint {self.folder / step_name(folder)} {problem}; using step {step} in its place")
+
+
+class CheckpointFiles(CheckpointFolder[Path]):
     def _matching(self, *patterns: str) -> list[Path]:
         names = sorted(names_in(self.folder))
         return [self.folder / name for name in names if any(fnmatchcase(name, pattern) for pattern in patterns)]
@@ -54,11 +129,6 @@ class CheckpointFiles:
     def steps(self) -> list[int]:
         found = (re.fullmatch(r"step-(\d{8,})", name) for name in names_in(self.folder))
         return sorted(int(match[1]) for match in found if match)
-
-    def _warn_once(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            warn(message)
 
     def _sync(self, folder: Path) -> None:
         if not sync_folder(folder):
@@ -69,15 +139,11 @@ class CheckpointFiles:
     def write(self, step: int, files: Mapping[str, bytes]) -> None:
         final = self.path(step)
         partial = final.with_name(f".{final.name}.partial")
-        checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-        manifest = {"format": FORMAT, "step": step, "files": checksums}
         try:
             partial.mkdir(parents=True, exist_ok=True)
             for name, content in files.items():
                 write_atomically(partial / name, content)
-            write_atomically(
-                partial / MANIFEST, json.dumps({**manifest, "sha256": sealed(manifest)}, indent=1).encode()
-            )
+            write_atomically(partial / MANIFEST, manifest_of(step, files))
             self._sync(partial)
             if exists(final):
                 set_aside(final, "replaced")  # A resume puts it back, should this process die before the next line.
@@ -105,46 +171,11 @@ class CheckpointFiles:
             set_aside(folder, "old")
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def read(self, step: int) -> dict[str, bytes]:
-        """Raises DamageError, or InputError if it cannot be read."""
-        return retried(lambda: self._read(self.path(step)), self.path(step))
-
-    def _read(self, folder: Path) -> dict[str, bytes]:
-        """A file is missing only if the listing says so. Failing to open a listed one is a read error."""
-        present = names_in(folder)
-        if MANIFEST not in present:
-            raise DamageError(f"{MANIFEST} is missing")
-        try:
-            manifest = read_json(folder / MANIFEST)
-        except ValueError as error:
-            raise DamageError(str(error) if isinstance(error, LimitError) else f"{MANIFEST} is not JSON") from None
-        if not isinstance(manifest, dict) or manifest.get("sha256") != sealed(manifest):
-            raise DamageError(f"{MANIFEST} does not match its checksum")
-        if manifest["format"] > FORMAT:
-            raise InputError(f"{folder} has format {manifest['format']}; upgrade dist-engine to resume it")
-        files = {}
-        for name, checksum in manifest["files"].items():
-            if name not in present:
-                raise DamageError(f"{name} is missing")
-            files[name] = (folder / name).read_bytes()
-            if hashlib.sha256(files[name]).hexdigest() != checksum:
-                raise DamageError(f"{name} does not match its checksum")
-        return files
-
     def read_newest(self) -> tuple[int, dict[str, bytes]] | None:
         """The newest whole checkpoint. Damaged ones are renamed, not deleted, and only once all reading has worked."""
         self._put_back_replaced()
         unfinished = self._matching(".step-*.partial")
-        problems = [f"checkpoint {self.folder / step_name(folder)} was never finished" for folder in unfinished]
-        damaged = []
-        found = None
-        for step in reversed(self.steps()):
-            try:
-                found = step, self.read(step)
-                break
-            except DamageError as error:
-                problems.append(f"checkpoint {self.path(step)} is damaged ({error})")
-                damaged.append(self.path(step))
+        found, damaged = self._newest_whole()
         for folder in unfinished:
             shutil.rmtree(folder, ignore_errors=True)
         for folder in damaged:
@@ -152,14 +183,17 @@ class CheckpointFiles:
             shutil.rmtree(aside, ignore_errors=True)
             with suppress(OSError):  # Then the next resume skips it again.
                 folder.rename(aside)
-        for problem in problems:
-            warn(f"{problem}; using step {found[0] if found else 0} in its place")
+        problems = dict.fromkeys(unfinished, UNFINISHED) | damaged
+        self._warn_of_skipped(problems, found[0] if found else 0)
         return found
 
     def _put_back_replaced(self) -> None:
         for folder in self._matching(".step-*.replaced"):
-            if not exists(final := self.folder / step_name(folder)):
+            final = self.folder / step_name(folder)
+            if exists(folder / MANIFEST) and not exists(final / MANIFEST):
                 try:
+                    if exists(final):  # A copy of a store that was replacing it.
+                        set_aside(final, "old")
                     folder.rename(final)
                 except OSError as error:
                     raise InputError(f"cannot rename {folder} to {final.name}: {error.strerror}") from None

@@ -1,10 +1,13 @@
 """Saving named parts in the background and restoring them. Every rank makes every call, and rank 0 does the writing."""
 
 import atexit
+import concurrent.futures.thread  # noqa: F401 (it registers its shutdown)
 import json
 import os
+import threading
 from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -20,13 +23,23 @@ from dist_engine.imperative.attributes.descriptions import checksum
 from dist_engine.imperative.serialization import joined_state, split_state
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
-from dist_engine.train.store.checkpoint_files import CheckpointFiles
+from dist_engine.train.store.checkpoint_files import CheckpointFolder
+from dist_engine.train.store.lease import SupersededError
 
 STATE = "state.json"
 RANK = ".rank-"  # Joins the name of a part and a rank other than 0.
 
 _writing: set[Future[bool]] = set()
-atexit.register(lambda: [future.result() for future in list(_writing)])
+
+
+def finish_writing() -> None:
+    wait(list(_writing))
+
+
+atexit.register(finish_writing)
+# A store's client needs thread pools, which Python shuts down before `atexit`. This runs before that.
+with suppress(AttributeError, RuntimeError):  # Then an upload that fails at the exit warns.
+    threading._register_atexit(finish_writing)  # type: ignore[attr-defined]
 os.register_at_fork(after_in_child=_writing.clear)
 
 
@@ -40,7 +53,7 @@ class Checkpointer:
 
     def __init__(
         self,
-        files: CheckpointFiles,
+        files: CheckpointFolder[Any],
         parts: Mapping[str, Any],
         group: Communicator,
         write_first: Callable[[], None] = lambda: None,
@@ -91,6 +104,9 @@ class Checkpointer:
     def _succeeds(self, step: int, write: Callable[[], None]) -> bool:
         try:
             write()
+        except SupersededError as error:
+            warn(f"checkpoint {self._files.path(step)} was not written: {error}")
+            raise  # The next call hears of it.
         except Exception as error:  # Training goes on, and nobody may be waiting to hear of it.
             self._failure = getattr(error, "strerror", None) or repr(error)
             warn(f"could not write checkpoint {self._files.path(step)}: {self._failure}; the earlier ones are kept")

@@ -1,19 +1,22 @@
 """`de.Checkpoints`: saving and restoring the state of a user's own loop."""
 
 import os
+import uuid
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from dist_engine.base import stop_signals
-from dist_engine.base.files import local_path
+from dist_engine.base.urls import Url, location
 from dist_engine.comm.job.world import world
 from dist_engine.imperative import randomness
 from dist_engine.nn.layer import Layer
 from dist_engine.train.store.attributes import Attributes, ModelAttributes, global_generators
 from dist_engine.train.store.checkpoint_files import CheckpointFiles
 from dist_engine.train.store.checkpointer import Checkpointer
+from dist_engine.train.store.lease import Lease, Writer
+from dist_engine.train.store.stored_checkpoints import StoredCheckpoints
 
 MODE = ("training",)  # A loop may save between eval() and train(), and would resume past the second.
 
@@ -47,7 +50,13 @@ class Checkpoints:
         if random:
             parts["random"] = RandomPart()
             extras["random.attributes"] = Attributes(global_generators())
-        files = CheckpointFiles(local_path(folder).absolute(), keep)
+        files: CheckpointFiles | StoredCheckpoints
+        if isinstance(place := location(folder), Url):
+            # Nothing tells when a loop has ended, so the lease is not renewed, and the latest to begin saving has it.
+            lease = Lease(place, Writer(uuid.uuid4().hex))
+            files = StoredCheckpoints(place, keep, lease, lease.seize)
+        else:
+            files = CheckpointFiles(place.absolute(), keep)
         self._checkpointer = Checkpointer(files, extras | parts, self._group, optional=extras.keys())
         self._catching = False
 
@@ -56,7 +65,7 @@ class Checkpoints:
         self._checkpointer.save(step)
 
     def wait(self) -> bool:
-        """Wait for the latest `save`, and say whether it reached the disk."""
+        """Wait for the latest `save`, and say whether it reached the disk or the store."""
         return self._checkpointer.failure() is None
 
     def restore(self) -> int:

@@ -103,6 +103,7 @@ def claim(directory: RunDirectory, config: Config, document: Document, data: Loa
             marker = replace(marker, launch=intent.overwrite, job=intent.job, command=document.command_checksum())
         directory.marker = marker if change else with_data(marker, data)
         directory.write_marker()
+        directory.flush()
     except OSError as error:
         raise document.error(("output",), f"cannot write to {directory.path}: {error.strerror}") from None
     if change:

@@ -17,6 +17,7 @@ from dist_engine.base.errors import InputError
 from dist_engine.base.files import write_atomically
 from dist_engine.base.limits import read_json, within_memory
 from dist_engine.base.reading import retried
+from dist_engine.base.urls import Location
 from dist_engine.train.data.encoding import LATEST_REVISION, Encoding, InputDescription
 from dist_engine.train.data.splits import Split
 from dist_engine.train.store.signature import ModelSignature
@@ -62,7 +63,7 @@ class Description:
         write_atomically(folder / DESCRIPTION, json.dumps(content, indent=1, default=to_jsonable_python).encode())
 
     @classmethod
-    def read(cls, folder: Path) -> "Description":
+    def read(cls, folder: Location) -> "Description":
         path = folder / DESCRIPTION
         try:
             content = retried(lambda: read_json(path), path, missing_is_final=True)

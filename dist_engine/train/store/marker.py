@@ -2,12 +2,12 @@
 
 import os
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
 from dist_engine.base.errors import InputError
+from dist_engine.base.urls import Location
 from dist_engine.train.data.splits import Fingerprint
 
 FORMAT = 1
@@ -64,7 +64,7 @@ class Marker:
     command: str | None = None
 
     @classmethod
-    def of(cls, stored: dict[str, Any], folder: Path) -> "Marker":
+    def of(cls, stored: dict[str, Any], folder: Location) -> "Marker":
         if isinstance(version := stored.get("format"), int) and version > FORMAT:
             raise InputError(f"{folder} has format {version}; upgrade dist-engine to open it")
         try:

@@ -9,14 +9,15 @@ from typing import Any
 from dist_engine.base.messages import warn
 from dist_engine.base.reading import if_present
 from dist_engine.base.tree import tree_map
+from dist_engine.base.urls import Location, Url
 from dist_engine.comm.job.world import joined_rank
 from dist_engine.train.config.schema import Config
 
 
-def follow_project(values: dict[str, Any], run: Path) -> None:
+def follow_project(values: dict[str, Any], run: Location) -> None:
     """If a run is no longer where its config says, prefer the files that lie beside it as the originals did."""
     written = Path(str(values.get("output")))
-    if not written.is_absolute() or written.resolve() == run.resolve():
+    if isinstance(run, Url) or not written.is_absolute() or written.resolve() == run.resolve():
         return
 
     def moved(value: Any) -> Any:

@@ -17,12 +17,13 @@ from dist_engine.base.limits import LimitError, parse_json, read_json, within_me
 from dist_engine.base.messages import log, warn
 from dist_engine.base.reading import ReadError, exists, if_present, names_in
 from dist_engine.base.tree import tree_map
+from dist_engine.base.urls import Location, Url
 from dist_engine.imperative.serialization import encode
-from dist_engine.train.config.loading import as_yaml
-from dist_engine.train.config.schema import Config, DistributedSection
-from dist_engine.train.store.checkpoint_files import CheckpointFiles
+from dist_engine.train.config.schema import DistributedSection
+from dist_engine.train.store.checkpoint_files import CheckpointFiles, CheckpointFolder
 from dist_engine.train.store.lock import RunLock
 from dist_engine.train.store.marker import MARKER, Marker
+from dist_engine.train.store.stored_checkpoints import StoredCheckpoints
 
 FINAL, BEST = "model.safetensors", "best.safetensors"
 TRACKING = "mlflow.json"
@@ -53,12 +54,16 @@ def strict_json(value: Any) -> Any:
     return tree_map(finite, value, any_mapping=True)
 
 
-def extras_beside(weights: Path) -> Path:
+def json_bytes(value: Any) -> bytes:
+    return json.dumps(strict_json(value), indent=2).encode() + b"\n"
+
+
+def extras_beside(weights: Location) -> Location:
     return weights.with_name(f"{weights.stem}.extras")
 
 
 def model_files(path: Path, weights: Mapping[str, Any], extras: Mapping[str, Any]) -> dict[Path, bytes | None]:
-    return {extras_beside(path): encode(extras) if extras else None, path: encode(weights)}
+    return {Path(extras_beside(path)): encode(extras) if extras else None, path: encode(weights)}
 
 
 def write_files(files: Mapping[Path, bytes | None]) -> None:
@@ -71,16 +76,29 @@ def write_files(files: Mapping[Path, bytes | None]) -> None:
 
 
 class RunDirectory:
-    def __init__(self, path: Path) -> None:
+    """It reads a run anywhere. To write one in a store takes a `MirroredRun`."""
+
+    def __init__(self, path: Location) -> None:
         self.path = path
-        self._lock = RunLock(path)
+        self._lock: RunLock | None = None
         self.marker = Marker()  # As this job has claimed the run.
         self._log: logging.Handler | None = None
         self.metrics: list[str] = []  # The lines of metrics.jsonl.
         self._metrics_intact = False
         self._unwritten_best: dict[Path, bytes | None] = {}
 
-    def checkpoints(self, keep: int = 1) -> CheckpointFiles:
+    @property
+    def folder(self) -> Path:
+        """Where this process writes the run's files."""
+        assert isinstance(self.path, Path)
+        return self.path
+
+    def flush(self) -> None:
+        """Wait until what has been written to `folder` is at `path`."""
+
+    def checkpoints(self, keep: int = 1) -> CheckpointFolder[Any]:
+        if isinstance(self.path, Url):
+            return StoredCheckpoints(self.path / "checkpoints", keep)
         return CheckpointFiles(self.path / "checkpoints", keep)
 
     def read_json(self, name: str) -> dict[str, Any]:
@@ -95,7 +113,7 @@ class RunDirectory:
         return content if isinstance(content, dict) else {}
 
     def write_json(self, name: str, value: Any) -> None:
-        write_atomically(self.path / name, json.dumps(strict_json(value), indent=2).encode() + b"\n")
+        write_atomically(self.folder / name, json_bytes(value))
 
     def read_marker(self) -> Marker:
         return Marker.of(self.read_json(MARKER), self.path)
@@ -109,27 +127,31 @@ class RunDirectory:
             for name in (*FILES, *FOLDERS):
                 if exists(self.path / name):
                     raise InputError(f"{self.path} is not a run directory, and has its own {name}. Set another output.")
-        self.path.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._lock = RunLock(self.folder)
         self._lock.take()
         for name in names_in(self.path):
             if any(fnmatchcase(name, f".{own}.*.partial") for own in (MARKER, *FILES)):  # Left by a killed writer.
                 with contextlib.suppress(OSError):
-                    (self.path / name).unlink()
+                    (self.folder / name).unlink()
 
     def clear(self) -> None:
         """config.yaml goes last, as without it the other files are not checked against the next run."""
         self.checkpoints().discard_all()
-        for name in FOLDERS:
-            shutil.rmtree(self.path / name, ignore_errors=True)  # NFS keeps a log that someone is following.
-        for name in reversed(FILES):
-            (self.path / name).unlink(missing_ok=True)
+        self._clear_folder()
 
-    def begin(self, config: Config, workers: list[dict[str, Any]], reported_step: int) -> None:
+    def _clear_folder(self) -> None:
+        for name in FOLDERS:
+            shutil.rmtree(self.folder / name, ignore_errors=True)  # NFS keeps a log that someone is following.
+        for name in reversed(FILES):
+            (self.folder / name).unlink(missing_ok=True)
+
+    def begin(self, config: str, workers: list[dict[str, Any]], reported_step: int) -> None:
         """Metrics after `reported_step` are dropped, as those steps will be run again."""
         records = self.read_metrics()
         for name in ("summary.json", "report.html"):
-            (self.path / name).unlink(missing_ok=True)
-        write_atomically(self.path / "config.yaml", as_yaml(config).encode())
+            (self.folder / name).unlink(missing_ok=True)
+        write_atomically(self.folder / "config.yaml", config.encode())
         self.write_json("workers.json", workers)
         self.metrics += [f"{json.dumps(record)}\n" for record in records if record["step"] <= reported_step]
         self._rewrite_metrics()
@@ -150,7 +172,7 @@ class RunDirectory:
         return records
 
     def _rewrite_metrics(self) -> None:
-        write_atomically(self.path / "metrics.jsonl", "".join(self.metrics).encode())
+        write_atomically(self.folder / "metrics.jsonl", "".join(self.metrics).encode())
         self._metrics_intact = True
 
     def add_metrics(self, record: Mapping[str, Any]) -> None:
@@ -163,16 +185,16 @@ class RunDirectory:
         try:
             if amended or not self._metrics_intact:
                 return self._rewrite_metrics()
-            with (self.path / "metrics.jsonl").open("a") as file:
+            with (self.folder / "metrics.jsonl").open("a") as file:
                 file.write(self.metrics[-1])
         except OSError as error:
             if self._metrics_intact:
-                warn(f"could not write {self.path / 'metrics.jsonl'}: {error.strerror}")
+                warn(f"could not write {self.folder / 'metrics.jsonl'}: {error.strerror}")
             self._metrics_intact = False
 
     def keep_best(self, weights: Mapping[str, Any], extras: Mapping[str, Any]) -> None:
         """A full disk does not end the run here either."""
-        self._unwritten_best = model_files(self.path / BEST, weights, extras)
+        self._unwritten_best = model_files(self.folder / BEST, weights, extras)
         try:
             self.catch_up()
         except OSError as error:
@@ -187,7 +209,7 @@ class RunDirectory:
 
     def keep_final(self, weights: Mapping[str, Any], extras: Mapping[str, Any]) -> None:
         self.catch_up()
-        write_files(model_files(self.path / FINAL, weights, extras))
+        write_files(model_files(self.folder / FINAL, weights, extras))
 
     def end(self, summary: Mapping[str, Any]) -> None:
         self.write_json("workers.json", [])
@@ -196,7 +218,7 @@ class RunDirectory:
     def mark_failed(self, summary: Mapping[str, Any]) -> None:
         """As best it can: the disk may be what has failed, and this host may not see the run."""
         with contextlib.suppress(OSError):
-            if (self.path / MARKER).exists():
+            if (self.folder / MARKER).exists():
                 self.end({**summary, "status": "failed"})
 
     def mark_given_up(self, options: DistributedSection, restarts: int, cause: str) -> None:
@@ -211,10 +233,10 @@ class RunDirectory:
     def open_log(self, rank: int) -> None:
         """A rank whose host does not see the run directory keeps no log, nor does one that finds the disk full."""
         with contextlib.suppress(OSError):
-            if not (self.path / MARKER).exists():
+            if not (self.folder / MARKER).exists():
                 return
-            (self.path / "logs").mkdir(exist_ok=True)
-            self._log = logging.FileHandler(self.path / "logs" / f"rank-{rank}.log")
+            (self.folder / "logs").mkdir(exist_ok=True)
+            self._log = logging.FileHandler(self.folder / "logs" / f"rank-{rank}.log")
             self._log.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
             self._log.handleError = lambda record: None  # type: ignore[method-assign]
             log.addHandler(self._log)
@@ -225,4 +247,5 @@ class RunDirectory:
             log.removeHandler(self._log)
             with contextlib.suppress(OSError):
                 self._log.close()
-        self._lock.release()
+        if self._lock is not None:
+            self._lock.release()

@@ -10,6 +10,7 @@ from dist_engine.base.errors import InputError
 from dist_engine.base.limits import within_memory
 from dist_engine.base.messages import warn
 from dist_engine.base.reading import exists, retried
+from dist_engine.base.urls import Location
 from dist_engine.comm.job.world import joined_rank
 from dist_engine.distributed.probe import Probe
 from dist_engine.imperative import randomness
@@ -34,9 +35,10 @@ REBUILT_UNLIKE = (
 )
 
 
-def read_state(file: Path) -> Any:
+def read_state(file: Location) -> Any:
     def read() -> Any:
-        file.open("rb").close()  # safetensors reports any failure to open as a missing file.
+        if isinstance(file, Path):
+            file.open("rb").close()  # safetensors reports any failure to open as a missing file.
         try:
             return load(file)
         except ValueError as error:
@@ -46,7 +48,7 @@ def read_state(file: Path) -> Any:
         return retried(read, file)
 
 
-def read_extras(weights: Path) -> Any:
+def read_extras(weights: Location) -> Any:
     file = extras_beside(weights)
     return read_state(file) if exists(file) else {}
 
@@ -56,7 +58,7 @@ class StoredModel(NamedTuple):
     extras: Mapping[str, Any]
 
     @classmethod
-    def read(cls, file: Path) -> "StoredModel":
+    def read(cls, file: Location) -> "StoredModel":
         return cls(read_state(file), read_extras(file))
 
     def load_into(self, model: Layer, attributes: ModelAttributes) -> None:
@@ -65,13 +67,15 @@ class StoredModel(NamedTuple):
             raise ValueError(f"only one of them has {min(odd)}")
         model.set_state_dict(self.weights)
 
-    def check_rebuilt(self, model: Layer, expected: InputDescription, state: randomness.RandomState, run: Path) -> None:
+    def check_rebuilt(
+        self, model: Layer, expected: InputDescription, state: randomness.RandomState, run: Location
+    ) -> None:
         check = self.extras.get("check")
         if check is not None and not same_output(check_output(model, expected, state), check) and joined_rank() == 0:
             warn(REBUILT_UNLIKE.format(model=type(model).__name__, run=run))
 
 
-def model_of_run(run: Path, best: bool = False) -> StoredModel:
+def model_of_run(run: Location, best: bool = False) -> StoredModel:
     """The final weights; the best if `best`; the newest whole checkpoint's if the run has not finished."""
     file = run / (BEST if best else FINAL)
     if best and not exists(file):
@@ -85,7 +89,7 @@ def model_of_run(run: Path, best: bool = False) -> StoredModel:
     return StoredModel.read(file)
 
 
-def newest_checkpoint(run: Path) -> StoredModel | None:
+def newest_checkpoint(run: Location) -> StoredModel | None:
     files = RunDirectory(run).checkpoints()
     for step in reversed(files.steps()):
         try:

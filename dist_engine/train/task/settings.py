@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from dist_engine.base.urls import Location, resolved
 from dist_engine.models.families import FAMILIES
 from dist_engine.train.config.document import Document, Key
 from dist_engine.train.config.optimizers import OPTIMIZERS, RESERVED_ARGUMENTS, OptimizerSection
@@ -40,7 +41,8 @@ class Settings:
     @classmethod
     def check(cls, document: Document) -> "Settings":
         config = validated(Config, document.values, document)
-        config.output = config.output.expanduser().absolute()
+        if isinstance(config.output, Path):
+            config.output = config.output.expanduser().absolute()
         config.data.type = anchored(config.data.type, SOURCES, document, ("data", "type"))
         source = source_of(config.data, document)
         config.data = TypedSection(type=config.data.type, **source.arguments(document))
@@ -87,10 +89,12 @@ def require_readable(kind: str, document: Document) -> None:
         raise document.error(("reader",), f"it goes with your own data or arrays. {kind} data has a reader already.")
 
 
-def checked_start(config: Config, document: Document) -> Path:
+def checked_start(config: Config, document: Document) -> Location:
     assert config.start_from is not None
-    path = document.path(("start_from",), config.start_from)
-    if path.resolve().is_relative_to(config.output.resolve()):
+    path = config.start_from
+    if isinstance(path, Path):
+        path = document.path(("start_from",), path)
+    if Path(resolved(path)).is_relative_to(resolved(config.output)):
         raise document.error(("start_from",), "it lies in this run's own output. Give the new run another output.")
     return path
 

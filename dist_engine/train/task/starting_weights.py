@@ -1,14 +1,14 @@
 """`start_from`: a new run's first weights, from an earlier run or a file."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import listed
-from dist_engine.base.reading import ReadError, exists
+from dist_engine.base.reading import ReadError, exists, retried
+from dist_engine.base.urls import Location
 from dist_engine.comm.communicator import Communicator
 from dist_engine.train.data.encoding import Encoding
 from dist_engine.train.store.description import DESCRIPTION, Description
@@ -52,15 +52,16 @@ def take_starting_weights(task: Task, group: Communicator, may_resume: bool) -> 
         task.warnings.append(OTHER_ENCODING.format(run=path))
 
 
-def read_start(path: Path) -> tuple[dict[str, Array], Encoding | None]:
+def read_start(path: Location) -> tuple[dict[str, Array], Encoding | None]:
     if not exists(path):
         raise InputError(f"there is no file or folder {path}")
-    if path.is_dir() and not exists(path / MARKER):
+    is_folder = retried(path.is_dir, path)
+    if is_folder and not exists(path / MARKER):
         raise InputError(f"{path} is not a run directory. Give a run's `output`, or a .safetensors file.")
-    weights: Any = model_of_run(path).weights if path.is_dir() else read_state(path)
+    weights: Any = model_of_run(path).weights if is_folder else read_state(path)
     if not isinstance(weights, Mapping) or not all(hasattr(each, "shape") for each in weights.values()):
         raise InputError(f"{path} holds more than a model's weights. Save model.state_dict() by itself.")
-    run = path if path.is_dir() else path.parent
+    run = path if is_folder else path.parent
     is_run = exists(run / MARKER) and exists(run / DESCRIPTION)
     return {name: np.asarray(each) for name, each in weights.items()}, Description.read(
         run

@@ -1,11 +1,11 @@
 """`dist-engine evaluate`."""
 
 import json
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from dist_engine.base.urls import location
 from dist_engine.comm.job.world import world
 from dist_engine.distributed.environment import prepared_world
 from dist_engine.inference import scoring
@@ -16,8 +16,8 @@ from dist_engine_launch.worker import as_rank
 
 
 def evaluate(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run directory.")],
-    data: Annotated[Path | None, typer.Argument(metavar="[DATA]", help="By default, its validation data.")] = None,
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run directory, or its URL.")],
+    data: Annotated[str | None, typer.Argument(metavar="[DATA]", help="By default, its validation data.")] = None,
     overrides: ReadingOverrides = None,
     best: Annotated[bool, typer.Option("--best", help="Use the weights that validated best.")] = False,
 ) -> None:
@@ -25,7 +25,7 @@ def evaluate(
 
     def work() -> int:
         saved = prepared_world().agreeing(lambda: SavedRun(run, best))
-        scores = scoring.evaluate(saved, data, overrides or [], world())
+        scores = scoring.evaluate(saved, location(data) if data else None, overrides or [], world())
         if world().rank == 0:
             print(json.dumps(strict_json(scores)))
         return 0

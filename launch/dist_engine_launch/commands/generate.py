@@ -1,13 +1,12 @@
 """`dist-engine generate`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 
 def generate(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run that was trained on text.")],
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run that was trained on text.")],
     prompt: Annotated[str, typer.Option(metavar="TEXT", help="The text to continue.")],
     length: Annotated[int, typer.Option(min=0, help="The most tokens to add.")] = 200,
     temperature: Annotated[float, typer.Option(min=0, help="0 always takes the likeliest token.")] = 1.0,

@@ -1,12 +1,12 @@
 """`dist-engine predict`."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from dist_engine.base.messages import counted
+from dist_engine.base.urls import location
 from dist_engine.comm.job.world import world
 from dist_engine.distributed.environment import prepared_world
 from dist_engine.inference import prediction
@@ -16,9 +16,9 @@ from dist_engine_launch.worker import as_rank
 
 
 def predict(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run directory.")],
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="Data of the kind that it was trained on.")],
-    output: Annotated[Path, typer.Option(metavar="FILE", help="A .csv of predictions, or an .npy of raw outputs.")],
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run directory, or its URL.")],
+    data: Annotated[str, typer.Argument(metavar="DATA", help="Data of the kind that it was trained on.")],
+    output: Annotated[str, typer.Option(metavar="FILE", help="A .csv of predictions, or an .npy of raw outputs.")],
     overrides: ReadingOverrides = None,
     best: Annotated[bool, typer.Option("--best", help="Use the weights that validated best.")] = False,
     probabilities: Annotated[
@@ -32,9 +32,10 @@ def predict(
 
     def work() -> int:
         saved = prepared_world().agreeing(lambda: SavedRun(run, best))
-        count = prediction.predict(saved, data, output, overrides or [], world(), probabilities, ids or [])
+        file = location(output)
+        count = prediction.predict(saved, location(data), file, overrides or [], world(), probabilities, ids or [])
         if world().rank == 0:
-            print(f"{counted(count, 'prediction')} -> {output}", file=sys.stderr)
+            print(f"{counted(count, 'prediction')} -> {file}", file=sys.stderr)
         return 0
 
     raise typer.Exit(as_rank(work))

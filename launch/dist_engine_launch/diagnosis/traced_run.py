@@ -88,7 +88,7 @@ class TracedRequest(TrainRequest):
 class TraceWriter(StepCallback):
     def __init__(self, request: TracedRequest) -> None:
         self._request = request
-        self._trace = Trace(request.settings.config.output)
+        self._trace = Trace(Path(request.settings.config.output))
 
     def on_start(self, run: RunState) -> None:
         if not self._request.attempt.restarts:

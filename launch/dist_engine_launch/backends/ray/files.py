@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.reading import files_under
+from dist_engine.base.urls import Url
 from dist_engine.train.task.settings import Settings
 from dist_engine_launch.backends.base import tell
 from dist_engine_launch.backends.ray.environment import submitted_runtime_env
@@ -79,7 +80,7 @@ def relocated(request: Request, locate: Callable[[InputPath], Path]) -> Request:
         settings = copy.deepcopy(request.settings)
         config = settings.config
         config.map_references(partial(reference, settings=settings))
-        if config.start_from is not None and config.start_from.exists():
+        if isinstance(config.start_from, Path) and config.start_from.exists():
             config.start_from = locate(InputPath(config.start_from, is_code=False))
         for name, section in (("model", config.model), ("data", config.data)):
             is_users = ":" in section.type  # A built-in's paths are marked as such.
@@ -118,6 +119,8 @@ def stage_inputs(request: Request, host: str, call: AgentCall) -> tuple[Request,
             )
     copy_files({copied(path): path for files in missing.values() for path in files}, host, call)
     request = relocated(request, lambda needed: copied(needed.path) if needed in missing else needed.path)
+    if isinstance(request, TrainRequest):
+        request = replace(request, attempt=replace(request.attempt, copies=str(root)))
     return request, Path.cwd() if has_folder else copied(Path.cwd())
 
 
@@ -148,7 +151,9 @@ def keep_output(request: Request) -> None:
         return
     if not isinstance(request, TrainRequest):
         tell(f"the working directory, {Path.cwd()}, is Ray's temporary copy; write what should last elsewhere")
-    elif (config := request.settings.config).output.is_relative_to(Path.cwd()):
+        return
+    config = request.settings.config
+    if isinstance(config.output, Path) and config.output.is_relative_to(Path.cwd()):
         inside = [part for part in config.output.relative_to(Path.cwd()).parts if part != ".."]
         config.output = LASTING.expanduser().joinpath(*inside)
         tell(f"a job's working directory is temporary, so the output goes to {config.output} on {os.uname().nodename}")
@@ -160,13 +165,13 @@ def check_output(request: Request, host: str, call: AgentCall) -> None:
         return
     output = request.settings.config.output
     document = request.settings.document
-    if is_shared([output, *output.parents], call):
+    if isinstance(output, Url) or is_shared([output, *output.parents], call):
         return
     if not Path(document.values["output"]).is_absolute():
         raise document.error(
             ("output",),
             f"this node has no CPU for rank 0, which would write the output on {host}, and that does not see "
-            f"{output}. Give an absolute path, on storage that the nodes share.",
+            f"{output}. Give an absolute path, on storage that the nodes share, or a store's URL.",
         )
     tell(f"rank 0 is on {host}, and this node does not see what it writes to {output}")
 
