@@ -11,6 +11,9 @@ from ray_backend.cluster import Cluster
 from stores import new_bucket, s3_server, settings_for
 from tiers import is_quick
 
+# Without keys and an endpoint, an S3 client asks a cloud's metadata address. Nothing listens on this port.
+os.environ.update(settings_for("http://127.0.0.1:9"))
+
 
 @pytest.fixture(autouse=True)
 def same_draws():

@@ -16,7 +16,8 @@ from dist_engine.train.data.sentences.files import MORE_TEXT_NAMES, Sentence, po
 from dist_engine.train.data.sentences.source import Sentences
 from dist_engine.train.data.source import Source
 from dist_engine.train.data.splits import Split
-from dist_engine.train.data.table.files import NO_DOWNLOADS, brief, column_key
+from dist_engine.train.data.table.delimited import NO_DOWNLOADS, brief
+from dist_engine.train.data.table.files import column_key
 from dist_engine.train.data.table.source import Table
 
 NAME = "the data"  # In messages, where a file's path would be.

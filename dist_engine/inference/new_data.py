@@ -46,7 +46,7 @@ def source_with(run: SavedRun, overrides: Iterable[str]) -> Source:
 
 
 def read_split(run: SavedRun, source: Source, path: Location, labelled: bool, group: Communicator) -> Split:
-    require_input(path)  # type: ignore[arg-type,unused-ignore]
+    require_input(path)
     with within_memory(path):
         if run.document.values.get("reader") is not None:
             split = read_by_reader(run, path, labelled)
@@ -54,7 +54,7 @@ def read_split(run: SavedRun, source: Source, path: Location, labelled: bool, gr
             split = read_inputs(run, path, labelled)
         else:
             needs_targets = run.signature is not None and run.signature.takes_targets
-            split = source.read(path, run.encoding, run.input, labelled or needs_targets)  # type: ignore[arg-type,unused-ignore]
+            split = source.read(path, run.encoding, run.input, labelled or needs_targets)
     return announced(split, path, group)
 
 

@@ -69,7 +69,7 @@ def read_inputs(run: SavedRun, path: Location, labelled: bool) -> Split:
             arrays = dict(zip(names, unpacked(file, names), strict=True))
         return arrays["x"] if names == ["x"] and not labelled else arrays
 
-    with using(path):  # type: ignore[arg-type,unused-ignore]
+    with using(path):
         arrays = retried(read, path, missing_is_final=True)
     try:
         return sample_split(arrays)

@@ -108,7 +108,7 @@ def id_columns(
 ) -> dict[str, Sequence[object]]:
     try:
         with within_memory(path):
-            columns = source.columns(path, run.encoding, names)  # type: ignore[arg-type,unused-ignore]
+            columns = source.columns(path, run.encoding, names)
     except InputError as error:
         raise InputError(f"--id: {error}") from None
     for name, values in columns.items():

@@ -8,8 +8,10 @@ from dist_engine.comm.communicator import Communicator
 from dist_engine.inference.new_data import read_split, source_with
 from dist_engine.inference.saved_run import SavedRun
 from dist_engine.train.config.schema import TypedSection
+from dist_engine.train.data.scanning import Scanner
 from dist_engine.train.data.splits import Split
 from dist_engine.train.store.run_directory import RunDirectory
+from dist_engine.train.store.scans import read_scans
 from dist_engine.train.task import evaluation
 from dist_engine.train.task.settings import Settings
 from dist_engine.train.task.task import load_data, reload_data
@@ -22,10 +24,11 @@ def held_out(run: SavedRun, group: Communicator) -> Split:
     try:
         config = run.config.model_copy(update={"data": TypedSection(**run.document.values["data"])})  # As overridden.
         settings = Settings(config, run.document)
+        scanner = Scanner(group, group.on_first_rank(lambda: read_scans(run.path)))
         if marker.data_changes:
-            data = reload_data(settings, group, run.description)
+            data = reload_data(settings, scanner, run.description)
         else:
-            data = load_data(settings, group, run.encoding.revision)
+            data = load_data(settings, scanner, run.encoding.revision)
     except InputError as error:
         raise InputError(f"{error}\n{advice}") from None
     if data.valid is None:
@@ -46,8 +49,8 @@ def evaluate(run: SavedRun, path: Location | None, overrides: Sequence[str], gro
         output = run.model(run.as_input(split.first_sample()[0]))
         objective, _ = run.objective, run.metrics  # Loaded here, where a fault in either reaches every rank.
         try:
-            objective.outputs(split.y)
-            objective.check(output, split.y)
+            objective.outputs(split)
+            objective.check(output, split)
         except ValueError as error:
             raise InputError(f"{file}: the targets do not fit the model: {error}") from None
         return split

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,12 +20,12 @@ class BatchPlan:
     def __init__(self, samples: int, batch_size: int, seed: int | None, drop_last: bool = False) -> None:
         self.batch_size = batch_size
         self.per_epoch = samples // batch_size if drop_last else -(-samples // batch_size)
-        self._order = lru_cache(1)(
-            lambda epoch: np.arange(samples) if seed is None else epoch_order(samples, seed, epoch)
-        )
+        self._samples = samples
+        self._order = None if seed is None else lru_cache(1)(partial(epoch_order, samples, seed))
 
     def batch(self, epoch: int, number: int) -> "Share":
-        return Share(self._order(epoch)[number * self.batch_size :][: self.batch_size], 0)
+        start, stop = number * self.batch_size, min((number + 1) * self.batch_size, self._samples)
+        return Share(np.arange(start, stop) if self._order is None else self._order(epoch)[start:stop], 0)
 
 
 class Share(NamedTuple):

@@ -37,6 +37,7 @@ from dist_engine.train.store.marker import BatchJob, Intent
 from dist_engine.train.store.mirrored_run import directory_to_write
 from dist_engine.train.store.own_files import warn_of_edits
 from dist_engine.train.store.run_directory import FINAL
+from dist_engine.train.store.scans import write_scans
 from dist_engine.train.store.stored_model import StoredModel, read_extras
 from dist_engine.train.task.idle_settings import idle_settings
 
@@ -76,6 +77,7 @@ def run_attempt(setup: Setup, attempt: Attempt) -> Summary:
             lambda: claim(directory, task.config, task.document, setup.loaded, attempt.intent())
         )
         directory.open_log(group.rank)
+        held.enter_context(closing(task.data))
         batches = Batches(task, group.rank, group.size)
         with within_memory(task.document.error(("model",), "training it")):
             step = held.enter_context(closing(Step(task, group, batches.total)))
@@ -84,7 +86,7 @@ def run_attempt(setup: Setup, attempt: Attempt) -> Summary:
             callbacks.append(held.enter_context(closing(Profiler(attempt.stop_after))))
         training = Training(Loop(step, batches, directory, reporter, callbacks), attempt)
         try:
-            return training.complete(setup.workers_description, changed)
+            return training.complete(setup, changed)
         except BaseException as error:
             if os.getpid() != pid:  # A child that the user's code has forked is leaving. The run is not its to end.
                 held.pop_all()
@@ -128,7 +130,7 @@ class Training:
         if not isinstance(error, InputError):
             self.directory.mark_failed({**self.summary("failed"), "error": f"{type(error).__name__}: {error}"})
 
-    def complete(self, workers: str, data_has_changed: bool) -> Summary:
+    def complete(self, setup: Setup, data_has_changed: bool) -> Summary:
         loop = self.loop
         limit = self.loop.config.train.time_limit
         earlier = self.group.on_first_rank(lambda: self.directory.read_json("summary.json"))
@@ -142,7 +144,7 @@ class Training:
             self._accept_changed_data()
         if earlier.get("status") == "finished" and self._stays_finished(earlier):
             return self._leave_finished(earlier)
-        self._begin(workers)
+        self._begin(setup)
         seconds_left = math.inf if limit is None else self.attempt.started + limit.total_seconds() - time.time()
         try:
             finished = loop.run(self.attempt.stop_after, time.monotonic() + seconds_left)
@@ -213,7 +215,7 @@ class Training:
         if earlier["valid"] and (added := [name for name in task.metrics.functions if name not in earlier["valid"]]):
             warn(f"the run finished before {listed(added)} was among its metrics, so its summary has no such score")
 
-    def _begin(self, workers: str) -> None:
+    def _begin(self, setup: Setup) -> None:
         loop = self.loop
         history = self.history
         config = self.loop.config
@@ -228,11 +230,12 @@ class Training:
             text = text.replace(self.attempt.copies, "")
         self._write(lambda: self.directory.begin(text, everyone, reported_step))
         self._write(lambda: loop.task.description.write(self.directory.folder))
+        self._write(lambda: write_scans(self.directory.folder, setup.scanner.scans))
         loop.reporter.begin()
         size = sum(parameter.size for parameter in loop.task.model.parameters())
         losses = [each.short for each in (config.loss, *(plan.step for plan in loop.task.phases)) if each]
         place = ", computing on the GPU" if loop.task.place.is_gpu_place() else ""
-        for line in (workers + place, *loop.task.data.notes):
+        for line in (setup.workers_description + place, *loop.task.data.notes):
             self.say(line)
         self.say(
             f"{type(loop.task.model).__name__} with {size:,} parameters, {len(loop.task.data.train):,} samples, "

@@ -15,6 +15,7 @@ from dist_engine.train.callbacks import Callback, uncalled_warnings
 from dist_engine.train.config.references import constructed
 from dist_engine.train.config.schema import Config
 from dist_engine.train.data.encoding import LATEST_REVISION
+from dist_engine.train.data.scanning import Scanner, Scans
 from dist_engine.train.data.splits import Data
 from dist_engine.train.report.mlflow_store import check_mlflow
 from dist_engine.train.report.tensorboard import check_tensorboard
@@ -23,6 +24,7 @@ from dist_engine.train.stopping import check_goals
 from dist_engine.train.store.claim import EarlierRun, LoadedData, earlier_run
 from dist_engine.train.store.marker import Intent
 from dist_engine.train.store.run_directory import RunDirectory
+from dist_engine.train.store.scans import read_scans
 from dist_engine.train.task.fine_tuning import download_on_each_host
 from dist_engine.train.task.settings import Settings
 from dist_engine.train.task.starting_weights import take_starting_weights
@@ -33,21 +35,31 @@ class Setup:
     """Bad input on any rank raises InputError on all."""
 
     def __init__(
-        self, settings: Settings, group: Communicator, callbacks: Sequence[Callback] = (), intent: Intent | None = None
+        self,
+        settings: Settings,
+        group: Communicator,
+        callbacks: Sequence[Callback] = (),
+        intent: Intent | None = None,
+        known_scans: Scans | None = None,
     ) -> None:
+        """`known_scans` are those that the caller of `fit` has just made of the same data."""
         self.group = group
         group.monitor.timeout = settings.config.distributed.timeout
         with output_protected(), watched(group.monitor, Phase.LOADING):
-            self._load(settings, callbacks, intent or Intent())
+            self._load(settings, callbacks, intent or Intent(), known_scans)
 
-    def _load(self, settings: Settings, callbacks: Sequence[Callback], intent: Intent) -> None:
+    def _load(
+        self, settings: Settings, callbacks: Sequence[Callback], intent: Intent, known_scans: Scans | None
+    ) -> None:
         group = self.group
         group.on_first_rank(lambda: check_tensorboard(settings))
         settings.config.report.mlflow = group.on_first_rank(lambda: check_mlflow(settings))
         self.workers_description = prepare(group, wanted_threads(settings.config))
         downloaded = download_on_each_host(settings, group)
         earlier = group.on_first_rank(lambda: run_to_continue(settings, intent))
-        data, self.loaded = data_for_run(settings, group, earlier, intent.accept_changed_data)
+        stored = group.on_first_rank(lambda: {} if earlier is None else read_scans(settings.config.output))
+        self.scanner = Scanner(group, stored | (known_scans or {}))
+        data, self.loaded = data_for_run(settings, self.scanner, earlier, intent.accept_changed_data)
         self.data_has_changed = earlier is not None and not earlier.is_trained_on(self.loaded)
         self.task = group.agreeing(lambda: Task(settings, data, downloaded))
         group.agreeing(self.task.require_room_to_train)
@@ -56,10 +68,11 @@ class Setup:
         attributes = group.on_first_rank(self.task.attributes.state_dict)
         if group.rank > 0:  # Like the weights, arrays that the model has drawn are rank 0's everywhere.
             self.task.attributes.restore(attributes)
-        data.notes += group.agreeing(lambda: self.task.metrics.fit(data.train))
+        data.notes += group.agreeing(lambda: self.task.metrics.fit(data))
         group.agreeing(lambda: check_goals(self.task))
         self.callbacks = [*group.agreeing(lambda: configured_callbacks(settings)), *callbacks]
         self.task.warnings += uncalled_warnings(self.callbacks)
+        data.close()  # A Trainer that is not fitted must not keep the user's files open.
 
 
 def run_to_continue(settings: Settings, intent: Intent) -> EarlierRun | None:
@@ -72,9 +85,10 @@ def run_to_continue(settings: Settings, intent: Intent) -> EarlierRun | None:
 
 
 def data_for_run(
-    settings: Settings, group: Communicator, earlier: EarlierRun | None, accept_changed: bool
+    settings: Settings, scanner: Scanner, earlier: EarlierRun | None, accept_changed: bool
 ) -> tuple[Data, LoadedData]:
     """Encoded as for the run that it may continue, and otherwise by the latest rules."""
+    group = scanner.group
 
     def loaded(load: Callable[[], Data], keeps_encoding: bool = False) -> tuple[Data, LoadedData]:
         data = group.agreeing(load)
@@ -86,16 +100,16 @@ def data_for_run(
     if earlier is not None and (stored := earlier.description) is not None:
         if not earlier.marker.data_changes:
             with suppress(InputError):  # What cannot be fitted anew may still suit the stored encoding.
-                data, found = loaded(lambda: load_data(settings, group, earlier.revision))
+                data, found = loaded(lambda: load_data(settings, scanner, earlier.revision))
                 if earlier.is_trained_on(found):
                     return data, found
                 del data
         with nullcontext() if accept_changed else suppress(InputError):  # Then the claim says that it has changed.
-            return loaded(lambda: reload_data(settings, group, stored), keeps_encoding=True)
+            return loaded(lambda: reload_data(settings, scanner, stored), keeps_encoding=True)
     elif earlier is not None and earlier.revision < LATEST_REVISION:
         with suppress(InputError):  # Then this is not the data of that run.
-            return loaded(lambda: load_data(settings, group, earlier.revision))
-    return loaded(lambda: load_data(settings, group))
+            return loaded(lambda: load_data(settings, scanner, earlier.revision))
+    return loaded(lambda: load_data(settings, scanner))
 
 
 def wanted_threads(config: Config) -> cores.Threads | None:

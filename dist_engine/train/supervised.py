@@ -30,6 +30,7 @@ from dist_engine.nn.unregistered import hook_counts
 from dist_engine.train.callbacks import Callback, RunState, StepCallback
 from dist_engine.train.config.document import Live, LiveObjects, dotted
 from dist_engine.train.config.references import resolve
+from dist_engine.train.data.scanning import Scans
 from dist_engine.train.run import Attempt, Summary, run_attempt
 from dist_engine.train.setup import Setup
 from dist_engine.train.store.attributes import Attributes
@@ -129,9 +130,12 @@ class SentObjects:
     owners: dict[str, Any]  # Those whose attributes come back.
     default_dtype: Any
     random_state: GlobalRandomState
+    scans: Scans
 
     @classmethod
-    def of(cls, task: Task, callbacks: Sequence[Callback], random_state: GlobalRandomState) -> "SentObjects":
+    def of(
+        cls, task: Task, callbacks: Sequence[Callback], random_state: GlobalRandomState, scans: Scans
+    ) -> "SentObjects":
         document = task.document
         live = LiveObjects(document.live)
         for leaf in leaves_of(document.values):  # A worker has another program as its `__main__`.
@@ -139,7 +143,7 @@ class SentObjects:
                 live[leaf] = Live((leaf,), resolve(leaf, document, ()), is_made=False)
         is_sent_whole = any(each.value is task.model for each in live.values())
         model = None if is_sent_whole else ModelState.of(task)
-        sent = cls(live, callbacks, model, {}, get_default_dtype(), random_state)
+        sent = cls(live, callbacks, model, {}, get_default_dtype(), random_state, scans)
         for name, value in sent.by_name().items():
             if name not in ("model", "data") and not inspect.isclass(value) and not inspect.isroutine(value):
                 sent.owners[name] = value
@@ -178,7 +182,7 @@ def fit_on_worker(sent: SentObjects, settings: Settings, attempt: Attempt, folde
     sent.random_state.restore()
     settings.document.live = sent.live
     listeners = [EvaluationListener(EvaluationFile(folder).add)] if group.rank == 0 else []
-    setup = Setup(settings, group, [*sent.callbacks, *listeners], attempt.intent())
+    setup = Setup(settings, group, [*sent.callbacks, *listeners], attempt.intent(), sent.scans)
     if sent.model is not None:
         if not sent.model.fits(setup.task):
             raise InputError(

@@ -139,6 +139,7 @@ class Trainer:
         attempt = Attempt(overwrite, stop_after, profile, accept_changed_data=accept_changed_data)
         loaded = self._setup.loaded
         is_encoded_for_earlier_run = loaded.revision != LATEST_REVISION or loaded.keeps_encoding
+        is_encoded_for_earlier_run |= self._setup.scanner.has_reused
         if self._opened and (overwrite or self._opened != resolved(self._task.config.output)):
             self._set_up_afresh(attempt)  # A new run does not start from the old one's weights.
         elif (overwrite and is_encoded_for_earlier_run) or (accept_changed_data and self._setup.data_has_changed):
@@ -156,7 +157,7 @@ class Trainer:
 
     def _fit_on_workers(self, attempt: Attempt, on_evaluation: OnEvaluation | None) -> Summary:
         """A failure changes nothing in this process, so `fit` may be called again."""
-        sent = SentObjects.of(self._task, self._callbacks, self._random_state)
+        sent = SentObjects.of(self._task, self._callbacks, self._random_state, self._setup.scanner.scans)
         self._is_on_workers = True
         try:
             summary = fit_on_new_workers(self._settings, self._task, sent, attempt, on_evaluation)

@@ -103,8 +103,6 @@ def test_a_class_that_is_wholly_held_out_is_named():
 def test_a_key_without_effect_is_named():
     notes = with_column("x", [1, 2], ignore=["kind"]).notes
     assert "data.ignore does not apply to the target 'kind'" in notes
-    with pytest.raises(InputError, match=r"data\.train: .* is a URL"):
-        loaded(TABLE | {"train": "s3://bucket/t.csv"})
 
 
 def test_each_row_gets_one_prediction_or_the_file_is_refused(capsys):

@@ -11,10 +11,10 @@ from PIL import Image
 import dist_engine as de
 from data_sources.using_runs import config_of, evaluated, loaded, predicted, trained
 from dist_engine.base.errors import InputError
-from dist_engine.comm.job.world import world
 from dist_engine.io.samplers import epoch_order
 from dist_engine.train.config.loading import read_document
 from dist_engine.train.data.holdout import choose_by_class
+from dist_engine.train.data.scanning import Scanner
 from dist_engine.train.task.settings import Settings
 from dist_engine.train.task.task import load_data
 
@@ -78,7 +78,7 @@ def test_images_and_digits_are_split_by_class():
 def test_the_first_revision_holds_out_at_random(data):
     save([1] * 400, frauds())
     Path("s.csv").write_text("".join(f"c{label}\tword\n" for label in frauds()))
-    found = load_data(Settings.check(read_document(config_of(data))), world(), revision=1)
+    found = load_data(Settings.check(read_document(config_of(data))), Scanner(), revision=1)
     order = epoch_order(len(found.train) + len(found.valid), 0, 0)
     assert found.valid.rows.tolist() == sorted(order[: len(found.valid)])
 

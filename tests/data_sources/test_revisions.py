@@ -10,9 +10,9 @@ from PIL import Image
 
 import dist_engine as de
 from data_sources.using_runs import config_of, trained
-from dist_engine.comm.job.world import world
 from dist_engine.inference.saved_run import SavedRun
 from dist_engine.train.config.loading import read_document
+from dist_engine.train.data.scanning import Scanner
 from dist_engine.train.task.settings import Settings
 from dist_engine.train.task.task import load_data
 from release.stored_runs import PLACEHOLDER, STORED
@@ -49,7 +49,7 @@ def test_overwriting_takes_the_latest_rules_and_keeps_the_callers_model(first_re
 
 
 def as_first_revision(**data):
-    return load_data(Settings.check(read_document(config_of(data | {"valid_fraction": 0}))), world(), revision=1)
+    return load_data(Settings.check(read_document(config_of(data | {"valid_fraction": 0}))), Scanner(), revision=1)
 
 
 def test_the_first_revision_encodes_as_the_first_release_did():

@@ -8,6 +8,7 @@ from dist_engine.comm.job.world import world
 from dist_engine.inference import prediction, scoring
 from dist_engine.inference.saved_run import SavedRun
 from dist_engine.train.config.loading import read_document
+from dist_engine.train.data.scanning import Scanner
 from dist_engine.train.task.settings import Settings
 from dist_engine.train.task.task import load_data
 
@@ -17,7 +18,7 @@ def config_of(data, **others):
 
 
 def loaded(data, **others):
-    return load_data(Settings.check(read_document(config_of(data, **others))), world())
+    return load_data(Settings.check(read_document(config_of(data, **others))), Scanner())
 
 
 def trained(data, **others):

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import dist_engine as de
+from dist_engine.train.data import splits
 from dist_engine.train.report import page
 from dist_engine.train.report.layers import LayerSummary
 from dist_engine.train.report.overfitting import overfitting_of
 from dist_engine.train.report.records import scalars_of
-from dist_engine.train.task import targets
 from report.scoring import arrays_config, frauds, report_text, table_config
 
 OWN = """
@@ -55,7 +55,7 @@ def test_a_model_that_has_learned_is_finished(capsys):
 
 @pytest.mark.parametrize("weights", [[1, 1, 1], [1, 9, 2]])
 def test_the_baseline_of_classes(weights, capsys, monkeypatch):
-    monkeypatch.setattr(targets, "BLOCK_VALUES", 7)
+    monkeypatch.setattr(splits, "TARGET_VALUES", 7)
     train, valid = np.repeat([0, 1, 2, -100], [4, 6, 10, 30]), np.repeat([0, 1, 2, -100], [5, 3, 2, 4])
     loss = {"type": "cross_entropy", "class_weights": weights}
     de.Trainer(arrays_config(train, valid, 0, loss=loss, metrics=["auc", "f1"])).fit()

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -131,3 +132,10 @@ def outside_launcher() -> OutsideLauncher | None:
 
 def note_joined() -> None:
     os.environ[JOINED] = f"{os.getpid()} {place_in_job()}"
+
+
+def terminal_width() -> int | None:
+    """A worker's own output says nothing: MPICH makes it a pipe, and Open MPI a terminal, wherever it ends up."""
+    if TERMINAL_WIDTH in os.environ:
+        return int(os.environ[TERMINAL_WIDTH])
+    return os.get_terminal_size().columns or 80 if outside_launcher() is None and sys.stdout.isatty() else None

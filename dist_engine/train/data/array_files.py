@@ -7,13 +7,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
+from typing import TypeVar
 
 import numpy as np
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.limits import require_memory, within_memory
 from dist_engine.base.reading import retried
+from dist_engine.base.urls import Location, Url
+from dist_engine.train.data.files import kind_of
 from dist_engine_ops.core.arrays import Array
+
+AnyLocation = TypeVar("AnyLocation", Path, Url)
 
 LETTER_X = re.compile(r"(?<![A-Za-z])[xX](?![A-Za-z])")
 PICKLED = re.compile(r"Object arrays cannot be loaded|Array can't be memory-mapped")  # NumPy's words.
@@ -30,7 +35,7 @@ def read_arrays(path: Path, labelled: bool = True) -> tuple[Array, Array]:
 
     def read() -> list[Array]:
         if path.suffix.lower() == ".npy":
-            return [mapped(path), *([mapped(targets_beside(path))] if labelled else [])]
+            return [mapped(path), *([mapped(file_of_array(path, "y"))] if labelled else [])]
         return unpacked(path, ["x", "y"] if labelled else ["x"])
 
     with using(path):
@@ -45,10 +50,7 @@ def read_column(path: Path, name: str) -> Array:
     def read() -> Array:
         if path.suffix.lower() != ".npy":
             return unpacked(path, [name])[0]
-        beside, found = LETTER_X.subn(lambda _: name, path.name, count=1)
-        if not found:
-            raise ValueError(f"name the files alike but for x and {name}, such as new_x.npy and new_{name}.npy")
-        return mapped(path.with_name(beside))
+        return mapped(file_of_array(path, name))
 
     with using(path):
         try:
@@ -64,7 +66,7 @@ def read_column(path: Path, name: str) -> Array:
 
 
 @contextmanager
-def using(path: Path) -> Iterator[None]:
+def using(path: Location) -> Iterator[None]:
     try:
         with within_memory(path):
             yield
@@ -79,12 +81,17 @@ def mapped(path: Path) -> Array:
     return array
 
 
-def targets_beside(path: Path) -> Path:
-    name, found = LETTER_X.subn(lambda letter: "y" if letter[0] == "x" else "Y", path.name, 1)
-    if not found:
-        raise ValueError("name a pair of .npy files alike but for x and y, such as train_x.npy and train_y.npy")
+def file_of_array(inputs: AnyLocation, name: str) -> AnyLocation:
+    """The .npy file that has `name` in place of the x in this one's."""
+    if name == "x":
+        return inputs
+    if not (letter := LETTER_X.search(inputs.name)):
+        pair = "a pair of .npy files" if name == "y" else "the files"
+        raise ValueError(f"name {pair} alike but for x and {name}, such as train_x.npy and train_{name}.npy")
+    before, after = inputs.name[: letter.start()], inputs.name[letter.end() :]
     # X_train.npy usually goes with y_train.npy.
-    return path.with_name(name if path.with_name(name).exists() else LETTER_X.sub("y", path.name, 1))
+    is_capital = (name, letter[0]) == ("y", "X") and kind_of(inputs.with_name(f"{before}Y{after}"))
+    return inputs.with_name(f"{before}{'Y' if is_capital else name}{after}")
 
 
 def unpacked(path: Path, names: Sequence[str]) -> list[Array]:

@@ -20,6 +20,7 @@ from dist_engine.comm.communicator import Communicator
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.values import FilePath, setting
 from dist_engine.train.data.augmentation import AugmentedSource
+from dist_engine.train.data.scanning import Scanner
 from dist_engine.train.data.source import UnitPixels
 from dist_engine.train.data.splits import Data, Split
 from dist_engine_ops.core.arrays import Array
@@ -57,12 +58,12 @@ class FashionMnist(AugmentedSource, UnitPixels):
         "Where to download the files from.",
     )
 
-    def load(self, document: Document, group: Communicator, revision: int) -> Data:
+    def load(self, document: Document, scanner: Scanner, revision: int) -> Data:
         is_cache = self.root is None and not DEBIAN_FOLDER.is_dir()
         folder = cache_folder() if is_cache else self.root or DEBIAN_FOLDER
         missing = [name for name in CHECKSUMS if is_cache and not (folder / f"{name}.gz").exists()]
         notes = [f"data.url is not used: the files are in {folder}"] * (self.url != URL and not missing)
-        group.agreeing(lambda: self.fetch(missing, group))
+        scanner.group.agreeing(lambda: self.fetch(missing, scanner.group))
         try:
             train, test = (read_split(folder, part) for part in ("train", "t10k"))
         except DAMAGE as error:

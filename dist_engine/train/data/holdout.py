@@ -50,18 +50,14 @@ class Holdout:
         if not held.any():
             return whole, None
         notes.append(f"held out {held.sum():,} of {len(held):,} samples for validation, {how}")
-        if labels is not None and len(absent := np.setdiff1d(labels, labels[held])):
-            named = listed(Encoding(classes=names).labels(absent))
-            notes.append(f"the scores say nothing about {named}: no such sample is held out")
+        if labels is not None:
+            notes += unscored_notes(np.setdiff1d(labels, labels[held]), names)
         return whole.parted(held)
 
     def _choose(self, rows: Array, labels: Array | None) -> tuple[Array, str]:
         count = held_out_count(len(rows), self.fraction)
         if self.column is not None:
-            if (missing := rows[self.column.missing[rows]]).size:
-                cause = f"has no {self.column.name!r}, which data.split: {self.rule} needs for every sample"
-                others = f". It is missing in {len(missing) - 1:,} more" * (len(missing) > 1)
-                raise InputError(f"{self.column.place(int(missing[0]))} {cause}{others}")
+            require_values(self.column, rows, self.rule)
             return (choose_groups if self.rule == "group" else choose_latest)(self.column, rows, count)
         if self.rule == "class" or (self.rule is None and self.revision != FIRST_REVISION):
             if labels is not None and (held := choose_by_class(labels, count)).any():
@@ -70,6 +66,18 @@ class Holdout:
                 cause = "the targets are not one class a sample" if labels is None else "no class has two samples"
                 raise InputError(f"data.split: class cannot be followed, as {cause}. Leave the key out.")
         return choose_at_random(len(rows), count), "at random"
+
+
+def unscored_notes(absent: Array, names: list[str] | None) -> list[str]:
+    named = listed(Encoding(classes=names).labels(absent))
+    return [f"the scores say nothing about {named}: no such sample is held out"] * bool(len(absent))
+
+
+def require_values(column: SplitColumn, rows: Array, rule: str | None) -> None:
+    if (missing := rows[column.missing[rows]]).size:
+        cause = f"has no {column.name!r}, which data.split: {rule} needs for every sample"
+        others = f". It is missing in {len(missing) - 1:,} more" * (len(missing) > 1)
+        raise InputError(f"{column.place(int(missing[0]))} {cause}{others}")
 
 
 def choose_by_class(labels: Array, count: int) -> Array:

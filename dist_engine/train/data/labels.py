@@ -11,6 +11,7 @@ from pydantic import Field
 
 from dist_engine.base.messages import listed
 from dist_engine.train.data.splits import Split
+from dist_engine.train.data.target_summary import widened
 from dist_engine.train.data.text_files import folded
 
 WHOLE_NUMBER = re.compile(r"(-?\d{1,18})(?:[.,]0{0,2})?")
@@ -82,7 +83,7 @@ def label_notes(subject: str, labels: Iterable[str], classes: list[str], spellin
 
 def untrained_notes(train: Split, classes: list[str]) -> list[str]:
     """Holding out a fraction can take every sample of a rare class."""
-    counts = np.bincount(train.y[train.rows_of(np.arange(len(train)))], minlength=len(classes))
+    counts = widened(train.summary.counts, len(classes))
     if absent := [classes[number] for number in np.flatnonzero(counts == 0)]:
         return [f"the model cannot learn {listed(absent)}: all such samples are held out for validation"]
     return []

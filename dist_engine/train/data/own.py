@@ -5,95 +5,34 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from dist_engine.base import progress
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import listed
 from dist_engine.base.tree import tree_map
-from dist_engine.comm.communicator import Communicator
 from dist_engine.io.datasets import Dataset, IterableDataset
-from dist_engine.io.loader import keyed_sample
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.references import resolve
 from dist_engine.train.config.validation import check_names
 from dist_engine.train.data.array_files import checked
 from dist_engine.train.data.arrays import array_notes, holds_classes, require_alike
+from dist_engine.train.data.datasets import DatasetSplit, has_small_targets, scanned_dataset, unscanned
 from dist_engine.train.data.encoding import FIRST_REVISION, Encoding
 from dist_engine.train.data.holdout import Holdout
 from dist_engine.train.data.samples import FORMS, NO_STREAM, sample_split
+from dist_engine.train.data.scanning import Scanner
 from dist_engine.train.data.source import Source
-from dist_engine.train.data.splits import Data, Draw, Split, checksum_of
-from dist_engine_ops.core.arrays import Array
+from dist_engine.train.data.splits import Data, Split
 
 EXPECTED = "{'train': (x, y)} with arrays x and y or a de.io.Dataset in their place, and perhaps 'valid' likewise"
 MUST_RETURN = "the function must return"
 FRAME_COLUMNS = "frame_columns"  # In the encoding: the order of the inputs, if they came as a data frame.
 HELD_OUT = 0.1  # Of a Dataset that is returned by itself.
 PATH_KEY = re.compile(r"(path|file|filename|dir|directory|folder|root)s?$|^(data|train|valid|test)$")
-
-
-@dataclass
-class DatasetInputs:
-    """The inputs of a Dataset whose samples are pairs of an input and a target."""
-
-    dataset: Dataset
-    checksums: Array = field(init=False)  # Of each sample, once `targets` has read them.
-
-    def __len__(self) -> int:
-        return len(self.dataset)
-
-    def __getitem__(self, indices: Array) -> Array:
-        return self.pairs(indices)[0]
-
-    def pair(self, index: int, seed: int = 0, epoch: int = 0) -> tuple[Array, Array]:
-        progress.advance()  # A batch of slow samples may take longer than the timeout.
-        sample = keyed_sample(self.dataset, index, seed, epoch)
-        if isinstance(sample, tuple | list) and len(sample) == 2:
-            x = np.atleast_1d(np.asarray(sample[0]))
-            y = np.asarray(sample[1])
-            if x.dtype.kind in "biuf" and y.dtype.kind in "biuf":
-                return x, y
-        cause = f"sample {index} of {type(self.dataset).__name__} is not a pair (x, y) of numbers or arrays"
-        raise InputError(f"{cause}. Other samples need a `step` in place of `loss`.")
-
-    def pairs(self, indices: Array, seed: int = 0, epoch: int = 0) -> tuple[Array, Array]:
-        x, y = zip(*(self.pair(index, seed, epoch) for index in indices.tolist()), strict=True)
-        return np.stack(x), np.stack(y)
-
-    def targets(self) -> Array:
-        """Reads every sample once, and keeps no input."""
-        if not len(self):
-            raise InputError(f"{type(self.dataset).__name__} holds no samples")
-        expected = [list(part.shape) for part in self.pair(0)]
-        targets = []
-        self.checksums = np.zeros(len(self), np.uint64)
-        for index in range(len(self)):
-            x, y = self.pair(index)
-            if (shapes := [list(x.shape), list(y.shape)]) != expected:
-                raise InputError(f"x and y have shapes {shapes} in sample {index}, and {expected} in sample 0")
-            targets.append(y.copy())
-            self.checksums[index] = checksum_of([x, y])
-        return np.stack(targets)
-
-
-class DatasetSplit(Split):
-    x: DatasetInputs
-    slow = True
-
-    def users_code(self) -> list[Any]:
-        return [self.x.dataset]
-
-    def drawn(self, indices: Array, draw: Draw) -> tuple[Any, Array]:
-        return self.x.pairs(self.rows_of(indices), draw.seed, draw.epoch)
-
-    def checksum(self, group: Communicator) -> int:
-        return checksum_of([self.x.checksums[self.rows_of(np.arange(len(self)))]])
 
 
 class OwnData(Source):
@@ -130,24 +69,28 @@ class OwnData(Source):
                 raise document.error(("data", "type"), str(error)) from None
             raise document.error(("data",), str(error).replace(MUST_RETURN, "it must be")) from None
 
-    def load(self, document: Document, group: Communicator, revision: int) -> Data:
+    def _returned(self, document: Document, revision: int, notes: list[str]) -> Any:
         function = resolve(self.function, document, ("data", "type"))
         check_names(function, self.given, document, ("data",))
+        return function(**self.passed(document, revision, notes))
+
+    def load(self, document: Document, scanner: Scanner, revision: int) -> Data:
         notes = list[str]()
-        returned = function(**self.passed(document, revision, notes))
+        returned = scanner.group.agreeing(lambda: self._returned(document, revision, notes))
         with self._blamed(document):
             if document.values.get("step") or document.values.get("phases"):
                 return Data(*splits_for_step(returned), notes=notes)
             if isinstance(returned, Mapping) and "collate" in returned:
                 raise InputError("'collate' makes the batch for a `step`. Give one in place of `loss`.")
             if isinstance(returned, Dataset | IterableDataset):
-                whole = own_split("train", returned)
-                train, valid = Holdout(HELD_OUT, revision).divide(whole, holds_classes(whole.y, document), notes)
-                return Data(train, valid, notes=notes)
+                return Data(*divided_dataset(returned, document, scanner, revision, notes), notes=notes)
             if not isinstance(returned, Mapping) or set(returned) - {"valid"} != {"train"}:
                 raise InputError(f"{MUST_RETURN} {EXPECTED}")
             columns = columns_of(returned["train"]) if revision > FIRST_REVISION else []
-            splits = {name: own_split(name, in_order_of(columns, given, notes)) for name, given in returned.items()}
+            splits = {
+                name: own_split(name, in_order_of(columns, given, notes), scanner, revision)
+                for name, given in returned.items()
+            }
             require_alike(splits["train"], splits.get("valid", splits["train"]))
         notes += array_notes(splits["train"], splits.get("valid"), document)
         encoding = Encoding(inputs={FRAME_COLUMNS: list(map(str, columns))} if columns else {})
@@ -202,12 +145,27 @@ def splits_for_step(returned: Any) -> tuple[Split, Split | None]:
     return split("train"), None if returned.get("valid") is None else split("valid")
 
 
-def own_split(name: str, given: Any) -> Split:
+def opened_dataset(given: Dataset | IterableDataset, scanner: Scanner, revision: int) -> DatasetSplit:
     if isinstance(given, IterableDataset):
         raise InputError(NO_STREAM)
-    if isinstance(given, Dataset):
-        inputs = DatasetInputs(given)
-        return DatasetSplit(inputs, inputs.targets())
+    return scanner.group.agreeing(lambda: unscanned(given, is_first_revision=revision == FIRST_REVISION))
+
+
+def divided_dataset(
+    given: Dataset | IterableDataset, document: Document, scanner: Scanner, revision: int, notes: list[str]
+) -> tuple[Split, Split | None]:
+    whole = opened_dataset(given, scanner, revision)
+    holdout = Holdout(HELD_OUT, revision)
+    if has_small_targets(whole):
+        whole = scanned_dataset(whole, scanner)
+        return holdout.divide(whole, holds_classes(whole.y, document), notes)
+    train, valid = holdout.divide(whole, False, notes)
+    return scanned_dataset(train, scanner), valid and scanned_dataset(valid, scanner)
+
+
+def own_split(name: str, given: Any, scanner: Scanner, revision: int) -> Split:
+    if isinstance(given, Dataset | IterableDataset):
+        return scanned_dataset(opened_dataset(given, scanner, revision), scanner)
     try:
         return Split(*checked(*map(np.asanyarray, given)))
     except (TypeError, ValueError) as error:

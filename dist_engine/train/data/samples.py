@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, is_dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from dist_engine.base import progress
 from dist_engine.base.errors import InputError
 from dist_engine.base.tree import leaves_of, tree_map, tree_map_with_path
 from dist_engine.imperative import randomness
@@ -14,7 +14,8 @@ from dist_engine.imperative.varbase import VarBase
 from dist_engine.io.datasets import IterableDataset
 from dist_engine.io.loader import keyed_sample
 from dist_engine.train.data.batch import Collate, StepBatch, field_name, fields_of, require_stackable, stacked
-from dist_engine.train.data.splits import Draw, Split
+from dist_engine.train.data.splits import Draw
+from dist_engine.train.data.users_split import UsersSplit
 from dist_engine_ops.core.arrays import Array
 
 FORMS = "a de.io.Dataset, a list of samples, an array, or a tuple or dict of arrays with a row for each sample"
@@ -68,7 +69,6 @@ class SampleReader:
         return self.collate is None and isinstance(self.samples, Columns) and self.samples.are_arrays
 
     def sample(self, row: int, seed: int = 0, epoch: int = 0) -> Any:
-        progress.advance()  # A batch of slow samples may take longer than the timeout.
         return keyed_sample(self.samples, row, seed, epoch)
 
     def batch(self, rows: Array, seed: int, epoch: int) -> StepBatch:
@@ -81,16 +81,19 @@ class SampleReader:
         fields = randomness.load_with_key((seed, epoch, numbers[0], COLLATING), self.collate, list(samples))
         return StepBatch(fields, len(rows), samples, self.collate)
 
+    @cached_property
+    def _first(self) -> Any:
+        return self.sample(0)
+
     def contents(self, rows: Array) -> Iterator[Array]:
         """What the samples hold, before `collate`. Those that could not be stacked are refused on the way."""
         if self.takes_rows_at_once:
             yield from arrays_in(self.samples[rows])
             return
-        first = self.sample(0) if self.collate is None else None
         for row in rows.tolist():
             sample = self.sample(row)
             if self.collate is None:
-                require_stackable(sample, row, first, 0)
+                require_stackable(sample, row, self._first, 0)
             yield from arrays_in(sample)
 
 
@@ -104,10 +107,14 @@ def arrays_in(sample: Any) -> Iterator[Array]:
             yield from [] if array.dtype == object else [np.ascontiguousarray(array).reshape(-1).view(np.uint8)]
 
 
-class SampleSplit(Split):
+class SampleSplit(UsersSplit):
     """Its `y` has a row for each sample, and no columns."""
 
     x: SampleReader
+
+    @property
+    def samples(self) -> Any:
+        return self.x.samples
 
     @property
     def slow(self) -> bool:  # type: ignore[override]
@@ -117,7 +124,7 @@ class SampleSplit(Split):
         return [self.x.samples, self.x.collate] if self.slow or self.x.collate is not None else []
 
     def drawn(self, indices: Array, draw: Draw) -> tuple[Any, Array]:
-        rows = self.rows_of(indices)
+        rows = self.rows_drawn(indices, draw)
         return self.x.batch(rows, draw.seed, draw.epoch), self.y[rows]
 
     def arrays(self, indices: Array) -> list[Array]:

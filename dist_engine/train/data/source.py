@@ -11,19 +11,27 @@ from pydantic import Field, model_validator
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.reading import if_present
-from dist_engine.comm.communicator import Communicator
+from dist_engine.base.urls import Location, Url
 from dist_engine.train.config.document import Document
-from dist_engine.train.config.values import FilePath, Fraction, Section, setting
-from dist_engine.train.data.array_files import read_arrays, read_column
+from dist_engine.train.config.values import Fraction, Section, setting
+from dist_engine.train.data.array_files import read_column
 from dist_engine.train.data.encoding import Encoding, InputDescription
+from dist_engine.train.data.files import DataFiles, Files, absent, each_of, format_of, is_pattern, matching
 from dist_engine.train.data.holdout import Holdout, SplitColumn, SplitRule
+from dist_engine.train.data.scanning import Scanner
 from dist_engine.train.data.splits import Data, Split
+from dist_engine.train.data.variables.blocks import ArrayBlocks, VariableNames
+from dist_engine.train.data.variables.formats import SUFFIXES
+from dist_engine.train.data.variables.new_data import split_of_arrays
 
 # The descriptions of keys that several kinds have.
 TRAIN = "The training data, relative to this file."
+VALID = "Validation data of the same kind, in place of `valid_fraction`."
 VALID_FRACTION = "The part of the training data that is held out for validation."
 ENCODING = "The text encoding of the files."
 SPLIT = "How the held-out samples are chosen. By default by `class` where the targets are classes, else at `random`."
+
+EXAMINED_IMAGES = 4096
 
 ClassOrRandom = Annotated[Literal["class", "random"] | None, Field(description=SPLIT)]
 
@@ -37,42 +45,49 @@ class Source(Section):
         """The keys as the run stores them, with every path absolute."""
         arguments = dict(self)
         for key, value in arguments.items():
-            if isinstance(value, Path):
-                arguments[key] = path = document.path(("data", key), value)
+            if isinstance(value, Path | Url) or (key in ("train", "valid") and isinstance(value, list)):
+                places = [
+                    each if isinstance(each, Url) else document.path(("data", key), each) for each in each_of(value)
+                ]
+                arguments[key] = places if isinstance(value, list) else places[0]
                 with reading(document, key):
-                    require_input(path)
+                    for place in places:
+                        require_input(place)
         return arguments
+
+    def settings(self) -> object:
+        """The keys that a scan of the data depends on. Where the data lies is none of them."""
+        return self.model_dump(exclude={"train", "valid"})
 
     def model_defaults(self, model: Mapping[str, Any]) -> dict[str, Any]:
         """Defaults that suit this kind of data better than the model's own, given the config's `model` section."""
         return {}
 
-    def load(self, document: Document, group: Communicator, revision: int) -> Data:
+    def load(self, document: Document, scanner: Scanner, revision: int) -> Data:
         """Every rank calls it. `revision` is that of the encoding rules to follow."""
         raise NotImplementedError
 
-    def reload(self, document: Document, group: Communicator, encoding: Encoding) -> Data:
+    def reload(self, document: Document, scanner: Scanner, encoding: Encoding) -> Data:
         """`load` for a run whose data has changed. A kind that fits anything to its data must keep `encoding`."""
-        return self.load(document, group, encoding.revision)
+        return self.load(document, scanner, encoding.revision)
 
-    def read(self, path: Path, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
-        """New data for a saved run. By default it is arrays as the model takes them."""
-        x, y = read_arrays(path, labelled)
-        shape = list(x.shape[1:])
-        if expected.dtype == "int64":  # Ids, of which a model may take any number.
-            if x.dtype.kind == "f":
-                raise InputError(f"{path}: the model takes integer ids, and x holds {x.dtype}")
-        elif [size for size in shape if size != 1] == [size for size in expected.shape if size != 1]:
-            x = x.reshape(len(x), *expected.shape)
-        else:
-            raise InputError(f"{path}: a sample of x has shape {shape}, and the model was trained on {expected.shape}")
-        return Split(x, y)
+    def variable_names(self, path: Files, labelled: bool) -> VariableNames:
+        return VariableNames() if labelled else VariableNames(y=())
 
-    def columns(self, path: Path, encoding: Encoding, names: Sequence[str]) -> dict[str, Sequence[object]]:
+    def read(self, path: Any, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
+        """New data for a saved run, from a `Location`. By default it is arrays as the model takes them."""
+        return split_of_arrays(path, self.variable_names(path, labelled), None, encoding.revision, Scanner(), expected)
+
+    def columns(self, path: Any, encoding: Encoding, names: Sequence[str]) -> dict[str, Sequence[object]]:
         """Named columns of new data as they are written, with a value for each sample that `read` gives unlabelled."""
-        if path.suffix.lower() not in (".npy", ".npz") and not (path / "x.npy").exists():
-            raise InputError(f"{path} has no columns. Only tables, sentences under a header and NumPy's files do.")
-        return {name: list(read_column(path, name)) for name in names}
+        if isinstance(path, Path) and (
+            (path.suffix.lower() in (".npy", ".npz") and path.exists()) or (path / "x.npy").exists()
+        ):
+            return {name: list(read_column(path, name)) for name in names}
+        if "x" not in type(self).model_fields and format_of(path) not in SUFFIXES:
+            raise InputError(f"{path} has no columns. Only tables, sentences under a header and files of arrays do.")
+        blocks = ArrayBlocks(path, self.variable_names(path, labelled=False), None, Scanner())
+        return {name: list(blocks.column(name, range(len(blocks)))[0]) for name in names}
 
     def recipe(self, encoding: Encoding) -> dict[str, Any]:
         """All that another program needs to make the model's inputs, as docs/export.md specifies it."""
@@ -82,9 +97,9 @@ class Source(Section):
 class UnitPixels(Source):
     """Images that are loaded as pixels from 0 to 1."""
 
-    def read(self, path: Path, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
+    def read(self, path: Any, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
         split = super().read(path, encoding, expected, labelled)
-        if (brightest := np.asarray(split.x).max()) > 1:
+        if (brightest := split.batch(np.arange(min(len(split), EXAMINED_IMAGES)))[0].max()) > 1:
             raise InputError(f"{path}: the model was trained on pixels from 0 to 1, and these go up to {brightest}")
         return split
 
@@ -92,7 +107,7 @@ class UnitPixels(Source):
 class HeldOut(Source):
     """Validation data is a file of its own, or a fraction of the training file."""
 
-    valid: FilePath | None = setting(None, "Validation data of the same kind, in place of `valid_fraction`.")
+    valid: DataFiles | None = setting(None, VALID)
     valid_fraction: Fraction | None = setting(None, VALID_FRACTION)
 
     @model_validator(mode="after")
@@ -138,10 +153,14 @@ def loss_name(document: Document) -> str | None:
     return name
 
 
-def require_input(path: Path) -> None:
+def require_input(path: Location) -> None:
+    """A store is not asked here, as only the workers may have a way to it."""
+    if isinstance(path, Url):
+        return
     if (status := if_present(path.stat, path)) is None:
-        raise InputError(f"there is no file or folder {path}")
-    if stat.S_ISCHR(status.st_mode):
+        if not (is_pattern(path) and matching(path)):
+            raise absent(path)
+    elif stat.S_ISCHR(status.st_mode):
         raise InputError(f"{path} is a device, which may have no end. Give a file.")
 
 

@@ -1,10 +1,12 @@
 """What the trainer asks of data."""
 
 import hashlib
+import math
 import mmap
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -15,11 +17,13 @@ from dist_engine.comm.communicator import Communicator
 from dist_engine.io.samplers import epoch_order
 from dist_engine.models.published import PixelScaling
 from dist_engine.train.data.encoding import Encoding
+from dist_engine.train.data.target_summary import TargetSummary
 from dist_engine_ops.core.arrays import Array
 
 FINGERPRINT_BYTES = 64 * 2**20  # Of larger inputs, evenly spaced samples of about this size are read.
 CHECKSUM_BYTES = 4 * 2**30  # The same for the checksum, which the workers share the reading for.
 BLOCK_BYTES = 2**22
+TARGET_VALUES = 2**18  # That are summed up at a time.
 RANDOM_NUMBERS = 4  # For each sample.
 
 
@@ -53,10 +57,11 @@ class Draw(NamedTuple):
 @dataclass
 class Split:
     x: Inputs
-    y: Array
+    y: Array  # It has no rows where the targets are not held. `summary` tells of them in either case.
     rows: Array | None = None  # The samples that belong to this split, if not all do.
     notes: list[str] = field(default_factory=list)  # For the user, about a file that was read for a saved run.
     slow: ClassVar[bool] = False  # Whether even a small batch is worth making ahead of its step.
+    shuffles_itself: ClassVar[bool] = False  # Then `drawn` takes positions in the epoch, and not samples' numbers.
 
     def __len__(self) -> int:
         return len(self.y if self.rows is None else self.rows)
@@ -72,6 +77,24 @@ class Split:
     def rows_of(self, indices: Array) -> Array:
         return indices if self.rows is None else self.rows[indices]
 
+    def rows_drawn(self, indices: Array, draw: Draw) -> Array:
+        return self.rows_of(indices)
+
+    def target_parts(self) -> Iterator[tuple[Array, Array]]:
+        """The targets that are held, a few at a time, with their rows."""
+        size = max(TARGET_VALUES // max(math.prod(self.y.shape[1:]), 1), 1)
+        for start in range(0, len(self), size):
+            progress.advance()
+            rows = self.rows_of(np.arange(start, min(start + size, len(self))))
+            yield np.asarray(self.y[rows]), rows
+
+    @cached_property
+    def summary(self) -> TargetSummary:
+        return reduce(TargetSummary.__add__, (TargetSummary.of(*part) for part in self.target_parts()))
+
+    def close(self) -> None:
+        """Give back what reading has taken. It may be read again."""
+
     def batch(self, indices: Array) -> tuple[Any, Array]:
         rows = self.rows_of(indices)
         return self.x[rows], self.y[rows]
@@ -79,6 +102,11 @@ class Split:
     def first_sample(self) -> tuple[Any, Array]:
         """As a batch of one."""
         return self.batch(np.arange(1))
+
+    def first_targets(self, count: int) -> Array:
+        """Some come again if the split has fewer."""
+        indices = np.arange(count) % len(self)
+        return self.y[self.rows_of(indices)] if len(self.y) else self.batch(indices)[1]
 
     def drawn(self, indices: Array, draw: Draw) -> tuple[Any, Array]:
         """A batch for training, which may vary at random."""
@@ -187,6 +215,14 @@ class Data:
 
     def splits(self) -> dict[str, Split]:
         return {"train": self.train} if self.valid is None else {"train": self.train, "valid": self.valid}
+
+    @property
+    def highest_target(self) -> float:
+        return max(split.summary.highest[1] for split in self.splits().values())
+
+    def close(self) -> None:
+        for split in self.splits().values():
+            split.close()
 
     def fingerprint(self) -> str:
         return "-".join(f"{split.fingerprint():08x}" for split in self.splits().values())

@@ -1,23 +1,22 @@
 """The validation scores of a model that knows only the training targets or, of a series, the last period.
 
-It calls none of the user's code, which may keep state or write files.
+It reads no data, and calls none of the user's code, which may keep state or write files.
 """
 
 import math
-import operator
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from dist_engine.train.data.series.windows import WindowSplit
 from dist_engine.train.data.splits import Split
+from dist_engine.train.data.target_summary import widened
 from dist_engine.train.task.built_in_metrics import AucMetric, MaeMetric, TallyMetric, UndefinedScoreError
 from dist_engine.train.task.objectives import OwnLoss
 from dist_engine.train.task.tally import Tally
-from dist_engine.train.task.targets import OutputKind, class_totals, target_blocks, widened
+from dist_engine.train.task.targets import OutputKind, class_totals
 from dist_engine.train.task.task import Task
 from dist_engine_ops.core.arrays import Array
 
@@ -45,26 +44,30 @@ def baseline_of(task: Task) -> Baseline | None:
 
 
 def of_mean(task: Task, valid: Split) -> Baseline:
-    train = task.data.train
-    mean = sum(y.reshape(len(y), -1).sum(0, np.float64) for y in target_blocks(train)) / len(train)
-    errors = (y.reshape(len(y), -1) - mean for y in target_blocks(valid))
-    return Baseline("always predicts the mean of the training targets", error_scores(task, valid, errors))
+    mean = task.data.train.summary.mean
+    squares = valid.summary.squares / len(valid) + np.square(valid.summary.mean - mean)
+    held = valid.target_parts() if len(valid.y) else ()  # Only from these can the absolute error be had.
+    scores = error_scores(task, squares, (y.reshape(len(y), -1) - mean for y, _ in held))
+    return Baseline("always predicts the mean of the training targets", scores)
 
 
 def of_last_period(task: Task, valid: WindowSplit) -> Baseline:
     last = "value" if valid.period == 1 else f"period, of {valid.period:,} rows"
-    return Baseline(f"repeats the last {last}", error_scores(task, valid, valid.errors_of_last_period()))
+    squares = sum(np.square(errors).sum(0) for errors in valid.errors_of_last_period()) / len(valid)
+    return Baseline(f"repeats the last {last}", error_scores(task, squares, valid.errors_of_last_period()))
 
 
-def error_scores(task: Task, valid: Split, blocks: Iterable[Array]) -> dict[str, float]:
-    sums = np.zeros(3)
-    for errors in blocks:
-        in_units = errors * (task.data.encoding.target_scale or 1)
-        sums += [each.mean(1).sum() for each in (np.square(errors), np.square(in_units), np.abs(in_units))]
-    loss, squared, absolute = (sums / len(valid)).tolist()
-    scores = {} if isinstance(task.objective, OwnLoss) else {"loss": loss, "rmse": math.sqrt(squared)}
+def error_scores(task: Task, squares: Array, errors: Iterable[Array]) -> dict[str, float]:
+    """`squares` are the mean squared errors of each target."""
+    scale = np.array(task.data.encoding.target_scale or 1)
+    rmse = math.sqrt((squares * np.square(scale)).mean())
+    scores = {} if isinstance(task.objective, OwnLoss) else {"loss": float(squares.mean()), "rmse": rmse}
+    sums = [(np.abs(each * scale).mean(1).sum(), len(each)) for each in errors] if task.metrics.built_in else []
     for name, metric in task.metrics.built_in.items():
-        scores[name] = absolute if isinstance(metric, MaeMetric) else math.sqrt(squared)
+        if not isinstance(metric, MaeMetric):
+            scores[name] = rmse
+        elif sums:
+            scores[name] = float(np.divide(*np.sum(sums, 0)))
     return scores
 
 
@@ -72,12 +75,7 @@ def of_majority(task: Task, valid: Split, kind: OutputKind) -> Baseline:
     learned, scored = class_totals(task.data.train, kind), class_totals(valid, kind)
     classes = max(learned.shape[1], scored.shape[1])
     majority = learned.argmax(1)
-
-    def tally_of(y: Array) -> Tally:
-        guesses = np.broadcast_to(majority, y.shape)
-        return Tally.of_binary(guesses > 0, y) if kind is OutputKind.BINARY else Tally.of_classes(guesses, y, classes)
-
-    tally = reduce(operator.add, map(tally_of, target_blocks(valid)))
+    tally = Tally.of_constant(majority, valid.summary, classes, is_binary=kind is OutputKind.BINARY)
     scores = {}
     if not isinstance(task.objective, OwnLoss):
         scores["loss"] = loss_of_frequencies(

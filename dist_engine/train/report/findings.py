@@ -8,13 +8,13 @@ from functools import reduce
 import numpy as np
 
 from dist_engine.train.data.splits import Split
+from dist_engine.train.data.target_summary import IGNORED
 from dist_engine.train.task.tally import Tally
-from dist_engine.train.task.targets import IGNORED, OutputKind
+from dist_engine.train.task.targets import OutputKind
 from dist_engine.train.task.task import Task
 from dist_engine_ops.core.arrays import Array
 
 MAX_CLASSES, MAX_POINTS, MAX_TARGETS = 20, 600, 4
-CENSUS = 2**18  # About this many targets are read to find the commonest classes.
 
 
 @dataclass
@@ -50,10 +50,8 @@ def places_in(classes: Array, values: Array) -> Array:
 
 
 def commonest_classes(split: Split) -> Array:
-    stride = len(split) * math.prod(split.y.shape[1:]) // CENSUS + 1
-    classes, counts = np.unique(split.y[split.rows_of(np.arange(0, len(split), stride))], return_counts=True)
-    ranked = classes[np.argsort(-counts, kind="stable")]
-    return np.sort(ranked[ranked != IGNORED][:MAX_CLASSES]).astype(np.int64)
+    counts = split.summary.counts
+    return np.sort(np.argsort(-counts, kind="stable")[: min(MAX_CLASSES, np.count_nonzero(counts))])
 
 
 class FindingsCollector:

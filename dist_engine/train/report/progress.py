@@ -1,23 +1,14 @@
 """What the user sees while a run goes on: one bar on a terminal, plain lines anywhere else."""
 
 import datetime
-import os
-import sys
 import time
 from collections.abc import Mapping
 
 from dist_engine.base.messages import log
-from dist_engine.comm.job.launchers import TERMINAL_WIDTH, outside_launcher
+from dist_engine.comm.job.launchers import terminal_width
 
 BAR_SECONDS, LINE_SECONDS = 0.2, 10.0
 LONGEST_SECONDS = 10**12  # A timedelta holds little more.
-
-
-def terminal_width() -> int | None:
-    """A worker's own output says nothing: MPICH makes it a pipe, and Open MPI a terminal, wherever it ends up."""
-    if TERMINAL_WIDTH in os.environ:
-        return int(os.environ[TERMINAL_WIDTH])
-    return os.get_terminal_size().columns or 80 if outside_launcher() is None and sys.stdout.isatty() else None
 
 
 def describe_scores(scores: Mapping[str, float]) -> str:

@@ -46,7 +46,8 @@ class Batches:
     def __init__(self, task: Task, rank: int, workers: int) -> None:
         self.task, self.rank, self.workers = task, rank, workers
         options = task.config.train
-        self.plan = BatchPlan(len(task.data.train), options.batch_size, task.config.seed)
+        seed = None if task.data.train.shuffles_itself else task.config.seed
+        self.plan = BatchPlan(len(task.data.train), options.batch_size, seed)
         self.total = total_steps(task)
 
     def epoch_of(self, step: int) -> int:
@@ -72,8 +73,10 @@ class Batches:
         return work._replace(micro_batches=parts)
 
     def _own_rows(self, step: int) -> Array:
-        shares = self._own_shares(self.plan.batch(*divmod(step - 1, self.plan.per_epoch)))
-        return self.task.data.train.rows_of(np.array([index for share in shares for index in share.indices], int))
+        epoch, number = divmod(step - 1, self.plan.per_epoch)
+        draw = Draw(self.task.config.seed, epoch, step, range(0))
+        shares = self._own_shares(self.plan.batch(epoch, number))
+        return np.array([row for share in shares for row in self.task.data.train.rows_drawn(share.indices, draw)], int)
 
     def _read(self, step: int) -> Work:
         epoch, number = divmod(step - 1, self.plan.per_epoch)

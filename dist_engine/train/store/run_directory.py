@@ -23,6 +23,7 @@ from dist_engine.train.config.schema import DistributedSection
 from dist_engine.train.store.checkpoint_files import CheckpointFiles, CheckpointFolder
 from dist_engine.train.store.lock import RunLock
 from dist_engine.train.store.marker import MARKER, Marker
+from dist_engine.train.store.scans import SCANS
 from dist_engine.train.store.stored_checkpoints import StoredCheckpoints
 
 FINAL, BEST = "model.safetensors", "best.safetensors"
@@ -41,6 +42,7 @@ FILES = (
     "report.html",
     "profile.json",
     TRACKING,
+    SCANS,
 )
 FOLDERS = ("checkpoints", "logs", "tensorboard")
 

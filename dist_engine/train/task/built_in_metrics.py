@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from dist_engine.train.data.target_summary import IGNORED, label_columns
 from dist_engine.train.task.tally import Tally
-from dist_engine.train.task.targets import IGNORED, OutputKind, label_columns
+from dist_engine.train.task.targets import OutputKind
 from dist_engine_ops.core.arrays import Array
 
 ONE_CLASS = "the scored targets are all of one class"

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine.train.data.encoding import Encoding
-from dist_engine.train.data.splits import Split
-from dist_engine.train.task.targets import OutputKind, class_totals, number_of, widened
+from dist_engine.train.data.splits import Data
+from dist_engine.train.data.target_summary import widened
+from dist_engine.train.task.targets import OutputKind, class_totals, number_of
 from dist_engine_ops.core.arrays import Array
 
 
-def fitted_weights(given: Any, kind: OutputKind, train: Split, encoding: Encoding) -> Array:
+def fitted_weights(given: Any, kind: OutputKind, data: Data) -> Array:
     """Raises ValueError if they do not suit the targets."""
-    totals = widened(class_totals(train, kind), len(encoding.classes or ()))
+    encoding = data.encoding
+    totals = widened(class_totals(data.train, kind), len(encoding.classes or ()))
     if given == "balanced":
         return balanced(totals)
     if len(totals) > 1:  # With several labels, each has one weight, for its targets of 1.
@@ -22,7 +23,7 @@ def fitted_weights(given: Any, kind: OutputKind, train: Split, encoding: Encodin
     else:
         # A class may be in the held-out rows alone, and a model may have outputs that no target uses.
         is_open = kind is OutputKind.CLASSES and encoding.classes is None
-        classes = max(totals.shape[1], int(train.y.max()) + 1)
+        classes = max(totals.shape[1], int(data.highest_target) + 1)
         weights = written_weights(given, encoding.classes, classes, or_more=is_open)[None]
     if not (weights * widened(totals, weights.shape[1])).any():
         raise ValueError("every training target has the weight 0, which leaves nothing to learn")

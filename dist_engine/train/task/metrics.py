@@ -15,7 +15,8 @@ from dist_engine.train.config.schema import Config
 from dist_engine.train.config.validation import blaming, check_names
 from dist_engine.train.data.encoding import Encoding
 from dist_engine.train.data.labels import WHOLE_NUMBER, loose_key
-from dist_engine.train.data.splits import Split
+from dist_engine.train.data.splits import Data, Split
+from dist_engine.train.data.target_summary import label_columns
 from dist_engine.train.task.built_in_metrics import (
     AccuracyMetric,
     AucMetric,
@@ -26,7 +27,7 @@ from dist_engine.train.task.built_in_metrics import (
     UndefinedScoreError,
 )
 from dist_engine.train.task.objectives import Objective, OwnLoss
-from dist_engine.train.task.targets import OutputKind, class_totals, label_columns, number_of
+from dist_engine.train.task.targets import OutputKind, class_totals, number_of
 from dist_engine_ops.core.arrays import Array
 
 TAKEN_NAMES = ("loss", "count", "step", "accuracy", "rmse")
@@ -83,8 +84,9 @@ class OwnMetrics:
     def _f1_metrics(self) -> dict[str, F1Metric]:
         return {name: each for name, each in self.functions.items() if isinstance(each, F1Metric)}
 
-    def fit(self, train: Split) -> list[str]:
+    def fit(self, data: Data) -> list[str]:
         """Refuse the metrics that do not suit the task, once the model has been tried. Returns notes for the user."""
+        train = data.train
         if self._objective.kind is None and not isinstance(self._objective, OwnLoss):
             return self._fit_for_step(train)
         self._choose_kind(train)
@@ -92,7 +94,7 @@ class OwnMetrics:
             return []
         encoding = self.encoding
         is_binary = self.kind is OutputKind.BINARY
-        classes = 2 if is_binary else max(len(encoding.classes or ()), int(train.y.max()) + 1, 2)
+        classes = 2 if is_binary else max(len(encoding.classes or ()), int(data.highest_target) + 1, 2)
         multi_label = is_binary and label_columns(train.y) > 1
         if classes == 2 and not multi_label and encoding.positive_class is None:
             encoding.positive_class = usual_positive(encoding.classes, class_totals(train, self.kind)[0])

@@ -17,13 +17,13 @@ from dist_engine.train.config.references import anchored, bound
 from dist_engine.train.config.schema import Config
 from dist_engine.train.config.validation import blaming, unknown_key
 from dist_engine.train.data.encoding import Encoding
-from dist_engine.train.data.splits import Split
+from dist_engine.train.data.splits import Data, Split
+from dist_engine.train.data.target_summary import IGNORED, Example, widened
 from dist_engine.train.task.class_weights import fitted_weights
-from dist_engine.train.task.targets import IGNORED, OutputKind, target_blocks, widened
+from dist_engine.train.task.targets import OutputKind
 from dist_engine_ops.core.arrays import Array
 
 CLASS_WEIGHTS = "class_weights"
-MAX_CLASSES = 1_000_000
 
 
 class Objective:
@@ -37,12 +37,12 @@ class Objective:
         """What the model's outputs may be, after `check`."""
         return [self.kind] if self.kind else []
 
-    def outputs(self, y: Array) -> int:
+    def outputs(self, split: Split) -> int:
         """How many values a model must give for these targets."""
-        return math.prod(y.shape[1:])
+        return math.prod(split.y.shape[1:])
 
-    def check(self, output: VarBase, y: Array) -> None:
-        """`output` is the model's for a few samples, and `y` holds all targets."""
+    def check(self, output: VarBase, split: Split) -> None:
+        """`output` is the model's for a few samples."""
 
     def loss(self, output: VarBase, y: Array) -> tuple[VarBase, float]:
         raise NotImplementedError
@@ -63,23 +63,25 @@ def beside(output: VarBase, values: Array) -> VarBase:
     return VarBase(moved(values.astype(output.dtype), output.place))
 
 
+def labelled(example: Example, split: Split) -> str:
+    sample, label = example
+    return f"sample {sample} has label {split.y.dtype.type(label)!s}"
+
+
 class CrossEntropy(Objective):
     metric = "accuracy"
     kind = OutputKind.CLASSES
 
-    def outputs(self, y: Array) -> int:
-        wrong = ((y < 0) & (y != IGNORED)) | (y >= MAX_CLASSES)
-        if y.dtype.kind == "f":
-            wrong |= y != np.floor(y)
-        if wrong.any():
-            place = tuple(np.argwhere(wrong)[0])
+    def outputs(self, split: Split) -> int:
+        if (wrong := split.summary.not_class) is not None:
             raise ValueError(
-                f"sample {place[0]} has label {y[place]}, and cross_entropy takes class numbers from 0 up. "
+                f"{labelled(wrong, split)}, and cross_entropy takes class numbers from 0 up. "
                 "To predict quantities, set loss: mse."
             )
-        return max(int(y.max()) + 1, 2)
+        return max(int(split.summary.highest[1]) + 1, 2)
 
-    def check(self, output: VarBase, y: Array) -> None:
+    def check(self, output: VarBase, split: Split) -> None:
+        y = split.y
         shapes = f"for each sample the model gives {output.shape[1:]} and y holds {list(y.shape[1:])}."
         if output.ndim > 2 and output.shape[2:] == list(y.shape[1:]) != output.shape[1:-1]:
             order = [0, *range(2, output.ndim), 1]
@@ -88,9 +90,10 @@ class CrossEntropy(Objective):
             raise ValueError(
                 f"{shapes} cross_entropy takes one class number for each row of logits, not one-hot vectors."
             )
-        if (largest := int(y.max())) >= output.shape[-1]:
+        sample, largest = split.summary.highest
+        if largest >= output.shape[-1]:
             raise ValueError(
-                f"sample {np.argwhere(y == largest)[0, 0]} has label {largest}, but the model has {output.shape[-1]} "
+                f"sample {sample} has label {int(largest)}, but the model has {output.shape[-1]} "
                 f"outputs, for labels 0 to {output.shape[-1] - 1}"
             )
         if self.weights is not None and (weighted := self.weights.shape[1]) > output.shape[-1]:
@@ -123,7 +126,8 @@ class Elementwise(Objective):
         self.function = function
         self.scale = np.array(scale)  # It takes errors back to the user's units.
 
-    def check(self, output: VarBase, y: Array) -> None:
+    def check(self, output: VarBase, split: Split) -> None:
+        y = split.y
         if math.prod(output.shape[1:]) != math.prod(y.shape[1:]):
             shapes = f"for each sample the model gives {output.shape[1:]} and y holds {list(y.shape[1:])}"
             raise ValueError(shapes + ". If y holds classes, make them integers." * (y.ndim == 1))
@@ -144,11 +148,10 @@ class BinaryCrossEntropy(Elementwise):
     metric = "accuracy"
     kind = OutputKind.BINARY
 
-    def outputs(self, y: Array) -> int:
-        if (wrong := ~((y >= 0) & (y <= 1))).any():
-            place = tuple(np.argwhere(wrong)[0])
-            raise ValueError(f"sample {place[0]} has label {y[place]}, and binary_cross_entropy takes 0 to 1")
-        return super().outputs(y)
+    def outputs(self, split: Split) -> int:
+        if (wrong := split.summary.not_binary) is not None:
+            raise ValueError(f"{labelled(wrong, split)}, and binary_cross_entropy takes 0 to 1")
+        return super().outputs(split)
 
     def loss(self, output: VarBase, y: Array) -> tuple[VarBase, float]:
         if self.weights is None:
@@ -184,18 +187,18 @@ class OwnLoss(Objective):
         shape = self.output_shape
         targets = math.prod(train.y.shape[1:])
         if math.prod(shape) == targets:
-            is_binary = all(np.isin(y, (0, 1, IGNORED)).all() for y in target_blocks(train))
+            is_binary = train.summary.is_zero_or_one
             return [OutputKind.QUANTITIES] + [OutputKind.BINARY] * (is_binary and encoding.target_scale is None)
         has_logits = math.prod(shape[:-1]) == targets and self.usual.kind is OutputKind.CLASSES
         return [OutputKind.CLASSES] * bool(has_logits and self.largest_target < shape[-1])
 
-    def outputs(self, y: Array) -> int:
-        return self.usual.outputs(y)
+    def outputs(self, split: Split) -> int:
+        return self.usual.outputs(split)
 
-    def check(self, output: VarBase, y: Array) -> None:
-        self.loss(output, y[: len(output)])
+    def check(self, output: VarBase, split: Split) -> None:
+        self.loss(output, split.first_targets(len(output)))
         self.output_shape = output.shape[1:]
-        self.largest_target = max(self.largest_target, float(y.max(initial=0)))
+        self.largest_target = max(self.largest_target, split.summary.highest[1])
 
     def loss(self, output: VarBase, y: Array) -> tuple[VarBase, float]:
         result = self.function(output, to_tensor(y, output.dtype if y.dtype.kind == "f" else "int64", output.place))
@@ -239,27 +242,27 @@ def built_in_objective(name: str, target_scale: Sequence[float] | None) -> Objec
 
 
 def with_class_weights(
-    objective: Objective, given: Any, document: Document, encoding: Encoding, train: Split | None
+    objective: Objective, given: Any, document: Document, encoding: Encoding, data: Data | None
 ) -> Objective:
     """The weights are fitted once, and stay in the encoding for a saved run and for data that has changed."""
     assert objective.kind is not None
     key = ("loss", CLASS_WEIGHTS)
     if encoding.class_weights is None:
-        if train is None:
+        if data is None:
             raise document.error(key, "the run was trained without them")
         with blaming(document, ("data", "train")):
-            objective.outputs(train.y)
+            objective.outputs(data.train)
         with blaming(document, key):
-            encoding.class_weights = fitted_weights(given, objective.kind, train, encoding).tolist()
+            encoding.class_weights = fitted_weights(given, objective.kind, data).tolist()
     weighted = copy.copy(objective)
     weighted.weights = np.array(encoding.class_weights)
     return weighted
 
 
 def build_objective(
-    config: Config, document: Document, usual: str, encoding: Encoding, train: Split | None = None
+    config: Config, document: Document, usual: str, encoding: Encoding, data: Data | None = None
 ) -> Objective:
-    """A saved run has no `train`."""
+    """A saved run has no `data`."""
     named = config.loss or Named(usual)
     if anchored(named, OBJECTIVES, document, ("loss",)) not in OBJECTIVES:
         return OwnLoss(bound(named, document, ("loss",), ("output", "targets")), OBJECTIVES[usual])
@@ -271,7 +274,7 @@ def build_objective(
             raise document.error(("loss", name), unknown_key(str(name), [CLASS_WEIGHTS]))
     if (given := named.arguments.get(CLASS_WEIGHTS)) is None:
         return objective
-    return with_class_weights(objective, given, document, encoding, train)
+    return with_class_weights(objective, given, document, encoding, data)
 
 
 def usual_loss(targets: Sequence[Array]) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dist_engine.train.task.targets import IGNORED, label_columns, widened
+from dist_engine.train.data.target_summary import IGNORED, TargetSummary, label_columns, widened
 from dist_engine_ops.core.arrays import Array
 
 
@@ -42,6 +42,18 @@ class Tally:
             return cls.of_classes(guesses[kept], y[kept] > 0.5, 2)
         true, guesses = y > 0.5, guesses & kept
         return cls(true.sum(0), guesses.sum(0), (true & guesses).sum(0), int(kept.sum()), multi_label=True)
+
+    @classmethod
+    def of_constant(cls, guesses: Array, targets: TargetSummary, classes: int, is_binary: bool) -> "Tally":
+        """`guesses` has one class for each label column."""
+        kept = targets.binary_totals.sum(1).round().astype(np.int64)
+        if len(guesses) > 1:
+            ones = targets.above_half
+            return cls(ones, kept * guesses, ones * guesses, int(kept.sum()), multi_label=True)
+        true = np.append(kept - targets.above_half, targets.above_half) if is_binary else targets.counts
+        true = widened(true, classes)
+        is_guess = np.arange(classes) == guesses
+        return cls(true, is_guess * true.sum(), is_guess * true, int(true.sum()))
 
     def __add__(self, other: "Tally") -> "Tally":
         size = max(len(self.true), len(other.true))

@@ -1,20 +1,15 @@
-"""Reading a split's targets without its inputs, in blocks, so that the memory that it takes is bounded."""
+"""What a model gives for the targets, and the classes that they have."""
 
-import math
-from collections.abc import Iterator
 from enum import Enum
 from typing import Any
 
 import numpy as np
 
-from dist_engine.base import progress
 from dist_engine.base.messages import nearest
 from dist_engine.train.data.labels import class_numbers
 from dist_engine.train.data.splits import Split
+from dist_engine.train.data.target_summary import widened
 from dist_engine_ops.core.arrays import Array
-
-IGNORED = -100
-BLOCK_VALUES = 2**20
 
 
 class OutputKind(Enum):
@@ -25,36 +20,11 @@ class OutputKind(Enum):
     QUANTITIES = "quantities"
 
 
-def target_blocks(split: Split) -> Iterator[Array]:
-    rows = max(BLOCK_VALUES // max(math.prod(split.y.shape[1:]), 1), 1)
-    for start in range(0, len(split), rows):
-        progress.advance()
-        yield split.y[split.rows_of(np.arange(start, min(start + rows, len(split))))]
-
-
-def label_columns(y: Array) -> int:
-    """Of binary targets, a vector for each sample is several labels. The pixels of a mask are all of one label."""
-    return int(y.shape[1]) if y.ndim == 2 else 1
-
-
-def widened(counts: Array, size: int, fill: float = 0) -> Array:
-    """With at least `size` classes along the last axis."""
-    more = max(size - counts.shape[-1], 0)
-    return np.pad(counts, [(0, 0)] * (counts.ndim - 1) + [(0, more)], constant_values=fill)
-
-
 def class_totals(split: Split, kind: OutputKind) -> Array:
     """[label columns, classes]: how many targets each class has. A target of 0.2 counts for 0 with 0.8."""
-    columns = label_columns(split.y) if kind is OutputKind.BINARY else 1
-    totals = np.zeros((columns, 2))
-    for y in target_blocks(split):
-        if kind is OutputKind.BINARY:
-            values = y.reshape(-1, columns).astype(np.float64)
-            totals += np.stack([each.sum(0, where=values != IGNORED) for each in (1 - values, values)], 1)
-        else:
-            counts = np.bincount(y[y != IGNORED].astype(np.int64), minlength=totals.shape[1])
-            totals = widened(totals, len(counts)) + counts
-    return totals
+    if kind is OutputKind.BINARY:
+        return split.summary.binary_totals
+    return widened(split.summary.counts, 2)[None].astype(np.float64)
 
 
 def number_of(label: Any, names: list[str] | None, classes: int | None) -> int:

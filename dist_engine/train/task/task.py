@@ -29,6 +29,7 @@ from dist_engine.train.config.validation import blaming
 from dist_engine.train.data.batch import StepBatch
 from dist_engine.train.data.encoding import FIRST_REVISION, LATEST_REVISION, Encoding, InputDescription
 from dist_engine.train.data.kinds import source_of
+from dist_engine.train.data.scanning import Scanner
 from dist_engine.train.data.splits import Data, Split
 from dist_engine.train.store.attributes import Attributes, ModelAttributes, global_generators
 from dist_engine.train.store.description import Description
@@ -45,6 +46,7 @@ from dist_engine.train.task.own_step import NoObjective, StepCall
 from dist_engine.train.task.phases import plan_phases, untrained_warnings
 from dist_engine.train.task.settings import Settings
 from dist_engine.train.task.step_trial import StepTrial
+from dist_engine.train.task.targets import OutputKind
 from dist_engine.train.task.used_tensors import UsedTensors
 
 SIZES_FROM_DATA = ("input_shape", "outputs", "vocabulary")
@@ -54,19 +56,19 @@ GLOBAL_GENERATOR = (
 )
 
 
-def load_data(settings: Settings, group: Communicator, revision: int = LATEST_REVISION) -> Data:
+def load_data(settings: Settings, scanner: Scanner, revision: int = LATEST_REVISION) -> Data:
     source = source_of(settings.config.data, settings.document)
     with loading(settings, revision):
-        data = source.load(settings.document, group, revision)
+        data = source.load(settings.document, scanner, revision)
     data.encoding.revision = revision
     return data
 
 
-def reload_data(settings: Settings, group: Communicator, stored: Description) -> Data:
+def reload_data(settings: Settings, scanner: Scanner, stored: Description) -> Data:
     """Changed data, with the encoding and the model's sizes of the run that goes on with it."""
     source = source_of(settings.config.data, settings.document)
     with loading(settings, stored.encoding.revision):
-        data = source.reload(settings.document, group, copy.deepcopy(stored.encoding))
+        data = source.reload(settings.document, scanner, copy.deepcopy(stored.encoding))
     data.encoding = stored.encoding
     for name, split in data.splits().items():
         if misfit := stored.misfit(split):
@@ -138,7 +140,7 @@ class Task:
     def _build_objective(self) -> Objective:
         if self.config.has_own_step:
             return NoObjective()
-        return build_objective(self.config, self.document, self.usual_loss, self.data.encoding, self.data.train)
+        return build_objective(self.config, self.document, self.usual_loss, self.data.encoding, self.data)
 
     def _first_input(self) -> InputDescription:
         x, _ = self.data.train.first_sample()
@@ -163,14 +165,14 @@ class Task:
         return f"train.{key} computes it in micro-batches. Leave that key out."
 
     def _sizes(self) -> Sizes:
-        if not self.data.train.y.size:
+        if 0 in self.data.train.y.shape[1:]:
             return {"input_shape": self.data.train.sample_shape}
         splits = self.data.splits()
         objective = OBJECTIVES[self.usual_loss] if self.config.has_own_step else self.objective
-        outputs = []
+        outputs = [len(self.data.encoding.classes or ())] * (objective.kind is OutputKind.CLASSES)
         for name, split in splits.items():
             with blaming(self.document, self._key_of(name)):
-                outputs.append(objective.outputs(split.y))
+                outputs.append(objective.outputs(split))
         found: dict[str, Callable[[], Any]] = {
             "input_shape": self.data.train.sample_shape,
             "outputs": lambda: max(outputs),
@@ -223,7 +225,7 @@ class Task:
             own = isinstance(self.objective, OwnLoss)
             key, lead = (("loss",), "") if own else (self._key_of(name), "the targets do not fit the model: ")
             with no_grad(), used.watching(constants=False), blaming(self.document, key, lead):
-                self.objective.check(output, split.y)
+                self.objective.check(output, split)
         if isinstance(self.objective, OwnLoss):
             self.warnings += self._pairing_warnings(output)
         del x, output
@@ -235,9 +237,11 @@ class Task:
             )
 
     def _pairing_warnings(self, output: VarBase) -> list[str]:
+        targets = self.data.train.first_targets(len(output))
+
         def compute(samples: int) -> None:
             rows = np.arange(samples) % len(output)
-            self.objective.loss(output[rows], self.data.train.y[rows])
+            self.objective.loss(output[rows], targets[rows])
 
         if [1] not in (output.shape[1:], list(self.data.train.y.shape[1:])):
             return []

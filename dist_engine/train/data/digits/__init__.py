@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from dist_engine.comm.communicator import Communicator
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.values import Fraction, setting
 from dist_engine.train.data.holdout import Holdout
+from dist_engine.train.data.scanning import Scanner
 from dist_engine.train.data.source import VALID_FRACTION, ClassOrRandom, UnitPixels, require_held_out
 from dist_engine.train.data.splits import Data, Split
 
@@ -26,7 +26,7 @@ class Digits(UnitPixels):
         require_held_out(self.split, self.valid_fraction)
         return self
 
-    def load(self, document: Document, group: Communicator, revision: int) -> Data:
+    def load(self, document: Document, scanner: Scanner, revision: int) -> Data:
         with np.load(Path(__file__).with_name("digits.npz")) as archive:
             pixels = archive["x"].astype(np.float32) / DARKEST
             everything = Split(pixels.reshape(-1, 1, 8, 8) if self.images else pixels, archive["y"])

@@ -24,7 +24,8 @@ from dist_engine.train.data.images.pictures import Pictures, PictureSplit
 from dist_engine.train.data.images.pixels import Tones
 from dist_engine.train.data.images.survey import fitted_tones, survey, survey_notes
 from dist_engine.train.data.labels import Spelling, class_names, merge_notes, untrained_notes
-from dist_engine.train.data.source import TRAIN, ClassOrRandom, HeldOut, reading, require_held_out
+from dist_engine.train.data.scanning import Scanner
+from dist_engine.train.data.source import TRAIN, VALID, ClassOrRandom, HeldOut, reading, require_held_out
 from dist_engine.train.data.splits import Data, Split
 
 IMAGENET_MEAN = [0.485, 0.456, 0.406]
@@ -54,6 +55,7 @@ Sides = Annotated[Count | tuple[Count, Count] | None, AfterValidator(within_limi
 
 class Images(HeldOut):
     train: FilePath = setting(..., TRAIN)
+    valid: FilePath | None = setting(None, VALID)
     resize: Sides = setting(None, "A side, or [height, width], that each image is scaled to cover.")
     crop: Sides = setting(None, "The part of an image that the model sees: a side, or [height, width].")
     flip: Flip = False
@@ -69,11 +71,12 @@ class Images(HeldOut):
         require_held_out(self.split, self.valid_fraction)
         return self
 
-    def load(self, document: Document, group: Communicator, revision: int) -> Data:
-        return self.reload(document, group, Encoding(inputs=self.options(document), revision=revision))
+    def load(self, document: Document, scanner: Scanner, revision: int) -> Data:
+        return self.reload(document, scanner, Encoding(inputs=self.options(document), revision=revision))
 
-    def reload(self, document: Document, group: Communicator, encoding: Encoding) -> Data:
+    def reload(self, document: Document, scanner: Scanner, encoding: Encoding) -> Data:
         """Classes and tones that `encoding` lacks are fitted."""
+        group = scanner.group
         notes = list[str]()
         splits = group.agreeing(lambda: self.listed_splits(document, encoding, notes))
         surveys = {}

@@ -14,16 +14,16 @@ import numpy as np
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import listed
-from dist_engine.comm.communicator import Communicator
 from dist_engine.imperative.lod_tensor import LoDTensor
 from dist_engine.train.config.document import Document
 from dist_engine.train.config.values import Count, FilePath, TextEncoding, setting
 from dist_engine.train.data.encoding import FIRST_REVISION, Encoding, InputDescription
 from dist_engine.train.data.holdout import SplitColumn
 from dist_engine.train.data.labels import Spelling, class_names, class_numbers, label_notes, untrained_notes
+from dist_engine.train.data.scanning import Scanner
 from dist_engine.train.data.sentences.files import Sentence, SentenceFile
 from dist_engine.train.data.sentences.words import UNSPACED, splitter
-from dist_engine.train.data.source import ENCODING, TRAIN, SplitByColumn, reading
+from dist_engine.train.data.source import ENCODING, TRAIN, VALID, SplitByColumn, reading
 from dist_engine.train.data.splits import Data, Split
 from dist_engine.train.data.table.split_columns import column_of_texts
 from dist_engine.train.data.text.source import python_reference
@@ -33,14 +33,15 @@ CHAPTERS = ("compound", "debugger", "formatstrings", "specialnames", "string-met
 
 class Sentences(SplitByColumn):
     train: FilePath | None = setting(None, TRAIN)
+    valid: FilePath | None = setting(None, VALID)
     vocabulary: Count = setting(2**16, "The number of ids that words are hashed to.")
     spelling: Spelling = None
     encoding: TextEncoding = setting("utf-8", ENCODING)
 
-    def load(self, document: Document, group: Communicator, revision: int) -> Data:
-        return self.reload(document, group, Encoding(revision=revision))
+    def load(self, document: Document, scanner: Scanner, revision: int) -> Data:
+        return self.reload(document, scanner, Encoding(revision=revision))
 
-    def reload(self, document: Document, group: Communicator, encoding: Encoding) -> Data:
+    def reload(self, document: Document, scanner: Scanner, encoding: Encoding) -> Data:
         """An encoding without classes gets those of the training file."""
         notes = list[str]()
         with reading(document, "train"):

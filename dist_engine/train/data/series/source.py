@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -12,11 +11,13 @@ from pydantic import AfterValidator, model_validator
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import listed
-from dist_engine.comm.communicator import Communicator
+from dist_engine.base.urls import Location
 from dist_engine.train.config.document import Document
-from dist_engine.train.config.values import Count, FilePath, setting
+from dist_engine.train.config.values import Count, setting
 from dist_engine.train.data.encoding import Encoding, InputDescription
+from dist_engine.train.data.files import DataFiles, Files
 from dist_engine.train.data.holdout import SplitColumn, choose_latest
+from dist_engine.train.data.scanning import Scanner
 from dist_engine.train.data.series.generated import GENERATED, generated_file
 from dist_engine.train.data.series.spacing import Spacing
 from dist_engine.train.data.series.timeline import IGNORE_GAPS, OrderedRows, SeriesSteps, series_of
@@ -24,11 +25,11 @@ from dist_engine.train.data.series.times import times_of
 from dist_engine.train.data.series.windows import ForecastSplit, StepInputs, Windows, WindowSplit
 from dist_engine.train.data.source import TRAIN, loss_name, reading
 from dist_engine.train.data.splits import Data, Split, held_out_count
-from dist_engine.train.data.table.columns import Column, encode_columns, laid_out
+from dist_engine.train.data.table.columns import Column, encode_columns, laid_out, stored_columns
 from dist_engine.train.data.table.files import column_key
 from dist_engine.train.data.table.fitting import Fitter
 from dist_engine.train.data.table.rows import leave_out_headers
-from dist_engine.train.data.table.source import NAMED, Table, kind_notes, labelled_rows, stored_columns
+from dist_engine.train.data.table.source import NAMED, Table, kind_notes, labelled_rows
 from dist_engine.train.data.table.targets import as_learned, decide_targets, fit_scales, target_values
 from dist_engine.train.data.table.values import TableValues
 from dist_engine_ops.core.arrays import Array
@@ -59,7 +60,7 @@ class SeriesFile:
 
 
 class Series(Table):
-    train: FilePath | None = setting(None, TRAIN)  # type: ignore[assignment]
+    train: DataFiles | None = setting(None, TRAIN)  # type: ignore[assignment]
     time: str = setting(..., "The column of dates or numbers that orders the rows.")
     window: Count = setting(..., "The past rows that the model sees.")
     horizon: Count = setting(1, "The rows that it forecasts.")
@@ -75,6 +76,8 @@ class Series(Table):
     def split_is_by_time(cls, keys: Any) -> Any:
         if keys.get("split") is not None or keys.get("split_by") is not None:
             raise ValueError("a series is always split by its time. Leave out split and split_by")
+        if keys.get("shuffle_mb") is not None:
+            raise ValueError("the rows of a series are held in memory, and shuffle_mb has no effect. Leave it out")
         return keys
 
     @model_validator(mode="after")
@@ -103,12 +106,12 @@ class Series(Table):
     def model_defaults(self, model: Mapping[str, Any]) -> dict[str, Any]:
         return {}
 
-    def load(self, document: Document, group: Communicator, revision: int) -> Data:
+    def load(self, document: Document, scanner: Scanner, revision: int) -> Data:
         if loss_name(document) in ("cross_entropy", "binary_cross_entropy"):
             raise document.error(("loss",), "the targets of a series are quantities, and not classes")
-        return self.reload(document, group, Encoding(revision=revision))
+        return self.reload(document, scanner, Encoding(revision=revision))
 
-    def reload(self, document: Document, group: Communicator, encoding: Encoding) -> Data:
+    def reload(self, document: Document, scanner: Scanner, encoding: Encoding) -> Data:
         """An empty `encoding` is fitted."""
         with reading(document, "train"), self.training_table(encoding) as table:
             if not encoding.inputs:
@@ -213,7 +216,7 @@ class Series(Table):
         if unnamed := table.columns.get(""):
             notes.append(f"left out {len(unnamed)} column(s) without a name")
         notes += [f"{remark}: {listed(each, NAMED)}" for remark, each in fitter.remarks.items()] + fitter.notes[:NAMED]
-        return notes + (kind_notes(columns, len(file.ordered.rows)) if columns else [])
+        return notes + (kind_notes(columns, f"{len(file.ordered.rows):,} rows") if columns else [])
 
     def windows(self, file: SeriesFile, encoding: Encoding) -> tuple[Windows, list[str]]:
         timeline = file.timeline
@@ -251,7 +254,7 @@ class Series(Table):
                 f"Only the first {self.window:,} rows may. If it is another series, name it in a column for data.group."
             )
 
-    def read(self, path: Path, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
+    def read(self, path: Files, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
         with self.reopened(path, encoding, True) as table:
             file = self.arranged(table, encoding)
             return self.samples(file, encoding) if labelled else self.last_windows(file, encoding)
@@ -277,7 +280,7 @@ class Series(Table):
             notes.append(f"the times of the forecast assume steps of {file.spacing}")
         return ForecastSplit(windows, np.zeros(len(series) + 1), ends, notes, self.target, keys)
 
-    def columns(self, path: Path, encoding: Encoding, names: Sequence[str]) -> dict[str, Sequence[object]]:
+    def columns(self, path: Location, encoding: Encoding, names: Sequence[str]) -> dict[str, Sequence[object]]:
         raise InputError(f"a forecast is of rows that {path} does not have. It names each one's time and series.")
 
     def recipe(self, encoding: Encoding) -> dict[str, Any]:

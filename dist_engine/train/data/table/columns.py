@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from dist_engine.base.messages import listed
-from dist_engine.train.data.encoding import FIRST_REVISION
+from dist_engine.train.data.encoding import FIRST_REVISION, Encoding
 from dist_engine.train.data.labels import label_key
 from dist_engine.train.data.table.cell_dates import NUMBERINGS
 from dist_engine.train.data.table.files import Cells
@@ -49,13 +49,13 @@ class Features:
         self.notes = list[str]()
         self._dense: list[Array] = []
         self._hot: list[Array] = []  # For each row, which of the one-hot inputs is 1; -1 if none.
-        self._hot_width = 0
+        self.hot_width = 0
 
     def add(self, column: Column, values: Array) -> None:
         """`values` are numbers, days or category numbers."""
         if column.kind == "category":
-            self._hot.append(np.where(values < 0, -1, values + self._hot_width).astype(np.int32))
-            self._hot_width += len(column.categories)
+            self._hot.append(np.where(values < 0, -1, values + self.hot_width).astype(np.int32))
+            self.hot_width += len(column.categories)
         else:
             self._dense += column.dense(values)
 
@@ -71,9 +71,19 @@ class Features:
         return self.rows
 
     def __getitem__(self, indices: Array) -> Array:
-        one_hot = np.zeros((len(indices), self._hot_width + 1), np.float32)  # The last takes the unseen ones.
-        np.put_along_axis(one_hot, self.hot[indices], 1, 1)
-        return np.concatenate([self.dense[indices], one_hot[:, :-1]], 1, dtype=np.float32)
+        return model_input(self.dense[indices], self.hot[indices], self.hot_width)
+
+
+def model_input(dense: Array, hot: Array, hot_width: int) -> Array:
+    if not hot_width:
+        return np.ascontiguousarray(dense, np.float32)
+    one_hot = np.zeros((len(dense), hot_width + 1), np.float32)  # The last takes the unseen ones.
+    np.put_along_axis(one_hot, hot, 1, 1)
+    return np.concatenate([dense, one_hot[:, :-1]], 1, dtype=np.float32)
+
+
+def stored_columns(encoding: Encoding) -> list[Column]:
+    return [Column(**fields) for fields in encoding.inputs["columns"]]
 
 
 def category_keys(table: TableValues, cells: Cells) -> list[str]:

@@ -1,99 +1,145 @@
-"""`table`: a CSV, TSV or Parquet file with a header, from whose other columns the `target` is predicted."""
+"""`table`: CSV, TSV, JSON Lines or Parquet files, from whose other columns the `target` is predicted."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import numpy as np
-from pydantic import BeforeValidator, Field
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import listed
-from dist_engine.comm.communicator import Communicator
+from dist_engine.base.urls import Location
 from dist_engine.train.config.document import Document
-from dist_engine.train.config.values import FilePath, TextEncoding, setting
-from dist_engine.train.data.encoding import FIRST_REVISION, Encoding, InputDescription
-from dist_engine.train.data.labels import Spelling, label_key, untrained_notes
-from dist_engine.train.data.source import ENCODING, TRAIN, SplitByColumn, loss_name, reading
+from dist_engine.train.config.values import setting
+from dist_engine.train.data.blocks.blocks import Piece, ShuffleMb, is_large
+from dist_engine.train.data.blocks.loading import class_notes, scan_once, training_splits, whole_split
+from dist_engine.train.data.blocks.scan import Cut
+from dist_engine.train.data.encoding import FIRST_REVISION, LATEST_REVISION, Encoding, InputDescription
+from dist_engine.train.data.files import DataFiles, Files, described
+from dist_engine.train.data.holdout import SplitColumn
+from dist_engine.train.data.labels import untrained_notes
+from dist_engine.train.data.scanning import Scanner
+from dist_engine.train.data.source import TRAIN, SplitByColumn, loss_name, reading
 from dist_engine.train.data.splits import Data, Split
-from dist_engine.train.data.table.cell_dates import Order
-from dist_engine.train.data.table.cell_numbers import Mark
-from dist_engine.train.data.table.columns import Column, Features, encode_columns, laid_out
-from dist_engine.train.data.table.files import column_key, open_table
+from dist_engine.train.data.table.columns import Column, Features, encode_columns, laid_out, stored_columns
+from dist_engine.train.data.table.files import TableFile, TextOptions, column_key
 from dist_engine.train.data.table.fitting import Fitter
-from dist_engine.train.data.table.rows import keep_one_row_a_sample, leave_out_headers
+from dist_engine.train.data.table.formats import Names, TableFormat
+from dist_engine.train.data.table.large import TableBlocks, is_small_text
+from dist_engine.train.data.table.rows import leave_out_headers
+from dist_engine.train.data.table.shards import Shards
 from dist_engine.train.data.table.split_columns import column_of_table
 from dist_engine.train.data.table.targets import as_learned, decide_targets, fit_scales, target_notes, target_values
 from dist_engine.train.data.table.values import NO_LABEL, NO_VALUE, TableValues, missing_spellings
 from dist_engine_ops.core.arrays import Array
 
-
-def as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-Names = Annotated[list[str], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
-SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
+Divide = Callable[[TableValues, Split, Encoding, list[str]], tuple[Split, Split | None]]
 NAMED = 30  # The most columns that a note names.
 
 
-class Table(SplitByColumn):
-    train: FilePath = setting(..., TRAIN)
-    target: Annotated[Names, Field(min_length=1)] = setting(..., "The column to predict, or a list of them.")
+class Table(TableFormat, SplitByColumn):
+    train: DataFiles = setting(..., TRAIN)
     ignore: Names = setting(list, "Columns to leave out.")
     categorical: Names = setting(list, "Columns to take as categories, whatever they look like.")
     numeric: Names = setting(list, "Columns to take as numbers, whatever they look like.")
     dates: Names | None = setting(None, "Columns to take as dates, though they hold numbers.")
-    spelling: Spelling = None
-    missing: Names | None = setting(None, "The spellings of a missing value, in place of the usual ones.")
-    decimal: Mark | None = setting(None, "The decimal mark, where the file does not show it.")
-    date_order: Order | None = setting(None, "What a date begins with, where the file does not show it.")
-    separator: Literal["comma", "semicolon", "tab", "bar", "space"] | None = setting(
-        None, "What stands between cells, where the file does not show it."
-    )
-    encoding: TextEncoding = setting("utf-8", ENCODING)
+    shuffle_mb: ShuffleMb = None
 
     def model_defaults(self, model: Mapping[str, Any]) -> dict[str, Any]:
         """Tables are often small and noisy, and the MLP's own two layers soon learn one by heart."""
         return {"hidden": [256], "dropout": 0.3} if model["type"] == "mlp" and "hidden" not in model else {}
 
-    @contextmanager
-    def opened(self, path: Path, wanted: list[str], columns: Sequence[Column] = ()) -> Iterator[TableValues]:
-        categories = {column_key(column.name): column.categories for column in columns}
+    def blocks_of(self, files: Files, options: TextOptions, revision: int, scanner: Scanner) -> TableBlocks | None:
+        """None if the table is small enough to be held in memory. The first revision holds any."""
+        if revision == FIRST_REVISION or scanner.group.on_first_rank(lambda: is_small_text(files, self.shuffle_mb)):
+            return None
+        shards = Shards(files, options, scanner)
+        shards.notes += self.unused_notes(shards.files[0])
+        is_small = shards.family == "Parquet" and not is_large(shards.size, self.shuffle_mb)
+        return None if is_small else TableBlocks(shards, self.shuffle_mb, self.values_of)
 
-        def is_category(name: str, text: str) -> bool:
-            return label_key(self.spelling)(text) in categories.get(column_key(name), ())
+    def load(self, document: Document, scanner: Scanner, revision: int) -> Data:
+        def in_memory() -> Data:
+            with self.opened(self.train, self.target, revision) as table:
+                return self.fitted(table, loss_name(document), revision, self.divided)
 
-        with open_table(path, wanted, self.encoding, SEPARATORS.get(self.separator or ""), is_category) as file:
-            is_set = {"separator": self.separator, "decimal": self.decimal, "encoding": self.encoding != "utf-8"}
-            if file.separator is None and (unused := [f"data.{key}" for key, value in is_set.items() if value]):
-                file.notes.append(f"not used for {path.name}, which is Parquet: {', '.join(unused)}")
-            yield TableValues(file, self.decimal, self.date_order, self.missing, self.spelling)
+        with reading(document, "train"):
+            if (blocks := self.blocks_of(self.train, self.text_options(self.target), revision, scanner)) is None:
+                data = scanner.group.on_first_rank(in_memory)
+            else:
+                data = self.by_blocks(blocks, loss_name(document), scanner)
+        return self.with_valid_file(data, document, scanner)
 
-    def load(self, document: Document, group: Communicator, revision: int) -> Data:
-        with reading(document, "train"), self.opened(self.train, self.target) as table:
-            data = self.fitted(table, loss_name(document), revision)
-        return self.with_valid_file(data, document)
+    def reload(self, document: Document, scanner: Scanner, encoding: Encoding) -> Data:
+        def in_memory() -> Data:
+            with self.reopened(self.train, encoding, labelled=True) as table:
+                whole = encoded(table, encoding, labelled=True)
+                train, valid = self.divided(table, whole, encoding, whole.notes)
+            return Data(train, valid, encoding=encoding, notes=whole.notes)
 
-    def reload(self, document: Document, group: Communicator, encoding: Encoding) -> Data:
-        with reading(document, "train"), self.reopened(self.train, encoding, labelled=True) as table:
-            whole = encoded(table, encoding, labelled=True)
-            train, valid = self.divided(table, whole, encoding, whole.notes)
-        return self.with_valid_file(Data(train, valid, encoding=encoding, notes=whole.notes), document)
+        options = self.stored_options(encoding, labelled=True)
+        with reading(document, "train"):
+            if (blocks := self.blocks_of(self.train, options, encoding.revision, scanner)) is None:
+                data = scanner.group.on_first_rank(in_memory)
+            else:
+                data = self.by_blocks(blocks, loss_name(document), scanner, encoding)
+        return self.with_valid_file(data, document, scanner)
+
+    def by_blocks(self, blocks: TableBlocks, loss: str | None, scanner: Scanner, kept: Encoding | None = None) -> Data:
+        """The columns are fitted on a sample, unless the run's encoding is `kept`."""
+        settings = [self.settings(), loss, kept]
+
+        def fit() -> dict[str, Any]:
+            samples = blocks.samples(self.target[0], 1 if self.split_by else 1 - (self.valid_fraction or 0), scanner)
+            return scanner.group.on_first_rank(lambda: self.fitted_on(samples, loss, kept))
+
+        fitted = copy.deepcopy(scanner.once([blocks.identity, settings], fit))
+        encoding = Encoding(**fitted["encoding"])
+        blocks.encode_as(encoding, labelled=True, split=self.split, split_by=self.split_by)
+        scan = scan_once(blocks, scanner, settings, lambda: fitted["cut"] and Cut(**fitted["cut"]), self.shuffle_mb)
+        notes = blocks.shards.notes + fitted["notes"]
+        train, valid = training_splits(blocks, scan, scanner, notes)
+        if encoding.classes:
+            notes += untrained_notes(train, encoding.classes) + class_notes(train, valid, encoding)
+        return Data(train, valid, encoding=encoding, notes=notes)
+
+    def fitted_on(self, samples: list[TableFile], loss: str | None, kept: Encoding | None) -> dict[str, Any]:
+        """The first sample has every label. The last is the one to scale quantities by."""
+        cut = None
+
+        def divided(table: TableValues, whole: Split, encoding: Encoding, _: list[str]) -> tuple[Split, None]:
+            nonlocal cut
+            column = self.split_column(table, encoding)
+            rows = whole.rows_of(np.arange(len(whole)))
+            cut = Cut.of(self.holdout(encoding.revision, column), rows)
+            if cut is None or column is None:
+                return whole, None
+            return whole.parted(cut.holds_out(Piece(0, whole.y, {}, column=column), rows))[0], None
+
+        if kept is not None:
+            table = self.values_of(samples[0], kept)
+            divided(table, encoded(table, kept, labelled=True), kept, [])
+            return {"encoding": asdict(kept), "cut": cut and asdict(cut), "notes": []}
+        for sample in samples:
+            data = self.fitted(self.values_of(sample), loss, LATEST_REVISION, divided, is_sample=True)
+            if data.encoding.classes:
+                break
+        return {"encoding": asdict(data.encoding), "cut": cut and asdict(cut), "notes": data.notes}
 
     def divided(
         self, table: TableValues, whole: Split, encoding: Encoding, notes: list[str]
     ) -> tuple[Split, Split | None]:
-        column = None
-        if self.split_by is not None:
-            if column_key(self.split_by) in map(column_key, self.target):
-                advice = " To hold out a part of each class, set data.split: class" * bool(encoding.classes)
-                raise InputError(f"data.split_by names the target {self.split_by!r}. Name another column.{advice}")
-            column = column_of_table(table, self.split_by, self.split)
-        holdout = self.holdout(encoding.revision, column)
+        holdout = self.holdout(encoding.revision, self.split_column(table, encoding))
         return holdout.divide(whole, encoding.classes is not None, notes, encoding.classes)
+
+    def split_column(self, table: TableValues, encoding: Encoding) -> SplitColumn | None:
+        if self.split_by is None:
+            return None
+        if column_key(self.split_by) in map(column_key, self.target):
+            advice = " To hold out a part of each class, set data.split: class" * bool(encoding.classes)
+            raise InputError(f"data.split_by names the target {self.split_by!r}. Name another column.{advice}")
+        return column_of_table(table, self.split_by, self.split)
 
     def split_column_notes(self, columns: list[Column]) -> list[str]:
         if self.split_by is None:
@@ -102,10 +148,10 @@ class Table(SplitByColumn):
             return [f"{self.split_by!r} is an input too. To leave it out, name it in data.ignore"]
         return [f"{self.split_by!r} is not an input"]
 
-    def with_valid_file(self, data: Data, document: Document) -> Data:
+    def with_valid_file(self, data: Data, document: Document, scanner: Scanner) -> Data:
         if self.valid is not None:
-            with reading(document, "valid"), self.reopened(self.valid, data.encoding, labelled=True) as table:
-                data.valid = encoded(table, data.encoding, labelled=True)
+            with reading(document, "valid"):
+                data.valid = self.split_of(self.valid, data.encoding, True, scanner)
             data.notes += data.valid.notes
         return data
 
@@ -122,7 +168,9 @@ class Table(SplitByColumn):
             asked.setdefault(column_key(self.split_by), "ignore")
         return asked
 
-    def fitted(self, table: TableValues, loss: str | None, revision: int) -> Data:
+    def fitted(
+        self, table: TableValues, loss: str | None, revision: int, divide: Divide, is_sample: bool = False
+    ) -> Data:
         units = None if revision == FIRST_REVISION else leave_out_headers(table)
         targets = [table.cells(name) for name in self.target]
         asked = self.asked(table)
@@ -132,9 +180,9 @@ class Table(SplitByColumn):
         encoding, decision = decide_targets(table, targets, loss, role, revision)
         y = target_values(table, targets, encoding)
         notes = table.table.notes
-        labelled = labelled_rows(y, table, notes)
+        labelled = labelled_rows(y, table, [] if is_sample else notes)
         split_notes = list[str]()
-        train, valid = self.divided(table, Split(y, y, labelled), encoding, split_notes)
+        train, valid = divide(table, Split(y, y, labelled), encoding, split_notes)
         rows = train.rows_of(np.arange(len(train)))
         if encoding.classes is None and loss != "binary_cross_entropy":
             notes += fit_scales(y[rows], encoding)
@@ -145,10 +193,11 @@ class Table(SplitByColumn):
             encoding.inputs["units_row"] = units
         whole = Split(features, as_learned(y, encoding))
         train = replace(whole, rows=rows)
-        notes += kind_notes(columns, len(labelled)) + target_notes(table, targets, encoding)
-        notes += self.overruled(asked, encoding) + (
-            untrained_notes(train, encoding.classes) if encoding.classes else []
-        )
+        extent = f"{'fitted on a sample of ' * is_sample}{len(labelled):,} rows"
+        notes += kind_notes(columns, extent) + target_notes(table, targets, encoding)
+        notes += self.overruled(asked, encoding)
+        if encoding.classes and not is_sample:
+            notes += untrained_notes(train, encoding.classes)
         held_out = valid and replace(whole, rows=valid.rows)
         notes += [*split_notes, *self.split_column_notes(columns), decision]
         return Data(train, held_out, encoding=encoding, notes=notes)
@@ -176,23 +225,38 @@ class Table(SplitByColumn):
                     features.add(*fitted)
         remarks = [f"{remark}: {listed(names, NAMED)}" for remark, names in fitter.remarks.items()]
         if not columns:
-            raise InputError("; ".join([f"{self.train} has no column to predict from", *remarks]))
+            raise InputError("; ".join([f"{described(self.train)} has no column to predict from", *remarks]))
         notes += remarks + fitter.notes[:NAMED]
         if len(fitter.notes) > NAMED:
             notes.append(f"and {len(fitter.notes) - NAMED:,} more such notes on categories")
         return sorted(columns, key=lambda column: column.kind == "category"), features.finish()
 
-    def read(self, path: Path, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
-        with self.reopened(path, encoding, labelled) as table:
-            return encoded(table, encoding, labelled)
+    def split_of(self, files: Files, encoding: Encoding, labelled: bool, scanner: Scanner) -> Split:
+        """All of other files, encoded as the training data was."""
 
-    def columns(self, path: Path, encoding: Encoding, names: Sequence[str]) -> dict[str, Sequence[object]]:
-        with self.reopened(path, encoding, labelled=False) as table:
+        def in_memory() -> Split:
+            with self.reopened(files, encoding, labelled) as table:
+                return encoded(table, encoding, labelled)
+
+        blocks = self.blocks_of(files, self.stored_options(encoding, labelled), encoding.revision, scanner)
+        if blocks is None:
+            return scanner.group.on_first_rank(in_memory)
+        blocks.encode_as(encoding, labelled)
+        split = whole_split(blocks, scanner, [self.settings(), encoding])
+        split.notes += blocks.shards.notes
+        return split
+
+    def read(self, path: Files, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
+        return self.split_of(path, encoding, labelled, Scanner())
+
+    def columns(self, path: Location, encoding: Encoding, names: Sequence[str]) -> dict[str, Sequence[object]]:
+        def written(table: TableValues) -> dict[str, Sequence[object]]:
             return {name: table.table.written(table.index(name)) for name in names}
 
-    def needed_columns(self, encoding: Encoding) -> list[str]:
-        """Those that `predict` reads."""
-        return [column["name"] for column in encoding.inputs["columns"]]
+        if (blocks := self.blocks_of(path, self.stored_options(encoding, False), encoding.revision, Scanner())) is None:
+            with self.reopened(path, encoding, labelled=False) as table:
+                return written(table)
+        return written(self.values_of(blocks.shards.whole(blocks.shards.keys_of(names))))
 
     def recipe(self, encoding: Encoding) -> dict[str, Any]:
         return encoding.inputs | {
@@ -202,24 +266,6 @@ class Table(SplitByColumn):
             "missing_values": sorted(missing_spellings(self.missing, NO_VALUE)),
             "missing_categories": sorted(missing_spellings(self.missing, NO_LABEL)),
         }
-
-    @contextmanager
-    def reopened(self, path: Path, encoding: Encoding, labelled: bool) -> Iterator[TableValues]:
-        """A file that is read as the training file was, without the rows that are no samples."""
-        columns = stored_columns(encoding)
-        with self.opened(path, [*self.needed_columns(encoding), *self.target], columns) as table:
-            table.usual_order = encoding.inputs["date_order"]
-            if table.table.separator == encoding.inputs["separator"]:
-                table.usual_decimal = encoding.inputs["decimal"]
-            if not labelled:
-                keep_one_row_a_sample(table, encoding.inputs.get("units_row", {}))
-            elif encoding.revision != FIRST_REVISION:
-                leave_out_headers(table)
-            yield table
-
-
-def stored_columns(encoding: Encoding) -> list[Column]:
-    return [Column(**fields) for fields in encoding.inputs["columns"]]
 
 
 def encoded(table: TableValues, encoding: Encoding, labelled: bool) -> Split:
@@ -233,14 +279,14 @@ def encoded(table: TableValues, encoding: Encoding, labelled: bool) -> Split:
     return Split(features, as_learned(y, encoding), labelled_rows(y, table, notes), notes)
 
 
-def kind_notes(columns: list[Column], rows: int) -> list[str]:
+def kind_notes(columns: list[Column], extent: str) -> list[str]:
     names: dict[str, list[str]] = {}
     for column in columns:
         names.setdefault(column.kind, []).append(column.name)
     counts = ", ".join(f"{len(each):,} {kind}" for kind, each in names.items())
     is_cut = any(len(each) > NAMED for each in names.values())
     return [
-        f"{rows:,} rows; input columns: {counts}" + ". model.json lists them all" * is_cut,
+        f"{extent}; input columns: {counts}" + ". model.json lists them all" * is_cut,
         *(f"  {kind}: {listed(each, NAMED)}" for kind, each in names.items()),
         "  to change a kind, name the column in data.numeric, data.dates, data.categorical or data.ignore",
     ]

@@ -10,6 +10,7 @@ from dist_engine.train.data.holdout import SplitColumn, SplitRule, group_hashes
 from dist_engine.train.data.labels import WHOLE_NUMBER, Spelling, label_key
 from dist_engine.train.data.table import cell_dates, cell_numbers
 from dist_engine.train.data.table.files import Cells
+from dist_engine.train.data.table.typed import kind_of
 from dist_engine.train.data.table.values import NO_LABEL, NO_VALUE, TableValues, by_row, missing_spellings, sample
 from dist_engine_ops.core.arrays import Array
 
@@ -19,11 +20,12 @@ MIDNIGHT = re.compile(r"[ t]00:00(:00(\.0+)?)?$")
 
 def column_of_table(table: TableValues, name: str, rule: SplitRule | None) -> SplitColumn:
     cells = table.cells(name)
-    missing = ~table.present(cells, labels=rule == "group")[cells.codes]
     if rule == "group":
+        missing = ~table.present(cells, labels=True)[cells.codes]
         values = group_hashes(group_key(text, table.spelling) for text in cells.texts)[cells.codes]
     else:
         values = table_times(table, cells)
+        missing = np.isnan(values)
     return SplitColumn(cells.name, values, missing, lambda row: cells.texts[cells.codes[row]], table.table.place)
 
 
@@ -36,9 +38,10 @@ def group_key(text: str, spelling: Spelling) -> str:
 
 
 def table_times(table: TableValues, cells: Cells, advice: str = NEEDS_TIMES) -> Array:
-    codes = np.flatnonzero(table.present(cells))
-    if months := cell_dates.months(cells.texts[code] for code in codes):
-        return by_row(cells, codes, np.array(months), f"is not a month. {advice}")
+    if kind_of(cells) == "text":
+        codes = np.flatnonzero(table.present(cells))
+        if months := cell_dates.months(cells.texts[code] for code in codes):
+            return by_row(cells, codes, np.array(months), f"is not a month. {advice}")
     kind, unit = table.kind(cells)
     return table.numbers(cells, unit, advice) if kind == "number" else table.dates(cells, advice)
 

@@ -50,11 +50,17 @@ class TableValues:
         self.decimal: Mark | None = "point" if table.separator is None else decimal
         self.usual_decimal: Mark | None = None
         self.usual_order: Order | None = None
-        self._no_value = missing_spellings(missing, NO_VALUE)
+        self.no_value = missing_spellings(missing, NO_VALUE)
         self._no_label = missing_spellings(missing, NO_LABEL)
         self.columns: dict[str, list[int]] = {}
         for index, name in enumerate(table.header):
             self.columns.setdefault(column_key(name), []).append(index)
+
+    @cached_property
+    def missing_numbers(self) -> list[float]:
+        """Those that `data.missing` lists, such as -9999."""
+        numbers = cell_numbers.numbers(sorted(self.no_value), "point", "")
+        return list(numbers[np.isfinite(numbers)])
 
     def index(self, name: str) -> int:
         if not (found := self.columns.get(column_key(name), [])):
@@ -69,7 +75,7 @@ class TableValues:
 
     def present(self, cells: Cells, labels: bool = False) -> Array:
         """For each distinct text, whether it is a value and not a way to say that there is none."""
-        missing = self._no_label if labels else self._no_value
+        missing = self._no_label if labels else self.no_value
         return np.array([text.casefold() not in missing for text in cells.texts], bool)
 
     def _present_texts(self, cells: Cells) -> tuple[Array, list[str]]:
@@ -96,7 +102,7 @@ class TableValues:
         return "text", ""
 
     def holds_digits(self, cells: Cells) -> bool:
-        return all(DIGITS.fullmatch(text) or text.casefold() in self._no_value for text in cells.texts)
+        return all(DIGITS.fullmatch(text) or text.casefold() in self.no_value for text in cells.texts)
 
     def is_zero_padded(self, cells: Cells) -> bool:
         return self.holds_digits(cells) and any(map(ZERO_PADDED.fullmatch, cells.texts))

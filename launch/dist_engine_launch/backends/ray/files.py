@@ -1,6 +1,7 @@
 """Getting a request's files to nodes that do not see them, and its output to a place that lasts."""
 
 import copy
+import glob
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,8 @@ from typing import Any, NamedTuple
 from dist_engine.base.errors import InputError
 from dist_engine.base.reading import files_under
 from dist_engine.base.urls import Url
+from dist_engine.train.data.array_files import LETTER_X
+from dist_engine.train.data.files import is_pattern, matching
 from dist_engine.train.task.settings import Settings
 from dist_engine_launch.backends.base import tell
 from dist_engine_launch.backends.ray.environment import submitted_runtime_env
@@ -33,11 +36,19 @@ class InputPath(NamedTuple):
         if self.is_code:
             return list(python_files(self.path))
         if self.path.is_file():
-            return [self.path]
-        if not self.path.is_dir():  # A pattern, which the user's function expands.
-            return []
+            return [self.path, *files_beside(self.path)]
+        if not self.path.is_dir():
+            matches = matching(self.path) if is_pattern(self.path) else []
+            return [file for match in sorted(matches) for file in InputPath(Path(match), is_code=False).files()]
         found = files_under(self.path, skip=lambda path: not os.access(path, os.R_OK))  # Such as lost+found.
         return [path for path in found if path.is_file()]
+
+
+def files_beside(path: Path) -> list[Path]:
+    """The targets and other arrays that go with a file such as train_x.npy."""
+    if path.suffix != ".npy" or not LETTER_X.search(path.name):
+        return []
+    return sorted(set(path.parent.glob(LETTER_X.sub("*", glob.escape(path.name), 1))) - {path})
 
 
 def python_files(folder: Path) -> Iterator[Path]:
@@ -88,6 +99,8 @@ def relocated(request: Request, locate: Callable[[InputPath], Path]) -> Request:
             for key, value in section.arguments.items():
                 if is_users or isinstance(value, Path) or key == "pretrained":
                     section.arguments[key] = argument(value, may_be_folder=key == "pretrained")
+                elif key in ("train", "valid") and isinstance(value, list):
+                    section.arguments[key] = list(map(argument, value))
         return replace(request, settings=settings)
     return request
 

@@ -1,0 +1,1 @@
+"""Data that is larger than memory: read a block at a time, and shuffled in windows of blocks."""
