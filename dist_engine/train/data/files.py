@@ -25,7 +25,7 @@ from dist_engine.base.errors import InputError
 from dist_engine.base.extras import optional
 from dist_engine.base.messages import listed
 from dist_engine.base.reading import files_under, if_present, retried
-from dist_engine.base.urls import Location, location, reaching
+from dist_engine.base.urls import Location, Url, location, reaching
 from dist_engine.train.config.values import number_as_text
 from dist_engine.train.data.scratch import Scratch
 
