@@ -22,7 +22,7 @@ from dist_engine.base.patience import TICK_SECONDS
 
 Result = TypeVar("Result")
 
-SCHEME = re.compile(r"[A-Za-z][\w+.-]+(::|://)")
+SCHEME = re.compile(r"[A-Za-z][\w+.-]+(::(?=.*://)|://)")  # fsspec chains stores with two colons.
 # A password may hold an @ or a slash. A long token may take the place of the user's name.
 PASSWORD = re.compile(r"(?<=://)([^\s/:@]*:[^\s/]*|[^\s/:@\[]*:(?!\d*/)[^\s@]{0,999}|[^\s/:@]{32,})@")
 QUERY = re.compile(r"\?[\w.%-]+=[^\s'\"]*")  # It holds the signature of a signed URL.

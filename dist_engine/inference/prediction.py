@@ -6,6 +6,7 @@ import re
 import sys
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from dist_engine.base.errors import InputError
 from dist_engine.base.limits import within_memory
 from dist_engine.base.messages import listed
 from dist_engine.base.reading import exists
-from dist_engine.base.urls import Location, Url, location, write_file
+from dist_engine.base.urls import SCHEME, Location, Url, write_file
 from dist_engine.comm.communicator import Communicator
 from dist_engine.inference.new_data import read_split, source_with
 from dist_engine.inference.saved_run import SavedRun
@@ -74,7 +75,8 @@ def require_usable(output: Location, data: Location, run: SavedRun) -> None:
         raise InputError(
             f"--output must name a .csv file for predictions or an {raw} file for raw outputs, not {output}"
         )
-    given = [data, *(location(value) for value in run.config.data.arguments.values() if isinstance(value, str))]
+    texts = [value for value in run.config.data.arguments.values() if isinstance(value, str)]
+    given = [data, *(Url(text) if SCHEME.match(text) else Path(text) for text in texts)]
     inputs = [each for path in given for each in (path, path / "x.npy", path / "y.npy")]
     if any(is_same_file(output, each) for each in inputs):
         raise InputError(f"--output {output} would replace the input, or the run's own data. Name another file.")

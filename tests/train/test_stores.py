@@ -196,12 +196,13 @@ def test_the_later_of_two_loops_has_the_folder(url):
     earlier, later = de.Checkpoints(url, keep=1, model=first), de.Checkpoints(url, keep=1, model=second)
     earlier.save(1)
     assert earlier.wait() and later.restore() == 1 and np.array_equal(first.weight.numpy(), second.weight.numpy())
+    (url / "step-00000001.backup" / "notes.txt").write_bytes(b"the user's own")
     later.save(2)
     assert later.wait()
     earlier.save(3)
     with pytest.raises(SupersededError):
         earlier.wait()
-    assert sorted(url.entries()) == [".writers", "step-00000002"]
+    assert sorted(url.entries()) == [".writers", "step-00000001.backup", "step-00000002"]
 
 
 class DyingLease(Lease):

@@ -113,7 +113,7 @@ class MirroredRun(RunDirectory):
         try:
             self.flush()
         except OSError as error:
-            if not self._has_warned:
+            if not self._has_warned and self._renewer is not None:  # Rank 0 speaks for all.
                 warn(f"could not write to {self.path}: {error.strerror}. The run goes on, and retries.")
             self._has_warned = True
         else:

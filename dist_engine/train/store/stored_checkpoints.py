@@ -10,7 +10,7 @@ from dist_engine.base.urls import Url
 from dist_engine.train.store.checkpoint_files import MANIFEST, UNFINISHED, CheckpointFolder, manifest_of
 from dist_engine.train.store.lease import Lease
 
-NAME = re.compile(r"\.?step-(\d{8,})(\.\w+)*")
+NAME = re.compile(r"step-(\d{8,})|\.step-(\d{8,})\.[\w.]+")
 WHOLE = re.compile(r"step-\d+|\.step-.*\.replaced")  # Names under which a resume may find one.
 
 
@@ -31,7 +31,7 @@ class StoredCheckpoints(CheckpointFolder[Url]):
     def _folders(self) -> dict[Url, int]:
         """With their steps. A step's own folder comes after its spare."""
         found = (NAME.fullmatch(name) for name in sorted(names_in(self.folder)))
-        return {self.folder / match[0]: int(match[1]) for match in found if match}
+        return {self.folder / match[0]: int(match[1] or match[2]) for match in found if match}
 
     def _whole(self, folders: Mapping[Url, int]) -> dict[int, Url]:
         return {
