@@ -18,7 +18,7 @@ from dist_engine.base import reading, urls
 from dist_engine.base.errors import InputError, RunError
 from dist_engine.base.urls import Url
 from dist_engine.comm.job.world import world
-from dist_engine.inference import prediction
+from dist_engine.inference import prediction, scoring
 from dist_engine.inference.export import export_run
 from dist_engine.inference.saved_run import SavedRun
 from dist_engine.train.run import Attempt
@@ -142,7 +142,9 @@ def test_a_run_is_used_from_its_store(config, url, tmp_path):
     x = np.load(tmp_path / "valid.npz")["x"]
     expected = de.load_run(downloaded(url, tmp_path / "copy")).predict(x)
     assert np.array_equal(de.load_run(url).predict(x), expected)
-    prediction.predict(SavedRun(url), tmp_path / "valid.npz", url.parent / "outputs.npy", [], world())
+    (data := url.parent / "new.npz").write_bytes((tmp_path / "valid.npz").read_bytes())
+    assert scoring.evaluate(SavedRun(url), data, [], world()) == scoring.evaluate(SavedRun(url), None, [], world())
+    prediction.predict(SavedRun(url), data, url.parent / "outputs.npy", [], world())
     assert np.array_equal(np.load(urls.opened(url.parent / "outputs.npy")), expected)
     export_run(SavedRun(url), url.parent / "program.json")
     np.testing.assert_allclose(de.program.load(url.parent / "program.json")(de.to_tensor(x)).numpy(), expected, 1e-5)
