@@ -17,6 +17,7 @@ from dist_engine_ops.core.arrays import Array
 
 EXIT_SECONDS = 5.0
 
+_decoding = threading.Lock()  # One block at a time, as Parquet's decoder takes megabytes for each column.
 _exiting = threading.Event()
 _threads: set[threading.Thread] = set()
 os.register_at_fork(after_in_child=_threads.clear)
@@ -103,8 +104,9 @@ class BlockCache:
         return self._scratch.make(self._file_name(block), partial(self._write, block), wait)
 
     def _write(self, block: int, file: IO[bytes]) -> None:
-        for records in self._decode(block):
-            if _exiting.is_set() and threading.current_thread() is self._filler:
-                raise InterruptedError
-            file.write(records.view(np.uint8).data)
-            progress.advance()
+        with _decoding:
+            for records in self._decode(block):
+                if _exiting.is_set() and threading.current_thread() is self._filler:
+                    raise InterruptedError
+                file.write(records.view(np.uint8).data)
+                progress.advance()

@@ -58,7 +58,7 @@ class ParquetReader:
         rows = sum(footer.rows[groups.start : groups.stop])
         options = {
             "pre_buffer": isinstance(file, Url) and size < BUFFER_BYTES,
-            "buffer_size": BUFFER_BYTES // max(len(footer.names), 32),
+            "buffer_size": BUFFER_BYTES // max(len(footer.names), 32) if isinstance(file, Url) else 2**14,
             "page_checksum_verification": True,
         }
 
@@ -66,5 +66,6 @@ class ParquetReader:
             with source_of(file) as source:
                 parquet = arrow("parquet").ParquetFile(source, metadata=self._metadata(file), **options)
                 yield from parquet.iter_batches(max(PIECE_BYTES * rows // size, 1), groups, names, use_threads=False)
+            arrow().default_memory_pool().release_unused()
 
         return read_in_turn(stream, file) if rows else iter(())
