@@ -1,4 +1,5 @@
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -94,6 +95,18 @@ def test_steps_follow_the_calendar(times, keys, following):
     source = Series(**{key: SERIES[key] for key in list(SERIES)[1:]}, **keys)
     forecast = source.read(Path("s.csv"), data.encoding, None, labelled=False)
     assert list(map(str, forecast.keys["at"]))[: len(following)] == following
+
+
+@pytest.mark.parametrize("times", [BERLIN, BERLIN.tz_localize(None)])
+def test_typed_times_in_shards_are_those_of_a_csv_file(times):
+    Path("shards").mkdir()
+    frame_of(times)[:25].to_parquet("shards/1.parquet")
+    frame_of(times)[25:].to_parquet("shards/2.parquet")
+    data = loaded(SERIES | {"train": "shards", "timezone": "Europe/Berlin"})
+    assert np.allclose(
+        data.train.x.steps.days, series(frame_of(BERLIN), timezone="Europe/Berlin").train.x.steps.days, 0
+    )
+    assert not pickle.loads(pickle.dumps(data.train)).y.flags.owndata
 
 
 def changed(row, text):

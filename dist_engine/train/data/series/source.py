@@ -112,6 +112,9 @@ class Series(Table):
         return self.reload(document, scanner, Encoding(revision=revision))
 
     def reload(self, document: Document, scanner: Scanner, encoding: Encoding) -> Data:
+        return scanner.group.on_first_rank(lambda: self.loaded(document, encoding))
+
+    def loaded(self, document: Document, encoding: Encoding) -> Data:
         """An empty `encoding` is fitted."""
         with reading(document, "train"), self.training_table(encoding) as table:
             if not encoding.inputs:
@@ -236,7 +239,7 @@ class Series(Table):
         used = file.ordered.series[file.timeline.rows[origins]]
         if unused := [file.names[number] for number in np.setdiff1d(file.ordered.series, used)]:
             notes.append(f"left out {len(unused):,} series with too few rows for a window: {listed(unused)}")
-        return replace(WindowSplit.of(windows, self.horizon, origins), period=encoding.inputs["period"], notes=notes)
+        return replace(WindowSplit.of(windows, self.horizon, origins, encoding.inputs["period"]), notes=notes)
 
     def no_windows(self, rows: str, advice: str) -> InputError:
         needs = f"{self.horizon:,} in a row to forecast, after a window of {self.window:,} with no long gap"

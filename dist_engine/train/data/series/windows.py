@@ -55,11 +55,15 @@ class WindowSplit(Split):
     period: int = 1
 
     @classmethod
-    def of(cls, x: Windows, horizon: int, origins: Array) -> "WindowSplit":
+    def of(cls, x: Windows, horizon: int, origins: Array, period: int) -> "WindowSplit":
         targets = x.steps.targets
         width = targets.shape[1]
         y = np.lib.stride_tricks.sliding_window_view(targets.ravel(), horizon * width)[::width]  # It copies nothing.
-        return cls(x, y, origins)
+        return cls(x, y, origins, period=period)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickling would copy each target into all of its samples."""
+        return self.of, (self.x, self.horizon, self.rows, self.period)
 
     @property
     def horizon(self) -> int:
