@@ -12,7 +12,7 @@ from dist_engine.base.extras import optional
 from dist_engine.base.messages import listed, nearest
 from dist_engine.inference.saved_run import SavedRun
 from dist_engine.train.data.own import FRAME_COLUMNS
-from dist_engine.train.data.sentences.files import MORE_TEXT_NAMES, Sentence, position
+from dist_engine.train.data.sentences.files import MORE_TEXT_NAMES, position
 from dist_engine.train.data.sentences.source import Sentences
 from dist_engine.train.data.source import Source
 from dist_engine.train.data.splits import Split
@@ -86,21 +86,19 @@ def named_column(frame: Any, name: str) -> Any:
 
 def split_of_texts(run: SavedRun, source: Sentences, data: Any) -> Split:
     if hasattr(data, "columns"):
-        data = text_column(data)
+        data = text_column(data, source.text)
     texts = list(data) if isinstance(data, Iterable) and not isinstance(data, dict) else [data]
     for at, text in enumerate(texts):
         if not isinstance(text, str):
             raise InputError(f"this run takes a list of texts, and sample {at} is {type(text).__name__}")
     if not texts:
         raise InputError(f"{NAME} holds no samples")
-    notes = list[str]()
-    samples = [Sentence("", text, number) for number, text in enumerate(texts, 1)]
-    return Split(source.hashed(samples, run.encoding, Path(NAME), notes), np.zeros(len(texts)), notes=notes)
+    return source.unlabelled(texts, run.encoding, lambda row: f"{NAME}:{row + 1}", [])
 
 
-def text_column(frame: Any) -> Any:
+def text_column(frame: Any, given: str | None) -> Any:
     names = list(frame.columns)
-    at = 0 if len(names) == 1 else position(MORE_TEXT_NAMES, [column_key(str(name)) for name in names])
+    at = 0 if len(names) == 1 else position(MORE_TEXT_NAMES, [column_key(str(name)) for name in names], given)
     if at is None:
-        raise InputError(f"{NAME} has no column named text. Give the column itself.")
+        raise InputError(f"{NAME} has no column named {given or 'text'}. Give the column itself.")
     return frame[names[at]]

@@ -5,20 +5,28 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import nearest
+from dist_engine.base.urls import Location
+from dist_engine.train.data.files import format_of
+from dist_engine.train.data.named_columns import LABEL_NAMES
 from dist_engine.train.data.table.files import column_key
 from dist_engine.train.data.text_files import folded, read_lines
 
-LABEL_NAMES = ("label", "class", "category", "target", "sentiment")
 TEXT_NAMES = ("text", "sentence", "message", "review")
 MORE_TEXT_NAMES = (*TEXT_NAMES, "comment", "tweet", "body", "content", "texts", "sentences", "messages", "reviews")
 COLUMN_NAME = re.compile(r"[^\W\d][\w.-]{0,30}", re.ASCII)
-OTHER_FORMATS = (".parquet", ".pq", ".xlsx", ".xls", ".ods", ".json", ".jsonl", ".npy", ".npz", ".gz", ".zip")
+OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".npy", ".npz", ".zip", ".tar", ".arrow")
 TITLE_LINES = 10
+
+
+class ColumnNames(NamedTuple):
+    """Those that the config gives."""
+
+    text: str | None = None
+    label: str | None = None
 
 
 class Header(NamedTuple):
@@ -44,23 +52,26 @@ class SentenceFile:
     """`is_class` knows the labels of a trained run. With `tabs_only`, quotation marks and commas are only text."""
 
     def __init__(
-        self, path: Path, encoding: str, is_class: Callable[[str], bool] = lambda _: False, tabs_only: bool = False
+        self, path: Location, encoding: str, names: ColumnNames, is_class: Callable[[str], bool], tabs_only: bool
     ) -> None:
-        if path.suffix.lower() in OTHER_FORMATS and not tabs_only:
-            raise InputError(f"{path}: save the sentences as lines of text, or as a TSV or CSV file")
+        if format_of(path) in OTHER_FORMATS and not tabs_only:
+            raise InputError(f"{path}: save the sentences as lines of text, TSV, CSV, Parquet or JSON Lines (.jsonl)")
         self.path = path
+        self.names = names
         self.is_class = is_class
         self.tabs_only = tabs_only
         self.lines = read_lines(path, encoding)
         self.filled = [(number, line) for number, line in enumerate(self.lines, 1) if line.strip()]
-        self.is_table = path.suffix.lower() in (".csv", ".tsv")
-        self.is_csv = path.suffix.lower() == ".csv" and not all("\t" in line for _, line in self.filled)
+        self.is_table = format_of(path) in (".csv", ".tsv")
+        self.is_csv = format_of(path) == ".csv" and not all("\t" in line for _, line in self.filled)
         self.notes: list[str] = []
         self.header: Header | None = None  # With the samples' rows, once those have been read.
         self.rows: list[FileRow] = []
 
     def labelled(self) -> list[Sentence]:
         header = self._header(labelled=True)
+        if header is None and any(self.names):
+            raise self._no_header([self.names.label or "label", self.names.text or "text"])
         samples = self._samples(header) if header else self._pairs("," if self.is_csv else "\t")
         if not samples:
             raise InputError(f"{self.path} holds no samples")
@@ -76,11 +87,19 @@ class SentenceFile:
     def unlabelled(self) -> list[Sentence]:
         """Labels may be there or not."""
         header = self._header(labelled=True) or self._header(labelled=False)
+        if header is None and self.names.text and self.is_table:
+            raise self._no_header([self.names.text])
         samples = self._samples(header) if header else self._without_header()
         gaps = (sample.line - 1 for sample in samples[1:] if not self.lines[sample.line - 2].strip(" \t,;"))
         if gap := next(gaps, None):
             self.notes.append(f"blank lines get no prediction, such as {self.path}:{gap}")
         return samples
+
+    def _no_header(self, names: list[str]) -> InputError:
+        first = self.filled[0][1][:100] if self.filled else ""
+        return InputError(
+            f"{self.path} has no header that names {' and '.join(map(repr, names))}. It starts {first!r}."
+        )
 
     def column(self, name: str) -> list[str]:
         """A cell for each of the samples that have been read, as it is written."""
@@ -111,15 +130,15 @@ class SentenceFile:
             for at, (number, line) in enumerate(self.filled[: TITLE_LINES if has_titles else 1]):
                 cells = line.rstrip().split(separator)
                 names = [folded(cell).strip('"') for cell in cells]
-                label = position(LABEL_NAMES, names)
-                text = position(TEXT_NAMES if self.tabs_only else MORE_TEXT_NAMES, names)
+                label = position(LABEL_NAMES, names, self.names.label)
+                text = position(TEXT_NAMES if self.tabs_only else MORE_TEXT_NAMES, names, self.names.text)
                 is_prose = separator != "\t" and not self.is_csv and f"{separator} " in line
                 is_one_word = len(cells) == 1 and (at > 0 or not (self.is_table or names[0] in TEXT_NAMES[:2]))
                 is_sample = label is None and (is_one_word or self.is_class(cells[0]))
                 if text is not None and (label is not None or not labelled) and not is_prose and not is_sample:
                     if at > 0 or len(cells) == 1:
                         self.notes.append(f"took {self.path}:{number} for the header, and read what is below it")
-                    if sum(name in MORE_TEXT_NAMES or name == "title" for name in names) > 1:
+                    if not self.names.text and sum(name in MORE_TEXT_NAMES or name == "title" for name in names) > 1:
                         self.notes.append(f"took the column {cells[text].strip()!r} of {self.path} for the text")
                     return Header(number, separator, len(names), label, text)
         return None
@@ -223,7 +242,9 @@ class SentenceFile:
         return Sentence("", text if tab and self.is_class(label) else line, number)
 
 
-def position(wanted: tuple[str, ...], names: list[str]) -> int | None:
+def position(wanted: tuple[str, ...], names: list[str], given: str | None = None) -> int | None:
+    if given is not None:
+        return position((column_key(given),), list(map(column_key, names)))
     return next((names.index(name) for name in wanted if name in names), None)
 
 
