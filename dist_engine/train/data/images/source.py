@@ -1,37 +1,43 @@
-"""`images`: a folder of image files for each class."""
+"""`images`: a folder of image files for each class, or a manifest that lists files and labels."""
 
 import math
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import listed
+from dist_engine.base.urls import Location
 from dist_engine.comm.communicator import Communicator
 from dist_engine.models.published import PixelScaling
 from dist_engine.train.config.document import Document
-from dist_engine.train.config.values import Count, FilePath, setting
+from dist_engine.train.config.values import Count, TextEncoding, setting
 from dist_engine.train.data.augmentation import Flip
 from dist_engine.train.data.encoding import FIRST_REVISION, Encoding, InputDescription
-from dist_engine.train.data.holdout import Holdout
+from dist_engine.train.data.files import DataFiles, Files, described
 from dist_engine.train.data.images.faults import Faults, fault_notes, faults_of, without
 from dist_engine.train.data.images.folders import by_class, folder_numbers, images_in
+from dist_engine.train.data.images.manifest import ImageManifest, image_folder, open_manifest
 from dist_engine.train.data.images.pictures import Pictures, PictureSplit
 from dist_engine.train.data.images.pixels import Tones
 from dist_engine.train.data.images.survey import fitted_tones, survey, survey_notes
-from dist_engine.train.data.labels import Spelling, class_names, merge_notes, untrained_notes
+from dist_engine.train.data.labels import Spelling, class_names, class_numbers, merge_notes, untrained_notes
 from dist_engine.train.data.scanning import Scanner
-from dist_engine.train.data.source import TRAIN, VALID, ClassOrRandom, HeldOut, reading, require_held_out
+from dist_engine.train.data.source import TRAIN, SplitByColumn, reading
 from dist_engine.train.data.splits import Data, Split
+from dist_engine.train.data.table.split_columns import column_of_texts
 
 IMAGENET_MEAN = [0.485, 0.456, 0.406]
 IMAGENET_DEVIATION = [0.229, 0.224, 0.225]
 DECODED_AT_START = 20_000  # For each worker. Of a larger share, only the headers are read before step 1.
 MAX_RESIZED_PIXELS = 4096 * 4096
+MANIFEST_KEYS = ("image", "label", "encoding", "split_by")
 
 
 def ascending(pair: tuple[float, float]) -> tuple[float, float]:
@@ -53,9 +59,12 @@ def within_limit(size: int | tuple[int, int] | None) -> int | tuple[int, int] | 
 Sides = Annotated[Count | tuple[Count, Count] | None, AfterValidator(within_limit)]
 
 
-class Images(HeldOut):
-    train: FilePath = setting(..., TRAIN)
-    valid: FilePath | None = setting(None, VALID)
+class Images(SplitByColumn):
+    train: DataFiles = setting(..., TRAIN)
+    image: str | None = setting(None, "A manifest's column of paths, if it has none of the usual names.")
+    label: str | None = setting(None, "A manifest's column of labels, if it has none of the usual names.")
+    spelling: Spelling = None
+    encoding: TextEncoding | None = setting(None, "The text encoding of a manifest, if it is not UTF-8.")
     resize: Sides = setting(None, "A side, or [height, width], that each image is scaled to cover.")
     crop: Sides = setting(None, "The part of an image that the model sees: a side, or [height, width].")
     flip: Flip = False
@@ -64,12 +73,6 @@ class Images(HeldOut):
         None, "The values of black and white in images of more than 8 bits."
     )
     skip_bad_images: bool = setting(False, "Leave out images that cannot be read, in place of refusing them.")
-    split: ClassOrRandom = None
-
-    @model_validator(mode="after")
-    def split_can_be_followed(self) -> Self:
-        require_held_out(self.split, self.valid_fraction)
-        return self
 
     def load(self, document: Document, scanner: Scanner, revision: int) -> Data:
         return self.reload(document, scanner, Encoding(inputs=self.options(document), revision=revision))
@@ -78,7 +81,7 @@ class Images(HeldOut):
         """Classes and tones that `encoding` lacks are fitted."""
         group = scanner.group
         notes = list[str]()
-        splits = group.agreeing(lambda: self.listed_splits(document, encoding, notes))
+        splits, parts = group.agreeing(lambda: self.listed_splits(document, encoding, notes))
         surveys = {}
         faults: Faults = {}
         for key, split in splits.items():
@@ -88,11 +91,8 @@ class Images(HeldOut):
                 surveys[key] = survey(split.x.files, group)
                 decode = self.skip_bad_images or len(split) <= DECODED_AT_START * group.size
                 faults |= faults_of(split.x, surveys[key], group, decode)
-        holdout = Holdout(self.valid_fraction or 0, encoding.revision, self.split)
+        train, valid = parts
         with reading(document, "train"):
-            # Divided first, so that an image that goes bad moves no other between training and validation.
-            train, valid = holdout.divide(splits["train"], True, notes, encoding.classes)
-            valid = splits.get("valid", valid)
             notes += fault_notes(faults, self.skip_bad_images)
             train = replace(without(train, faults), is_of_a_run=True)
             valid = valid and replace(without(valid, faults), is_of_a_run=True)
@@ -115,19 +115,69 @@ class Images(HeldOut):
         scaling = PixelScaling(encoding.inputs["mean"], encoding.inputs["deviation"])
         return Data(train, valid, encoding=encoding, notes=notes, pixel_scaling=scaling)
 
-    def listed_splits(self, document: Document, encoding: Encoding, notes: list[str]) -> dict[str, PictureSplit]:
-        """Sets the classes of `encoding`, if it has none."""
-        with reading(document, "train"):
-            files, labels = by_class(self.train, notes)
-            spelling: Spelling = None if encoding.revision == FIRST_REVISION else "exact"
-            classes = encoding.classes = encoding.classes or class_names(Counter(labels).items(), spelling)
-            if len(classes) < 2:
-                raise InputError(f"{self.train} must hold a folder for each class, and has only {listed(classes)}")
-            splits = {"train": labelled_split(files, labels, encoding, notes)}
+    def listed_splits(
+        self, document: Document, encoding: Encoding, notes: list[str]
+    ) -> tuple[dict[str, PictureSplit], tuple[PictureSplit, PictureSplit | None]]:
+        """The images that each key names, and then those for training and for validation."""
+        with reading(document, "train"), self.manifest(self.train, notes) as manifest:
+            unused = ("split_by",) if self.valid is not None and not image_folder(self.valid) else MANIFEST_KEYS
+            if manifest is None and (keys := [key for key in unused if getattr(self, key) is not None]):
+                raise InputError(f"data.{keys[0]} is for a manifest, and {self.train} is a folder of classes")
+            splits = {"train": self.labelled(self.train, manifest, encoding, notes)}
+            column = None
+            if manifest is not None and self.split_by is not None:
+                if (texts := manifest.column(self.split_by)) == manifest.labels():
+                    raise InputError("data.split_by names the labels. To hold out some of each, set data.split: class")
+                column = column_of_texts(self.split_by, texts, self.split, manifest.table.place, self.spelling)
+            # Before any is read, so that an image that goes bad moves no other between training and validation.
+            train, valid = self.holdout(encoding.revision, column).divide(
+                splits["train"], True, notes, encoding.classes
+            )
         if self.valid is not None:
-            with reading(document, "valid"):
-                splits["valid"] = labelled_split(*by_class(self.valid, notes), encoding, notes)
-        return splits
+            with reading(document, "valid"), self.manifest(self.valid, notes) as manifest:
+                valid = splits["valid"] = self.labelled(self.valid, manifest, encoding, notes)
+        return splits, (train, valid)
+
+    @contextmanager
+    def manifest(self, files: Files, notes: list[str]) -> Iterator[ImageManifest | None]:
+        """None for a folder or an image."""
+        if image_folder(files):
+            yield None
+            return
+        with open_manifest(files, self.image, self.label, self.encoding or "utf-8") as manifest:
+            manifest.require_files(self.skip_bad_images)
+            yield manifest
+            notes += dict.fromkeys(manifest.table.notes)
+
+    def labelled(
+        self, place: Files, manifest: ImageManifest | None, encoding: Encoding, notes: list[str]
+    ) -> PictureSplit:
+        """Sets the classes of `encoding`, if it has none."""
+        files, labels = (manifest.files, manifest.labels()) if manifest else by_class(Path(str(place)), notes)
+        if not encoding.classes:
+            are_exact = manifest is None and encoding.revision != FIRST_REVISION
+            classes = encoding.classes = class_names(Counter(labels).items(), "exact" if are_exact else self.spelling)
+            if len(classes) < 2:
+                needs = "list several classes" if manifest else "hold a folder for each class"
+                raise InputError(f"{described(place)} must {needs}, and has only {listed(classes)}")
+            if manifest and len(classes) > max(len(labels) / 2, 20):
+                cause = f"has {len(classes):,} labels in {len(labels):,} rows, which are too many to learn as classes"
+                raise InputError(f"{described(place)} {cause}")
+        numbers = self.label_numbers(labels, encoding) if manifest else folder_numbers(sorted(set(labels)), encoding)
+        y = np.array([numbers[label] for label in labels])
+        if (y < 0).any():
+            row = int((y < 0).argmax())
+            cause = f"the class {labels[row]!r} is not in the training data that the run began with"
+            raise InputError(f"{manifest.table.place(row) if manifest else files[row]}: {cause}")
+        named = [*numbers.items(), *((name, number) for number, name in enumerate(encoding.classes))]
+        notes += merge_notes("labels", named) if manifest else merge_notes("class folders", named, advice="")
+        return PictureSplit(Pictures(files, **encoding.inputs), y, notes=notes)
+
+    def label_numbers(self, labels: list[str], encoding: Encoding) -> dict[str, int]:
+        """The exact spelling comes first, as classes from folders may differ in nothing but letter case."""
+        texts = list(set(labels))
+        exact, loose = (class_numbers(texts, encoding.classes or [], each) for each in ("exact", self.spelling))
+        return {text: first if first >= 0 else second for text, first, second in zip(texts, exact, loose, strict=True)}
 
     def options(self, document: Document) -> dict[str, Any]:
         """A pretrained model gets its pixels as it did on ImageNet."""
@@ -141,15 +191,28 @@ class Images(HeldOut):
         scaling = {"mean": mean[: self.channels], "deviation": deviation[: self.channels]}
         return {"resize": resize, "crop": crop, "flip": self.flip, **scaling}
 
-    def read(self, path: Path, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
+    def read(self, path: Location, encoding: Encoding, expected: InputDescription, labelled: bool) -> Split:
         if path.suffix.lower() in (".npy", ".npz"):
             return super().read(path, encoding, expected, labelled)
+        return self.pictures(path, encoding, labelled)
+
+    def columns(self, path: Location, encoding: Encoding, names: Sequence[str]) -> dict[str, Sequence[object]]:
+        with self.manifest(path, []) as manifest:
+            if manifest is None:
+                return super().columns(path, encoding, names)
+            columns = {name: np.array(manifest.column(name), object) for name in names}
+        rows = self.pictures(path, encoding, labelled=False).all_rows() if self.skip_bad_images else slice(None)
+        return {name: list(column[rows]) for name, column in columns.items()}
+
+    def pictures(self, place: Location, encoding: Encoding, labelled: bool) -> PictureSplit:
         notes = list[str]()
-        if labelled:
-            split = labelled_split(*by_class(path, notes), encoding, notes)
-        else:
-            files = images_in(path, notes) if path.is_dir() else [path]
-            split = PictureSplit(Pictures(files, **encoding.inputs), np.zeros(len(files)), notes=notes)
+        with self.manifest(place, notes) as manifest:
+            if labelled:
+                split = self.labelled(place, manifest, encoding, notes)
+            else:
+                path = Path(place)
+                files = manifest.files if manifest else images_in(path, notes) if path.is_dir() else [path]
+                split = PictureSplit(Pictures(files, **encoding.inputs), np.zeros(len(files)), notes=notes)
         findings = survey(split.x.files)
         if split.x.tones is not None:
             tones = Tones(**split.x.tones)
@@ -163,15 +226,3 @@ class Images(HeldOut):
         faults = faults_of(split.x, findings, Communicator.alone(), decode)
         notes += fault_notes(faults, self.skip_bad_images)
         return without(split, faults)
-
-
-def labelled_split(files: list[Path], labels: list[str], encoding: Encoding, notes: list[str]) -> PictureSplit:
-    classes = encoding.classes or []
-    numbers = folder_numbers(sorted(set(labels)), encoding)
-    for file, label in zip(files, labels, strict=True):
-        if numbers[label] < 0:
-            raise InputError(f"{file}: the class {label!r} is not in the training data that the run began with")
-    named = [*numbers.items(), *((name, number) for number, name in enumerate(classes))]
-    notes += merge_notes("class folders", named, advice="")
-    y = np.array([numbers[label] for label in labels])
-    return PictureSplit(Pictures(files, **encoding.inputs), y, notes=notes)

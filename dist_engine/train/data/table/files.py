@@ -82,5 +82,8 @@ class TableFile:
     def cells(self, index: int) -> Cells:
         return Cells(self.header[index], *distinct_texts(self.written(index)), self)
 
+    def file_of(self, row: int) -> Location:
+        return self.path
+
     def place(self, row: int) -> str:
         raise NotImplementedError

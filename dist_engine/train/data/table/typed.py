@@ -125,8 +125,11 @@ class TypedTable(TableFile):
     def cells(self, index: int) -> TypedCells:
         return TypedCells(self.header[index], self.table.column(index).combine_chunks(), self)
 
+    def file_of(self, row: int) -> Location:
+        return self._files[int(self.table[FILE][row].as_py())]
+
     def place(self, row: int) -> str:
-        file = self._files[self.table[FILE][row].as_py()]
+        file = self.file_of(row)
         line = self.table[LINE][row].as_py()
         return f"{file}:{line}" if self._has_lines else f"{file}, row {line} of the data"
 
