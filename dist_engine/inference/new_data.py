@@ -12,6 +12,7 @@ from dist_engine.comm.communicator import Communicator
 from dist_engine.inference.in_memory import NAME, split_of_array, split_of_frame, split_of_texts
 from dist_engine.inference.own_data import has_own_samples, read_by_reader, read_inputs, split_of_samples
 from dist_engine.inference.saved_run import SavedRun
+from dist_engine.train.config.live import is_ray_dataset
 from dist_engine.train.config.schema import TypedSection
 from dist_engine.train.data.kinds import source_of
 from dist_engine.train.data.sentences.source import Sentences
@@ -71,6 +72,8 @@ def split_of(run: SavedRun, data: Any, group: Communicator) -> Split:
     source = run.source
     if isinstance(data, str | os.PathLike):
         return read_split(run, source, location(os.path.expanduser(data)), False, group)  # noqa: PTH111
+    if is_ray_dataset(data):
+        raise InputError("a ray.data.Dataset cannot be predicted whole. Give each batch of its map_batches to predict.")
     if has_own_samples(run):
         split = split_of_samples(data)
     elif run.signature is not None and run.signature.takes_targets:

@@ -19,6 +19,7 @@ from dist_engine.train.callbacks import Callback, checked_callbacks
 from dist_engine.train.config.document import dotted
 from dist_engine.train.config.loading import ConfigSource, read_document
 from dist_engine.train.data.encoding import LATEST_REVISION
+from dist_engine.train.data.ray_data.shard_sets import RayDatasets
 from dist_engine.train.data.splits import Split
 from dist_engine.train.run import Attempt, Summary, run_attempt
 from dist_engine.train.setup import Setup
@@ -57,7 +58,11 @@ class Trainer:
         self, config: ConfigSource, overrides: Iterable[str] = (), *, callbacks: Iterable[Callback] = ()
     ) -> None:
         self._callbacks = checked_callbacks(callbacks)
-        self._settings = world().agreeing(lambda: Settings.check(read_document(config, overrides)))
+        self._overrides = list(overrides)
+        self._ray_data = world().agreeing(lambda: RayDatasets.of(config))
+        self._settings = self._checked(self._ray_data.config_with(None) if self._ray_data else config)
+        self._reuses_shards = False
+        self._prepare_shards(afresh=False)
         self._random_state = GlobalRandomState.now()
         self._setup = Setup(copy.deepcopy(self._settings), world(), self._callbacks)
         self._task = self._setup.task
@@ -66,6 +71,17 @@ class Trainer:
         self._opened = (
             self._open_run(Path(location(config)).expanduser()) if isinstance(config, str | os.PathLike) else None
         )
+
+    def _checked(self, config: ConfigSource) -> Settings:
+        return world().agreeing(lambda: Settings.check(read_document(config, self._overrides)))
+
+    def _prepare_shards(self, afresh: bool) -> None:
+        """Put shards in the place of the config's Ray Datasets."""
+        if (datasets := self._ray_data) is not None:
+            folders, self._reuses_shards = world().on_first_rank(
+                lambda: datasets.prepare(self._settings.config, afresh)
+            )
+            self._settings = self._checked(datasets.config_with(folders))
 
     def _open_run(self, config: Path) -> Path | None:
         """A run's own config.yaml stands for that run, with its weights. Returns the run's folder."""
@@ -142,14 +158,21 @@ class Trainer:
         is_encoded_for_earlier_run |= self._setup.scanner.has_reused
         if self._opened and (overwrite or self._opened != resolved(self._task.config.output)):
             self._set_up_afresh(attempt)  # A new run does not start from the old one's weights.
+        elif self._reuses_shards and (overwrite or accept_changed_data):
+            self._prepare_shards(afresh=True)
+            self._encode_afresh(attempt)
         elif (overwrite and is_encoded_for_earlier_run) or (accept_changed_data and self._setup.data_has_changed):
             self._encode_afresh(attempt)
         task, group = self._task, self._setup.group
         group.on_first_rank(lambda: check_claim(task.config, task.document, self._setup.loaded, attempt.intent()))
         if self._settings.document.live and not overwrite and group.rank == 0:
             self._note_earlier_run()
-        if self._starts_workers():
-            return self._fit_on_workers(attempt, on_evaluation)
+        summary = (self._fit_on_workers if self._starts_workers() else self._fit_here)(attempt, on_evaluation)
+        if self._ray_data is not None and group.rank == 0:
+            self._ray_data.remove_others(self._settings.config)
+        return summary
+
+    def _fit_here(self, attempt: Attempt, on_evaluation: OnEvaluation | None) -> Summary:
         self._fitted = True
         if on_evaluation is not None:
             self._setup.callbacks.append(EvaluationListener(on_evaluation))

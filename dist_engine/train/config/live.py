@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import sys
 import zlib
 from collections.abc import Mapping
 from functools import partial
@@ -31,6 +32,21 @@ INSTEAD_OF_INSTANCE = {
     "optimizer": 'Write {"type": "adamw", "lr": 1e-3}, or give the class as `type`, with its arguments beside it.',
     "schedule": 'Write {"type": "cosine"}, or give the class as `type`, with its arguments beside it.',
 }
+FOR_RAY_DATA = (
+    "a ray.data.Dataset goes in `train` or `valid` of a dict for de.Trainer, beside a `type` of table, series, "
+    'sentences or arrays: {"data": {"type": "arrays", "train": dataset, "x": "image", "y": "label"}}'
+)
+
+
+def is_ray_dataset(value: Any) -> bool:
+    """Without importing Ray: a program that has one has imported it."""
+    return isinstance(value, getattr(sys.modules.get("ray.data"), "Dataset", ()))
+
+
+def holds_ray_dataset(value: Any, depth: int = 2) -> bool:
+    """As data, as one of its splits, or as the x or y of a split."""
+    parts = value.values() if isinstance(value, Mapping) else value[:2] if isinstance(value, tuple | list) else ()
+    return is_ray_dataset(value) or (depth > 0 and any(holds_ray_dataset(each, depth - 1) for each in parts))
 
 
 def is_live(reference: str) -> bool:
@@ -60,6 +76,8 @@ def phase_as_written(phase: Any, key: Key, table: LiveObjects) -> Any:
 
 def as_written(given: Any, key: Key, table: LiveObjects) -> Any:
     """`given` is an object, a section whose `type` may be one, or whatever a file could hold."""
+    if key == ("data",) and holds_ray_dataset(given):
+        raise refusal(key, FOR_RAY_DATA)
     if key == ("data",) and (splits := live_splits(given)) is not None:
         return {"type": add(table, "data", Live(key, splits, is_made=True))}
     section = dict(given) if isinstance(given, Mapping) else {"type": given}

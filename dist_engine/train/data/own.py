@@ -16,6 +16,7 @@ from dist_engine.base.messages import listed
 from dist_engine.base.tree import tree_map
 from dist_engine.io.datasets import Dataset, IterableDataset
 from dist_engine.train.config.document import Document
+from dist_engine.train.config.live import FOR_RAY_DATA, holds_ray_dataset
 from dist_engine.train.config.references import resolve
 from dist_engine.train.config.validation import check_names
 from dist_engine.train.data.array_files import checked
@@ -78,6 +79,8 @@ class OwnData(Source):
         notes = list[str]()
         returned = scanner.group.agreeing(lambda: self._returned(document, revision, notes))
         with self._blamed(document):
+            if holds_ray_dataset(returned):
+                raise InputError(f"each worker calls the function, and would run the pipeline anew; {FOR_RAY_DATA}")
             if document.values.get("step") or document.values.get("phases"):
                 return Data(*splits_for_step(returned), notes=notes)
             if isinstance(returned, Mapping) and "collate" in returned:

@@ -1,0 +1,1 @@
+"""A `ray.data.Dataset` as data. Ray is imported only once one is given."""
