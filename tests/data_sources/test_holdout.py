@@ -243,7 +243,7 @@ def test_a_split_that_cannot_be_made_is_refused(data, keys, split, message):
         (ARRAYS | BY_GROUP | {"train": "odd.npz", "split_by": "short"}, "x has 4 samples and short has 2"),
         (ARRAYS | BY_GROUP | {"train": "odd.npz", "split_by": "wide"}, "one number, date or text for each sample"),
         (ARRAYS | BY_GROUP | {"train": "odd.npz", "split_by": "names"}, r"Save names.astype\(str\)"),
-        (IMAGES | {"split": "group"}, "should be 'class' or 'random'"),
+        (IMAGES | {"split": "group"}, "needs split_by"),
         (IMAGES | {"split": "class", "valid": "pictures"}, "split has no effect"),
         ({"type": "digits", "split": "class", "valid_fraction": 0}, "split has no effect"),
         ({"type": "text", "split": "random"}, "unknown key"),
