@@ -111,8 +111,10 @@ def test_parquets_types_mean_what_their_text_does():
 
 
 def test_folders_of_partitions_are_columns():
-    frame(600).to_parquet("lake", partition_cols=["kind", "shop"])
-    for files in ("lake", "lake/**/*.parquet"):
+    frame(600).to_parquet("lake [1]", partition_cols=["kind", "shop"])
+    Path("lake [1]/_temporary").mkdir()
+    Path("lake [1]/_temporary/half.parquet").touch()
+    for files in ("lake [1]", "lake [1]/**/*.parquet"):
         data = loaded(table_section(files))
         assert data.encoding.classes == ["ant", "bee", "cat"] and len(columns_of(data)["shop"]["categories"]) == 3
 

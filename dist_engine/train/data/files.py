@@ -175,10 +175,11 @@ def natural_order(file: Location) -> list[str | int]:
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", str(file)))]
 
 
-def root_of(place: Location) -> str:
-    """The folder under which its shards are found."""
-    match = PATTERN.search(str(place))
-    return str(place)[: match.start()].rpartition("/")[0] if match else str(place)
+def root_of(place: Location) -> Location:
+    """The folder under which its shards are found. A folder that exists is no pattern, whatever its name holds."""
+    while is_pattern(place) and not (isinstance(place, Path) and place.exists()):
+        place = place.parent
+    return place
 
 
 def kind_of(place: Location) -> str | None:
@@ -200,19 +201,15 @@ def under(folder: Location) -> list[Location]:
 
 
 def matching(pattern: Location) -> list[Location]:
-    found: list[Location]
+    root = root_of(pattern)
     if isinstance(pattern, Path):
-        found = list(map(Path, glob.glob(str(pattern), recursive=True)))  # noqa: PTH207 (the pattern is absolute)
+        names = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207 (it follows links)
     else:
         store, path = pattern.in_store()
-        inner_root = root_of(Path(path))
-        root = pattern
-        while is_pattern(root):
-            root = root.parent
-        names = reading_file(lambda: store.glob(path), pattern)
-        found = [root / name.removeprefix(inner_root).lstrip("/") for name in names]
-    wants_hidden = is_hidden(pattern.name)
-    return [each for each in found if wants_hidden or not is_hidden(each.name)]
+        lead = root.in_store()[1]  # type: ignore[union-attr]
+        names = [name.removeprefix(lead).lstrip("/") for name in reading_file(lambda: store.glob(path), pattern)]
+    wants_hidden = any(map(is_hidden, str(pattern).removeprefix(str(root)).split("/")))
+    return [root / name for name in names if wants_hidden or not any(map(is_hidden, name.split("/")))]
 
 
 def shards_of(files: Files, formats: Collection[str], notes: list[str] | None = None) -> list[Location]:

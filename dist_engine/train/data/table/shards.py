@@ -53,7 +53,7 @@ def table_files(files: Files, notes: list[str] | None = None) -> list[Location]:
 
 def partition_of(file: Location, files: Files) -> dict[str, str | None]:
     """The columns that folders such as year=2024 stand for, below the folder or pattern that the config names."""
-    roots = [root for root in map(root_of, each_of(files)) if str(file).startswith(f"{root}/")]
+    roots = [root for root in map(str, map(root_of, each_of(files))) if str(file).startswith(f"{root}/")]
     folders = str(file).removeprefix(max(roots, key=len)).split("/")[:-1] if roots else []
     pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
     return {unquote(name): None if value == NO_PARTITION else unquote(value) for name, value in pairs}
