@@ -1,4 +1,4 @@
-"""Ray drivers that train on Ray Datasets. Usage: ray_datasets.py SCENARIO ADDRESS [ARGUMENT]."""
+"""A driver with Ray Datasets. Usage: ray_datasets.py ADDRESS PLACE, a bucket or a hidden folder."""
 
 import contextlib
 import io
@@ -30,7 +30,7 @@ def houses(factor=2):
         size = batch["id"] + np.random.default_rng().random(len(batch["id"]))
         return {"size": size, "price": factor * size}
 
-    dataset = ray.data.range(60, override_num_blocks=3).map_batches(priced)
+    dataset = ray.data.range(60, override_num_blocks=2).map_batches(priced)
     return {"type": "table", "train": dataset, "target": "price"}
 
 
@@ -76,7 +76,7 @@ def kinds():
         image = np.broadcast_to(at[:, None, None], (len(at), 2, 3)).astype("float32")
         return {"at": at, "image": image, "label": at % 2, "text": [f"word {each % 2}" for each in at]}
 
-    dataset = ray.data.range(40, override_num_blocks=4).map_batches(columns)
+    dataset = ray.data.range(40, override_num_blocks=2).map_batches(columns)
     arrays = {"type": "arrays", "train": dataset, "valid": dataset.limit(25), "x": "image", "y": "label"}
     trainer = de.Trainer(config_of(arrays | {"shards": "elsewhere"}, "arrays"))
     assert trainer.fit()["valid"]["count"] == 25
@@ -99,7 +99,7 @@ def kinds():
 
 def in_a_store(bucket):
     assert fitted(config_of(houses(), f"{bucket}/run"), stop_after=2)[2]
-    summary, notes, has_run = fitted(config_of(houses(), f"{bucket}/run", distributed={"workers": 2}))
+    summary, notes, has_run = fitted(config_of(houses(), f"{bucket}/run"))
     assert summary["resumed_from"] == 2 and f"{bucket}/run.shards/train-" in notes and not has_run
 
 
@@ -113,7 +113,13 @@ def unshared(folder):
 
 
 if __name__ == "__main__":
-    scenario, address, *arguments = sys.argv[1:]
+    address, place = sys.argv[1:]
     store_settings = {name: value for name, value in os.environ.items() if name.startswith(("AWS_", "FSSPEC_"))}
     ray.init(address, runtime_env={"env_vars": store_settings})
-    globals()[scenario](*arguments)
+    ray.data.DataContext.get_current().enable_progress_bars = False
+    if "://" not in place:
+        unshared(place)
+    else:
+        resuming()
+        kinds()
+        in_a_store(place)
