@@ -50,7 +50,7 @@ def predict(
     carried = group.agreeing(lambda: id_columns(run, source, path, split, ids) if ids and group.rank == 0 else {})
     outputs = finite_outputs(run, split, group, f"{path}: ")
     group.on_first_rank(lambda: write(output, run, split, outputs, probabilities, carried))
-    return len(split)
+    return len(split) * (outputs.shape[1] // len(split.targets) if isinstance(split, ForecastSplit) else 1)
 
 
 def finite_outputs(run: SavedRun, split: Split, group: Communicator, lead: str = "") -> Any:

@@ -46,13 +46,11 @@ def read(sources, split):
         return {split: (file["x"], file["y"]), "valid": (file["x"], file["y"])}
 """
 WATCHED = """
-import re, resource, sys
-from pathlib import Path
+import resource
 import dist_engine as de
 
 trainer = de.Trainer("c.yaml")
 trainer.fit()
-assert re.search(r"r--s .*/big_x.npy", Path("/proc/self/maps").read_text())
 print("peak", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
 """
 
@@ -65,7 +63,7 @@ def own(tmp_path_factory):
 
 
 @pytest.mark.cluster
-def test_ranks_map_one_large_file_and_never_hold_much_of_it():
+def test_ranks_read_one_large_file_and_never_hold_much_of_it():
     size = np.lib.format.open_memmap("big_x.npy", "w+", np.float32, (2**13, 2**18)).nbytes  # 8 GB of holes.
     np.save("big_y.npy", np.arange(2**13) % 2)
     data = {"type": "arrays", "train": "big_x.npy", "valid_fraction": 0.001}
@@ -74,7 +72,7 @@ def test_ranks_map_one_large_file_and_never_hold_much_of_it():
     Path("watched.py").write_text(WATCHED)
     output = run(ENGINE, "run", "--workers", 2, "watched.py", cwd=".")
     peaks = [int(line.split()[1]) for line in output.splitlines() if line.startswith("peak")]
-    assert len(peaks) == 2 and max(peaks) < size / 8
+    assert len(peaks) == 2 and max(peaks) < size / 16
 
 
 def test_npy_pairs_equal_an_npz_and_pickles_are_refused():

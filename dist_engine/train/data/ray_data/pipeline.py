@@ -13,6 +13,7 @@ import numpy as np
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.extras import optional
+from dist_engine.base.messages import warn
 from dist_engine.base.reading import exists
 from dist_engine.base.urls import Location, write_file
 from dist_engine_ops.core.arrays import Array
@@ -90,9 +91,13 @@ def write_shards(dataset: Any, folder: Location, arrays: list[str] | None) -> Si
 
 def pipeline_checksum(dataset: Any) -> str:
     """Of its operators, and of its functions' own code. It shows nothing of the files that the pipeline reads."""
-    last = dataset._logical_plan.dag  # Ray has no public view of the plan's functions.
-    functions = (getattr(operator, "fn", None) for operator in last.post_order_iter())
-    parts = [last.dag_str, *map(function_parts, functions)]
+    try:
+        last = dataset._logical_plan.dag  # Ray has no public view of the plan's functions.
+        functions = [getattr(operator, "fn", None) for operator in last.post_order_iter()]
+        parts = [last.dag_str, *map(function_parts, functions)]
+    except AttributeError:
+        warn("this version of Ray does not show a Dataset's pipeline, so a resume will not notice an edit to it")
+        return ""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
 
