@@ -64,7 +64,7 @@ def our_steps(path: str) -> None:
         def after_step(self, run: Any) -> None:
             COUNT[0] = run.step * IMAGE_BATCH * (-1 if run.step == run.total_steps else 1)
 
-    data = {"type": "arrays", "train": path, "valid_fraction": 0, "shuffle_mb": 32}
+    data = {"type": "arrays", "train": path, "valid_fraction": 0}
     config = {"model": {"type": "cnn"}, "data": data, "report": {"html": False}}
     sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
     for train, callbacks in (({"max_steps": 3}, []), ({"epochs": 1}, [Counting()])):  # The first loads the kernels.

@@ -84,7 +84,7 @@ def test_batches_of_sorted_data_are_as_mixed_as_those_of_a_full_shuffle():
 def test_large_blocks_get_a_larger_window_if_they_are_sorted():
     row_groups = np.full(400, 2**20)
     assert window_count(np.full(10_000, 2**13), 128, None, is_sorted=True) == 40
-    assert [window_count(row_groups, 128, None, is_sorted) for is_sorted in (False, True)] == [50, 13]
+    assert [window_count(row_groups, 128, None, is_sorted) for is_sorted in (False, True)] == [50, 25]
     assert window_count(row_groups, 128, 8192, is_sorted=False) == 7
     assert window_count(row_groups[:1], 2**20, None, is_sorted=False) == 1
 

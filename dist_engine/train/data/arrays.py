@@ -153,7 +153,7 @@ def holds_classes(y: Array, document: Document) -> bool:
 def array_notes(train: Split, valid: Split | None, document: Document) -> list[str]:
     """Arrays are taken as they are, so what the model cannot get from them is only said."""
     notes = []
-    if (document.values.get("train") or {}).get("dtype") != "float64" and not train.slow:
+    if (document.values.get("train") or {}).get("dtype") != "float64" and len(train.y) and not train.slow:
         stride = train.first_sample()[0].size * len(train) // EXAMINED_VALUES + 1
         for name, values in zip("xy", train.batch(np.arange(0, len(train), stride)), strict=True):
             if len(places := blurred_by_float32(values.reshape(len(values), -1))):

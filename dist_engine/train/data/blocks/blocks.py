@@ -17,7 +17,7 @@ WINDOW_BLOCKS = 256  # The number that a small window is cut into, where the for
 
 ShuffleMb = Annotated[
     Annotated[float, Number, Field(gt=0)] | None,
-    Field(description="The megabytes of large data that are shuffled together. By default from 256 to 4096."),
+    Field(description="The megabytes of large data that are shuffled together. By default from 256 to 2048."),
 ]
 
 

@@ -5,6 +5,7 @@ into runs of neighbouring samples, which are shuffled and taken in rounds. A rou
 So a window is all that must be on the host's disk, and a round all that must be in memory.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -28,7 +29,7 @@ class WindowRuns(NamedTuple):
     firsts: Array
     lengths: Array
     bounds: Array  # The first run of each round.
-    round_starts: Array  # Its first sample.
+    round_starts: list[int]  # Its first sample.
 
 
 def random_state(*key: int) -> np.random.RandomState:
@@ -41,12 +42,12 @@ def starts_of(sizes: Array) -> Array:
     return np.concatenate([[0], np.cumsum(sizes)])
 
 
-def spans(starts: Array, positions: range) -> Iterator[tuple[int, range]]:
+def spans(starts: list[int], positions: range) -> Iterator[tuple[int, range]]:
     """The parts that hold these positions, each with the positions as it counts them."""
     at = positions.start
     while at < positions.stop:
-        part = int(np.searchsorted(starts, at, "right")) - 1
-        start, stop = int(starts[part]), min(int(starts[part + 1]), positions.stop)
+        part = bisect_right(starts, at) - 1
+        start, stop = starts[part], min(starts[part + 1], positions.stop)
         yield part, range(at - start, stop - start)
         at = stop
 
@@ -75,12 +76,12 @@ class BlockOrder:
                 found = self._round(seed, epoch, window, number)
                 yield found, found.order[in_round.start : in_round.stop]
 
-    def _deal(self, seed: int, epoch: int) -> tuple[list[Array], Array]:
+    def _deal(self, seed: int, epoch: int) -> tuple[list[Array], list[int]]:
         """Each window gets one of every `window_count` neighbours, so it has its share of data that is sorted."""
         shape = -(-len(self._filled) // self.window_count), self.window_count
         dealt = random_state(seed, epoch).random_sample(shape).argsort(1, kind="stable").ravel()[: len(self._filled)]
         windows = np.split(self._filled[dealt.argsort(kind="stable")], np.cumsum(np.bincount(dealt))[:-1])
-        return windows, starts_of(np.array([self.sizes[blocks].sum() for blocks in windows]))
+        return windows, starts_of(np.array([self.sizes[blocks].sum() for blocks in windows])).tolist()
 
     def _cut(self, seed: int, epoch: int, window: int) -> WindowRuns:
         own = self.window(seed, epoch, window)
@@ -93,7 +94,7 @@ class BlockOrder:
         # Rounds of one size, as a short last one would hold few runs and so mix badly.
         rounds = -(-len(blocks) // self.round_runs)
         bounds = np.arange(rounds + 1) * len(blocks) // rounds
-        return WindowRuns(blocks, firsts, lengths, bounds, starts_of(lengths)[bounds])
+        return WindowRuns(blocks, firsts, lengths, bounds, starts_of(lengths)[bounds].tolist())
 
     def _shuffle(self, seed: int, epoch: int, window: int, number: int) -> Round:
         runs = self._runs(seed, epoch, window)

@@ -1,7 +1,8 @@
 """A split that is read by blocks. It holds no more than a round of samples."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing
 from functools import cached_property
 from typing import Any
 
@@ -23,9 +24,10 @@ RUN_BYTES = 2**14
 ROUND_BYTES = 8 * MB
 
 MIXED_BLOCKS = 32  # That a window should have.
-LEAST_WINDOW_MB, MOST_WINDOW_MB, MOST_SORTED_WINDOW_MB = 256, 1024, 4096
+LEAST_WINDOW_MB, MOST_WINDOW_MB, MOST_SORTED_WINDOW_MB = 256, 1024, 2048  # A resume waits for a whole window.
 KEPT_BYTES = 2048 * MB  # Of validation data, this much stays decoded from one evaluation to the next.
 AHEAD_BYTES = 64 * MB
+FIRST_SAMPLES = 8
 LAG_STEPS = 3  # The most by which another worker's reading can be behind this one's.
 WAY_ON = "Once that is mended, the same command resumes the run."
 
@@ -33,7 +35,6 @@ WAY_ON = "Once that is mended, the same command resumes the run."
 class BlockSplit(Split):
     """One side of a scan. Its `y` has no rows, and gives the shape and type of the targets."""
 
-    slow = True
     shuffles_itself = True
 
     def __init__(self, blocks: Blocks, scan: dict[str, Any], side: int, scanner: Scanner) -> None:
@@ -53,13 +54,14 @@ class BlockSplit(Split):
         self._starts = self._order.starts
         self._decoded_blocks = BlockCache(scanner.scratch, f"{scan['name']}-{side}", self._decoded)
         self._round: Round | None = None
+        self._unread = set[int]()  # Of its runs.
         self._last_used: dict[tuple[int, int], int] = {}  # The step, for each epoch and window that is still needed.
         self._sequence_at: int | None = None
 
     def __len__(self) -> int:
         return int(self._starts[-1])
 
-    def _decoded(self, block: int) -> Iterator[Array]:
+    def _decoded(self, block: int) -> Generator[Array]:
         count = 0
         for piece in self._blocks.read(block, with_inputs=True):
             rows = sides_of(piece, self._cut)[self._side]
@@ -71,14 +73,22 @@ class BlockSplit(Split):
         if count != self._sizes[block]:
             raise InputError(f"{self._blocks.file_of(block)} has changed since the run began")
 
+    @cached_property
+    def _first_records(self) -> Array:
+        """The trainer tries the model on these, which need not wait for all of a large block."""
+        with closing(self._decoded(int(np.argmax(self._sizes > 0)))) as pieces:
+            return next(filter(len, pieces))[:FIRST_SAMPLES].copy()
+
     def _as_batch(self, records: Array) -> tuple[Any, Array]:
         return self._blocks.model_input(records), np.ascontiguousarray(records["y"])
 
     def batch(self, indices: Array) -> tuple[Any, Array]:
         """It is fast for neighbouring samples, which is how evaluation asks for them."""
+        if not len(indices) or indices.max() < len(self._first_records):
+            return self._as_batch(self._first_records[indices])
         records = np.empty(len(indices), self._record)
         owners = np.searchsorted(self._starts, indices, "right") - 1
-        if len(indices) and indices[0] and not self._last_used:
+        if not self._last_used:
             self._look_ahead(int(owners[0]))
         for block in np.unique(owners).tolist():
             own = owners == block
@@ -118,14 +128,13 @@ class BlockSplit(Split):
         self._keep_windows(found, draw)
         if found is not self._round:
             self._round = found
-            self._is_missing = np.ones(len(found.blocks), bool)
-        runs = picks // self._order.run_length
-        for run in set(runs[self._is_missing[runs]].tolist()):
+            self._unread = set(range(len(found.blocks)))
+        for run in self._unread.intersection((picks // self._order.run_length).tolist()) if self._unread else ():
             self._decoded_blocks.read_into(
                 self._buffer[run, : found.lengths[run]], found.blocks[run], found.firsts[run]
             )
-            self._is_missing[run] = False
-        return self._buffer.reshape(-1).view(f"V{self._record.itemsize}").take(picks).view(self._record)
+            self._unread.remove(run)
+        return self._buffer.reshape(-1).take(picks)
 
     def _keep_windows(self, found: Round, draw: Draw) -> None:
         """The present one, the next, and any that another worker may still be in."""
