@@ -46,12 +46,13 @@ lint: .venv/installed-dev
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-# pip cannot resolve to the lowest versions, and uv can. The tests' own tools come at their newest.
+# pip cannot resolve to the lowest versions, and uv can. The tests' own tools come at their newest. Naming aiobotocore
+# keeps moto from installing a botocore that it cannot use.
 .venv/lowest/installed: UV_PIP := VIRTUAL_ENV=.venv/lowest .venv/lowest/bin/uv pip
 .venv/lowest/installed: pyproject.toml
 	$(PYTHON) -m venv --clear .venv/lowest
 	.venv/lowest/bin/pip install --quiet uv
 	$(UV_PIP) install --quiet --resolution lowest-direct --only-binary :all: --editable '.[all]'
-	$(UV_PIP) install --quiet hypothesis jsonschema onnxruntime pandas pytest pytest-timeout pytest-xdist
+	$(UV_PIP) install --quiet aiobotocore hypothesis jsonschema 'moto[server]' onnxruntime pandas pytest pytest-timeout pytest-xdist
 	$(UV_PIP) check
 	touch $@

@@ -18,8 +18,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Annotated, Any, TypeAlias, TypeVar
 
-from pydantic import GetPydanticSchema
-from pydantic_core import core_schema
+from pydantic import PlainValidator
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.extras import optional
@@ -52,13 +51,7 @@ def as_files(value: Any) -> Files:
     return list(map(location, values)) if len(values) > 1 else location(values[0])
 
 
-WRITTEN = core_schema.union_schema([core_schema.str_schema(), core_schema.list_schema(core_schema.str_schema())])
-DataFiles = Annotated[
-    Files,
-    GetPydanticSchema(
-        lambda *_: core_schema.no_info_plain_validator_function(as_files, json_schema_input_schema=WRITTEN)
-    ),
-]
+DataFiles = Annotated[Files, PlainValidator(as_files, json_schema_input_type=str | list[str])]
 
 
 def each_of(files: Files) -> list[Location]:

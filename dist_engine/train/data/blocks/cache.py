@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -44,17 +45,20 @@ class BlockCache:
 
     def read_into(self, records: Array, block: int, first: int) -> None:
         path = self._scratch.path(self._file_name(block))
-        while True:
-            try:
-                with path.open("rb", buffering=0) as file:
-                    count = os.preadv(file.fileno(), [records.view(np.uint8).data], first * records.itemsize)
-                break
-            except FileNotFoundError:
-                self._fetch(block)
-            except OSError as error:
-                raise InputError(f"cannot read {path}: {error.strerror}") from None
+        while (count := self._read(path, records, first)) is None:
+            self._fetch(block)
         if count != records.nbytes:
             raise InputError(f"{path} has been cut short")
+
+    def _read(self, path: Path, records: Array, first: int) -> int | None:
+        """The number of bytes, or None if the block is not decoded."""
+        try:
+            with path.open("rb", buffering=0) as file:
+                return os.preadv(file.fileno(), [records.view(np.uint8).data], first * records.itemsize)
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from None
 
     def want(self, blocks: Sequence[int]) -> None:
         """These are decoded in the background, in this order. Those that were wanted before are removed."""

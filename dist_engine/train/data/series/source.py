@@ -27,7 +27,7 @@ from dist_engine.train.data.source import TRAIN, loss_name, reading
 from dist_engine.train.data.splits import Data, Split, held_out_count
 from dist_engine.train.data.table.columns import Column, encode_columns, laid_out, stored_columns
 from dist_engine.train.data.table.files import column_key
-from dist_engine.train.data.table.fitting import Fitter
+from dist_engine.train.data.table.fitting import Fitter, may_be_serial_dates
 from dist_engine.train.data.table.rows import leave_out_headers
 from dist_engine.train.data.table.source import NAMED, Table, kind_notes, labelled_rows
 from dist_engine.train.data.table.targets import as_learned, decide_targets, fit_scales, target_values
@@ -216,6 +216,8 @@ class Series(Table):
         notes.append(f"{len(file.names):,} series of {listed(self.target)}; a step of {self.time!r} is {file.spacing}")
         if times.have_zone and self.timezone is None:
             notes.append("times are taken in UTC. For local hours and days, set data.timezone")
+        if not times.are_dates and may_be_serial_dates(times.universal):
+            notes.append(f"{self.time!r} may hold Excel's serial dates. If so, name it in data.dates")
         if unnamed := table.columns.get(""):
             notes.append(f"left out {len(unnamed)} column(s) without a name")
         notes += [f"{remark}: {listed(each, NAMED)}" for remark, each in fitter.remarks.items()] + fitter.notes[:NAMED]

@@ -180,7 +180,8 @@ class DelimitedTable(TableFile):
 
     def arrow_columns(self) -> list[Any]:
         names = ", ".join(f"c{index}" for index in range(len(self.header)))
-        cells = arrow().table(self._database.cursor().sql(f"select {names} from cells"))
+        with self._database.cursor() as cursor:
+            cells = arrow().table(cursor.sql(f"select {names} from cells"))
         return list(cells.take(self.rows).columns)
 
     def place(self, row: int) -> str:

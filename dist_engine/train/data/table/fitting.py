@@ -43,6 +43,10 @@ def words_of(name: str) -> str:
     return column_key(re.sub(r"(?<=[a-z])(?=[A-Z])|[-.]", " ", name))
 
 
+def may_be_serial_dates(values: Array) -> bool:
+    return bool(RECENT_SERIAL_DATES[0] <= values.min() and values.max() < RECENT_SERIAL_DATES[1])
+
+
 @dataclass
 class Fitter:
     table: TableValues
@@ -122,7 +126,7 @@ class Fitter:
             return "it varies by less than a millionth"
         if self.table.is_zero_padded(cells):
             return "it has zeros in front, as codes do"
-        if RECENT_SERIAL_DATES[0] <= seen.min() and seen.max() < RECENT_SERIAL_DATES[1]:
+        if may_be_serial_dates(seen):
             return "it may be Excel's serial dates"
         return ""
 
