@@ -24,6 +24,7 @@ UNDIVIDED = (
     "a BatchSampler does not divide the data, so each worker gets all of its batches. To give each a part of every "
     "batch, write DistributedBatchSampler(dataset, batch_sampler=BatchSampler(...))."
 )
+MASKED = "{} gives masked arrays. A batch has no mask, and takes what lies under it. Use their filled(NUMBER)."
 ONE_READER = (
     "num_workers starts no process for an IterableDataset, as its samples would then depend on their number. The main "
     "process reads it, as worker 0 of 1. To read in parallel, write a Dataset."
@@ -36,7 +37,11 @@ def key_of(index: Any) -> int:
 
 def keyed_sample(dataset: Any, index: Any, seed: int, epoch: int) -> Any:
     progress.advance()  # A batch of slow samples may take longer than the timeout.
-    return randomness.load_with_key((seed, epoch, key_of(index)), dataset.__getitem__, index)
+    sample = randomness.load_with_key((seed, epoch, key_of(index)), dataset.__getitem__, index)
+    for field in sample.values() if type(sample) is dict else sample if type(sample) in (tuple, list) else [sample]:
+        if type(field).__name__ == "MaskedArray" and field.mask.any():  # As netCDF4 gives.
+            warn_user(MASKED.format(type(dataset).__name__))
+    return sample
 
 
 def knows_positions(sampler: Any) -> TypeGuard[DistributedBatchSampler]:

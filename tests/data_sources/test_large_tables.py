@@ -119,13 +119,15 @@ def test_folders_of_partitions_are_columns():
         assert data.encoding.classes == ["ant", "bee", "cat"] and len(columns_of(data)["shop"]["categories"]) == 3
 
 
-def test_a_rare_label_outside_the_sample_is_a_class(monkeypatch):
+def test_a_rare_label_or_value_outside_the_sample_is_seen(monkeypatch):
     monkeypatch.setattr(de.train.data.table.large, "MOST_SAMPLE_ROWS", 100)
-    table = frame().assign(kind=0)
+    table = frame().assign(kind=0, rare=0.0, flag="no", same=1)
+    table.loc[777, ["rare", "flag"]] = 3.5, "yes"
     table.loc[1234, "kind"] = 1
     table.loc[[5, 2000], "kind"] = None
     data = loaded(table_section(write_table("parquet", table), **SMALL))
     assert data.encoding.classes == ["0", "1"] and len(data.train) + len(data.valid) == ROWS - 2
+    assert {"rare", "flag"} < columns_of(data).keys() and "same" not in columns_of(data)
     assert "left out 2 row(s) with no target" in data.notes
 
 

@@ -80,3 +80,8 @@ def test_declared_blocks_are_read_together(step):
     assert dataset.block.cache_info().misses < 1.5 * 60
     with pytest.raises(ValueError, match=r"Fields\.block_sizes must be .* add up to its 600 samples"):
         de.Trainer(config_of({"train": Fields(4, [10] * 50)}, output="other"))
+
+
+def test_masked_samples_are_named():
+    with pytest.warns(UserWarning, match="list gives masked arrays"):
+        next(iter(de.io.DataLoader([(np.ma.masked_equal([1.0, -9.0], -9), 0)])))

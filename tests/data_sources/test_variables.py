@@ -2,6 +2,7 @@
 
 import base64
 import struct
+from contextlib import closing
 from pathlib import Path
 
 import fsspec
@@ -79,7 +80,7 @@ def test_packed_and_missing_values_are_as_netcdf_reads_them(form):
         file["wind"][2, 1] = 5
         expected = [file[name][:].astype("f4").filled(-1) for name in ("heat", "wind")]
     section = {"type": "arrays", "train": "sea.nc", "x": "heat", "y": "wind", "valid_fraction": 0}
-    np.testing.assert_allclose(all_of(loaded(section | {"fill": -1}).train), expected, rtol=1e-6)
+    np.testing.assert_allclose(all_of(loaded(section | {"fill": -1, "y_fill": -1}).train), expected, rtol=1e-6)
     assert np.isnan(all_of(loaded(section).train)[0]).sum() == 1
     with pytest.raises(ValueError, match=r"sea\.nc: it has no variable 'x'.*data\.x and data\.y name"):
         loaded(section | {"x": None})
@@ -109,7 +110,7 @@ def test_the_missing_values_of_xarrays_zarr(version):
 )
 def test_a_file_that_is_cut_short_is_named(form, file):
     section = fields_section(write_fields(form), **SMALL)
-    Path(file).write_bytes(Path(file).read_bytes()[:-1000])
+    Path(file).write_bytes(Path(file).read_bytes()[: -40 if form == "cdf" else -1000])
     with pytest.raises(
         ValueError, match=rf"data\.train: cannot use .*{Path(file).name if form != 'zarr' else 'f.zarr'}"
     ):
@@ -144,3 +145,64 @@ def test_a_saved_run_reads_the_same_formats():
     rows = predicted("new.zarr", ids=["run"])
     expected = de.load_run("run").predict(arrays["pressure"])
     assert [np.float32(row["prediction_0"]) for row in rows] == expected[:, 0].tolist() and rows[0]["run"] == "0"
+
+
+def write_month(month, latitudes=(0, 10), units="K", axes=("time", "lat", "lon")):
+    with netCDF4.Dataset(f"month{month}.nc", "w") as file:
+        for axis, values in {"time": [0, 1], "lat": latitudes, "lon": [0, 5]}.items():
+            file.createDimension(axis, 2)
+            file.createVariable(axis, "f8", [axis])[:] = values
+        file["time"].units = f"days since 1850-{month}-1 00:00:00"
+        heat = file.createVariable("heat", "f4", axes)
+        heat[:], heat.units = month, units
+        file.createVariable("land", "u1", ["time"], fill_value=255)[:] = np.ma.array([1, 0], mask=[0, 1])
+
+
+@pytest.mark.parametrize("keys", [{}, {"shuffle_mb": 1e-5}])
+def test_months_count_their_own_days_and_must_agree_on_the_rest(keys):
+    for month in range(1, 11):
+        write_month(month)
+    section = {"type": "arrays", "train": "*.nc", "x": "heat", "y": "land", "fill": 0, **keys}
+    with pytest.raises(ValueError, match=r"land has missing values among its integers\. Set data\.y_fill"):
+        loaded(section)
+    section |= {"y_fill": -100, "split": "time", "split_by": "time"}
+    with closing(loaded(section)) as data:
+        x, y = all_of(data.valid)
+    assert (x == 10).all() and y.tolist() == [1, -100]
+    for change, cause in [
+        ({"latitudes": (10, 0)}, r"heat is over lat \(descending\), lon in K in .*month7"),
+        ({"units": "degC"}, r"heat is over lat, lon in degC in .*month7"),
+        ({"axes": ("time", "lon", "lat")}, r"heat is over lon, lat in K in .*month7"),
+        ({"axes": ("lat", "time", "lon")}, "heat has the axes lat, time, lon and land has the axes time"),
+    ]:
+        write_month(7, **change)
+        with pytest.raises(ValueError, match=cause):
+            loaded(section)
+
+
+def test_values_that_lie_in_files_that_are_gone_are_named():
+    write_fields("h5", fields(100))
+    layout = h5py.VirtualLayout((100, 3), "f4")
+    layout[:] = h5py.VirtualSource("f.h5", "velocity", (100, 3))
+    with h5py.File("all.mat", "w", userblock_size=512) as file:
+        file.create_virtual_dataset("x", layout)
+        file["y"] = np.ones(100)
+    assert all_of(loaded({"type": "arrays", "train": "all.mat"}).train)[0].all()
+    Path("f.h5").unlink()
+    with pytest.raises(ValueError, match=r"x is made of f\.h5, and there is no such file"):
+        loaded({"type": "arrays", "train": "all.mat"})
+    group = zarr.open_group("f.zarr", mode="w")
+    for name in "xy":
+        group.create_array(name, data=np.ones(8), chunks=(2,), shards=(4,))
+    Path("f.zarr/y/c/1").unlink()
+    (note,) = (note for note in loaded({"type": "arrays", "train": "f.zarr"}).notes if "lacks" in note)
+    assert "y lacks 2 of its 4 chunks" in note
+
+
+def test_a_folder_of_npy_pairs():
+    Path("pairs").mkdir()
+    for number in range(3):
+        np.save(f"pairs/part{number}_x.npy", np.full((2, 1), number))
+        np.save(f"pairs/part{number}_y.npy", np.full(2, number))
+    x, y = all_of(loaded({"type": "arrays", "train": "pairs", "valid_fraction": 0}).train)
+    assert x.ravel().tolist() == y.tolist() == [0, 0, 1, 1, 2, 2]

@@ -39,17 +39,20 @@ class Arrays(SplitByColumn, AugmentedSource):
     train: DataFiles = setting(..., TRAIN)
     x: Variables | None = setting(None, "The variable of the inputs, or several to stack as channels. By default `x`.")
     y: Variables | None = setting(None, "The same for the targets. By default `y`.")
-    fill: Annotated[float, Number] | None = setting(None, "The number to take for missing values and NaN.")
+    fill: Annotated[float, Number] | None = setting(None, "The number to take for missing inputs and NaN.")
+    y_fill: Annotated[float, Number] | None = setting(None, "The same for the targets.")
     shuffle_mb: ShuffleMb = None
 
     @property
     def names(self) -> VariableNames:
-        return VariableNames(self.x or ["x"], self.y or ["y"], self.fill)
+        return VariableNames(self.x or ["x"], self.y or ["y"], self.fill, self.y_fill)
 
     def variable_names(self, path: Files, labelled: bool) -> VariableNames:
         """A lone .npy file holds the inputs, whatever they were named in training."""
         names = (
-            VariableNames(fill=self.fill) if not isinstance(path, list) and format_of(path) == ".npy" else self.names
+            self.names._replace(x=["x"], y=["y"])
+            if not isinstance(path, list) and format_of(path) == ".npy"
+            else self.names
         )
         return names if labelled else names._replace(y=())
 
@@ -63,7 +66,8 @@ class Arrays(SplitByColumn, AugmentedSource):
             if (
                 path := group.agreeing(lambda: read_at_once(self.train, self.names, self.shuffle_mb, revision))
             ) is None:
-                train, valid = self.of_variables(document, scanner, revision, notes)
+                with closing(ArrayBlocks(self.train, self.names, self.shuffle_mb, scanner)) as blocks:
+                    train, valid = self.of_variables(blocks, document, scanner, revision, notes)
             else:
                 train, valid = group.agreeing(lambda: self.of_numpy(path, document, revision, notes))
         if self.augmentation() and len(shape := train.sample_shape()) < 2:
@@ -96,9 +100,8 @@ class Arrays(SplitByColumn, AugmentedSource):
         return self.holdout(revision, column).divide(whole, holds_classes(whole.y, document), notes)
 
     def of_variables(
-        self, document: Document, scanner: Scanner, revision: int, notes: list[str]
+        self, blocks: ArrayBlocks, document: Document, scanner: Scanner, revision: int, notes: list[str]
     ) -> tuple[Split, Split | None]:
-        blocks = ArrayBlocks(self.train, self.names, self.shuffle_mb, scanner)
         notes += blocks.notes
 
         def holdout(chosen: range) -> Holdout:
@@ -112,8 +115,7 @@ class Arrays(SplitByColumn, AugmentedSource):
 
         if not is_large(blocks.size, self.shuffle_mb):
             notes += blocks.remarks()
-            with closing(blocks):
-                return scanner.group.agreeing(in_memory)
+            return scanner.group.agreeing(in_memory)
         blocks.identify()
         notes += scanner.once([blocks.identity, self.names], lambda: {"notes": blocks.remarks()})["notes"]
         blocks.split_by = (self.split_by, self.split_column) if self.split_by else None

@@ -58,7 +58,7 @@ class Cut:
 
 def comparable(values: Array) -> Array:
     """Numbers, as a cut is stored in JSON."""
-    return values.astype("datetime64[ns]").view(np.int64) if values.dtype.kind == "M" else values
+    return values.astype("datetime64[us]").view(np.int64) if values.dtype.kind == "M" else values
 
 
 def sides_of(piece: Piece, cut: Cut | None) -> tuple[Array, Array]:

@@ -103,25 +103,41 @@ class TableBlocks(Blocks):
         limit = np.uint64(int(min(rows / shards.rows, most_share) * (2**53 - 1)) << 11)
         name = shards.names.get(column_key(target))
 
-        def of_blocks(numbers: range) -> tuple[list[Any], list[Any]]:
+        def of_blocks(numbers: range) -> tuple[list[Any], list[Any], Any]:
             chosen = []
-            examples: list[Any] = []
+            labels: list[Any] = []
+            varied = None
             for first, table in (each for block in numbers for each in self.tables(block)):
                 chosen.append(table.filter(np.arange(first, first + len(table), dtype=np.uint64) * GOLDEN <= limit))
+                varied = with_variety(table.slice(0, 1) if varied is None else varied, table)
                 if len(distinct := first_of_each(table, name)) <= max(len(table) / 2, 20):
-                    examples = at_most_one_of_each([*examples, table.take(distinct)], name)
-            return chosen, examples
+                    labels = at_most_one_of_each([*labels, table.take(distinct)], name)
+            return chosen, labels, varied
 
-        sample: list[Any] = []
-        examples: list[Any] = []
-        for chosen, found in scanner.map(of_blocks, in_groups(len(self)), "sampling the data"):
-            sample += chosen
-            examples = at_most_one_of_each(examples + found, name)
-        both = joined(sample + examples)
-        count = sum(map(len, sample))
-        new = [row for row in first_of_each(both, name).tolist() if row >= count]
-        tables = [both.take([*range(count), *new])] * bool(new) + [both.slice(0, count)]
-        return list(map(shards.as_file, tables))
+        parts: list[Any] = []
+        labels: list[Any] = []
+        varied = None
+        for chosen, own_labels, own_varied in scanner.map(of_blocks, in_groups(len(self)), "sampling the data"):
+            parts += chosen
+            labels = at_most_one_of_each(labels + own_labels, name)
+            if own_varied is not None:
+                varied = own_varied if varied is None else with_variety(varied, own_varied)
+        sample = with_variety(joined(parts), varied)
+        both = joined([sample, *labels])
+        new = [row for row in first_of_each(both, name).tolist() if row >= len(sample)]
+        return list(map(shards.as_file, [both.take([*range(len(sample)), *new])] * bool(new) + [sample]))
+
+
+def with_variety(table: Any, others: Any) -> Any:
+    """`table`, and a row of `others` for each column that would else seem never to change."""
+    both = joined([table, others])
+    rows = {0}  # Even if `table` has none.
+    for index, name in enumerate(table.column_names[:-2]):
+        column = table.column(index)
+        if column.null_count == len(column) or arrow("compute").count_distinct(column, mode="all").as_py() < 2:
+            rows.update(first_of_each(both, name)[:2].tolist())
+    added = sorted(row for row in rows if row >= len(table))
+    return joined([table, both.take(added)]) if added else table
 
 
 def first_of_each(table: Any, name: str | None) -> Array:

@@ -4,20 +4,22 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
+from itertools import combinations
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.urls import Location, without_secrets
+from dist_engine.train.data.array_files import LETTER_X
 from dist_engine.train.data.blocks.blocks import MB, Blocks, Piece, least_block_bytes
-from dist_engine.train.data.files import Files, each_of, kind_of, once_each, reading_file, shards_of
+from dist_engine.train.data.files import Files, each_of, format_of, kind_of, once_each, reading_file, shards_of
 from dist_engine.train.data.holdout import SplitColumn
 from dist_engine.train.data.scanning import Scanner
 from dist_engine.train.data.splits import Split, checksum_of
 from dist_engine.train.data.variables.formats import SUFFIXES, ArrayFile, StoredVariable, is_zarr, open_arrays
-from dist_engine.train.data.variables.values import decoded
+from dist_engine.train.data.variables.values import MissingIntegersError, as_times, decoded
 from dist_engine_ops.core.arrays import Array
 
 Result = TypeVar("Result")
@@ -26,6 +28,7 @@ ColumnMaker = Callable[[Array, Callable[[int], str]], SplitColumn]  # From value
 MOST_BLOCK_BYTES = 32 * MB
 OPEN_FILES = 32
 COMPARED_BLOCKS = 64
+FILL_KEYS = {"x": "fill", "y": "y_fill"}
 
 _library = threading.RLock()  # NetCDF's must never be entered by two threads.
 os.register_at_fork(before=_library.acquire, after_in_parent=_library.release, after_in_child=_library.release)
@@ -35,6 +38,7 @@ class VariableNames(NamedTuple):
     x: Sequence[str] = ("x",)  # Several are stacked along a new first axis of the sample.
     y: Sequence[str] = ("y",)  # There are none in data to predict.
     fill: float | None = None
+    y_fill: float | None = None
 
 
 class FileLayout(NamedTuple):
@@ -43,6 +47,7 @@ class FileLayout(NamedTuple):
     samples: int
     chunk_rows: int  # -1 if it can only be read whole.
     forms: list[tuple[list[int], str]]  # The shape and type of a sample of x, and of y.
+    meanings: dict[str, str]  # Each variable's axes and units, which all files must agree on.
     notes: list[str]
 
     @property
@@ -60,7 +65,9 @@ def array_files(files: Files, first_name: str, notes: list[str]) -> list[Locatio
     found = []
     for place in each_of(files):
         is_whole = kind_of(place) == "directory" and (is_zarr(place) or kind_of(place / f"{first_name}.npy"))
-        found += [place] if is_whole else shards_of(place, SUFFIXES, notes)
+        found += [place] if is_whole else shards_of(place, (*SUFFIXES, ".npy"), notes)
+    if inputs := [file for file in found if format_of(file) != ".npy" or LETTER_X.search(file.name)]:
+        found = inputs  # The other .npy files hold what goes with those of x.
     return once_each(found)
 
 
@@ -75,7 +82,8 @@ class ArrayBlocks(Blocks):
         self._scanner = scanner
         self._open: dict[int, tuple[ArrayFile, dict[str, StoredVariable]]] = {}
         numbers = range(scanner.count_of(self.files))
-        layouts = scanner.each(self._layout, numbers, "opening the files")
+        with closing(self):
+            layouts = scanner.each(self._layout, numbers, "opening the files")
         self._forms = self._common_forms(layouts)
         self.input_shape, self.input_type = self._forms[0]
         self.size = sum(layout.samples * layout.row_bytes for layout in layouts)
@@ -100,7 +108,8 @@ class ArrayBlocks(Blocks):
                 self._close(number)
                 if is_passing(error) or isinstance(error, InputError | MemoryError):
                     raise
-                raise InputError(f"cannot use {file}: {without_secrets(str(error))}") from None
+                advice = ". If its compression is unknown here, pip install hdf5plugin" * ("plugin" in str(error))
+                raise InputError(f"cannot use {file}: {without_secrets(str(error))}{advice}") from None
 
         with _library:
             return reading_file(attempt, file)
@@ -125,18 +134,23 @@ class ArrayBlocks(Blocks):
             for number in list(self._open):
                 self._close(number)
 
-    def values(self, number: int, name: str, rows: slice, fill: float | None = None) -> Array:
+    def values(self, number: int, name: str, rows: slice, fill_key: str | None = None) -> Array:
         stored, attributes = self._using(number, name, lambda variable: (variable.read(rows), variable.attributes))
         try:
-            values = decoded(stored, attributes, fill)
+            values = decoded(stored, attributes, getattr(self.names, fill_key) if fill_key else None)
+        except MissingIntegersError:
+            advice = f". Set data.{fill_key} to the whole number to take for them" * bool(fill_key)
+            advice += "; cross_entropy ignores -100" * (fill_key == "y_fill")
+            raise InputError(f"{self.files[number]}: {name} has missing values among its integers{advice}") from None
         except (ValueError, OverflowError) as error:
             raise InputError(f"{self.files[number]}: {name} {error}") from None
         if len(values) != rows.stop - rows.start:
             raise InputError(f"{self.files[number]}: {name} has no sample {rows.start + len(values):,}")
         return values
 
-    def _stacked(self, number: int, names: Sequence[str], rows: slice) -> Array:
-        arrays = [self.values(number, name, rows, self.names.fill) for name in names]
+    def _stacked(self, number: int, side: str, rows: slice) -> Array:
+        names = getattr(self.names, side)
+        arrays = [self.values(number, name, rows, FILL_KEYS[side]) for name in names]
         for name, array in zip(names, arrays, strict=True):
             if array.dtype.kind not in "biuf":
                 raise InputError(f"{self.files[number]}: {name} must hold numbers, not {array.dtype}")
@@ -153,23 +167,48 @@ class ArrayBlocks(Blocks):
                 shapes = " and ".join(f"{name} has shape {list(found[name].shape)}" for name in group)
                 rule = "Samples lie along the first axis" if axes else "Variables that are stacked need one shape"
                 raise InputError(f"{file}: {shapes}. {rule}.")
+        for pair in combinations(found, 2):
+            own, other = (found[name].axes if len(found[name].axes) == len(found[name].shape) else () for name in pair)
+            are_stacked = set(pair) <= set(self.names.x) or set(pair) <= set(self.names.y)
+            is_turned = own != other and are_stacked and set(own) == set(other)
+            if is_turned or (own[:1] != other[:1] and (set(own[:1]) & set(other) or set(other[:1]) & set(own))):
+                named = " and ".join(f"{name} has the axes {', '.join(found[name].axes)}" for name in pair)
+                raise InputError(f"{file}: {named}. Save them in one order, with the samples first.")
         first = found[names[0]]
         if not first.shape[0]:
-            return FileLayout(0, 1, [], [f"{file} holds no samples"])
-        x, y = (self._stacked(number, each, slice(0, 1)) for each in (self.names.x, self.names.y))
+            return FileLayout(0, 1, [], {}, [f"{file} holds no samples"])
+        samples = {side: self._stacked(number, side, slice(0, 1)) for side in "xy"}
         notes = [
-            f"{file}: {name} has missing values or NaN. data.fill gives a number for them"
-            for name, array in (("x", x), ("y", y))
-            if np.isnan(array).any()
+            f"{file}: {side} has missing values or NaN. data.{FILL_KEYS[side]} gives a number for them"
+            for side, sample in samples.items()
+            if np.isnan(sample).any()
         ]
+        x, y = samples.values()
         forms = [(list(x.shape[1:]) or [1], x.dtype.str), (list(y.shape[1:]), y.dtype.str)]
-        return FileLayout(first.shape[0], first.chunk_rows, forms, notes)
+        meanings = {name: self._meaning(number, variable) for name, variable in found.items()}
+        return FileLayout(first.shape[0], first.chunk_rows, forms, meanings, notes)
+
+    def _meaning(self, number: int, variable: StoredVariable) -> str:
+        axes = []
+        for axis in variable.axes[1:]:
+            try:
+                first, second = self.values(number, axis, slice(0, 2)).tolist()
+                axes.append(axis + " (descending)" * (first > second))
+            except InputError:  # It has no coordinates.
+                axes.append(axis)
+        units = variable.attributes.get("units")
+        return " ".join([f"over {', '.join(axes)}"] * bool(axes) + [f"in {as_text(units)}"] * (units is not None))
 
     def _common_forms(self, layouts: list[FileLayout]) -> list[tuple[list[int], Any]]:
         filled = [(file, layout.forms) for file, layout in zip(self.files, layouts, strict=True) if layout.samples]
         if not filled:
             raise InputError(f"{self.files[0]} holds no samples")
         first, usual = filled[0]
+        stated: dict[str, tuple[str, Location]] = {}
+        for file, layout in zip(self.files, layouts, strict=True):
+            for name, meaning in layout.meanings.items():
+                if meaning and (known := stated.setdefault(name, (meaning, file)))[0] != meaning:
+                    raise InputError(f"{name} is {meaning} in {file}, and {known[0]} in {known[1]}")
         for file, forms in filled:
             for name, (shape, dtype), (usual_shape, usual_dtype) in zip("xy", forms, usual, strict=True):
                 if shape != usual_shape or (np.dtype(dtype).kind == "f") != (np.dtype(usual_dtype).kind == "f"):
@@ -202,7 +241,7 @@ class ArrayBlocks(Blocks):
         def of_block(block: int) -> int:
             span = self.spans[block]
             rows = slice(span.rows.start, span.rows.start + 1)
-            return checksum_of(self._stacked(span.file, names, rows) for names in (self.names.x, self.names.y))
+            return checksum_of(self._stacked(span.file, side, rows) for side in "xy")
 
         chosen = np.unique(np.linspace(0, len(self) - 1, COMPARED_BLOCKS).astype(int)).tolist()
         sums = self._scanner.each(of_block, chosen, "comparing the data")
@@ -227,15 +266,13 @@ class ArrayBlocks(Blocks):
     def column(self, name: str, blocks: Sequence[int]) -> tuple[Array, Callable[[int], str]]:
         """One value for each sample of these blocks, and the place of each."""
         spans = [self.spans[block] for block in blocks]
-        parts = [self.values(span.file, name, span.rows) for span in spans]
+        numbers = {0, *(span.file for span in spans)}
+        units = {at: as_text(self._using(at, name, lambda found: found.attributes.get("units"))) for at in numbers}
+        parts = [as_times(self.values(span.file, name, span.rows), units[span.file]) for span in spans]
         if odd := [part for part in parts if part.size != len(part)]:
             raise InputError(f"{name} must hold one value for each sample, and has {odd[0].size // len(odd[0])}")
-        units = {
-            str(self._using(each, name, lambda found: found.attributes.get("units")))
-            for each in {0, *(span.file for span in spans)}
-        }
-        if len(units) > 1:
-            raise InputError(f"the files count {name} in different units: {' and '.join(sorted(units)[:2])}")
+        if len(kinds := sorted(set(units.values()))) > 1 and any(part.dtype.kind != "M" for part in parts):
+            raise InputError(f"the files count {name} in different units: {kinds[0]} and {kinds[1]}")
         starts = np.cumsum([0, *map(len, parts)])
 
         def place(row: int) -> str:
@@ -247,9 +284,9 @@ class ArrayBlocks(Blocks):
     def read(self, block: int, with_inputs: bool) -> Iterator[Piece]:
         number, rows, first = self.spans[block]
         (_, x_type), (_, y_type) = self._forms
-        piece = Piece(first, self._stacked(number, self.names.y, rows).astype(y_type, copy=False), {})
+        piece = Piece(first, self._stacked(number, "y", rows).astype(y_type, copy=False), {})
         if with_inputs:
-            x = self._stacked(number, self.names.x, rows).astype(x_type, copy=False)
+            x = self._stacked(number, "x", rows).astype(x_type, copy=False)
             piece.inputs["x"] = x.reshape(len(x), *self.input_shape)
         if self.split_by is not None:
             name, make = self.split_by
@@ -261,6 +298,10 @@ class ArrayBlocks(Blocks):
         return Split(
             np.concatenate([piece.inputs["x"] for piece in pieces]), np.concatenate([piece.y for piece in pieces])
         )
+
+
+def as_text(attribute: Any) -> str:
+    return attribute.decode(errors="replace") if isinstance(attribute, bytes) else str(attribute)
 
 
 def is_passing(error: Exception) -> bool:

@@ -23,6 +23,7 @@ from dist_engine_ops.core.arrays import Array
 
 SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5", ".nc", ".nc4", ".cdf", ".zarr", ".npz")
 ZARR_MARKS = ("zarr.json", ".zgroup", ".zarray")
+IN_OTHER_FILES = "lies in other files, which HDF5 cannot follow in a store. Name those files instead."
 HEADER_BYTES = 2**16  # That a store is asked for at a time, beyond the data that is wanted.
 
 
@@ -32,6 +33,7 @@ class StoredVariable:
     read: Callable[[slice], Any]  # Along the first axis, as it is stored.
     chunk_rows: int = 1
     attributes: Mapping[str, Any] = field(default_factory=dict)
+    axes: tuple[str, ...] = ()  # Their names, where the format has any.
     remark: Callable[[], str] = str  # What the user should know of it. It may take long to find out.
 
 
@@ -63,7 +65,12 @@ class Hdf5File(ArrayFile):
         with suppress(ModuleNotFoundError):
             importlib.import_module("hdf5plugin")  # It registers further compressions.
         source = self.resources.enter_context(open_stream(file, HEADER_BYTES)) if isinstance(file, Url) else file
-        self._root = self.resources.enter_context(self._h5py.File(source, "r"))
+        try:
+            self._root = self.resources.enter_context(self._h5py.File(source, "r"))
+        except OSError as error:
+            if "signature not found" not in str(error):
+                raise
+            raise ValueError("it is no HDF5, NetCDF, .npz or .npy file") from None
 
     def names(self) -> list[str]:
         found: list[str] = []
@@ -71,10 +78,14 @@ class Hdf5File(ArrayFile):
         return [name for name in found if isinstance(self._root.get(name), self._h5py.Dataset)]
 
     def variable(self, name: str) -> StoredVariable:
+        if isinstance(self.file, Url) and isinstance(self._root.get(name, getlink=True), self._h5py.ExternalLink):
+            raise ValueError(f"{name} {IN_OTHER_FILES}")
         stored = self._root.get(name)
         # NetCDF keeps an empty variable for each dimension, and dimensions are often named x and y.
         if not isinstance(stored, self._h5py.Dataset) or "not a netCDF variable" in str(stored.attrs.get("NAME")):
             raise self.lacking(name)
+        if stored.is_virtual or stored.external:
+            self._require_sources(name, stored)
         values = stored.asstr() if self._h5py.check_string_dtype(stored.dtype) else stored
 
         def remark() -> str:
@@ -87,7 +98,18 @@ class Hdf5File(ArrayFile):
         attributes = dict(stored.attrs)
         if "_Netcdf4Coordinates" in attributes or "DIMENSION_LIST" in attributes:
             attributes = with_default_fill(attributes, stored.dtype)
-        return StoredVariable(stored.shape or (), values.__getitem__, (stored.chunks or [1])[0], attributes, remark)
+        axes = tuple(axis[0].name.rpartition("/")[2] for axis in stored.dims if len(axis))
+        rows = (stored.chunks or [1])[0]
+        return StoredVariable(stored.shape or (), values.__getitem__, rows, attributes, axes, remark)
+
+    def _require_sources(self, name: str, stored: Any) -> None:
+        """HDF5 gives zeros for one that is gone."""
+        if isinstance(self.file, Url):
+            raise ValueError(f"{name} {IN_OTHER_FILES}")
+        for source in stored.virtual_sources() if stored.is_virtual else ():
+            places = (self.file.parent / source.file_name, Path(source.file_name))
+            if "%b" not in source.file_name and not any(place.exists() for place in places):
+                raise ValueError(f"{name} is made of {source.file_name}, and there is no such file")
 
 
 def with_default_fill(attributes: dict[str, Any], dtype: np.dtype[Any]) -> dict[str, Any]:
@@ -106,8 +128,13 @@ class ClassicNetcdfFile(ArrayFile):
         path = plain_copy(file, scratch)
         self._root = self.resources.enter_context(optional("netCDF4", "netcdf").Dataset(path))
         self._root.set_auto_maskandscale(False)
-        # The library gives zeros for what lies past the end of a file.
-        if sum(each.size * each.dtype.itemsize for each in self._root.variables.values()) > size_of(path):
+        self._path = path
+        self._least_size = least_size(self._root)
+        self._require_whole()
+
+    def _require_whole(self) -> None:
+        """The library gives zeros for what lies past the end of a file."""
+        if size_of(self._path) < self._least_size:
             raise ValueError("it is cut short")
 
     def names(self) -> list[str]:
@@ -116,14 +143,33 @@ class ClassicNetcdfFile(ArrayFile):
     def variable(self, name: str) -> StoredVariable:
         if (stored := self._root.variables.get(name)) is None:
             raise self.lacking(name)
-        return StoredVariable(stored.shape, stored.__getitem__, 1, with_default_fill(vars(stored), stored.dtype))
+
+        def read(rows: slice) -> Any:
+            self._require_whole()
+            return stored[rows]
+
+        return StoredVariable(stored.shape, read, 1, with_default_fill(vars(stored), stored.dtype), stored.dimensions)
+
+
+def least_size(root: Any) -> int:
+    """Of a classic NetCDF file: its header and values, but for their padding."""
+
+    def of_attributes(owner: Any) -> int:
+        sizes = (len(each) if isinstance(each, str) else np.asarray(each).nbytes for each in vars(owner).values())
+        return 8 + sum(12 + len(name) for name in vars(owner)) + sum(sizes)
+
+    variables = root.variables.values()
+    header = 24 + of_attributes(root) + sum(8 + len(name) for name in root.dimensions)
+    header += sum(20 + len(each.name) + 4 * each.ndim + of_attributes(each) for each in variables)
+    return int(header + sum(each.size * each.dtype.itemsize for each in variables))
 
 
 class ZarrFile(ArrayFile):
     def __init__(self, file: Location, scratch: Scratch) -> None:
         super().__init__(file, scratch)
         self._zarr = optional("zarr", "zarr")
-        self._root = self._zarr.open_group(file.whole if isinstance(file, Url) else file, mode="r")
+        # Consolidated metadata goes stale when an array is appended to.
+        self._root = self._zarr.open_group(getattr(file, "whole", file), mode="r", use_consolidated=False)
 
     def names(self) -> list[str]:
         return [name for name, each in self._root.members(max_depth=None) if isinstance(each, self._zarr.Array)]
@@ -139,12 +185,12 @@ class ZarrFile(ArrayFile):
             (attributes["_FillValue"],) = struct.unpack("<d", base64.b64decode(mark))
 
         def remark() -> str:
-            if stored.shards:
-                return ""
             cause = unwritten(stored.nchunks_initialized, stored.shape, stored.chunks, stored.fill_value)
             return cause and f"{cause}. Zarr leaves out those that hold nothing else, so see that none was lost"
 
-        return StoredVariable(stored.shape, stored.__getitem__, (stored.chunks or [1])[0], attributes, remark)
+        axes = attributes.get("_ARRAY_DIMENSIONS") or getattr(stored.metadata, "dimension_names", None) or ()
+        rows = (stored.chunks or [1])[0]
+        return StoredVariable(stored.shape, stored.__getitem__, rows, attributes, tuple(filter(None, axes)), remark)
 
 
 class NpzFile(ArrayFile):
@@ -217,4 +263,4 @@ def is_plain_numpy(files: Location | list[Location]) -> bool:
         return False
     if files.is_dir():
         return (files / "x.npy").exists()
-    return files.exists() and format_of(files) not in SUFFIXES[:-1]
+    return files.exists() and (format_of(files) in (".npz", ".npy") or zipfile.is_zipfile(files))

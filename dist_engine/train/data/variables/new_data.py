@@ -1,5 +1,6 @@
 """Arrays that are validated on, scored or predicted."""
 
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,11 @@ from dist_engine.train.data.variables.formats import is_plain_numpy
 
 def read_at_once(files: Files, names: VariableNames, shuffle_mb: float | None, revision: int) -> Path | None:
     """The path for `read_arrays`, if these are NumPy's files that are not to be read by blocks."""
-    if not isinstance(files, Path) or not is_plain_numpy(files) or (list(names.x), names.fill) != (["x"], None):
+    if (
+        not isinstance(files, Path)
+        or not is_plain_numpy(files)
+        or (list(names.x), names.fill, names.y_fill) != (["x"], None, None)
+    ):
         return None
     if list(names.y) not in ([], ["y"]):
         return None
@@ -39,15 +44,14 @@ def split_of_arrays(
     if (path := scanner.group.agreeing(lambda: read_at_once(files, names, shuffle_mb, revision))) is not None:
         x, y = scanner.group.agreeing(lambda: read_arrays(path, labelled=bool(names.y)))
         return Split(x.reshape(len(x), *shape_for(expected, list(x.shape[1:]), x.dtype, files)), y)
-    blocks = ArrayBlocks(files, names, shuffle_mb, scanner)
-    blocks.input_shape = shape_for(expected, blocks.input_shape, blocks.input_type, files)
-    if is_large(blocks.size, shuffle_mb):
-        blocks.identify()
-        split: Split = whole_split(blocks, scanner, [names, blocks.input_shape])
-    else:
-        split = scanner.group.agreeing(blocks.in_memory)
-        blocks.close()
-    split.notes += blocks.notes + blocks.remarks()
+    with closing(ArrayBlocks(files, names, shuffle_mb, scanner)) as blocks:
+        blocks.input_shape = shape_for(expected, blocks.input_shape, blocks.input_type, files)
+        if is_large(blocks.size, shuffle_mb):
+            blocks.identify()
+            split: Split = whole_split(blocks, scanner, [names, blocks.input_shape])
+        else:
+            split = scanner.group.agreeing(blocks.in_memory)
+        split.notes += blocks.notes + blocks.remarks()
     return split
 
 
