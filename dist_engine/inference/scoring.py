@@ -1,8 +1,10 @@
 """Scoring a saved run on labelled data. Every rank makes every call."""
 
+import math
 from collections.abc import Sequence
 
 from dist_engine.base.errors import InputError
+from dist_engine.base.messages import warn
 from dist_engine.base.urls import Location
 from dist_engine.comm.communicator import Communicator
 from dist_engine.inference.new_data import read_split, source_with
@@ -55,4 +57,7 @@ def evaluate(run: SavedRun, path: Location | None, overrides: Sequence[str], gro
             raise InputError(f"{file}: the targets do not fit the model: {error}") from None
         return split
 
-    return evaluation.evaluate(run, group.agreeing(prepared), group)
+    scores = evaluation.evaluate(run, group.agreeing(prepared), group)
+    if scores["count"] and not math.isfinite(scores["loss"]) and group.rank == 0:
+        warn("the loss is not finite, so the other scores may mean nothing. Look for NaN or infinity in the data.")
+    return scores

@@ -1,6 +1,7 @@
 """The order by blocks, the decoded blocks on disk, and what is known of targets that are not held."""
 
 import gc
+import os
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -126,10 +127,14 @@ def test_overwriting_scans_anew_and_changed_data_is_refused_or_accepted():
     assert de.Trainer(config).fit(accept_changed_data=True)["valid"]["count"] == 310
 
 
-def test_a_file_that_goes_bad_in_a_run_is_named():
-    train = loaded(fields_section(write_fields("npz"), **SMALL)).train
-    Path("f/7.npz").write_bytes(Path("f/7.npz").read_bytes()[:100])
-    with pytest.raises(RunError, match=r"7\.npz.*the same command resumes"):
+@pytest.mark.parametrize(
+    ("form", "file"), [("npz", "f/7.npz"), ("h5", "f.h5"), ("cdf", "f.cdf"), ("zarr", "f.zarr/pressure/c/5/0/0")]
+)
+def test_a_file_that_goes_bad_in_a_run_is_named(form, file):
+    train = loaded(fields_section(write_fields(form), **SMALL)).train
+    train.first_sample()  # It is open now.
+    Path(file).unlink() if form == "zarr" else os.truncate(file, Path(file).stat().st_size // 2)
+    with pytest.raises(RunError, match=rf"{file.replace('zarr/', 'zarr.*')}.*the same command resumes"):
         epoch_of(train)
 
 

@@ -117,7 +117,8 @@ class Arrays(SplitByColumn, AugmentedSource):
             notes += blocks.remarks()
             return scanner.group.agreeing(in_memory)
         blocks.identify()
-        notes += scanner.once([blocks.identity, self.names], lambda: {"notes": blocks.remarks()})["notes"]
+        notes += (remarks := scanner.once([blocks.identity, self.names], lambda: {"notes": blocks.remarks()})["notes"])
+        blocks.has_all_chunks = not remarks
         blocks.split_by = (self.split_by, self.split_column) if self.split_by else None
         sample = range(0, len(blocks), len(blocks) // SAMPLED_BLOCKS + 1)
 

@@ -3,9 +3,11 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from itertools import combinations
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,7 +16,7 @@ from dist_engine.base.errors import InputError
 from dist_engine.base.urls import Location, without_secrets
 from dist_engine.train.data.array_files import LETTER_X
 from dist_engine.train.data.blocks.blocks import MB, Blocks, Piece, least_block_bytes
-from dist_engine.train.data.files import Files, each_of, format_of, kind_of, once_each, reading_file, shards_of
+from dist_engine.train.data.files import Files, each_of, format_of, kind_of, once_each, reading_file, shards_of, size_of
 from dist_engine.train.data.holdout import SplitColumn
 from dist_engine.train.data.scanning import Scanner
 from dist_engine.train.data.splits import Split, checksum_of
@@ -47,6 +49,7 @@ class FileLayout(NamedTuple):
     samples: int
     chunk_rows: int  # -1 if it can only be read whole.
     forms: list[tuple[list[int], str]]  # The shape and type of a sample of x, and of y.
+    size: int | None  # Of the file, unless it is a folder.
     meanings: dict[str, str]  # Each variable's axes and units, which all files must agree on.
     notes: list[str]
 
@@ -79,11 +82,14 @@ class ArrayBlocks(Blocks):
         self.files = scanner.group.agreeing(lambda: array_files(files, names.x[0], self.notes))
         self.names = names
         self.split_by: tuple[str, ColumnMaker] | None = None
+        self.has_all_chunks = False
         self._scanner = scanner
+        self._sizes: dict[int, int] = {}  # Of the files at the start.
         self._open: dict[int, tuple[ArrayFile, dict[str, StoredVariable]]] = {}
         numbers = range(scanner.count_of(self.files))
         with closing(self):
             layouts = scanner.each(self._layout, numbers, "opening the files")
+        self._sizes = {number: layout.size for number, layout in enumerate(layouts) if layout.size is not None}
         self._forms = self._common_forms(layouts)
         self.input_shape, self.input_type = self._forms[0]
         self.size = sum(layout.samples * layout.row_bytes for layout in layouts)
@@ -118,6 +124,7 @@ class ArrayBlocks(Blocks):
         if number not in self._open:
             if len(self._open) >= OPEN_FILES:
                 self._close(next(iter(self._open)))
+            self._require_same_size(number)
             self._open[number] = open_arrays(self.files[number], self._scanner.scratch), {}
         file, variables = self._open[number]
         if name not in variables:
@@ -134,8 +141,29 @@ class ArrayBlocks(Blocks):
             for number in list(self._open):
                 self._close(number)
 
+    def _read(self, number: int, name: str, rows: slice, variable: StoredVariable) -> tuple[Any, Mapping[str, Any]]:
+        """The libraries give zeros or a fill value for what has gone since they opened the file."""
+        file, _ = self._open[number]
+        file.absent_chunks.clear()
+        try:
+            stored = variable.read(rows)
+        except ValueError as error:
+            raise ValueError(f"{name} is damaged in samples {rows.start:,} to {rows.stop - 1:,} ({error})") from None
+        if self.has_all_chunks and file.absent_chunks:
+            raise ValueError(f"its chunk {file.absent_chunks[0]} is gone")
+        if isinstance(file.file, Path):
+            self._require_same_size(number)
+        return stored, variable.attributes
+
+    def _require_same_size(self, number: int) -> None:
+        if (
+            kind_of(file := self.files[number]) != "directory"
+            and self._sizes.setdefault(number, size := size_of(file)) != size
+        ):
+            raise ValueError(f"it has changed since the run began, from {self._sizes[number]:,} bytes to {size:,}")
+
     def values(self, number: int, name: str, rows: slice, fill_key: str | None = None) -> Array:
-        stored, attributes = self._using(number, name, lambda variable: (variable.read(rows), variable.attributes))
+        stored, attributes = self._using(number, name, partial(self._read, number, name, rows))
         try:
             values = decoded(stored, attributes, getattr(self.names, fill_key) if fill_key else None)
         except MissingIntegersError:
@@ -167,6 +195,8 @@ class ArrayBlocks(Blocks):
                 shapes = " and ".join(f"{name} has shape {list(found[name].shape)}" for name in group)
                 rule = "Samples lie along the first axis" if axes else "Variables that are stacked need one shape"
                 raise InputError(f"{file}: {shapes}. {rule}.")
+        if names == ["x", "y"] and all(found[name].axes == (name,) for name in names):
+            raise InputError(f"{file}: x and y are its coordinates. Name the variables in data.x and data.y.")
         for pair in combinations(found, 2):
             own, other = (found[name].axes if len(found[name].axes) == len(found[name].shape) else () for name in pair)
             are_stacked = set(pair) <= set(self.names.x) or set(pair) <= set(self.names.y)
@@ -176,7 +206,7 @@ class ArrayBlocks(Blocks):
                 raise InputError(f"{file}: {named}. Save them in one order, with the samples first.")
         first = found[names[0]]
         if not first.shape[0]:
-            return FileLayout(0, 1, [], {}, [f"{file} holds no samples"])
+            return FileLayout(0, 1, [], None, {}, [f"{file} holds no samples"])
         samples = {side: self._stacked(number, side, slice(0, 1)) for side in "xy"}
         notes = [
             f"{file}: {side} has missing values or NaN. data.{FILL_KEYS[side]} gives a number for them"
@@ -186,7 +216,7 @@ class ArrayBlocks(Blocks):
         x, y = samples.values()
         forms = [(list(x.shape[1:]) or [1], x.dtype.str), (list(y.shape[1:]), y.dtype.str)]
         meanings = {name: self._meaning(number, variable) for name, variable in found.items()}
-        return FileLayout(first.shape[0], first.chunk_rows, forms, meanings, notes)
+        return FileLayout(first.shape[0], first.chunk_rows, forms, self._sizes.get(number), meanings, notes)
 
     def _meaning(self, number: int, variable: StoredVariable) -> str:
         axes = []

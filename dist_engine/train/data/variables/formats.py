@@ -9,14 +9,14 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from dist_engine.base.extras import optional
 from dist_engine.base.messages import nearest
 from dist_engine.base.urls import Location, Url
-from dist_engine.train.data.array_files import file_of_array, mapped, unpacked
+from dist_engine.train.data.array_files import file_of_array, mapped
 from dist_engine.train.data.files import format_of, kind_of, open_stream, plain_copy, size_of
 from dist_engine.train.data.scratch import Scratch
 from dist_engine_ops.core.arrays import Array
@@ -44,6 +44,7 @@ class ArrayFile:
         self.file = file
         self.scratch = scratch
         self.resources = ExitStack()
+        self.absent_chunks: list[str] = []  # That Zarr has looked for, and taken for its fill value.
 
     def names(self) -> list[str]:
         raise NotImplementedError
@@ -99,6 +100,7 @@ class Hdf5File(ArrayFile):
         if "_Netcdf4Coordinates" in attributes or "DIMENSION_LIST" in attributes:
             attributes = with_default_fill(attributes, stored.dtype)
         axes = tuple(axis[0].name.rpartition("/")[2] for axis in stored.dims if len(axis))
+        axes = (name,) if stored.is_scale else axes
         rows = (stored.chunks or [1])[0]
         return StoredVariable(stored.shape or (), values.__getitem__, rows, attributes, axes, remark)
 
@@ -128,13 +130,7 @@ class ClassicNetcdfFile(ArrayFile):
         path = plain_copy(file, scratch)
         self._root = self.resources.enter_context(optional("netCDF4", "netcdf").Dataset(path))
         self._root.set_auto_maskandscale(False)
-        self._path = path
-        self._least_size = least_size(self._root)
-        self._require_whole()
-
-    def _require_whole(self) -> None:
-        """The library gives zeros for what lies past the end of a file."""
-        if size_of(self._path) < self._least_size:
+        if size_of(path) < least_size(self._root):  # The library gives zeros for what lies past the end of a file.
             raise ValueError("it is cut short")
 
     def names(self) -> list[str]:
@@ -143,12 +139,8 @@ class ClassicNetcdfFile(ArrayFile):
     def variable(self, name: str) -> StoredVariable:
         if (stored := self._root.variables.get(name)) is None:
             raise self.lacking(name)
-
-        def read(rows: slice) -> Any:
-            self._require_whole()
-            return stored[rows]
-
-        return StoredVariable(stored.shape, read, 1, with_default_fill(vars(stored), stored.dtype), stored.dimensions)
+        attributes = with_default_fill(vars(stored), stored.dtype)
+        return StoredVariable(stored.shape, stored.__getitem__, 1, attributes, stored.dimensions)
 
 
 def least_size(root: Any) -> int:
@@ -168,8 +160,17 @@ class ZarrFile(ArrayFile):
     def __init__(self, file: Location, scratch: Scratch) -> None:
         super().__init__(file, scratch)
         self._zarr = optional("zarr", "zarr")
+        absent = self.absent_chunks
+
+        class WatchedStore(self._zarr.storage.WrapperStore):  # type: ignore[misc,name-defined]
+            async def get(self, key: str, *arguments: Any, **keywords: Any) -> Any:
+                if (content := await super().get(key, *arguments, **keywords)) is None:
+                    absent.append(key)
+                return content
+
+        found = self._zarr.open_group(getattr(file, "whole", file), mode="r", use_consolidated=False)
         # Consolidated metadata goes stale when an array is appended to.
-        self._root = self._zarr.open_group(getattr(file, "whole", file), mode="r", use_consolidated=False)
+        self._root = self._zarr.open_group(WatchedStore(found.store), mode="r", use_consolidated=False)
 
     def names(self) -> list[str]:
         return [name for name, each in self._root.members(max_depth=None) if isinstance(each, self._zarr.Array)]
@@ -194,19 +195,26 @@ class ZarrFile(ArrayFile):
 
 
 class NpzFile(ArrayFile):
-    """An array is unpacked whole, so each file is one block."""
+    """An array can be unpacked only from its start, so each file is one block."""
+
+    def __init__(self, file: Location, scratch: Scratch) -> None:
+        super().__init__(file, scratch)
+        self._archive = zipfile.ZipFile(self.resources.enter_context(open_stream(file, HEADER_BYTES)))
 
     def names(self) -> list[str]:
-        with zipfile.ZipFile(plain_copy(self.file, self.scratch)) as archive:
-            return [name.removesuffix(".npy") for name in archive.namelist()]
+        return [name.removesuffix(".npy") for name in self._archive.namelist()]
 
     def variable(self, name: str) -> StoredVariable:
         if name not in self.names():
             raise self.lacking(name)
-        path = plain_copy(self.file, self.scratch)
-        with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as member:
-            shape, _, _ = npy_header(member)
-        return StoredVariable(shape, lambda rows: unpacked(path, [name])[0][rows], -1)
+        with self._archive.open(f"{name}.npy") as member:
+            header = NpyHeader.of(member, name)
+
+        def read(rows: slice) -> Array:
+            with self._archive.open(f"{name}.npy") as member:
+                return np.array(np.load(member)[rows], order="C") if header.is_by_column else header.rows(member, rows)
+
+        return StoredVariable(header.shape, read, -1)
 
 
 class NpyFiles(ArrayFile):
@@ -218,29 +226,39 @@ class NpyFiles(ArrayFile):
         if kind_of(file) is None:
             raise ValueError(f"there is no file {file}")
         stream = self.resources.enter_context(open_stream(file, HEADER_BYTES))
-        shape, is_by_column, dtype = npy_header(stream)
-        start = stream.tell()
-        if dtype.hasobject:
-            raise ValueError(f"{name} holds Python objects, which are not unpickled")
-        if size_of(file) < start + math.prod(shape) * dtype.itemsize:
-            raise ValueError(f"{file.name} is cut short")
-        row_bytes = math.prod(shape[1:]) * dtype.itemsize
+        header = NpyHeader.of(stream, name)
 
         def read(rows: slice) -> Array:
-            if is_by_column:
+            if size_of(file) < header.start + math.prod(header.shape) * header.dtype.itemsize:
+                raise ValueError(f"{file.name} is cut short")
+            if header.is_by_column:
                 return np.array(mapped(plain_copy(file, self.scratch))[rows], order="C")
-            stream.seek(start + rows.start * row_bytes)
-            count = rows.stop - rows.start
-            return np.frombuffer(stream.read(count * row_bytes), dtype).reshape(count, *shape[1:])
+            return header.rows(stream, rows)
 
-        return StoredVariable(shape, read)
+        return StoredVariable(header.shape, read)
 
 
-def npy_header(stream: Any) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    formats: Any = np.lib.format
-    is_first_version = formats.read_magic(stream) == (1, 0)
-    header: Any = (formats.read_array_header_1_0 if is_first_version else formats.read_array_header_2_0)(stream)
-    return header[0], header[1], header[2]
+class NpyHeader(NamedTuple):
+    shape: tuple[int, ...]
+    is_by_column: bool
+    dtype: np.dtype[Any]
+    start: int  # Of the values.
+
+    @classmethod
+    def of(cls, stream: IO[bytes], name: str) -> "NpyHeader":
+        formats: Any = np.lib.format
+        is_first_version = formats.read_magic(stream) == (1, 0)
+        read = formats.read_array_header_1_0 if is_first_version else formats.read_array_header_2_0
+        shape, is_by_column, dtype = read(stream)
+        if dtype.hasobject:
+            raise ValueError(f"{name} holds Python objects, which are not unpickled")
+        return cls(shape, is_by_column, dtype, stream.tell())
+
+    def rows(self, stream: IO[bytes], rows: slice) -> Array:
+        row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        stream.seek(self.start + rows.start * row_bytes)
+        content = stream.read((rows.stop - rows.start) * row_bytes)
+        return np.frombuffer(content, self.dtype).reshape(-1, *self.shape[1:])
 
 
 def is_zarr(folder: Location) -> bool:

@@ -51,7 +51,8 @@ def split_of_arrays(
             split: Split = whole_split(blocks, scanner, [names, blocks.input_shape])
         else:
             split = scanner.group.agreeing(blocks.in_memory)
-        split.notes += blocks.notes + blocks.remarks()
+        split.notes += blocks.notes + (remarks := blocks.remarks())
+        blocks.has_all_chunks = not remarks
     return split
 
 
