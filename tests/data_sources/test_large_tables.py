@@ -230,3 +230,31 @@ def test_a_new_shard_is_changed_data_and_keeps_the_encoding():
     de.Trainer(config).fit(accept_changed_data=True, stop_after=3)
     later = de.Trainer(config)
     assert later.fit()["valid"]["count"] == 350 and columns_of(later._task.data) == columns_of(first._task.data)
+
+
+def test_sparks_times_lakes_and_zones():
+    table = frame(40).assign(until=pd.Series(["9999-12-31", "2020-01-01"] * 20).astype("datetime64[us]"))
+    Path("lake").mkdir()
+    table.to_parquet("lake/1.parquet", use_deprecated_int96_timestamps=True)
+    assert columns_of(loaded(table_section("lake")))["until"]["mean"] > 10**6
+    table.assign(day=table["day"].dt.tz_localize("UTC")).to_parquet("lake/2.parquet")
+    with pytest.raises(ValueError, match=r"'day' holds times with a zone in .*2\.parquet, and dates in"):
+        loaded(table_section("lake"))
+    Path("lake/_delta_log").mkdir()
+    with pytest.raises(ValueError, match="lake is a Delta, Hudi or Iceberg table"):
+        loaded(table_section("lake"))
+
+
+def test_too_few_blocks_of_data_that_is_sorted_by_any_column_are_named():
+    table = frame().sample(frac=1, random_state=0).reset_index(drop=True)
+    for rows, is_sorted in ((table, False), (table.sort_values("shop"), True)):
+        rows.to_parquet("t.parquet", row_group_size=750, index=False)
+        notes = loaded(table_section("t.parquet", **SMALL)).notes
+        assert any("the data is sorted, and a window mixes only 1 block" in note for note in notes) == is_sorted
+
+
+def test_a_quantity_is_known_by_a_value_outside_the_sample(monkeypatch):
+    monkeypatch.setattr(de.train.data.table.large, "MOST_SAMPLE_ROWS", 100)
+    table = frame().assign(kind=np.arange(ROWS) % 5.0)
+    table.loc[1234, "kind"] = 2.5
+    assert loaded(table_section(write_table("parquet", table), **SMALL)).encoding.classes is None

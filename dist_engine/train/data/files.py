@@ -32,6 +32,7 @@ Result = TypeVar("Result")
 Files: TypeAlias = Location | list[Location]
 
 PATTERN = re.compile(r"[*?[]")
+LAKE_LOGS = ("_delta_log", ".hoodie")
 ZARR = ".zarr"  # A folder that stands for one file.
 PIECE_BYTES = 2**22
 SAMPLED_BYTES = 2**16
@@ -61,6 +62,12 @@ def each_of(files: Files) -> list[Location]:
 def described(files: Files) -> str:
     first, *others = each_of(files)
     return f"{first}" + f" and {len(others):,} more" * bool(others)
+
+
+def files_notes(shards: list[Location]) -> list[str]:
+    ends = [Path(shards[0]), Path(shards[-1])]
+    first, last = (end.name if ends[0].name != ends[1].name else Path(*end.parts[-2:]) for end in ends)
+    return [f"reading {len(shards):,} files, from {first} to {last}"] * (len(shards) > 1)
 
 
 def reading_file(read: Callable[[], Result], file: Location) -> Result:
@@ -179,7 +186,10 @@ def kind_of(place: Location) -> str | None:
     """`file` or `directory`, or None if nothing has that very name."""
 
     def kind(status: Any) -> str:
-        is_folder = status["type"] == "directory" if isinstance(place, Url) else stat.S_ISDIR(status.st_mode)
+        if isinstance(place, Path):
+            is_folder = stat.S_ISDIR(status.st_mode)
+        else:  # A web server gives a page of links for a folder.
+            is_folder = status["type"] == "directory" or (status.get("mimetype") == "text/html" and not place.suffix)
         return "directory" if is_folder else "file"
 
     return if_present(lambda: kind(place.stat()), place)
@@ -245,6 +255,9 @@ def absent(place: Location) -> InputError:
 def of_formats(
     folder: Location, found: list[Location], formats: Collection[str], notes: list[str] | None
 ) -> list[Location]:
+    if any(kind_of(folder / log) for log in LAKE_LOGS) or any(each.name.endswith(".metadata.json") for each in found):
+        cause = f"{folder} is a Delta, Hudi or Iceberg table, whose files may hold rows that have been removed"
+        raise InputError(f"{cause}. Export it as plain Parquet, or name its live files.")
     if not (shards := [each for each in found if format_of(each) in formats]):
         raise InputError(f"{folder} holds no data. These are read: {' '.join(formats)}")
     if notes is not None and (others := [each.name for each in found if format_of(each) not in formats]):

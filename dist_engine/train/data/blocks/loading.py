@@ -61,12 +61,11 @@ def training_splits(
         notes.append("nothing is held out for validation, as the data has too few samples for data.valid_fraction")
     count, windows = int(np.count_nonzero(scan["sizes"][:, 0])), scan["windows"]
     size = len(train) * scan["record_bytes"] / windows / MB
-    notes.append(
-        f"read as needed, in {counted(count, 'block')}; {size:,.0f} MB at a time are shuffled together in TMPDIR"
-    )
+    megabytes = f"{size:,.0f}" if size > 10 else f"{size:.2g}"
+    notes.append(f"read as needed, in {counted(count, 'block')}; {megabytes} MB at a time are shuffled in TMPDIR")
     if scan["is_sorted"] and windows > 1 and count < windows * MIXED_BLOCKS / 2:
         notes.append(
-            f"the data is sorted by its targets, and only {counted(count // windows, 'block')} are mixed at a time. "
+            f"the data is sorted, and a window mixes only {counted(count // windows, 'block')}. "
             "Raise data.shuffle_mb, or save the data in smaller row groups or chunks"
         )
     return train, valid

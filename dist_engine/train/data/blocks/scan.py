@@ -1,8 +1,12 @@
 """The one pass that counts the samples of each block and sums up their targets, and which samples are held out."""
 
+import math
+import operator
 import re
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +20,8 @@ from dist_engine.train.data.target_summary import TargetSummary, combined
 from dist_engine_ops.core.arrays import Array
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio. Its multiples spread evenly, and have no period.
-SORTED = 0.05  # Data counts as sorted if this much of its targets' variance lies between the blocks.
+SORTED = 0.1  # Data counts as sorted if this much of a column's variance lies between the blocks.
+EXAMINED_ROWS, EXAMINED_COLUMNS = 256, 256  # Of a piece, to tell that.
 NO_CLASS_SPLIT = (
     "data.split: class is for data that is held in memory. Leave the key out: samples are then held out evenly from "
     "all of the data, which gives each class about its share."
@@ -68,33 +73,53 @@ def sides_of(piece: Piece, cut: Cut | None) -> tuple[Array, Array]:
     return rows[~held], rows[held]
 
 
-class BlockScan(NamedTuple):
-    sizes: list[list[int]]  # For each block, of each side.
-    targets: list[TargetSummary | None]  # For each side.
-    within: float  # The training targets' squared deviations from the means of their blocks.
-    skipped: int
-    notes: dict[str, str]
+@dataclass
+class BlockScan:
+    """Of some blocks. Those of neighbouring ones add up."""
+
+    sizes: list[list[int]] = field(default_factory=list)  # For each block, of each side.
+    targets: Sequence[TargetSummary | None] = (None, None)  # For each side.
+    moments: Any = 0  # For some columns, sums over the blocks: of 1, their mean, its square, and their variance.
+    skipped: int = 0
+    notes: dict[str, str] = field(default_factory=dict)
+
+    def __iadd__(self, later: "BlockScan") -> "BlockScan":
+        self.sizes += later.sizes
+        self.targets = list(map(combined, zip(self.targets, later.targets, strict=True)))
+        self.moments = self.moments + later.moments
+        self.skipped += later.skipped
+        self.notes = later.notes | self.notes
+        return self
+
+    def is_sorted(self) -> bool:
+        if not np.ndim(self.moments):
+            return False
+        _, mean, square, within = self.moments / self.moments[0]
+        between = square - mean**2 * (1 + 1e-12)
+        return bool((between > SORTED * (between + within)).any())
 
 
-def scan_blocks(blocks: Blocks, cut: Cut | None, numbers: range) -> BlockScan:
-    sizes = []
-    targets: list[TargetSummary | None] = [None, None]
-    within = 0.0
-    skipped = 0
-    notes: dict[str, str] = {}
-    for block in numbers:
-        own: list[TargetSummary | None] = [None, None]
-        for piece in blocks.read(block, with_inputs=False):
-            sides = sides_of(piece, cut)
-            found = [TargetSummary.of(piece.y[rows], piece.numbers(rows)) if len(rows) else None for rows in sides]
-            own = list(map(combined, zip(own, found, strict=True)))
-            skipped += len(piece.y) - sum(map(len, sides))
-            notes = {topic_of(note): note for note in piece.notes} | notes
-            progress.advance()
-        sizes.append([side.samples if side else 0 for side in own])
-        within += float(own[0].squares.sum()) if own[0] else 0
-        targets = list(map(combined, zip(targets, own, strict=True)))
-    return BlockScan(sizes, targets, within, skipped, notes)
+def scan_block(blocks: Blocks, cut: Cut | None, block: int) -> BlockScan:
+    scan = BlockScan()
+    examined = []
+    for piece in blocks.read(block, with_inputs=False):
+        sides = sides_of(piece, cut)
+        found = [TargetSummary.of(piece.y[rows], piece.numbers(rows)) if len(rows) else None for rows in sides]
+        notes = {topic_of(note): note for note in piece.notes}
+        scan += BlockScan(targets=found, skipped=len(piece.y) - sum(map(len, sides)), notes=notes)
+        some = sides[0][:: len(sides[0]) // EXAMINED_ROWS + 1]
+        examined += [np.hstack([first_columns(each[some]) for each in (piece.y, *piece.inputs.values())])]
+        progress.advance()
+    scan.sizes = [[side.samples if side else 0 for side in scan.targets]]
+    if sum(map(len, examined)) >= EXAMINED_ROWS / 8:  # The means of fewer differ by chance.
+        values = np.nan_to_num(np.concatenate(examined), posinf=0, neginf=0)
+        mean = values.mean(0)
+        scan.moments = np.array([np.ones_like(mean), mean, mean**2, values.var(0)])
+    return scan
+
+
+def first_columns(values: Array) -> Array:
+    return values.reshape(len(values), math.prod(values.shape[1:]))[:, :EXAMINED_COLUMNS].astype(np.float64)
 
 
 def topic_of(note: str) -> str:
@@ -104,25 +129,19 @@ def topic_of(note: str) -> str:
 
 def scanned(blocks: Blocks, cut: Cut | None, scanner: Scanner, label: str) -> dict[str, Any]:
     """Every rank calls it. The result is stored with the run: add keys, and never change one."""
-    sizes = []
-    targets: list[TargetSummary | None] = [None, None]
-    within = 0.0
-    skipped = 0
-    notes: dict[str, str] = {}
-    for part in scanner.map(lambda numbers: scan_blocks(blocks, cut, numbers), in_groups(len(blocks)), label):
-        sizes += part.sizes
-        targets = list(map(combined, zip(targets, part.targets, strict=True)))
-        within += part.within
-        skipped += part.skipped
-        notes = part.notes | notes
-    if (train := targets[0]) is None:
+
+    def of_blocks(numbers: range) -> BlockScan:
+        return reduce(operator.iadd, (scan_block(blocks, cut, block) for block in numbers))
+
+    scan = reduce(operator.iadd, scanner.map(of_blocks, in_groups(len(blocks)), label), BlockScan())
+    if scan.targets[0] is None:
         raise InputError(f"{blocks.file_of(0)}: no sample is left" + " to train on" * (cut is not None))
-    remarks = [f"in a part of the data, {note}" for note in sorted(notes.values())]
-    remarks += [f"left out {skipped:,} row(s) with no target"] * bool(skipped)
+    notes = [f"in a part of the data, {note}" for note in sorted(scan.notes.values())]
+    notes += [f"left out {scan.skipped:,} row(s) with no target"] * bool(scan.skipped)
     return {
         "cut": cut and asdict(cut),
-        "sizes": np.array(sizes, np.int64),
-        "targets": [side and asdict(side) for side in targets],
-        "is_sorted": bool(within < (1 - SORTED) * train.squares.sum()),
-        "notes": remarks,
+        "sizes": np.array(scan.sizes, np.int64),
+        "targets": [side and asdict(side) for side in scan.targets],
+        "is_sorted": scan.is_sorted(),
+        "notes": notes,
     }

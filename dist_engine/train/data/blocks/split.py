@@ -116,7 +116,7 @@ class BlockSplit(Split):
         try:
             parts = [self._from_round(found, picks, draw) for found, picks in rounds]
         except InputError as error:
-            raise RunError(f"{str(error).rstrip('.')}. {WAY_ON}") from None
+            raise RunError(f"{str(error).partition('. Run it again')[0].rstrip('.')}. {WAY_ON}") from None
         return self._as_batch(parts[0] if len(parts) == 1 else np.concatenate(parts))
 
     @cached_property
@@ -161,7 +161,7 @@ class BlockSplit(Split):
 
 
 def window_count(sizes: Array, record_bytes: int, shuffle_mb: float | None, is_sorted: bool) -> int:
-    """Large blocks get a large window, and a larger one yet if the targets show that they need it."""
+    """Large blocks get a large window, and a larger one yet if the data is sorted."""
     total = int(sizes.sum()) * record_bytes
     most = MOST_SORTED_WINDOW_MB if is_sorted else MOST_WINDOW_MB
     usual = np.clip(MIXED_BLOCKS * total / np.count_nonzero(sizes) / MB, LEAST_WINDOW_MB, most)

@@ -9,7 +9,6 @@ from dist_engine.base.errors import InputError
 from dist_engine.base.urls import Location, Url
 from dist_engine.train.data.files import open_stream, read_in_turn, reading_file
 from dist_engine.train.data.table.typed import arrow, kind_of_type
-from dist_engine.train.data.table.values import Kind
 
 PIECE_BYTES = 8 * 2**20
 BUFFER_BYTES = 32 * 2**20  # For all columns.
@@ -17,7 +16,7 @@ BUFFER_BYTES = 32 * 2**20  # For all columns.
 
 class Footer(NamedTuple):
     names: list[str]
-    kinds: list[Kind | None]
+    contents: list[str | None]  # What each column holds, in words. None if it has only nulls.
     rows: list[int]  # Of each row group.
     sizes: list[int]  # Its bytes, at 8 or more a cell.
 
@@ -39,12 +38,18 @@ def read_metadata(file: Location) -> Any:
         return arrow("parquet").read_metadata(source)
 
 
+def content_of(kind: Any) -> str | None:
+    if getattr(kind, "tz", None):
+        return "times with a zone"
+    return {"number": "numbers", "date": "dates", "text": "text", None: None}[kind_of_type(kind)]
+
+
 def footer_of(file: Location) -> Footer:
     metadata = reading_file(partial(read_metadata, file), file)
     schema = metadata.schema.to_arrow_schema()
     groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
     sizes = [max(group.total_byte_size, 8 * group.num_rows * len(schema)) for group in groups]
-    return Footer(schema.names, list(map(kind_of_type, schema.types)), [group.num_rows for group in groups], sizes)
+    return Footer(schema.names, list(map(content_of, schema.types)), [group.num_rows for group in groups], sizes)
 
 
 class ParquetReader:
@@ -59,6 +64,7 @@ class ParquetReader:
         options = {
             "pre_buffer": isinstance(file, Url) and size < BUFFER_BYTES,
             "buffer_size": BUFFER_BYTES // max(len(footer.names), 32) if isinstance(file, Url) else 2**14,
+            "coerce_int96_timestamp_unit": "us",  # Spark's. In nanoseconds, the year 9999 would wrap around.
             "page_checksum_verification": True,
         }
 

@@ -12,7 +12,16 @@ import numpy as np
 from dist_engine.base.errors import InputError
 from dist_engine.base.messages import listed
 from dist_engine.base.urls import Location
-from dist_engine.train.data.files import Files, each_of, format_of, is_compressed, root_of, sampled_checksum, shards_of
+from dist_engine.train.data.files import (
+    Files,
+    each_of,
+    files_notes,
+    format_of,
+    is_compressed,
+    root_of,
+    sampled_checksum,
+    shards_of,
+)
 from dist_engine.train.data.scanning import Scanner
 from dist_engine.train.data.table.delimited import open_delimited
 from dist_engine.train.data.table.files import FORMATS, JSON_LINES, PARQUET, TextOptions, column_key, no_column
@@ -24,7 +33,6 @@ from dist_engine.train.data.table.typed import FILE, LINE, TypedTable, arrow, jo
 PART_CHARACTERS = 8 * 2**20
 OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".npy", ".npz", ".zip", ".tar", ".json", ".h5", ".hdf5", ".nc", ".arrow")
 NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-PLURALS = {"number": "numbers", "date": "dates", "text": "text"}
 
 
 class Part(NamedTuple):
@@ -77,8 +85,7 @@ class Shards:
         self.names = self._common_names()
         if not self.rows:
             raise InputError(f"{self.files[0]} has {'a header and ' * bool(self.names)}no rows")
-        if len(self.files) > 1:
-            self.notes.append(f"reading {len(self.files):,} files, from {self.files[0].name} to {self.files[-1].name}")
+        self.notes += files_notes(self.files)
 
     @property
     def rows(self) -> int:
@@ -159,12 +166,10 @@ class Shards:
                 extra = [name for key, name in own.items() if key not in names]
                 causes = [f"{verb} {listed(each)}" for verb, each in (("lacks", lacking), ("has", extra)) if each]
                 raise InputError(f"{file} has other columns than {first}: it {' and '.join(causes)}")
-            for name, kind in zip(part.footer.names, part.footer.kinds, strict=True):
+            for name, kind in zip(part.footer.names, part.footer.contents, strict=True):
                 usual, other = kinds.setdefault(column_key(name), (kind, file)) if kind else (None, None)
                 if usual and kind and kind != usual and other != file:
-                    raise InputError(
-                        f"column {name!r} holds {PLURALS[kind]} in {file}, and {PLURALS[usual]} in {other}"
-                    )
+                    raise InputError(f"column {name!r} holds {kind} in {file}, and {usual} in {other}")
             first = first or file
             names = {**own, **names} if names else own
         return names

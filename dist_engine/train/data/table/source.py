@@ -125,6 +125,7 @@ class Table(TableFormat, SplitByColumn):
             data = self.fitted(self.values_of(sample), loss, LATEST_REVISION, divided, is_sample=True)
             if data.encoding.classes:
                 break
+            loss = loss or "mse"  # With fewer of its values, a quantity might pass for classes.
         return {"encoding": asdict(data.encoding), "cut": cut and asdict(cut), "notes": data.notes}
 
     def divided(

@@ -53,10 +53,10 @@ def plain(column: Any) -> Any:
         return column.cast(pa.float32())
     if kind_of_type(kind) != "text":
         return column
-    try:
-        return column.cast(pa.large_string())
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # Lists, structures and bytes.
-        return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.large_string())
+    if not pa.types.is_fixed_size_binary(kind):  # Such as DuckDB's intervals, which only look like text.
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # Lists, structures and other bytes.
+            return column.cast(pa.large_string())
+    return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.large_string())
 
 
 def with_origins(names: Sequence[str], columns: Sequence[Any], file: int, lines: Array) -> Any:

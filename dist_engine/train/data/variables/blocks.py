@@ -16,7 +16,17 @@ from dist_engine.base.errors import InputError
 from dist_engine.base.urls import Location, without_secrets
 from dist_engine.train.data.array_files import LETTER_X
 from dist_engine.train.data.blocks.blocks import MB, Blocks, Piece, least_block_bytes
-from dist_engine.train.data.files import Files, each_of, format_of, kind_of, once_each, reading_file, shards_of, size_of
+from dist_engine.train.data.files import (
+    Files,
+    each_of,
+    files_notes,
+    format_of,
+    kind_of,
+    once_each,
+    reading_file,
+    shards_of,
+    size_of,
+)
 from dist_engine.train.data.holdout import SplitColumn
 from dist_engine.train.data.scanning import Scanner
 from dist_engine.train.data.splits import Split, checksum_of
@@ -95,8 +105,7 @@ class ArrayBlocks(Blocks):
         self.size = sum(layout.samples * layout.row_bytes for layout in layouts)
         self.spans = list(self._cut(layouts, least_block_bytes(shuffle_mb)))
         self.notes += [note for layout in layouts for note in layout.notes][:8]
-        if len(self.files) > 1:
-            self.notes.append(f"reading {len(self.files):,} files, from {self.files[0].name} to {self.files[-1].name}")
+        self.notes += files_notes(self.files)
 
     def __len__(self) -> int:
         return len(self.spans)
