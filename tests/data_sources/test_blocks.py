@@ -82,6 +82,16 @@ def test_batches_of_sorted_data_are_as_mixed_as_those_of_a_full_shuffle():
     assert distance(labels) < 1.4 * distance(shuffled)
 
 
+def test_every_window_has_each_label_that_has_a_block_for_each():
+    labels = np.tile(np.arange(10), 4)
+    order = BlockOrder(np.full(40, 5), 3, 1, 1, labels)
+    windows = [order.window(0, epoch, number) for epoch in range(20) for number in range(3)]
+    assert all(set(np.bincount(labels[blocks], minlength=10)) == {1, 2} for blocks in windows)
+    assert len({frozenset(blocks) for blocks in windows}) == 60 and sorted(np.concatenate(windows[:3])) == list(
+        range(40)
+    )
+
+
 def test_large_blocks_get_a_larger_window_if_they_are_sorted():
     row_groups = np.full(400, 2**20)
     assert window_count(np.full(10_000, 2**13), 128, None, is_sorted=True) == 40

@@ -53,7 +53,9 @@ def spans(starts: list[int], positions: range) -> Iterator[tuple[int, range]]:
 
 
 class BlockOrder:
-    def __init__(self, sizes: Array, windows: int, run_length: int, round_runs: int) -> None:
+    def __init__(self, sizes: Array, windows: int, run_length: int, round_runs: int, keys: Array | None = None) -> None:
+        """`keys` are the blocks' mean targets, where those differ."""
+        self._keys = keys
         self.sizes = sizes
         self.starts = starts_of(sizes)
         self._filled = np.flatnonzero(sizes)
@@ -78,9 +80,15 @@ class BlockOrder:
 
     def _deal(self, seed: int, epoch: int) -> tuple[list[Array], list[int]]:
         """Each window gets one of every `window_count` neighbours, so it has its share of data that is sorted."""
-        shape = -(-len(self._filled) // self.window_count), self.window_count
-        dealt = random_state(seed, epoch).random_sample(shape).argsort(1, kind="stable").ravel()[: len(self._filled)]
-        windows = np.split(self._filled[dealt.argsort(kind="stable")], np.cumsum(np.bincount(dealt))[:-1])
+        state = random_state(seed, epoch)
+        blocks = self._filled
+        if self._keys is None:  # At random, as a fixed stride might meet the same part of every file.
+            shape = -(-len(blocks) // self.window_count), self.window_count
+            dealt = state.random_sample(shape).argsort(1, kind="stable").ravel()[: len(blocks)]
+        else:  # In turn, so that no window lacks a class that has a block for each.
+            blocks = blocks[np.lexsort((state.random_sample(len(blocks)), self._keys[blocks]))]
+            dealt = np.resize(state.permutation(self.window_count), len(blocks))
+        windows = np.split(blocks[dealt.argsort(kind="stable")], np.cumsum(np.bincount(dealt))[:-1])
         return windows, starts_of(np.array([self.sizes[blocks].sum() for blocks in windows])).tolist()
 
     def _cut(self, seed: int, epoch: int, window: int) -> WindowRuns:

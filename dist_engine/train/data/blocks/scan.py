@@ -78,6 +78,7 @@ class BlockScan:
     """Of some blocks. Those of neighbouring ones add up."""
 
     sizes: list[list[int]] = field(default_factory=list)  # For each block, of each side.
+    means: list[float] = field(default_factory=list)  # For each block, of its first training target.
     targets: Sequence[TargetSummary | None] = (None, None)  # For each side.
     moments: Any = 0  # For some columns, sums over the blocks: of 1, their mean, its square, and their variance.
     skipped: int = 0
@@ -85,18 +86,20 @@ class BlockScan:
 
     def __iadd__(self, later: "BlockScan") -> "BlockScan":
         self.sizes += later.sizes
+        self.means += later.means
         self.targets = list(map(combined, zip(self.targets, later.targets, strict=True)))
         self.moments = self.moments + later.moments
         self.skipped += later.skipped
         self.notes = later.notes | self.notes
         return self
 
-    def is_sorted(self) -> bool:
+    def sorted_columns(self) -> Array:
+        """For each that was examined, whether the data is sorted by it. The first is a target."""
         if not np.ndim(self.moments):
-            return False
+            return np.zeros(1, bool)
         _, mean, square, within = self.moments / self.moments[0]
         between = square - mean**2 * (1 + 1e-12)
-        return bool((between > SORTED * (between + within)).any())
+        return np.asarray(between > SORTED * (between + within))
 
 
 def scan_block(blocks: Blocks, cut: Cut | None, block: int) -> BlockScan:
@@ -111,6 +114,7 @@ def scan_block(blocks: Blocks, cut: Cut | None, block: int) -> BlockScan:
         examined += [np.hstack([first_columns(each[some]) for each in (piece.y, *piece.inputs.values())])]
         progress.advance()
     scan.sizes = [[side.samples if side else 0 for side in scan.targets]]
+    scan.means = [float(np.nan_to_num(train.mean[0])) if (train := scan.targets[0]) else 0.0]
     if sum(map(len, examined)) >= EXAMINED_ROWS / 8:  # The means of fewer differ by chance.
         values = np.nan_to_num(np.concatenate(examined), posinf=0, neginf=0)
         mean = values.mean(0)
@@ -142,6 +146,7 @@ def scanned(blocks: Blocks, cut: Cut | None, scanner: Scanner, label: str) -> di
         "cut": cut and asdict(cut),
         "sizes": np.array(scan.sizes, np.int64),
         "targets": [side and asdict(side) for side in scan.targets],
-        "is_sorted": scan.is_sorted(),
+        "is_sorted": bool(scan.sorted_columns().any()),
+        "keys": np.array(scan.means) if scan.sorted_columns()[0] else None,
         "notes": notes,
     }

@@ -50,7 +50,7 @@ class BlockSplit(Split):
         self.notes = []
         run_length = max(RUN_BYTES // self._record.itemsize, 1)
         round_runs = max(ROUND_BYTES // (run_length * self._record.itemsize), 1)
-        self._order = BlockOrder(self._sizes, scan["windows"], run_length, round_runs)
+        self._order = BlockOrder(self._sizes, scan["windows"], run_length, round_runs, scan["keys"])
         self._starts = self._order.starts
         self._decoded_blocks = BlockCache(scanner.scratch, f"{scan['name']}-{side}", self._decoded)
         self._round: Round | None = None
