@@ -45,7 +45,7 @@ def test_every_dependency_has_a_bound_that_the_doctor_reads():
     ],
 )
 def test_a_package_below_its_bound_is_named(package, version, verdict, monkeypatch):
-    monkeypatch.setattr(importlib.metadata, "version", lambda name: version if name == package else "999")
+    monkeypatch.setattr(importlib.metadata, "version", lambda name: version if name == package else "9999")
     finding = installation.check_packages()
     assert finding.verdict is verdict
     assert (f"{package} {version} is below" in finding.text) == (verdict is not Verdict.OK)

@@ -71,7 +71,7 @@ def config_of(folder, content, *overrides):
         ("mlp", "no_such.module:Net", "job.yaml:2: model.type: there is no module no_such.module"),
         ("mlp", "cnn", "job.yaml:1: model: a CNN takes samples of [channels, height, width], not [6]"),
         ("train.npz", "lost.npz", "job.yaml:6: data.train: there is no file or folder"),
-        ("train.npz", "job.yaml", "it is not a whole .npz file"),
+        ("train.npz", "job.yaml", "it is no HDF5, NetCDF, .npz or .npy file"),
         ("hidden: [4]", "outputs: 2", "job.yaml:6: data.train: the targets do not fit the model: sample"),
         ("hidden: [4]", "input_shape: [5]", "job.yaml:1: model: it does not fit the data: linear(float32[2, 6]"),
         ("mlp", "!!python/object/apply:os.getcwd []", "job.yaml:2: this is not valid YAML"),
