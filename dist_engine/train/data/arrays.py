@@ -25,8 +25,9 @@ from dist_engine.train.data.source import TRAIN, SplitByColumn, loss_name, readi
 from dist_engine.train.data.splits import Data, Split
 from dist_engine.train.data.table.formats import Names
 from dist_engine.train.data.table.split_columns import column_of_texts
-from dist_engine.train.data.variables.blocks import ArrayBlocks, VariableNames
+from dist_engine.train.data.variables.blocks import ArrayBlocks
 from dist_engine.train.data.variables.new_data import read_at_once, split_of_arrays
+from dist_engine.train.data.variables.reader import VariableNames
 from dist_engine_ops.core.arrays import Array
 
 Variables = Annotated[Names, Field(min_length=1)]
@@ -118,7 +119,7 @@ class Arrays(SplitByColumn, AugmentedSource):
             return scanner.group.agreeing(in_memory)
         blocks.identify()
         notes += (remarks := scanner.once([blocks.identity, self.names], lambda: {"notes": blocks.remarks()})["notes"])
-        blocks.has_all_chunks = not remarks
+        blocks.reader.has_all_chunks = not remarks
         blocks.split_by = (self.split_by, self.split_column) if self.split_by else None
         sample = range(0, len(blocks), len(blocks) // SAMPLED_BLOCKS + 1)
 

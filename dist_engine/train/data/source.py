@@ -20,9 +20,10 @@ from dist_engine.train.data.files import DataFiles, Files, absent, each_of, form
 from dist_engine.train.data.holdout import Holdout, SplitColumn, SplitRule
 from dist_engine.train.data.scanning import Scanner
 from dist_engine.train.data.splits import Data, Split
-from dist_engine.train.data.variables.blocks import ArrayBlocks, VariableNames
+from dist_engine.train.data.variables.blocks import ArrayBlocks
 from dist_engine.train.data.variables.formats import SUFFIXES
 from dist_engine.train.data.variables.new_data import split_of_arrays
+from dist_engine.train.data.variables.reader import VariableNames
 
 # The descriptions of keys that several kinds have.
 TRAIN = "The training data, relative to this file."

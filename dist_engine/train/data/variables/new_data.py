@@ -13,8 +13,9 @@ from dist_engine.train.data.encoding import FIRST_REVISION, InputDescription
 from dist_engine.train.data.files import Files, described, format_of, size_of
 from dist_engine.train.data.scanning import Scanner
 from dist_engine.train.data.splits import Split
-from dist_engine.train.data.variables.blocks import ArrayBlocks, VariableNames
+from dist_engine.train.data.variables.blocks import ArrayBlocks
 from dist_engine.train.data.variables.formats import is_plain_numpy
+from dist_engine.train.data.variables.reader import VariableNames
 
 
 def read_at_once(files: Files, names: VariableNames, shuffle_mb: float | None, revision: int) -> Path | None:
@@ -52,7 +53,7 @@ def split_of_arrays(
         else:
             split = scanner.group.agreeing(blocks.in_memory)
         split.notes += blocks.notes + (remarks := blocks.remarks())
-        blocks.has_all_chunks = not remarks
+        blocks.reader.has_all_chunks = not remarks
     return split
 
 
