@@ -95,7 +95,8 @@ def kill_during_upload(victim):
 def fail_until_exit(victim):
     """The stop fails in one line that names the store, and the same command resumes the run."""
     from_an_upload_on(victim, lambda: 500)
+    seen = len(victim.job.read_output())  # An earlier fault of this job may have printed an error.
     victim.job.process.send_signal(signal.SIGUSR1)
-    errors = [line for line in victim.end(1).splitlines() if line.startswith("error:")]
+    errors = [line for line in victim.end(1)[seen:].splitlines() if line.startswith("error:")]
     victim.proxy.mend()
     assert len(errors) == 1 and victim.url in errors[0], f"not one line with the store: {errors}"
