@@ -8,7 +8,7 @@ import uuid
 import pytest
 
 import dist_engine as de
-from jobs import ENGINE, MPIRUN, read_json, run
+from jobs import ENGINE, MPIRUN, read_json, run, wait_for
 from runs import results_of, write_config
 
 pytestmark = pytest.mark.cluster
@@ -42,6 +42,8 @@ def prefix():
             ip("-n", namespace, "address", "add", f"{address}/24", "dev", "cable")
             ip("-n", namespace, "link", "set", "cable", "up")
             ip("-n", namespace, "link", "set", "lo", "up")
+        # The kernel reports the carrier up to a second later, and until then MPI passes over the interface.
+        wait_for(lambda: all("state UP" in ip("-n", end, "link", "show", "cable") for end in made), "the carrier", 30)
         yield prefix
     finally:
         for namespace in made:
