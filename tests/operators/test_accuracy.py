@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import dist_engine as de
-from dist_engine_ops.nn.activations import softmax
 from dist_engine_ops.nn.attention import attention
 from dist_engine_ops.nn.batch_normalization import batch_norm
 from dist_engine_ops.nn.convolution import direct, winograd
 from dist_engine_ops.nn.convolution.operators import conv2d, method
+from dist_engine_ops.nn.softmax import softmax
 from dist_engine_ops.nn.windows import Window
 
 WINDOW = Window((3, 3), (1, 1), ((1, 1), (1, 1)))

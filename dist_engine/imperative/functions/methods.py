@@ -12,7 +12,7 @@ from dist_engine.imperative.functions import conversion, shapes
 from dist_engine.imperative.functions.registry import METHODS, loose_integers, method_as, method_only, public
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.selected_rows import SelectedRows
-from dist_engine_ops.nn import activations
+from dist_engine_ops.nn import softmax as softmax_ops
 
 CASTS = {"bool": "bool", "int": "int32", "long": "int64", "half": "float16", "float": "float32", "double": "float64"}
 
@@ -91,7 +91,7 @@ def softmax(input: VarBase, dim: int | None = None, dtype: DTypeLike = None) -> 
     x = conversion.as_float(input if dtype is None else input.astype(dtype))
     dim = int(x.ndim not in (0, 1, 3)) if dim is None else dim
     axis = conversion.axis_of("softmax", dim, x.ndim or 1)
-    return activations.softmax(x if x.ndim else x.flatten(), axis=axis).view_as(x)
+    return softmax_ops.softmax(x if x.ndim else x.flatten(), axis=axis).view_as(x)
 
 
 @method_only

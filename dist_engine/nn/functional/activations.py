@@ -15,6 +15,7 @@ from dist_engine.imperative.varbase import FUNCTIONS, VarBase
 from dist_engine.nn.functional.formats import is_channels_last
 from dist_engine_ops.core.registry import Operator
 from dist_engine_ops.nn import activations
+from dist_engine_ops.nn import softmax as softmax_ops
 
 __all__ = [
     "celu",
@@ -207,11 +208,11 @@ def normalized(op: Operator, x: VarBase, axis: int, dtype: DTypeLike) -> VarBase
 
 
 def softmax(x: VarBase, axis: int = -1, dtype: DTypeLike = None) -> VarBase:
-    return normalized(activations.softmax, x, axis, dtype)
+    return normalized(softmax_ops.softmax, x, axis, dtype)
 
 
 def log_softmax(x: VarBase, axis: int = -1, dtype: DTypeLike = None) -> VarBase:
-    return normalized(activations.log_softmax, x, axis, dtype)
+    return normalized(softmax_ops.log_softmax, x, axis, dtype)
 
 
 def gumbel_softmax(x: VarBase, temperature: float = 1.0, hard: bool = False, axis: int = -1) -> VarBase:

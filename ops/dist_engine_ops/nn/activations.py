@@ -1,30 +1,19 @@
 """Activation functions."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from dist_engine_ops import loops
-from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import Array, dense
-from dist_engine_ops.core.mapping import EXPONENTIAL, mapped
+from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.mapping import mapped
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.tensor.elementwise import exp, where
-from dist_engine_ops.tensor.reductions import reduce_sum
 from dist_engine_ops.tensor.unary import erf
 
 # GELU's tanh form is x * sigmoid(LINEAR * x + CUBIC * x**3).
 LINEAR = 2 * math.sqrt(2 / math.pi)
 CUBIC = 0.044715 * LINEAR
-
-
-def along_axis(loop: Callable[..., None], *arrays: Array, axis: int) -> Array:
-    """Run a loop over rows, with `axis` as the row."""
-    moved = [dense(np.moveaxis(x, axis, -1)) for x in arrays]
-    result = np.empty(moved[0].shape, moved[0].dtype)
-    threads.by_rows(loop, [x.reshape(-1, x.shape[-1]) for x in (*moved, result)], work=EXPONENTIAL * result.size)
-    return np.moveaxis(result, -1, axis)
 
 
 @operator()
@@ -168,35 +157,3 @@ def softplus(x: Array, *, beta: float, threshold: float) -> Array:
 @softplus.gradient
 def softplus_gradient(grad: Array, x: Array, beta: float, threshold: float) -> Array:
     return where(x * beta > threshold, grad, grad * sigmoid(x * beta))
-
-
-@operator()
-def softmax(x: Array, *, axis: int) -> Array:
-    weights = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
-    return weights / weights.sum(axis, keepdims=True)
-
-
-@softmax.fast
-def softmax_fast(x: Array, *, axis: int) -> Array:
-    return along_axis(loops.softmax.softmax, x, axis=axis)
-
-
-@softmax.gradient_of("x", fast=True)
-def softmax_gradient_fast(grad: Array, output: Array, axis: int) -> Array:
-    return along_axis(loops.softmax.softmax_gradient, grad, output, axis=axis)
-
-
-@softmax.gradient
-def softmax_gradient(grad: Array, output: Array, axis: int) -> Array:
-    return output * (grad - reduce_sum(grad * output, axes=(axis,), keepdim=True))
-
-
-@operator()
-def log_softmax(x: Array, *, axis: int) -> Array:
-    shifted = x - x.max(axis, keepdims=True, initial=-np.inf)
-    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
-
-
-@log_softmax.gradient
-def log_softmax_gradient(grad: Array, output: Array, axis: int) -> Array:
-    return grad - exp(output) * reduce_sum(grad, axes=(axis,), keepdim=True)

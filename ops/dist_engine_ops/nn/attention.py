@@ -14,7 +14,7 @@ from dist_engine_ops import loops
 from dist_engine_ops.core import threads
 from dist_engine_ops.core.arrays import Array, require_one_float_dtype, require_rank, require_shape
 from dist_engine_ops.core.registry import operator
-from dist_engine_ops.nn.activations import softmax, softmax_gradient, softmax_gradient_fast
+from dist_engine_ops.nn.softmax import softmax, softmax_gradient, softmax_gradient_fast
 from dist_engine_ops.tensor.elementwise import where
 from dist_engine_ops.tensor.products import matmul, swap_last_axes
 from dist_engine_ops.tensor.shapes import transpose

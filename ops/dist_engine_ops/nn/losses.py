@@ -9,8 +9,9 @@ from dist_engine_ops.core import threads
 from dist_engine_ops.core.arrays import Array, Shape, dense, require_one_float_dtype, require_shape
 from dist_engine_ops.core.mapping import EXPONENTIAL
 from dist_engine_ops.core.registry import operator
-from dist_engine_ops.nn.activations import log_softmax, sigmoid, softmax
+from dist_engine_ops.nn.activations import sigmoid
 from dist_engine_ops.nn.embedding import require_ids
+from dist_engine_ops.nn.softmax import log_softmax, softmax
 from dist_engine_ops.tensor.elementwise import equal, not_equal, where
 from dist_engine_ops.tensor.shapes import broadcast_to, reshape
 
