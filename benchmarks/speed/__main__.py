@@ -9,7 +9,7 @@ from pathlib import Path
 import comparisons
 from projection import projection
 
-NAMES = "steps sgemm shapes bfloat16 fashion allreduce scaling cores threads sharding start trainer profiles gpu"
+NAMES = "steps sgemm shapes jax bfloat16 fashion allreduce scaling cores threads sharding start trainer profiles gpu"
 PARTS = {name: getattr(comparisons, name) for name in NAMES.split()} | {"projection": projection}
 
 
@@ -17,6 +17,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all but gpu by default")
     parser.add_argument("--torch-python", required=True, help="a Python that has torch")
+    parser.add_argument("--jax-python", help="a Python that has jax and optax")
     parser.add_argument("--backend", nargs=1, choices=["mpi", "ray"], default=["mpi", "ray"], help="both by default")
     parser.add_argument("--rounds", type=int, default=15, help="turns that each side takes")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the steps' speed-ups in")

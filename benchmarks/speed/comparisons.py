@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from reporting import chart, show, times
 from sides import ENGINE, Side, all_running, environment, running, speed_up, take_turns, typical
-from workloads import MAIN, OTHER
+from workloads import FAMILIES, MAIN, OTHER
 
 from dist_engine import amp
 from dist_engine.comm.communicator import Communicator
@@ -21,6 +21,7 @@ from dist_engine.train.data import fashion_mnist
 MESSAGES = {"4 KB": 2**12, "1 MB": 2**20, "25 MB": 25 * 2**20, "100 MB": 100 * 2**20}
 BACKEND_NAMES = {"mpi": "MPI", "ray": "Ray"}
 SGEMM_SIDE = 1024
+IN_JAX = ("tiny", "mlp", "lstm", "field")
 
 
 def compare(title: str, tasks: dict[str, tuple], ours: Side, options: Namespace, memory: bool = False) -> list[float]:
@@ -52,13 +53,24 @@ def steps(options: Namespace) -> None:
     sides = {"1 worker": Side("copies")} | {
         f"2 workers, {BACKEND_NAMES[each]}": Side(each, 2) for each in options.backend
     }
-    series = {label: compare(label, steps_of(MAIN), side, options, memory=True) for label, side in sides.items()}
+    series = {label: compare(label, steps_of(FAMILIES), side, options, memory=True) for label, side in sides.items()}
     if options.chart:
-        options.chart.write_text(chart(list(MAIN), series))
+        options.chart.write_text(chart(list(FAMILIES), series))
 
 
 def shapes(options: Namespace) -> None:
     compare("2 workers, MPI", steps_of(OTHER), Side("mpi", 2), options)
+
+
+def jax(options: Namespace) -> None:
+    if options.jax_python is None:
+        print("\nGive --jax-python to time JAX.", flush=True)
+        return
+    sides = {"JAX": Side(options.jax_python, peer="jax"), "dist-engine": Side("copies")}
+    with all_running(sides) as started:
+        results = [take_turns(started, ("step", name), options.rounds) for name in IN_JAX]
+    rows = {f"{label}, ms": [typical(turns[label]) for turns in results] for label in sides}
+    show("1 worker", IN_JAX, rows | {"speed-up": times(speed_up(t["dist-engine"], t["JAX"]) for t in results)})
 
 
 def bfloat16(options: Namespace) -> None:
@@ -197,7 +209,7 @@ def start(options: Namespace) -> None:
     for name in MAIN:
         program = (
             "import dist_engine as de, training, workloads\n"
-            f"model, *batch = workloads.Workloads(de, 0).named({name!r})\n"
+            f"model, *batch = workloads.named({name!r}, de, 0)\n"
             "training.Training(de, model, 1).step(*map(de.to_tensor, batch))"
         )
         with tempfile.TemporaryDirectory() as cache:

@@ -5,8 +5,8 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+import workloads
 from training import Training
-from workloads import Workloads
 
 GOAL, BATCH, RATE = 0.91, 128, 1e-3
 STEPS_BETWEEN_TESTS, MOST_EPOCHS = 100, 10
@@ -28,7 +28,7 @@ def time_to_goal(framework: ModuleType, rank: int, workers: int, path: str, seed
     """Seconds of training, with loading and without the tests, and the steps that it took."""
     data, random = dict(np.load(path)), np.random.default_rng(seed)
     (framework.manual_seed if framework.__name__ == "torch" else framework.seed)(seed)
-    training = Training(framework, Workloads(framework, seed).named("cnn")[0], workers, RATE)
+    training = Training(framework, workloads.named("cnn", framework, seed).model, workers, RATE)
     order = np.concatenate([random.permutation(len(data["x"])) for _ in range(MOST_EPOCHS)])
     seconds = 0.0
     for step in range(1, len(order) // BATCH + 1):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from reporting import show
 from sides import Side, Turns, all_running, speed_up, take_turns, typical
-from workloads import MAIN, Workloads
+from workloads import MAIN, named
 
 import dist_engine as de
 from dist_engine.imperative.storage import plan_buckets
@@ -42,7 +42,7 @@ def slowest(turns: Turns, count: int) -> float:
 
 def projected(name: str, pair: Turns, workers: int, routes: dict[str, Route], options: Namespace) -> float:
     """Compute is taken from the step of a pair, in which workers already compete for the cache and for memory."""
-    parameters = Workloads(de, 0).named(name)[0].parameters()
+    parameters = named(name, de, 0).model.parameters()
     calls, size = len(plan_buckets(parameters)) + 1, sum(parameter.array.nbytes for parameter in parameters)
     compute = typical(pair) - routes["shared memory"].allreduce(2, calls, size)
     step, hosts = compute * slowest(pair, workers // 2), math.ceil(workers / options.workers_per_host)

@@ -20,12 +20,13 @@ Turns = list[list[float]]  # For each turn, the milliseconds of each repeat.
 
 
 class Side(NamedTuple):
-    """`runner` is a backend, "copies" for workers that know nothing of each other, or the path of PyTorch's Python."""
+    """`runner` is a backend, "copies" for workers that know nothing of each other, or the `peer`'s Python."""
 
     runner: str
     workers: int = 1
     threads: int = 1
     variables: tuple[tuple[str, str], ...] = ()
+    peer: str = "torch"
 
     def commands(self, *address: str) -> list[tuple[list[str], dict[str, str]]]:
         if self.runner == "copies":
@@ -41,7 +42,7 @@ class Side(NamedTuple):
         with socket.create_server(("127.0.0.1", 0)) as unused:
             meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(unused.getsockname()[1]), "WORLD_SIZE": size}
         ranks = [meeting | {"RANK": str(rank), "GLOO_SOCKET_IFNAME": "lo"} for rank in range(self.workers)]
-        return [([self.runner, WORKER, "torch", size, *address], variables) for variables in ranks]
+        return [([self.runner, WORKER, self.peer, size, *address], variables) for variables in ranks]
 
 
 def environment(threads: int = 1) -> dict[str, str]:

@@ -14,7 +14,9 @@ class Training:
         model = model.to(self.device)
         self.framework, self.is_torch = framework, framework.__name__ == "torch"
         if self.is_torch:
-            model = model.to(memory_format=framework.channels_last)
+            self._layouts = {4: framework.channels_last, 5: framework.channels_last_3d}
+            for parameter in model.parameters():
+                parameter.data = self._channels_last(parameter.data)
             if workers > 1:
                 options = {"gradient_as_bucket_view": True, "broadcast_buffers": False}
                 model = framework.nn.parallel.DistributedDataParallel(model, **options)
@@ -31,12 +33,15 @@ class Training:
     def tensor(self, array: Any) -> Any:
         if not self.is_torch:
             return self.framework.to_tensor(array, place=self.device)
-        tensor = self.framework.from_numpy(array).to(self.device)
-        return tensor.to(memory_format=self.framework.channels_last) if array.ndim == 4 else tensor
+        return self._channels_last(self.framework.from_numpy(array).to(self.device))
+
+    def _channels_last(self, tensor: Any) -> Any:
+        return tensor.to(memory_format=self._layouts[tensor.ndim]) if tensor.ndim in self._layouts else tensor
 
     def step(self, x: Any, y: Any) -> float:
+        losses = self.framework.nn.functional
         with self._precision():
-            loss = self.framework.nn.functional.cross_entropy(self.model(x), y)
+            loss = (losses.cross_entropy if y.ndim == 1 else losses.mse_loss)(self.model(x), y)
         loss.backward()
         self.optimizer.step()
         self.optimizer.zero_grad() if self.is_torch else self.optimizer.clear_grad()

@@ -1,4 +1,4 @@
-"""One worker of `torch` or `dist_engine`. It does what the driver asks, and sleeps while another side has its turn."""
+"""One worker of `dist_engine`, `torch` or `jax`. It does what the driver asks, and sleeps in the others' turns."""
 
 import contextlib
 import functools
@@ -16,14 +16,14 @@ from typing import Any
 
 import fashion
 import numpy as np
+import workloads
 from training import Training
-from workloads import Workloads
 
 FRAMEWORK, WORKERS, PORT, KEY = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4].encode()
 WARM_UP = 2
 
 framework = importlib.import_module(FRAMEWORK)
-tensor = framework.from_numpy if FRAMEWORK == "torch" else framework.to_tensor
+tensor = getattr(framework, "from_numpy" if FRAMEWORK == "torch" else "to_tensor", None)
 if WORKERS > 1:
     framework.distributed.init_process_group(
         "gloo"
@@ -32,7 +32,9 @@ rank = framework.distributed.get_rank() if WORKERS > 1 else 0
 
 
 def step(name: str) -> Callable[[], Any]:
-    model, x, y = Workloads(framework, rank).named(name)
+    if FRAMEWORK == "jax":
+        return importlib.import_module("jax_steps").step(name)
+    model, x, y = workloads.named(name, framework, rank)
     options = {"gpu": "BENCHMARK_GPU" in os.environ, "shard_optimizer": "BENCHMARK_SHARDED" in os.environ}
     training = Training(framework, model, WORKERS, **options)
     if "BENCHMARK_BFLOAT16" in os.environ:
