@@ -35,7 +35,7 @@ def check(name, inputs, attributes, path):
     with np.errstate(all="ignore"):
         outputs = op.kernel(*inputs, **attributes)
     outputs = [np.asarray(y) for y in (outputs if isinstance(outputs, tuple) else [outputs])]
-    outputs = outputs if op.many_outputs else outputs[:1]
+    outputs = outputs[op.with_gradient]
     export_onnx(program_of(name, inputs, attributes, outputs), path)
     assert_same(run(session_of(path), *(x for x in inputs if isinstance(x, np.ndarray))), outputs)
 

@@ -42,7 +42,7 @@ def tensors(op, inputs):
 
 def differentiable_outputs(op, inputs, attributes):
     outputs = op.all_outputs(*inputs, **attributes)
-    return list(outputs if op.many_outputs else outputs[:1])
+    return list(outputs[op.with_gradient])
 
 
 def test_every_operator_has_samples():

@@ -74,6 +74,7 @@ class KernelOp(OpBase):
             )
         saved = self._traced_values(node) if traced else self.saved.copy()
         saved[GRAD] = grads if self.op.many_outputs else grads[0]
+        saved.setdefault("needs", needs)
         results: list[Any] = [None] * len(needs)
         try:
             for rule, positions in plan.fast if suits_fast_path(grads[0]) else plan.traced:

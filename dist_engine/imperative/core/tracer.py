@@ -65,7 +65,7 @@ class Tracer(threading.local):
                 shapes.append(getattr(arrays[len(shapes)], "shape", None) if edge is None else edge.shape)
             if True in needs:
                 record = record_type(op, inputs, arrays, shapes, outputs, attributes, flags := tuple(needs))
-                self._link(record, edges, flags, outputs if op.many_outputs else outputs[:1])
+                self._link(record, edges, flags, outputs[op.with_gradient])
         if self.recorder is not None:
             self.recorder(op, inputs, outputs, attributes)
         return outputs

@@ -26,6 +26,7 @@ class Operator:
     constants: inputs whose gradient is zero or meaningless. Any other input without a rule makes backward refuse.
     view: the outputs may share memory with the first input.
     many_outputs: every output carries a gradient, and rules receive `grad` as a tuple.
+    intermediates: names of last outputs, which are only kept for the rules. They carry no gradient in any case.
     """
 
     def __init__(
@@ -37,15 +38,17 @@ class Operator:
         differentiable: bool = True,
         view: bool = False,
         many_outputs: bool = False,
+        intermediates: Sequence[str] = (),
     ) -> None:
         self.name = kernel.__name__
         self.kernel = kernel
         self.__doc__ = kernel.__doc__
-        self.signature = Signature(kernel, extras)
+        self.signature = Signature(kernel, [*extras, *intermediates])
         if unknown := [name for name in constants if name not in self.signature.inputs]:
             raise ValueError(f"{self.name}: {unknown[0]!r} is none of the inputs {list(self.signature.inputs)}")
         self.constants, self.differentiable = constants, differentiable
         self.view, self.many_outputs = view, many_outputs
+        self.with_gradient = slice((-len(intermediates) or None) if many_outputs else 1)  # Of the outputs.
         self.fast_kernel: Callable[..., Any] | None = None
         self.rules: list[Rule] = []
         self.fast_rules: list[Rule] = []

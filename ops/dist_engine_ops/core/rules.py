@@ -38,7 +38,8 @@ class Rule:
     """Computes the gradients of the inputs named in `targets`.
 
     After `grad`, the function may take any input, `NAME_shape` of any input, `output`, any extra output and any
-    attribute. A last parameter `out` receives a buffer to write a single target's gradient into, or None.
+    attribute. `needs` says of each input whether it wants a gradient; a rule may give None for the others. A last
+    parameter `out` receives a buffer to write a single target's gradient into, or None.
     """
 
     def __init__(self, function: Callable[..., Any], targets: Sequence[str], signature: Signature) -> None:
@@ -49,7 +50,7 @@ class Rule:
         self.takes_buffer = names[-1:] == ["out"]
         self.returns_one = len(targets) == 1 and isinstance(signature.inputs[targets[0]], int)
         self.names = names[: len(names) - self.takes_buffer]
-        known = {*signature.inputs, *signature.outputs, *signature.attributes, *signature.shapes}
+        known = {*signature.inputs, *signature.outputs, *signature.attributes, *signature.shapes, "needs"}
         if unknown := [name for name in self.names if name not in known]:
             raise ValueError(f"{function.__name__}: {unknown[0]!r} names no input, input shape, output or attribute")
         # Picks the arguments from a dict of saved values. With one name, itemgetter would return no tuple.
