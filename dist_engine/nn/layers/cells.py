@@ -3,18 +3,20 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from dist_engine.base.tree import leaves_of, tree_map
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.arithmetic import where
 from dist_engine.imperative.functions.conversion import as_tensor, axis_of, integers
 from dist_engine.imperative.functions.shapes import concat, stack
 from dist_engine.imperative.varbase import VarBase
-from dist_engine.nn.functional import linear
 from dist_engine.nn.layer import Layer
 from dist_engine.nn.layers.configured import Configured
-from dist_engine.nn.layers.gates import Gated, GRUStep, LSTMStep, SimpleStep, checked_activation
+from dist_engine.nn.layers.gates import WEIGHTS, Gated, GRUStep, LSTMStep, SimpleStep, State, checked_activation
 from dist_engine_ops.nn.sequences import length_mask
 from dist_engine_ops.tensor.batch_shapes import filled_after
+from dist_engine_ops.tensor.shapes import unsqueeze
 
 __all__ = ["RNN", "BiRNN", "GRUCell", "LSTMCell", "RNNCellBase", "SimpleRNNCell"]
 
@@ -81,17 +83,43 @@ class Cell(Gated, RNNCellBase):
         x = as_tensor(inputs)
         if x.ndim < 2 or x.shape[-1] != self.input_size:
             raise ValueError(f"{type(self).__name__} at {user_line()} takes [batch, {self.input_size}], not {x.shape}")
-        states = self.get_initial_states(x) if states is None else states
+        state = self._checked_state(x, self.get_initial_states(x) if states is None else states)
+        leading = x.array.shape[:-1]
+        if len(leading) == 1 and all(part.array.shape[:-1] == leading for part in state):
+            _, new = self._sweep("", unsqueeze(x, axes=(1,)), state)
+        else:
+            new = self._broadcast_step(x, state)
+        return new[0], new if self.state_parts > 1 else new[0]
+
+    def _checked_state(self, x: VarBase, states: Any) -> State:
         state = [as_tensor(part) for part in (states if isinstance(states, list | tuple) else [states])]
         sizes = self._state_sizes()
-        if [part.shape[-1:] for part in state] != [[size] for size in sizes]:
+        if [part.array.shape[-1:] for part in state] != [(size,) for size in sizes]:
             raise ValueError(
                 f"{type(self).__name__} at {user_line()}: the states must have the shapes "
                 f"{[[len(x), size] for size in sizes]}, not {[part.shape for part in state]}"
             )
-        weights = self._read_weights("")
-        new = self._advance(linear(x, weights.weight_ih, weights.bias_ih), state, weights)
-        return new[0], new if self.state_parts > 1 else new[0]
+        return state
+
+    def _broadcast_step(self, x: VarBase, state: State) -> State:
+        """Inputs and states may have further leading axes, and those broadcast."""
+        leading = np.broadcast_shapes(*(part.array.shape[:-1] for part in (x, *state)))
+        x, *state = (part.expand([*leading, part.shape[-1]]).flatten(0, -2) for part in (x, *state))
+        _, new = self._sweep("", unsqueeze(x, axes=(1,)), state)
+        return tuple(part.reshape([*leading, part.shape[-1]]) for part in new)
+
+    def _sweeps_at_once(self, inputs: Any, states: Any, batch: int) -> bool:
+        """Whether a call for each step would do nothing that one sweep does not."""
+        is_plain = type(self).forward is Cell.forward and "forward" not in vars(self)
+        has_stored_weights = all(name in vars(self) for name in WEIGHTS[:4])  # A computed one may change when read.
+        shapes = [leaf.array.shape if isinstance(leaf, VarBase) else None for leaf in leaves_of(states)]
+        fits = isinstance(inputs, VarBase) and inputs.array.shape[2:] == (self.input_size,)
+        fits = fits and shapes == [(batch, size) for size in self._state_sizes()]
+        return is_plain and has_stored_weights and fits and not self._pre_hooks and not self._post_hooks
+
+    def _run(self, inputs: VarBase, states: Any, batch_axis: int, backwards: bool) -> tuple[VarBase, Any]:
+        output, last = self._sweep("", with_axis_first(inputs, batch_axis), leaves_of(states), None, backwards)
+        return with_axis_first(output, batch_axis), last if self.state_parts > 1 else last[0]
 
 
 class SimpleRNNCell(Cell, SimpleStep):
@@ -148,6 +176,9 @@ def unroll(
         )
     if states is None:
         states = cell.get_initial_states(batch_ref=inputs, batch_dim_idx=1 - time_axis)
+    batch = first.array.shape[1 - time_axis]
+    if lengths is None and not options and isinstance(cell, Cell) and cell._sweeps_at_once(inputs, states, batch):
+        return cell._run(first, states, 1 - time_axis, backwards)
     running = []
     if lengths is not None:
         running = length_mask(with_axis_first(first, 1 - time_axis), as_tensor(lengths)).squeeze(2).unbind(1)

@@ -1,4 +1,4 @@
-"""Stacked recurrent layers, unrolled into operators. Inside, the batch leads and a step is [batch, 1, features]."""
+"""Stacked recurrent layers. Inside, the batch leads."""
 
 from itertools import product
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 from dist_engine.imperative.core.errors import user_line, warn_user
 from dist_engine.imperative.functions.arithmetic import where
 from dist_engine.imperative.functions.conversion import as_tensor
-from dist_engine.imperative.functions.shapes import concat
+from dist_engine.imperative.functions.shapes import concat, stack
 from dist_engine.imperative.varbase import VarBase
-from dist_engine.nn.functional import dropout, linear
+from dist_engine.nn.functional import dropout
 from dist_engine.nn.layers.gates import Gated, GRUStep, LSTMStep, SimpleStep, State, checked_activation
 from dist_engine_ops.nn.sequences import length_mask
 from dist_engine_ops.tensor.batch_shapes import filled_after
@@ -72,40 +72,25 @@ class Recurrent(Gated):
             outputs = []
             for backwards in range(self.num_directions):
                 number = layer * self.num_directions + backwards
-                output, states[number] = self._sweep(x, states[number], mask, layer, backwards)
+                suffix = f"_l{layer}{SUFFIXES[backwards]}"
+                output, states[number] = self._sweep(suffix, x, states[number], mask, bool(backwards))
                 outputs.append(output)
             x = concat(outputs, 2) if len(outputs) > 1 else outputs[0]
-        final = tuple(swap_leading(concat(parts, 1)) for parts in zip(*states, strict=True))
+        final = tuple(stack(parts) for parts in zip(*states, strict=True))
         return swap_leading(x) if self.time_major else x, final if self.state_parts > 1 else final[0]
 
     def _first_states(self, x: VarBase, given: Any) -> list[State]:
         count = self.num_layers * self.num_directions
         sizes = self._state_sizes()
         if given is None:
-            return [[filled_after(x, shape=(None, 1, size), value=0.0) for size in sizes]] * count
+            return [[filled_after(x, shape=(None, size), value=0.0) for size in sizes]] * count
         parts = [as_tensor(part) for part in (given if isinstance(given, list | tuple) else [given])]
         shapes = [[count, len(x), size] for size in sizes]
         if (found := [part.shape for part in parts]) != shapes:
             raise ValueError(
                 f"{type(self).__name__} at {user_line()}: initial_states must have the shapes {shapes}, not {found}"
             )
-        return list(zip(*(swap_leading(part).split(count, 1) for part in parts), strict=True))
-
-    def _sweep(
-        self, x: VarBase, state: State, mask: VarBase | None, layer: int, backwards: int
-    ) -> tuple[VarBase, State]:
-        weights = self._read_weights(f"_l{layer}{SUFFIXES[backwards]}")
-        length = x.shape[1]
-        # The inputs' share of all steps is one large product.
-        steps = linear(x, weights.weight_ih, weights.bias_ih).split(length, 1)
-        masks = mask.split(length, 1) if mask is not None else []
-        outputs = {}
-        for time in range(length)[:: -1 if backwards else 1]:
-            new = self._advance(steps[time], state, weights)
-            state = [where(masks[time], *choices) for choices in zip(new, state, strict=True)] if masks else new
-            outputs[time] = state[0]
-        output = concat([outputs[time] for time in range(length)], 1)
-        return output if mask is None else where(mask, output, 0), state
+        return list(zip(*(part.unbind(0) for part in parts), strict=True))
 
 
 class SimpleRNN(Recurrent, SimpleStep):

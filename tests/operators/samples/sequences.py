@@ -12,7 +12,26 @@ def attention_call(batch, queries, keys, heads, size, value_size, causal):
     return Call(query, key, values(batch, keys, heads, value_size, high=0.8), scale=0.7, causal=causal)
 
 
+def recurrence_call(kind, batch, length, size, *, outputs=0, biased=True, lengths=None, reverse=False):
+    width, x = {"lstm": 4, "gru": 3}.get(kind, 1) * size, values(length, batch, 2).transpose(1, 0, 2)
+    states = values(batch, outputs or size, high=0.9), values(size, batch, high=0.8).T
+    weights = values(width, 2, high=0.7), values(outputs or size, width).T / size**0.5
+    biases = (values(width), values(width, high=0.6)) if biased else (None, None)
+    mask = lengths and np.arange(length)[:, None] < np.array(lengths)[:, None, None]
+    projection = values(size, outputs) / size**0.5 if outputs else None
+    return Call(x, *states, *weights, *biases, projection, mask, kind=kind, reverse=reverse)
+
+
 SAMPLES = {
+    "recurrence": [
+        recurrence_call("lstm", 2, 2, 2, outputs=1, lengths=[1, 2]),
+        recurrence_call("gru", 1, 2, 1, reverse=True),
+        recurrence_call("tanh", 2, 1, 2, biased=False),
+        recurrence_call("relu", 3, 3, 19, lengths=[0, 3, 2], reverse=True),
+        recurrence_call("lstm", 9, 3, 37, outputs=35, reverse=True),
+        recurrence_call("lstm", 1, 2, 16, biased=False),
+        recurrence_call("gru", 3, 3, 33, lengths=[2, 3, 0]),
+    ],
     "attention": [
         attention_call(1, 3, 3, 2, 2, 2, True),
         attention_call(2, 2, 3, 1, 2, 3, False),
