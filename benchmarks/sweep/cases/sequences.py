@@ -29,7 +29,7 @@ CASES = [
         for ours, theirs in (("average", "mean"), ("max", "max"))
     ),
     *(
-        Case("", "layer(x)[0]", x=STEPS, layer=recurrent(*names))
+        Case("recurrence", "layer(x)[0]", x=STEPS, layer=recurrent(*names))
         for names in (("LSTM", "LSTM"), ("GRU", "GRU"), ("SimpleRNN", "RNN"))
     ),
     Case(
