@@ -25,6 +25,12 @@ def __trace__(x: VarBase, op: Operator, inputs: tuple[Any, ...], attributes: Map
 
 
 @method_only
+def __fusible__(x: VarBase) -> Any:
+    """Its array, unless something is watching for single operators. Then the tensor itself, which nothing fuses."""
+    return x if tracer.recorder is not None or tracer.detect_anomaly else x.array
+
+
+@method_only
 def backward(x: VarBase, grad_tensor: VarBase | None = None, retain_graph: bool = False) -> None:
     backward_from(x, grad_tensor, retain_graph)
 

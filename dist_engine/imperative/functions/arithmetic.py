@@ -45,9 +45,12 @@ def clip(x: VarBase, min: Any = None, max: Any = None) -> VarBase:
     x = conversion.as_tensor(x)
     if x.dtype.kind != "f" and (isinstance(min, float) or isinstance(max, float)):
         x = conversion.as_float(x)
-    if x.base is not None and not x.stop_gradient:  # Backward needs its values after `y[:, :2] = y[:, :2].clip(0, 1)`.
-        x = x.clone()
-    return elementwise.clip(x, _clip_bound(min, x), _clip_bound(max, x))
+    return elementwise.clip(safe_to_save(x), _clip_bound(min, x), _clip_bound(max, x))
+
+
+def safe_to_save(x: VarBase) -> VarBase:
+    """A copy of a view, whose values backward needs after `y[:, :2] = y[:, :2].clip(0, 1)`."""
+    return x.clone() if x.base is not None and not x.stop_gradient else x
 
 
 def _clip_bound(bound: Any, x: VarBase) -> Any:

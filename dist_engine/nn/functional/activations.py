@@ -7,8 +7,8 @@ import numpy as np
 from dist_engine.imperative.core.dtypes import DTypeLike
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.core.inplace import overwrite
-from dist_engine.imperative.functions.arithmetic import where
-from dist_engine.imperative.functions.conversion import as_float, as_tensor, axis_of
+from dist_engine.imperative.functions.arithmetic import safe_to_save
+from dist_engine.imperative.functions.conversion import as_float, as_tensor, axis_of, promoted
 from dist_engine.imperative.functions.registry import in_place_form
 from dist_engine.imperative.functions.sampling import rand_like
 from dist_engine.imperative.varbase import FUNCTIONS, VarBase
@@ -76,7 +76,7 @@ def prelu(x: VarBase, weight: VarBase, data_format: str = "NCHW") -> VarBase:
         slopes = weight.reshape([-1, *[1] * (x.ndim - axis - 1)])
     else:
         raise ValueError(f"prelu at {user_line()}: weight {weight.shape} does not fit the channels of {x.shape}")
-    output: VarBase = where(x > 0, x, x * slopes)
+    output: VarBase = activations.prelu(*promoted(x, slopes))
     return output
 
 
@@ -116,9 +116,7 @@ def softshrink(x: VarBase, threshold: float = 0.5) -> VarBase:
 
 
 def _exponential_linear(x: VarBase, alpha: float, width: float) -> VarBase:
-    x = as_float(x)
-    # Unclipped, the branch that is not taken would overflow, and make the gradient NaN.
-    output: VarBase = where(x > 0, x, alpha * (x.clip(max=0) / width).expm1())
+    output: VarBase = activations.exponential_linear(safe_to_save(as_float(x)), float(alpha), float(width))
     return output
 
 
@@ -165,12 +163,11 @@ def log_sigmoid(x: VarBase) -> VarBase:
 
 
 def mish(x: VarBase) -> VarBase:
-    return softplus(x).tanh().multiply(x)
+    return as_tensor(activations.mish(as_float(x)))
 
 
 def softsign(x: VarBase) -> VarBase:
-    x = as_float(x)
-    return x.divide(1 + x.abs())
+    return as_tensor(activations.softsign(as_float(x)))
 
 
 def tanhshrink(x: VarBase) -> VarBase:

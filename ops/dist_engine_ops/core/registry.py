@@ -11,6 +11,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Value = TypeVar("Value")
 
 REGISTRY: dict[str, "Operator"] = {}
+UFUNC_OPERATORS: dict[np.ufunc, "Operator"] = {}
 FAST_DTYPES = frozenset({np.dtype("float32"), np.dtype("float64")})
 
 
@@ -123,16 +124,17 @@ def suits_fast_path(x: Any) -> bool:
     return isinstance(x, np.ndarray) and x.dtype in FAST_DTYPES and x.size > 0
 
 
-def operator(**options: Any) -> Callable[[Callable[..., Any]], Operator]:
+def operator(kind: type[Operator] = Operator, **options: Any) -> Callable[[Callable[..., Any]], Operator]:
     """Turn a NumPy function into a registered operator. The options are `Operator`'s."""
-    return lambda kernel: registered(Operator(kernel, **options))
+    return lambda kernel: registered(kind(kernel, **options))
 
 
-def ufunc_operator(name: str, ufunc: np.ufunc, **options: Any) -> Operator:
+def ufunc_operator(name: str, ufunc: np.ufunc, kind: type[Operator] = Operator, **options: Any) -> Operator:
     """An operator whose kernel is one of NumPy's ufuncs. Its inputs are named x and y."""
     kernel: Any = (lambda x: ufunc(x)) if ufunc.nin == 1 else (lambda x, y: ufunc(x, y))
     kernel.__name__ = name
-    return operator(**options)(kernel)
+    op = UFUNC_OPERATORS[ufunc] = operator(kind, **options)(kernel)
+    return op
 
 
 def registered(op: Operator) -> Operator:

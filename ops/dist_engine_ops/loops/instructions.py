@@ -9,6 +9,7 @@ from numba.core import cgutils
 from dist_engine_ops.loops.processor import BFLOAT16
 
 LANE, INDEX = ir.IntType(32), ir.IntType(64)
+NOT_INTEGERS = {"float32": ir.FloatType(), "float64": ir.DoubleType(), "bool": ir.IntType(1)}
 PAIR_LANES = 16  # Of the instruction that multiplies pairs of bfloat16.
 
 
@@ -17,7 +18,7 @@ class Emitter:
 
     def __init__(self, context: Any, builder: Any, element: Any, lanes: int) -> None:
         self.builder, self.lanes, self._element = builder, lanes, element
-        self.type = ir.VectorType(context.get_value_type(element), lanes)
+        self.type = ir.VectorType(NOT_INTEGERS.get(element.name) or ir.IntType(element.bitwidth), lanes)
         self.zero = ir.Constant(self.type, None)
 
     @property

@@ -4,11 +4,12 @@ import numpy as np
 
 from dist_engine_ops.core.arrays import Array, converted
 from dist_engine_ops.core.registry import operator, ufunc_operator
+from dist_engine_ops.tensor.fusion import Elementwise, fused
 
-add = ufunc_operator("add", np.add)
-subtract = ufunc_operator("subtract", np.subtract)
-multiply = ufunc_operator("multiply", np.multiply)
-divide = ufunc_operator("divide", np.divide)
+add = ufunc_operator("add", np.add, Elementwise)
+subtract = ufunc_operator("subtract", np.subtract, Elementwise)
+multiply = ufunc_operator("multiply", np.multiply, Elementwise)
+divide = ufunc_operator("divide", np.divide, Elementwise)
 remainder = ufunc_operator("remainder", np.remainder)
 maximum = ufunc_operator("maximum", np.maximum)
 minimum = ufunc_operator("minimum", np.minimum)
@@ -34,21 +35,25 @@ def add_gradient(grad: Array) -> tuple[Array, Array]:
 
 
 @multiply.gradient_of("x")
+@fused
 def multiply_x_gradient(grad: Array, y: Array) -> Array:
     return grad * y
 
 
 @multiply.gradient_of("y")
+@fused
 def multiply_y_gradient(grad: Array, x: Array) -> Array:
     return grad * x
 
 
 @divide.gradient_of("x")
+@fused
 def divide_x_gradient(grad: Array, y: Array) -> Array:
     return grad / y
 
 
 @divide.gradient_of("y")
+@fused
 def divide_y_gradient(grad: Array, y: Array, output: Array) -> Array:
     return -grad * output / y
 
@@ -66,24 +71,30 @@ def remainder_y_gradient(grad: Array, x: Array, y: Array) -> Array:
 
 
 @maximum.gradient_of("x", "y")
+@fused
 def maximum_gradient(grad: Array, x: Array, y: Array) -> tuple[Array, Array]:
     shared = where(equal(x, y), grad / 2, grad)
     return where(less_than(x, y), 0, shared), where(less_than(y, x), 0, shared)
 
 
 @minimum.gradient_of("x", "y")
-def minimum_gradient(grad: Array, x: Array, y: Array) -> tuple[Array, Array]:
+def minimum_gradient(grad: Array, x: Array, y: Array) -> Array:
     return maximum_gradient(grad, y, x)
 
 
-@operator(constants=["low", "high"])
+@operator(Elementwise, constants=["low", "high"])
 def clip(x: Array, low: Array | None, high: Array | None) -> Array:
-    if low is not None and high is not None and np.any(low > high):
-        raise ValueError("min must not exceed max")
     return np.clip(x, low, high)
 
 
+@clip.check
+def check_clip(x: Array, low: Array | None, high: Array | None) -> None:
+    if low is not None and high is not None and np.any(low > high):
+        raise ValueError("min must not exceed max")
+
+
 @clip.gradient
+@fused
 def clip_gradient(grad: Array, x: Array, low: Array | None, high: Array | None) -> Array:
     grad = grad if low is None else where(less_equal(low, x), grad, 0)
     return grad if high is None else where(less_equal(x, high), grad, 0)
@@ -127,16 +138,18 @@ def log_gradient(grad: Array, x: Array) -> Array:
 
 
 @sqrt.gradient
+@fused
 def sqrt_gradient(grad: Array, output: Array) -> Array:
     return grad / (2 * output)
 
 
 @tanh.gradient
+@fused
 def tanh_gradient(grad: Array, output: Array) -> Array:
     return grad * (1 - output * output)
 
 
-@operator(constants=["condition"])
+@operator(Elementwise, constants=["condition"])
 def where(condition: Array, x: Array, y: Array) -> Array:
     return np.where(condition, x, y)
 

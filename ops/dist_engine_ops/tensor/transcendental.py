@@ -9,6 +9,7 @@ from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.gpu import on_host
 from dist_engine_ops.core.registry import Operator, operator, ufunc_operator
 from dist_engine_ops.tensor.elementwise import equal, exp, sqrt, where
+from dist_engine_ops.tensor.fusion import fused
 
 HALF_ROOT_PI = math.sqrt(math.pi) / 2
 SERIES_BELOW = 1e-3
@@ -16,7 +17,12 @@ SERIES_BELOW = 1e-3
 
 def with_slope(name: str, ufunc: np.ufunc, slope: Callable[[Array], Array]) -> Operator:
     op = ufunc_operator(name, ufunc)
-    op.gradient(lambda grad, x: grad * slope(x))
+
+    def gradient(grad: Array, x: Array) -> Array:
+        return grad * slope(x)
+
+    gradient.__name__ = f"{name}_gradient"
+    op.gradient(fused(gradient))
     return op
 
 
@@ -35,6 +41,7 @@ atan2 = ufunc_operator("atan2", np.arctan2)
 
 
 @atan2.gradient_of("x", "y")
+@fused
 def atan2_gradient(grad: Array, x: Array, y: Array) -> tuple[Array, Array]:
     squares = x * x + y * y
     scaled = grad / where(equal(squares, 0), 1, squares)  # The origin has no slope. Zero keeps NaN out of the weights.
@@ -58,5 +65,6 @@ def erfinv(x: Array) -> Array:
 
 
 @erfinv.gradient
+@fused
 def erfinv_gradient(grad: Array, output: Array) -> Array:
     return grad * HALF_ROOT_PI * exp(output * output)

@@ -7,16 +7,16 @@ import numpy as np
 from dist_engine_ops import loops
 from dist_engine_ops.core import gpu
 from dist_engine_ops.core.arrays import Array
-from dist_engine_ops.core.mapping import mapped
 from dist_engine_ops.core.registry import operator, ufunc_operator
 from dist_engine_ops.tensor.elementwise import equal, exp, where
+from dist_engine_ops.tensor.fusion import Elementwise, fused
 
-sign = ufunc_operator("sign", np.sign)
+sign = ufunc_operator("sign", np.sign, Elementwise)
 floor = ufunc_operator("floor", np.floor)
 ceil = ufunc_operator("ceil", np.ceil)
 absolute = ufunc_operator("absolute", np.absolute)
-log1p = ufunc_operator("log1p", np.log1p)
-expm1 = ufunc_operator("expm1", np.expm1)
+log1p = ufunc_operator("log1p", np.log1p, Elementwise)
+expm1 = ufunc_operator("expm1", np.expm1, Elementwise)
 sin = ufunc_operator("sin", np.sin)
 cos = ufunc_operator("cos", np.cos)
 bitwise_not = ufunc_operator("bitwise_not", np.invert, differentiable=False)
@@ -39,6 +39,7 @@ def step_gradient(grad: Array) -> Array:
 
 
 @absolute.gradient
+@fused
 def absolute_gradient(grad: Array, x: Array) -> Array:
     if x.dtype.kind != "c":
         return grad * sign(x)
@@ -46,22 +47,25 @@ def absolute_gradient(grad: Array, x: Array) -> Array:
     return grad * x / where(equal(size, 0), math.inf, size)
 
 
-@operator()
+@operator(Elementwise)
 def rsqrt(x: Array) -> Array:
     return 1 / np.sqrt(x)
 
 
 @rsqrt.gradient
+@fused
 def rsqrt_gradient(grad: Array, output: Array) -> Array:
     return -0.5 * grad * output * output * output
 
 
 @log1p.gradient
+@fused
 def log1p_gradient(grad: Array, x: Array) -> Array:
     return grad / (1 + x)
 
 
 @expm1.gradient
+@fused
 def expm1_gradient(grad: Array, x: Array) -> Array:
     return grad * exp(x)
 
@@ -76,18 +80,18 @@ def cos_gradient(grad: Array, x: Array) -> Array:
     return -grad * sin(x)
 
 
-@operator()
+@operator(Elementwise)
 def erf(x: Array) -> Array:
     if isinstance(x, gpu.GpuArray):
         return gpu.erf(x)
-    return np.vectorize(math.erf, otypes=[x.dtype])(x)
-
-
-@erf.fast
-def erf_fast(x: Array) -> Array:
-    return mapped(loops.error_function.erf_of_each, x)
+    if hasattr(x, "__trace__"):  # The vectors of a fused loop have their own definition.
+        return erf(x)
+    values = np.array(x, np.promote_types(x.dtype, "float32"), order="C")
+    loops.error_function.erf_in_place(values.reshape(-1))
+    return values.astype(x.dtype, copy=False)
 
 
 @erf.gradient
+@fused
 def erf_gradient(grad: Array, x: Array) -> Array:
     return grad * (2 / math.sqrt(math.pi)) * exp(-x * x)

@@ -1,0 +1,116 @@
+"""Exponentials, logarithms and their kin for `Lanes` of float32, right to a few units in the last place.
+
+The C library's are a call for each element. For float64, NumPy's own are as fast as these would be.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from dist_engine_ops.loops import exponential
+from dist_engine_ops.loops.instructions import LANE
+from dist_engine_ops.loops.lanes import Lanes, NotVectorisableError, defines
+
+FRACTION_BITS = 23
+TINY = float(np.finfo("float32").tiny)
+ROOT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view("int32"))
+TANH_SATURATED, ERF_SATURATED = 10, 4
+# Each series has its highest power first.
+EXPM1 = [1 / math.factorial(n) for n in range(7, 1, -1)]  # Of (expm1(x) - x) / x**2.
+ATANH = [1 / n for n in (9, 7, 5, 3)]  # Of (atanh(x) - x) / x**3, in x squared.
+ERF = [2 / math.sqrt(math.pi) * (-1) ** n / math.factorial(n) / (2 * n + 1) for n in range(9, -1, -1)]  # Of erf(x) / x.
+# From 1 to 4: log(erfc(x)) in powers of x - 1, fitted by least squares with erfc(x) as the weight.
+ERF_TAIL = [0.000181929955, -0.00181053326, 0.00986679651, -0.0414841744, -0.843123361, -2.63896623, -1.84960553]
+
+
+def polynomial(x: Any, coefficients: Sequence[Any]) -> Any:
+    result = coefficients[0]
+    for coefficient in coefficients[1:]:
+        result = result * x + coefficient
+    return result
+
+
+def on_bits(x: Lanes, change: Callable[[Any, Any, Callable[[int], Any]], Any]) -> Any:
+    """`change(builder, bits, constant)` gives integers, which are returned."""
+    if x.dtype != np.float32:
+        raise NotVectorisableError(x.dtype)
+    words = ir.VectorType(LANE, x.emitter.lanes)
+    return change(x.emitter.builder, x.emitter.builder.bitcast(x.floats, words), lambda n: ir.Constant(words, n))
+
+
+def from_bits(like: Lanes, bits: Any) -> Lanes:
+    return like.holding(like.emitter.builder.bitcast(bits, like.emitter.type))
+
+
+def reduced(x: Any) -> tuple[Any, Any]:
+    """A power of two and a rest within ln 2 / 2 of zero, so that `exp(x) == power * exp(rest)`."""
+    x = np.where(x < exponential.LOWEST, exponential.LOWEST, x)  # NaN passes both.
+    x = np.where(x > exponential.HIGHEST, exponential.HIGHEST, x)
+    rounded = x * exponential.LOG2_E + exponential.ROUNDER
+    exponent = rounded - exponential.ROUNDER
+    power = on_bits(rounded, lambda builder, bits, constant: builder.shl(bits, constant(FRACTION_BITS)))
+    return from_bits(x, power), x - exponent * exponential.LN2_HIGH - exponent * exponential.LN2_LOW
+
+
+@defines(np.exp)
+def exp(x: Any) -> Any:
+    """0 below -87.7 and infinite above 88.3."""
+    power, rest = reduced(x)
+    return polynomial(rest, exponential.SERIES) * power
+
+
+@defines(np.expm1)
+def expm1(x: Any) -> Any:
+    power, rest = reduced(x)
+    result = (polynomial(rest, EXPM1) * (rest * rest) + rest) * power + (power - 1)
+    return np.where(power == math.inf, power, result)
+
+
+@defines(np.tanh)
+def tanh(x: Any) -> Any:
+    growth = expm1(2 * np.where(abs(x) > TANH_SATURATED, TANH_SATURATED, abs(x)))
+    return np.copysign(growth / (growth + 2), x)
+
+
+@defines(np.log)
+def log(x: Any) -> Any:
+    is_tiny = x < TINY
+    normal: Any = np.where(is_tiny, x * 2.0**FRACTION_BITS, x)
+    # The exponent that leaves a fraction between the roots of a half and of two.
+    exponents = on_bits(
+        normal,
+        lambda builder, bits, constant: builder.ashr(
+            builder.sub(bits, constant(ROOT_HALF_BITS)), constant(FRACTION_BITS)
+        ),
+    )
+    fraction = on_bits(
+        normal, lambda builder, bits, constant: builder.sub(bits, builder.shl(exponents, constant(FRACTION_BITS)))
+    )
+    excess = from_bits(x, fraction) - 1
+    exponent = x.holding(x.emitter.builder.sitofp(exponents, x.emitter.type)) - np.where(is_tiny, FRACTION_BITS, 0)
+    ratio = excess / (excess + 2)  # The logarithm of the fraction is twice its atanh.
+    square = ratio * ratio
+    result = exponent * math.log(2) + (excess - ratio * (excess - 2 * square * polynomial(square, ATANH)))
+    return np.where(x > 0, np.where(x < math.inf, result, x), np.where(x == 0, -math.inf, math.nan))
+
+
+@defines(np.log1p)
+def log1p(x: Any) -> Any:
+    rounded = 1 + x
+    lost = x - (rounded - 1)
+    return log(rounded) + np.where(abs(x) < 1, lost / rounded, 0)
+
+
+@defines(np.logaddexp)
+def logaddexp(x: Any, y: Any) -> Any:
+    return np.maximum(x, y) + log1p(exp(np.where(x == y, 0, -abs(x - y))))  # Equal infinities have no difference.
+
+
+@defines("erf")
+def erf(x: Any) -> Any:
+    distance = np.where(abs(x) < ERF_SATURATED, abs(x), ERF_SATURATED) - 1
+    tail = np.copysign(1 - exp(polynomial(distance, ERF_TAIL)), x)
+    return np.where(x * x >= 1, tail, x * polynomial(x * x, ERF))  # NaN takes the series.

@@ -1,0 +1,115 @@
+"""A stand-in for arrays, on which NumPy's functions emit vector instructions. A plain kernel so writes its own loop."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from dist_engine_ops.loops.instructions import Emitter
+
+Definition = Callable[..., Any]
+DEFINITIONS: dict[Any, Definition] = {}  # By NumPy's function or by an operator's name.
+FUSING = ("contract",)
+
+
+class NotVectorisableError(Exception):
+    """The function has no definition in vectors, so NumPy must compute it."""
+
+
+def defines(*functions: Any) -> Callable[[Definition], Definition]:
+    def register(definition: Definition) -> Definition:
+        DEFINITIONS.update(dict.fromkeys(functions, definition))
+        return definition
+
+    return register
+
+
+class Lanes(NDArrayOperatorsMixin):
+    """One vector of floats or of truth values. `dtype` is that of the loop's floats."""
+
+    def __init__(self, emitter: Emitter, dtype: np.dtype[Any], value: Any) -> None:
+        self.emitter, self.dtype, self.value = emitter, dtype, value
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **_: Any) -> Any:
+        return self.__array_function__(ufunc, (), inputs, {})
+
+    def __array_function__(self, function: Any, kinds: Any, inputs: Any, keywords: Any) -> Any:
+        if function not in DEFINITIONS:
+            raise NotVectorisableError(function.__name__)
+        return DEFINITIONS[function](*map(self.lifted, inputs))
+
+    def __trace__(self, op: Any, inputs: tuple[Any, ...], attributes: Mapping[str, Any]) -> tuple[Any, ...]:
+        return (DEFINITIONS.get(op.name, op.kernel)(*inputs, **attributes),)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a fused function cannot branch on a value; use `where`")
+
+    def holding(self, value: Any) -> "Lanes":
+        return Lanes(self.emitter, self.dtype, value)
+
+    def lifted(self, value: Any) -> Any:
+        """A number as a constant vector."""
+        return value if isinstance(value, Lanes | None) else self.holding(self.emitter.constant(float(value)))
+
+    @property
+    def floats(self) -> Any:
+        is_float = self.value.type == self.emitter.type
+        return self.value if is_float else self.emitter.builder.uitofp(self.value, self.emitter.type)
+
+    @property
+    def truths(self) -> Any:
+        is_float = self.value.type == self.emitter.type
+        return self.emitter.builder.fcmp_unordered("!=", self.value, self.emitter.zero) if is_float else self.value
+
+    def call(self, intrinsic: str, *others: "Lanes") -> "Lanes":
+        operands = [each.floats for each in (self, *others)]
+        return self.holding(self.emitter.call(f"llvm.{intrinsic}.{self.emitter.suffix}", self.emitter.type, *operands))
+
+
+def arithmetic(instruction: Any) -> Definition:
+    return lambda x, y: x.holding(instruction(x.emitter.builder, x.floats, y.floats, flags=FUSING))
+
+
+def comparison(instruction: Any, symbol: str) -> Definition:
+    return lambda x, y: x.holding(instruction(x.emitter.builder, symbol, x.floats, y.floats))
+
+
+def logic(instruction: Any) -> Definition:
+    return lambda x, *others: x.holding(instruction(x.emitter.builder, *(each.truths for each in (x, *others))))
+
+
+def intrinsic(name: str) -> Definition:
+    return lambda x, *others: x.call(name, *others)
+
+
+DEFINITIONS |= {
+    np.add: arithmetic(ir.IRBuilder.fadd),
+    np.subtract: arithmetic(ir.IRBuilder.fsub),
+    np.multiply: arithmetic(ir.IRBuilder.fmul),
+    np.divide: arithmetic(ir.IRBuilder.fdiv),
+    np.less: comparison(ir.IRBuilder.fcmp_ordered, "<"),
+    np.less_equal: comparison(ir.IRBuilder.fcmp_ordered, "<="),
+    np.greater: comparison(ir.IRBuilder.fcmp_ordered, ">"),
+    np.greater_equal: comparison(ir.IRBuilder.fcmp_ordered, ">="),
+    np.equal: comparison(ir.IRBuilder.fcmp_ordered, "=="),
+    np.not_equal: comparison(ir.IRBuilder.fcmp_unordered, "!="),
+    np.bitwise_and: logic(ir.IRBuilder.and_),
+    np.bitwise_or: logic(ir.IRBuilder.or_),
+    np.invert: logic(ir.IRBuilder.not_),
+    np.absolute: intrinsic("fabs"),
+    np.sqrt: intrinsic("sqrt"),
+    np.copysign: intrinsic("copysign"),
+    np.negative: lambda x: x.holding(x.emitter.builder.fneg(x.floats)),
+    np.where: lambda holds, x, y: x.holding(x.emitter.builder.select(holds.truths, x.floats, y.floats)),
+    np.maximum: lambda x, y: np.where((x > y) | (x != x), x, y),
+    np.minimum: lambda x, y: np.where((x < y) | (x != x), x, y),
+    np.sign: lambda x: np.where(x > 0, 1, np.where(x < 0, -1, abs(x))),
+}
+
+
+@defines(np.clip)
+def clip(x: Any, low: Any, high: Any) -> Any:
+    x = x if low is None else np.maximum(x, low)
+    return x if high is None else np.minimum(x, high)
