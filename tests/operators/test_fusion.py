@@ -48,7 +48,9 @@ def assert_fusing_changes_nothing(fuse_from, compute, **tolerances):
 
 
 def is_fused(op):
-    return isinstance(op, fusion.Elementwise) or any(isinstance(rule.function, fusion.Formula) for rule in op.rules)
+    return isinstance(op, fusion.ElementwiseOperator) or any(
+        isinstance(rule.function, fusion.FusedFunction) for rule in op.rules
+    )
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
@@ -84,7 +86,7 @@ def test_an_approximation_is_right_to_the_last_places(name):
     sizes = np.geomspace(1e-44, 3e38 if "log" in name else 87, 100_000)
     x = np.concatenate([sizes, -sizes, np.linspace(-5, 5, 100_001), EDGES]).astype("float32")
     with np.errstate(all="ignore"):
-        got, exact = fusion.Formula(lambda x: function(x))(x), function(x.astype("float64")).astype("float32")
+        got, exact = fusion.FusedFunction(lambda x: function(x))(x), function(x.astype("float64")).astype("float32")
     np.testing.assert_allclose(got, exact, rtol=4 * 2**-23, atol=1e-37)
     assert (got != exact).any()  # It is the loop's own result.
 
@@ -102,7 +104,7 @@ def layouts(dtype):
 def test_any_layouts_broadcast_together_on_any_number_of_threads(dtype, count, fuse_from, monkeypatch):
     fuse_from(1)
     monkeypatch.setattr(threads, "LEAST_WORK", 1)
-    formula = fusion.Formula(lambda mask, x, y, number: (where(mask, x, y) * number, x - y))
+    formula = fusion.FusedFunction(lambda mask, x, y, number: (where(mask, x, y) * number, x - y))
     arrays = layouts(dtype)
     with threadpoolctl.threadpool_limits(count):
         for x in arrays:

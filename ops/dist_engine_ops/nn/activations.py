@@ -7,7 +7,7 @@ import numpy as np
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.tensor.elementwise import clip, exp, tanh, where
-from dist_engine_ops.tensor.fusion import Elementwise, fused
+from dist_engine_ops.tensor.fusion import ElementwiseOperator, fused
 from dist_engine_ops.tensor.unary import absolute, erf, expm1
 
 # GELU's tanh form is x * sigmoid(LINEAR * x + CUBIC * x**3).
@@ -15,7 +15,7 @@ LINEAR = 2 * math.sqrt(2 / math.pi)
 CUBIC = 0.044715 * LINEAR
 
 
-@operator(Elementwise)
+@operator(ElementwiseOperator)
 def relu(x: Array) -> Array:
     return np.maximum(x, 0)
 
@@ -26,7 +26,7 @@ def relu_gradient(grad: Array, output: Array) -> Array:
     return where(output > 0, grad, 0)
 
 
-@operator(Elementwise)
+@operator(ElementwiseOperator)
 def clipped_line(x: Array, *, slope: float, offset: float, low: float, high: float) -> Array:
     """ReLU6, hard tanh and hard sigmoid. Unlike `clip`, it passes no gradient at the bounds."""
     return np.clip(x * slope + offset, low, high)
@@ -38,7 +38,7 @@ def clipped_line_gradient(grad: Array, output: Array, slope: float, low: float, 
     return where((output > low) & (output < high), grad * slope, 0)
 
 
-@operator(Elementwise)
+@operator(ElementwiseOperator)
 def hardswish(x: Array) -> Array:
     return x * (np.clip(x + 3, 0, 6) / 6)
 
@@ -49,7 +49,7 @@ def hardswish_gradient(grad: Array, x: Array) -> Array:
     return where(x <= -3, 0, grad * where(x >= 3, 1, x / 3 + 0.5))
 
 
-@operator(Elementwise)
+@operator(ElementwiseOperator)
 def sigmoid(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))
 
@@ -60,7 +60,7 @@ def sigmoid_gradient(grad: Array, output: Array) -> Array:
     return grad * output * (1 - output)
 
 
-@operator(Elementwise)
+@operator(ElementwiseOperator)
 def silu(x: Array) -> Array:
     return x * sigmoid(x)
 
@@ -76,7 +76,7 @@ def gelu_gate(x: Array, approximate: bool) -> Array:
     return sigmoid(x * (LINEAR + CUBIC * x * x)) if approximate else 0.5 + 0.5 * erf(x * math.sqrt(0.5))
 
 
-@operator(Elementwise)
+@operator(ElementwiseOperator)
 def gelu(x: Array, *, approximate: bool) -> Array:
     return x * gelu_gate(x, approximate)
 
@@ -90,7 +90,7 @@ def gelu_gradient(grad: Array, x: Array, approximate: bool) -> Array:
     return grad * (gate + x * exp(-0.5 * x * x) / math.sqrt(2 * math.pi))
 
 
-@operator(Elementwise)
+@operator(ElementwiseOperator)
 def leaky_relu(x: Array, *, slope: float) -> Array:
     return np.where(x < 0, x * slope, x)
 
@@ -101,7 +101,7 @@ def leaky_relu_gradient(grad: Array, x: Array, slope: float) -> Array:
     return where(x < 0, grad * slope, grad)
 
 
-@operator(Elementwise)
+@operator(ElementwiseOperator)
 def softplus(x: Array, *, beta: float, threshold: float) -> Array:
     return np.where(x * beta > threshold, x, np.logaddexp(x * beta, 0) / beta)
 

@@ -4,12 +4,12 @@ import numpy as np
 
 from dist_engine_ops.core.arrays import Array, converted
 from dist_engine_ops.core.registry import operator, ufunc_operator
-from dist_engine_ops.tensor.fusion import Elementwise, fused
+from dist_engine_ops.tensor.fusion import ElementwiseOperator, fused
 
-add = ufunc_operator("add", np.add, Elementwise)
-subtract = ufunc_operator("subtract", np.subtract, Elementwise)
-multiply = ufunc_operator("multiply", np.multiply, Elementwise)
-divide = ufunc_operator("divide", np.divide, Elementwise)
+add = ufunc_operator("add", np.add, ElementwiseOperator)
+subtract = ufunc_operator("subtract", np.subtract, ElementwiseOperator)
+multiply = ufunc_operator("multiply", np.multiply, ElementwiseOperator)
+divide = ufunc_operator("divide", np.divide, ElementwiseOperator)
 remainder = ufunc_operator("remainder", np.remainder)
 maximum = ufunc_operator("maximum", np.maximum)
 minimum = ufunc_operator("minimum", np.minimum)
@@ -82,7 +82,7 @@ def minimum_gradient(grad: Array, x: Array, y: Array) -> Array:
     return maximum_gradient(grad, y, x)
 
 
-@operator(Elementwise, constants=["low", "high"])
+@operator(ElementwiseOperator, constants=["low", "high"])
 def clip(x: Array, low: Array | None, high: Array | None) -> Array:
     return np.clip(x, low, high)
 
@@ -149,7 +149,7 @@ def tanh_gradient(grad: Array, output: Array) -> Array:
     return grad * (1 - output * output)
 
 
-@operator(Elementwise, constants=["condition"])
+@operator(ElementwiseOperator, constants=["condition"])
 def where(condition: Array, x: Array, y: Array) -> Array:
     return np.where(condition, x, y)
 

@@ -30,7 +30,7 @@ class Launch(NamedTuple):
     is_large: bool
 
 
-class Formula:
+class FusedFunction:
     """A function of arrays that broadcast together, numbers and settings. Only the settings may choose its branches."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -130,7 +130,7 @@ class Formula:
         varied = [type(value) is np.ndarray and value.dtype.kind == "f" for value in values]
         trial = tried(self.function, values)
         several = type(trial) is tuple
-        gradients = Formula(derivative(self.function, varied))
+        gradients = FusedFunction(derivative(self.function, varied))
         if any(each is None for each in tried(gradients.function, [*values, *(trial if several else [trial])])):
             return None
 
@@ -174,10 +174,10 @@ def fused(function: Callable[..., Any]) -> Callable[..., Any]:
     On large arrays it becomes one loop, whose results lie in memory as the last array does. On large tensors it becomes
     one operator, whose gradient is fused in turn. Recorded programs hold the operators that it is written in.
     """
-    return functools.update_wrapper(Formula(function), function)
+    return functools.update_wrapper(FusedFunction(function), function)
 
 
-class Elementwise(Operator):
+class ElementwiseOperator(Operator):
     """An operator whose plain kernel becomes one loop on large arrays."""
 
     def __init__(self, kernel: Callable[..., Any], **options: Any) -> None:
@@ -187,11 +187,11 @@ class Elementwise(Operator):
         def positional(*values: Any) -> Any:
             return kernel(*values[:count], **dict(zip(names, values[count:], strict=True)))
 
-        self._formula = Formula(functools.wraps(kernel)(positional) if names else kernel)
+        self._fused = FusedFunction(functools.wraps(kernel)(positional) if names else kernel)
 
     def run(self, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> tuple[Any, ...]:
         if self._check is not None:
             self._check(*inputs, **attributes)
         if not attributes:
-            return (self._formula(*inputs),)
-        return (self._formula(*inputs, *(attributes[name] for name in self.signature.attributes)),)
+            return (self._fused(*inputs),)
+        return (self._fused(*inputs, *(attributes[name] for name in self.signature.attributes)),)

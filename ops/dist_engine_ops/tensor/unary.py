@@ -9,14 +9,14 @@ from dist_engine_ops.core import gpu
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.registry import operator, ufunc_operator
 from dist_engine_ops.tensor.elementwise import equal, exp, where
-from dist_engine_ops.tensor.fusion import Elementwise, fused
+from dist_engine_ops.tensor.fusion import ElementwiseOperator, fused
 
-sign = ufunc_operator("sign", np.sign, Elementwise)
+sign = ufunc_operator("sign", np.sign, ElementwiseOperator)
 floor = ufunc_operator("floor", np.floor)
 ceil = ufunc_operator("ceil", np.ceil)
 absolute = ufunc_operator("absolute", np.absolute)
-log1p = ufunc_operator("log1p", np.log1p, Elementwise)
-expm1 = ufunc_operator("expm1", np.expm1, Elementwise)
+log1p = ufunc_operator("log1p", np.log1p, ElementwiseOperator)
+expm1 = ufunc_operator("expm1", np.expm1, ElementwiseOperator)
 sin = ufunc_operator("sin", np.sin)
 cos = ufunc_operator("cos", np.cos)
 bitwise_not = ufunc_operator("bitwise_not", np.invert, differentiable=False)
@@ -47,7 +47,7 @@ def absolute_gradient(grad: Array, x: Array) -> Array:
     return grad * x / where(equal(size, 0), math.inf, size)
 
 
-@operator(Elementwise)
+@operator(ElementwiseOperator)
 def rsqrt(x: Array) -> Array:
     return 1 / np.sqrt(x)
 
@@ -80,7 +80,7 @@ def cos_gradient(grad: Array, x: Array) -> Array:
     return -grad * sin(x)
 
 
-@operator(Elementwise)
+@operator(ElementwiseOperator)
 def erf(x: Array) -> Array:
     if isinstance(x, gpu.GpuArray):
         return gpu.erf(x)
