@@ -18,7 +18,8 @@ from dist_engine.nn.functional.normalization import track
 from dist_engine.nn.layer import Layer
 from dist_engine.nn.layers.batch_normalization import BatchNorm1D, BatchNorm2D, BatchNorm3D, BatchNormBase
 from dist_engine_ops.core.arrays import Array, channels_last
-from dist_engine_ops.nn.batch_normalization import centred_sums, channel_affine, check_channels, rough_mean
+from dist_engine_ops.nn.batch_normalization import check_channels
+from dist_engine_ops.nn.channels import affine, centred_sums, rough_means
 
 _counter = itertools.count()
 _numbers: "weakref.WeakKeyDictionary[SyncBatchNorm, int]" = weakref.WeakKeyDictionary()
@@ -86,15 +87,15 @@ class Normalize(OpBase):
 
     def __call__(self, x: VarBase, weight: VarBase, bias: VarBase) -> VarBase:
         check_channels(x.array, weight.array, bias.array)
-        centre = rough_mean(images := channels_last(x.array))
-        sums = centred_sums(images, centre, images, centre)
-        parts = exchange(Contribution(self.total.layer, True, x.size // weight.size, centre.astype(np.float64), sums))
+        centres = rough_means(images := channels_last(x.array), 1)
+        (sums,), (centre,) = centred_sums(images, centres, images, centres), centres.astype(np.float64)
+        parts = exchange(Contribution(self.total.layer, True, x.size // weight.size, centre, sums))
         self.count, mean, variance = self.layer.observe(parts)
         self.mean = mean.astype(x.dtype)
         self.inverse = 1 / np.sqrt(variance + self.layer.epsilon)
         self.saved = PyLayerContext(self.name)
         self.saved.save_for_backward(x, weight)
-        output = VarBase(channel_affine(x.array, self.mean, (weight.array * self.inverse).astype(x.dtype), bias.array))
+        output = VarBase(affine(images, np.array([(self.mean, weight.array * self.inverse, bias.array)], x.dtype)))
         tracer.py_trace(self, [x, weight, bias], [output])
         return output
 
@@ -104,14 +105,12 @@ class Normalize(OpBase):
         x, weight = self.saved.saved_tensor()
         if traced:
             return self._recorded_gradients(grads[0], x, weight)
-        zeros = np.zeros_like(self.mean)
+        images, grad = channels_last(x.array), channels_last(grads[0])
         scale = weight.array * self.inverse
-        own = centred_sums(channels_last(grads[0]), zeros, channels_last(x.array), self.mean)
+        (own,) = centred_sums(grad, None, images, self.mean[None])
         grad_mean, covariance = self.total.of_array(own) / max(self.count, 1)
-        slope, shift = (-scale * covariance * self.inverse**2).astype(x.dtype), (-scale * grad_mean).astype(x.dtype)
-        x_gradient = channel_affine(grads[0], zeros, scale.astype(x.dtype), shift)
-        x_gradient += channel_affine(x.array, self.mean, slope, zeros)
-        return x_gradient, own[1] * self.inverse, own[0]
+        coefficients = self.mean, -scale * covariance * self.inverse**2, -scale * grad_mean, scale
+        return affine(images, np.array([coefficients], x.dtype), grad), own[1] * self.inverse, own[0]
 
     def _recorded_gradients(self, grad: VarBase, x: VarBase, weight: VarBase) -> tuple[VarBase, ...]:
         """The same in tensor functions, with the statistics taken again, so that it can be differentiated."""

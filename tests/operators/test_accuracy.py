@@ -20,9 +20,11 @@ def normal(*shape):
 
 def test_winograds_error_is_like_the_direct_sums():
     x, weight = normal(2, 64, 14, 14) + 1, normal(32, 64, 3, 3)
-    assert method(WINDOW, 64, 32, x) is winograd
+    assert method(WINDOW, 64, 32, 1, x) is winograd
     exact = conv2d.kernel(x.astype("float64"), weight.astype("float64"), window=WINDOW, groups=1)
-    errors = (np.std(module.forward(x, weight, None, WINDOW) - exact) for module in (winograd, direct))
+    errors = (
+        np.std(module.forward(x, weight, np.zeros(32, "float32"), WINDOW, 1) - exact) for module in (winograd, direct)
+    )
     winograd_error, direct_error = errors
     assert 0 < winograd_error < 2 * direct_error
 
@@ -32,7 +34,8 @@ def test_a_nan_spoils_only_the_outputs_whose_window_holds_it(place):
     x, weight = normal(2, 13, 13, 13), normal(12, 13, 3, 3)
     x[1, 12, *place] = np.nan
     expected = conv2d.kernel(x, weight, window=WINDOW, groups=1)
-    np.testing.assert_array_equal(np.isnan(winograd.forward(x, weight, None, WINDOW)), np.isnan(expected))
+    assert method(WINDOW, 13, 12, 1, x) is winograd
+    np.testing.assert_array_equal(np.isnan(conv2d(x, weight, window=WINDOW, groups=1)), np.isnan(expected))
 
 
 def test_softmax_is_right_over_the_whole_range_of_the_exponential():

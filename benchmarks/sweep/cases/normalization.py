@@ -18,7 +18,7 @@ CASES = [
         for x in (IMAGE, SIGNAL, VOLUME, MATRIX)
     ),
     Case("channel_affine", "F.batch_norm(x, mean, var, w, b, False)", **running(IMAGE)),
-    *(Case("", "F.group_norm(x, 8, weight=w, bias=b)", **affine(x)) for x in (IMAGE, SIGNAL, VOLUME)),
-    *(Case("", "F.instance_norm(x, weight=w, bias=b)", **affine(x)) for x in (IMAGE, VOLUME)),
+    *(Case("group_norm", "F.group_norm(x, 8, weight=w, bias=b)", **affine(x)) for x in (IMAGE, SIGNAL, VOLUME)),
+    *(Case("group_norm", "F.instance_norm(x, weight=w, bias=b)", **affine(x)) for x in (IMAGE, VOLUME)),
     Case("", "F.local_response_norm(x, 5)", x=IMAGE),
 ]

@@ -67,10 +67,8 @@ def convolve_transposed(
             f"{name} at {user_line()}: output_padding and output_size must add less than the stride to "
             f"{list(least)}, and here they make {list(size)}"
         )
-    output = operators.conv2d_transpose(x, weight, size=size, window=window, groups=groups)
-    if bias is not None and (bias.shape != output.shape[1:2] or bias.dtype != output.dtype):
-        raise ValueError(f"{name} at {user_line()}: bias must be {output.dtype}{output.shape[1:2]}")
-    return to_format(output if bias is None else output + bias.reshape([-1, *[1] * rank]), data_format)
+    output = operators.conv2d_transpose(x, weight, bias, size=size, window=window, groups=groups)
+    return to_format(output, data_format)
 
 
 def conv1d(

@@ -10,8 +10,7 @@ from dist_engine.nn.functional.formats import from_format, to_format
 from dist_engine.nn.functional.mistakes import warn_of_lone_values, warn_of_negative_epsilon
 from dist_engine.nn.functional.windows import Size
 from dist_engine_ops.core.arrays import Array
-from dist_engine_ops.nn import batch_normalization, layer_normalization, padding
-from dist_engine_ops.tensor.batch_shapes import split_axis
+from dist_engine_ops.nn import batch_normalization, group_normalization, layer_normalization, padding
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "rms_norm"]
 
@@ -93,12 +92,10 @@ def group_norm(
     x = from_format(x, data_format)
     if x.ndim < 2 or num_groups < 1 or x.shape[1] % num_groups:
         raise ValueError(f"group_norm at {user_line()}: the channels of {x.shape} form no {num_groups} equal groups")
-    groups = split_axis(x, axis=1, parts=int(num_groups))
-    normal = layer_normalization.layer_norm(groups, None, None, rank=x.ndim - 1, epsilon=float(epsilon), centred=True)
-    zeros = VarBase(np.zeros(x.shape[1], x.dtype, like=x.array))
-    weight = zeros + 1 if weight is None else weight
-    bias = zeros if bias is None else bias
-    return to_format(batch_normalization.channel_affine(normal.flatten(1, 2), zeros, weight, bias), data_format)
+    weight = VarBase(np.ones(x.shape[1], x.dtype, like=x.array)) if weight is None else weight
+    bias = VarBase(np.zeros(x.shape[1], x.dtype, like=x.array)) if bias is None else bias
+    output = group_normalization.group_norm(x, weight, bias, groups=int(num_groups), epsilon=float(epsilon))
+    return to_format(output, data_format)
 
 
 def instance_norm(

@@ -40,9 +40,11 @@ def conv2d(graph: Graph, x: Value, weight: Value, bias: Value | None = None, *, 
 
 
 @translation
-def conv2d_transpose(graph: Graph, y: Value, weight: Value, *, size: Shape, window: Window, groups: int) -> Value:
+def conv2d_transpose(
+    graph: Graph, y: Value, weight: Value, bias: Value | None = None, *, size: Shape, window: Window, groups: int
+) -> Value:
     extra = [wanted - least for wanted, least in zip(size, window.least_input(image_size(y)), strict=True)]
-    return graph("ConvTranspose", y, weight, group=groups, output_padding=extra, **geometry(window))
+    return graph("ConvTranspose", y, weight, bias, group=groups, output_padding=extra, **geometry(window))
 
 
 @translation

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dist_engine.program.onnx.graph import INT, Graph, Size, Value, translation
 from dist_engine.program.onnx.reductions import mean_loss, reduce_all
-from dist_engine.program.onnx.shapes import at_or_below, owners_of_rows
+from dist_engine.program.onnx.shapes import at_or_below, owners_of_rows, split_axis
 from dist_engine_ops.nn.sequences import LENGTH_POWERS
 
 
@@ -44,6 +44,15 @@ def batch_norm(graph: Graph, x: Value, weight: Value, bias: Value, *, epsilon: f
     centred = x - graph.reduce("Mean", x, others, True)
     scale = weight / graph("Sqrt", graph.reduce("Mean", centred * centred, others) + epsilon)
     return centred * scale.unsqueeze(*range(1, x.ndim - 1)) + bias.unsqueeze(*range(1, x.ndim - 1))
+
+
+@translation
+def group_norm(graph: Graph, x: Value, weight: Value, bias: Value, *, groups: int, epsilon: float) -> Value:
+    grouped = split_axis(graph, x, axis=1, parts=groups)
+    within, space = tuple(range(2, x.ndim + 1)), range(1, x.ndim - 1)
+    centred = grouped - graph.reduce("Mean", grouped, within, True)
+    normal = centred / graph("Sqrt", graph.reduce("Mean", centred * centred, within, True) + epsilon)
+    return normal.reshape(x.sizes()) * weight.unsqueeze(*space) + bias.unsqueeze(*space)
 
 
 @translation

@@ -106,15 +106,6 @@ def pair_rows_of_panels(panels: Pointer, panel_depth: int, height: int, width: i
         pair_rows_in_place(after(panels, column * panel_depth), across, height, min(across, width - column))
 
 
-@subroutine
-def pair_columns_of_panels(panels: Pointer, panel_depth: int, height: int, width: int) -> None:
-    """The pairs of each panel take the place of its first half."""
-    across = panel_width(panels)
-    for column in range(0, width, across):
-        panel = after(panels, column * panel_depth)
-        pair_columns(panel, across, height, min(across, width - column), as_operand(panel, True), across)
-
-
 @loop
 def pair_along_middle(x: Array, pairs: Array) -> None:
     """Both have three axes."""

@@ -6,11 +6,12 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from dist_engine_ops.loops.processor import BFLOAT16
+from dist_engine_ops.loops.processor import AVX2, AVX512, BFLOAT16
 
 LANE, INDEX = ir.IntType(32), ir.IntType(64)
 NOT_INTEGERS = {"float32": ir.FloatType(), "float64": ir.DoubleType(), "bool": ir.IntType(1)}
 PAIR_LANES = 16  # Of the instruction that multiplies pairs of bfloat16.
+PERMUTATIONS = {"v8f32": AVX2 and "llvm.x86.avx2.permps", "v16f32": AVX512 and "llvm.x86.avx512.permvar.sf.512"}
 
 
 class Emitter:
@@ -48,6 +49,16 @@ class Emitter:
 
     def shuffle(self, first: Any, second: Any, order: Sequence[int]) -> Any:
         return self.builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(LANE, len(order)), list(order)))
+
+    def permute(self, vector: Any, lanes: Any) -> Any:
+        """`shuffle` by an order that is itself a vector."""
+        if instruction := PERMUTATIONS.get(self.suffix):
+            return self.call(instruction, self.type, vector, lanes)
+        result = vector
+        for lane in map(INDEX, range(self.lanes)):
+            chosen = self.builder.extract_element(vector, self.builder.extract_element(lanes, lane))
+            result = self.builder.insert_element(result, chosen, lane)
+        return result
 
     def over_lanes(self, combine: Callable[[Any, Any], Any], vector: Any) -> Any:
         """Combine the two halves, then the halves of that, down to one number."""

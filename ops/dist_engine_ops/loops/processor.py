@@ -17,6 +17,7 @@ def find_target() -> tuple[str, str, str] | None:
 
 TARGET = find_target()
 _features = TARGET[2].split(",") if TARGET else []
+AVX2 = "+avx2" in _features
 AVX512 = "+avx512f" in _features
 BFLOAT16 = "+avx512bf16" in _features
 

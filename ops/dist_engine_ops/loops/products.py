@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.arrays import Array, Pair
 from dist_engine_ops.loops.compiler import inlined, loop, subroutine
 from dist_engine_ops.loops.pointers import CACHE_LINE, Pointer, after, aligned, element_bytes, pointer, release, row_of
 from dist_engine_ops.loops.processor import LANES, PANEL_BYTES, TILE_ROWS
@@ -81,25 +81,28 @@ def multiply(left: Any, right: Any, result: Any) -> None:
 
 @loop
 def gathered_product(
-    rows: Array, places: Array, source: Array, depths: Array, matrix: Array, bias: Array, target: Array
+    rows: Array, places: Array, source: Array, depths: Array, matrix: Array, bias: Array, target: Array, groups: Pair
 ) -> None:
     """`target[places[i] + j] = bias[j] + sum(source[rows[i] + depths[k]] * matrix[k, j] for k)`.
 
+    `groups` is (the columns in a group, how much further on in the source each next group reads).
     The source and the matrix may hold pairs of bfloat16.
     """
-    width, across = matrix.shape[1], panel_width(pointer(matrix))
+    width, across, (group_width, group_step) = matrix.shape[1], panel_width(pointer(matrix)), groups
     scratch = np.empty(BLOCK_DEPTH * across + CACHE_LINE, matrix.dtype)
     panel = aligned(pointer(scratch))
     for first in range(0, len(rows), BLOCK_ROWS):
         height, block_places = min(BLOCK_ROWS, len(rows) - first), after(pointer(places), first)
         for start in range(0, max(len(depths), 1), BLOCK_DEPTH):
             depth = min(BLOCK_DEPTH, len(depths) - start)
-            left = pointer(source), after(pointer(rows), first), height, after(pointer(depths), start), depth
-            for column in range(0, width, across):
-                columns = min(across, width - column)
-                pack(after(pointer(matrix), start * width + column), width, depth, columns, panel)
-                result = after(pointer(target), column), block_places, after(pointer(bias), column), start > 0
-                multiply(left, (panel, depth, columns), result)
+            for group in range(width // group_width):
+                images, stop = after(pointer(source), group * group_step), (group + 1) * group_width
+                left = images, after(pointer(rows), first), height, after(pointer(depths), start), depth
+                for column in range(group * group_width, stop, across):
+                    columns = min(across, stop - column)
+                    pack(after(pointer(matrix), start * width + column), width, depth, columns, panel)
+                    result = after(pointer(target), column), block_places, after(pointer(bias), column), start > 0
+                    multiply(left, (panel, depth, columns), result)
     release(scratch)
 
 

@@ -87,6 +87,26 @@ def choose(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def multiply_add(_: Any, first: Any, second: Any, total: Any) -> Any:
+    """`first * second + total`, in one instruction where there is one."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return Emitter(context, builder, total.element, LANES).multiply_add(*arguments)
+
+    return total(total, total, total), generate
+
+
+@intrinsic
+def permuted(_: Any, vector: Any, lanes: Any) -> Any:
+    """`vector[lanes]`, for int32 lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return Emitter(context, builder, vector.element, LANES).permute(*arguments)
+
+    return vector(vector, lanes), generate
+
+
+@intrinsic
 def filled(_: Any, like: Any, number: Any) -> Any:
     """A vector of the type that `like` points to."""
 
@@ -98,10 +118,12 @@ def filled(_: Any, like: Any, number: Any) -> Any:
 
 @intrinsic
 def converted(_: Any, vector: Any, like: Any) -> Any:
-    """Floats as the integers that `like` points to, or the reverse."""
+    """To the type that `like` points to: floats as integers, the reverse, or float32 as float64."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        convert = builder.sitofp if isinstance(like.dtype, types.Float) else builder.fptosi
+        convert = builder.fptosi
+        if isinstance(like.dtype, types.Float):
+            convert = builder.fpext if isinstance(vector.element, types.Float) else builder.sitofp
         return convert(arguments[0], context.get_value_type(signature.return_type))
 
     return Vector(like.dtype)(vector, like), generate

@@ -1,7 +1,11 @@
-"""The loops of `winograd_convolution`. Images are [batch, height, width, channels].
+"""The loops of Winograd's convolution. Images are [count, height, width, channels], and a volume is a run of them.
 
 A block of patches is transformed into 16 planes, multiplied plane by plane and transformed back, all in the cache.
-Inputs' planes are laid out as panels, with a row for each patch. Outputs' planes are plain matrices.
+A plane is a matrix with a row for each patch. `Planes` are (start, step between planes, step between rows).
+
+A row of `blocks` is a range of `runs`, and their number of patches. A run is patches side by side. Its row holds the
+first one's number in the block, how many they are, and the image, row and column of the first output. Then come the
+input images that the window covers, or -1 for padding. Their channels lie side by side in the planes.
 
 The argument `bfloat16` is True or None, since Numba compiles nothing for a branch that None rules out. With it, each
 plane is rounded to pairs in its own place, just before it is multiplied.
@@ -12,32 +16,20 @@ from typing import Any
 import numpy as np
 
 from dist_engine_ops.core.arrays import Array, Pair
-from dist_engine_ops.loops.bfloat16 import (
-    as_operand,
-    pair_columns_of_panels,
-    pair_rows_in_place,
-    pair_rows_of_panels,
-    pairs_in,
-)
+from dist_engine_ops.loops.bfloat16 import as_operand, pair_columns, pair_rows_in_place, pair_rows_of_panels, pairs_in
 from dist_engine_ops.loops.compiler import inlined, loop, subroutine
-from dist_engine_ops.loops.pointers import CACHE_LINE, Pointer, after, aligned, pointer, release
-from dist_engine_ops.loops.processor import LANES
-from dist_engine_ops.loops.products import (
-    in_panels,
-    multiply,
-    pack,
-    pack_transposed,
-    panel_width,
-    whole_panels,
-    whole_vectors,
-)
+from dist_engine_ops.loops.pointers import CACHE_LINE, Pointer, after, aligned, pointer, release, row_of
+from dist_engine_ops.loops.processor import LANES, TILE_ROWS
+from dist_engine_ops.loops.products import pack, pack_transposed, panel_width, whole_panels, whole_vectors
+from dist_engine_ops.loops.tiles import multiply_tile
 from dist_engine_ops.loops.vectors import filled, load, load_some, store, store_some
 
-Corner = tuple[int, int, int]  # The image, row and column of a patch's first output.
+Planes = tuple[Pointer, int, int]
 
-PLANES, BLOCK = 16, 96
-OUTSIDE = -(2**61)
-SKEW = 16  # Between planes, which would otherwise all fall on the same sets of the cache.
+PLANES = 16
+RUN_FIELDS = 5  # Before the input images.
+OUTSIDE = -(2**60)
+SKEW = 16  # Between planes and between rows, which would otherwise all fall on the same sets of the cache.
 
 
 @inlined
@@ -57,41 +49,22 @@ def gradient_transform(first: Any, second: Any) -> Any:
 
 
 @inlined
-def patch_grid(outputs: Array) -> Pair:
-    return (outputs.shape[1] + 1) // 2, (outputs.shape[2] + 1) // 2
+def offset_of(position: int, length: int, step: int) -> int:
+    """Of a row or a column. One beyond the image's edge is so negative that any sum with it is."""
+    return position * step if 0 <= position < length else OUTSIDE
 
 
 @inlined
-def corner(patch: int, grid: Pair) -> Corner:
-    line, across = divmod(patch, grid[1])
-    image, down = divmod(line, grid[0])
-    return image, 2 * down, 2 * across
-
-
-@inlined
-def following(image: int, row: int, column: int, grid: Pair) -> Corner:
-    """The next patch's corner, without `corner`'s slow divisions."""
-    if column + 2 < 2 * grid[1]:
-        return image, row, column + 2
-    return (image, row + 2, 0) if row + 2 < 2 * grid[0] else (image + 1, 0, 0)
-
-
-@inlined
-def offsets(first: int, length: int, step: int) -> tuple[int, int, int, int]:
-    """Of four rows or columns. Those beyond the image's edge are so negative that any sum with them is."""
-    return (
-        first * step if 0 <= first < length else OUTSIDE,
-        (first + 1) * step if 0 <= first + 1 < length else OUTSIDE,
-        (first + 2) * step if 0 <= first + 2 < length else OUTSIDE,
-        (first + 3) * step if 0 <= first + 3 < length else OUTSIDE,
-    )
-
-
-@inlined
-def patch_at(images: Array, image: int, row: int, column: int) -> Any:
+def two_rows(images: Array, image: int, row: int) -> Pair:
     _, height, width, channels = images.shape
-    start = after(pointer(images), image * height * width * channels)
-    return start, offsets(row, height, width * channels), offsets(column, width, channels)
+    start, step = offset_of(image, len(images), height * width * channels), width * channels
+    return start + offset_of(row, height, step), start + offset_of(row + 1, height, step)
+
+
+@inlined
+def two_columns(images: Array, column: int) -> Pair:
+    _, _, width, channels = images.shape
+    return offset_of(column, width, channels), offset_of(column + 1, width, channels)
 
 
 @inlined
@@ -106,165 +79,175 @@ def write(values: Any, start: Pointer, offset: int, count: int) -> None:
 
 
 @inlined
-def read_across(start: Pointer, row: int, columns: Any, count: int) -> Any:
-    one, two = read(start, row + columns[0], count), read(start, row + columns[1], count)
-    return input_transform(one, two, read(start, row + columns[2], count), read(start, row + columns[3], count))
+def read_down(start: Pointer, rows: Any, column: int, count: int) -> Any:
+    one, two = read(start, rows[0] + column, count), read(start, rows[1] + column, count)
+    return input_transform(one, two, read(start, rows[2] + column, count), read(start, rows[3] + column, count))
 
 
 @inlined
-def store_down(values: Any, planes: Pointer, step: int, column: int) -> None:
-    for row in range(4):
-        store(values[row], planes, (4 * row + column) * step)
+def store_across(values: Any, planes: Pointer, step: int, row: int) -> None:
+    for column in range(4):
+        store(values[column], planes, (4 * row + column) * step)
 
 
 @inlined
-def load_down(planes: Pointer, step: int, column: int) -> Any:
-    start = after(planes, column * step)
-    return output_transform(load(start, 0), load(start, 4 * step), load(start, 8 * step), load(start, 12 * step))
-
-
-@inlined
-def transform_patch(start: Pointer, rows: Any, columns: Any, count: int, planes: Pointer, step: int) -> None:
-    one, two = read_across(start, rows[0], columns, count), read_across(start, rows[1], columns, count)
-    three, four = read_across(start, rows[2], columns, count), read_across(start, rows[3], columns, count)
-    store_down(input_transform(one[0], two[0], three[0], four[0]), planes, step, 0)
-    store_down(input_transform(one[1], two[1], three[1], four[1]), planes, step, 1)
-    store_down(input_transform(one[2], two[2], three[2], four[2]), planes, step, 2)
-    store_down(input_transform(one[3], two[3], three[3], four[3]), planes, step, 3)
+def load_across(planes: Pointer, step: int, row: int) -> Any:
+    start = after(planes, 4 * row * step)
+    return output_transform(load(start, 0), load(start, step), load(start, 2 * step), load(start, 3 * step))
 
 
 @subroutine
-def transform_inputs(x: Array, padding: Pair, block: Any, planes: Pointer, step: int) -> None:
-    (image, row, column), count, grid = block
-    channels = x.shape[3]
-    for patch in range(count):
-        start, rows, columns = patch_at(x, image, row - padding[0], column - padding[1])
+def transform_inputs(x: Array, run: Pointer, images: int, padding: Pair, planes: Planes) -> None:
+    """A patch shares two columns with the one before it."""
+    channels, (first_plane, step, row_step) = x.shape[3], planes
+    top, left = run[3] - padding[0], run[4] - padding[1]
+    for image in range(images):
+        rows = two_rows(x, run[RUN_FIELDS + image], top) + two_rows(x, run[RUN_FIELDS + image], top + 2)
         for channel in range(0, channels, LANES):
-            target = after(in_panels(planes, BLOCK, channel), patch * panel_width(planes))
-            if channel + LANES <= channels:  # Apart, so that the usual case tests for no masks.
-                transform_patch(after(start, channel), rows, columns, LANES, target, step)
-            else:
-                transform_patch(after(start, channel), rows, columns, channels - channel, target, step)
-        image, row, column = following(image, row, column, grid)
+            start, count, columns = after(pointer(x), channel), channels - channel, two_columns(x, left)
+            one, two = read_down(start, rows, columns[0], count), read_down(start, rows, columns[1], count)
+            for patch in range(run[1]):
+                columns = two_columns(x, left + 2 * patch + 2)
+                three, four = read_down(start, rows, columns[0], count), read_down(start, rows, columns[1], count)
+                target = after(first_plane, (run[0] + patch) * row_step + image * channels + channel)
+                store_across(input_transform(one[0], two[0], three[0], four[0]), target, step, 0)
+                store_across(input_transform(one[1], two[1], three[1], four[1]), target, step, 1)
+                store_across(input_transform(one[2], two[2], three[2], four[2]), target, step, 2)
+                store_across(input_transform(one[3], two[3], three[3], four[3]), target, step, 3)
+                one, two = three, four
 
 
 @subroutine
-def transform_outputs(planes: Pointer, step: int, block: Any, bias: Array, y: Array) -> None:
-    (image, row, column), count, grid = block
-    channels, width = y.shape[3], whole_panels(y.shape[3], planes)
-    for patch in range(count):
-        start, rows, columns = patch_at(y, image, row, column)
-        for channel in range(0, channels, LANES):
-            source, left = after(planes, patch * width + channel), channels - channel
-            one, two = load_down(source, step, 0), load_down(source, step, 1)
-            three, four = load_down(source, step, 2), load_down(source, step, 3)
-            shift = load_some(pointer(bias), channel, left)
-            for down in range(2):
-                first, second = output_transform(one[down], two[down], three[down], four[down])
-                write(first + shift, after(start, channel), rows[down] + columns[0], left)
-                write(second + shift, after(start, channel), rows[down] + columns[1], left)
-        image, row, column = following(image, row, column, grid)
+def transform_outputs(planes: Planes, run: Pointer, bias: Pointer, y: Array) -> None:
+    channels, (first_plane, step, row_step), rows = y.shape[3], planes, two_rows(y, run[2], run[3])
+    for channel in range(0, channels, LANES):
+        start, count = after(pointer(y), channel), channels - channel
+        shift = load_some(bias, channel, count)
+        for patch in range(run[1]):
+            source = after(first_plane, (run[0] + patch) * row_step + channel)
+            one, two = load_across(source, step, 0), load_across(source, step, 1)
+            three, four = load_across(source, step, 2), load_across(source, step, 3)
+            columns = two_columns(y, run[4] + 2 * patch)
+            for across in range(2):
+                upper, lower = output_transform(one[across], two[across], three[across], four[across])
+                write(upper + shift, start, rows[0] + columns[across], count)
+                write(lower + shift, start, rows[1] + columns[across], count)
 
 
 @inlined
-def read_gradients(start: Pointer, row: int, columns: Any, count: int) -> Any:
-    return gradient_transform(read(start, row + columns[0], count), read(start, row + columns[1], count))
+def read_gradients(start: Pointer, rows: Pair, column: int, count: int) -> Any:
+    return gradient_transform(read(start, rows[0] + column, count), read(start, rows[1] + column, count))
 
 
 @subroutine
-def transform_gradients(y: Array, block: Any, planes: Pointer, step: int) -> None:
-    (image, row, column), count, grid = block
-    channels, width = y.shape[3], whole_panels(y.shape[3], planes)
-    for patch in range(count):
-        start, rows, columns = patch_at(y, image, row, column)
-        for channel in range(0, channels, LANES):
-            upper = read_gradients(after(start, channel), rows[0], columns, channels - channel)
-            lower = read_gradients(after(start, channel), rows[1], columns, channels - channel)
-            target = after(planes, patch * width + channel)
-            for across in range(4):
-                store_down(gradient_transform(upper[across], lower[across]), target, step, across)
-        image, row, column = following(image, row, column, grid)
+def transform_gradients(y: Array, run: Pointer, planes: Planes) -> None:
+    channels, (first_plane, step, row_step), rows = y.shape[3], planes, two_rows(y, run[2], run[3])
+    for channel in range(0, channels, LANES):
+        start, count = after(pointer(y), channel), channels - channel
+        for patch in range(run[1]):
+            columns = two_columns(y, run[4] + 2 * patch)
+            one, two = read_gradients(start, rows, columns[0], count), read_gradients(start, rows, columns[1], count)
+            target = after(first_plane, (run[0] + patch) * row_step + channel)
+            for down in range(4):
+                store_across(gradient_transform(one[down], two[down]), target, step, down)
 
 
 @inlined
-def plane_step(channels: int, rows: int, like: Array) -> Any:
-    return whole_panels(channels, pointer(like)) * rows + SKEW
+def plane_steps(rows: int, channels: int, parts: int) -> Pair:
+    """A plane has room for whole tiles, and a row for the whole vectors of the last of its `parts`."""
+    overhangs = parts > 1 and channels % (parts * LANES) > 0
+    row_step = whole_vectors(channels) + (SKEW if overhangs or channels % (4 * SKEW) == 0 else 0)
+    return (rows + -rows % TILE_ROWS) * row_step + SKEW, row_step
+
+
+@inlined
+def new_planes(
+    rows: int, images: int, inputs: int, outputs: int, spare: int, like: Array
+) -> tuple[Array, Planes, Planes]:
+    """The array that holds them, and the inputs' and the outputs' planes. `spare` elements follow those."""
+    (x_step, x_row), (y_step, y_row) = plane_steps(rows, inputs, images), plane_steps(rows, outputs, 1)
+    scratch = np.empty(PLANES * (x_step + y_step) + spare + CACHE_LINE, like.dtype)
+    start = aligned(pointer(scratch))
+    return scratch, (start, x_step, x_row), (after(start, PLANES * x_step), y_step, y_row)
+
+
+@inlined
+def plane_of(planes: Planes, number: int) -> Pointer:
+    return after(planes[0], number * planes[1])
 
 
 @loop
-def convolve(x: Array, y: Array, filters: Array, transposed: bool, bias: Array, padding: Pair, bfloat16: Any) -> None:
-    """`filters` is [16, inputs, outputs] or, if `transposed`, [16, outputs, inputs]."""
-    inputs, outputs, grid, across = x.shape[3], y.shape[3], patch_grid(y), panel_width(pointer(x))
-    x_step, y_step, filter_step = (
-        plane_step(inputs, BLOCK, x),
-        plane_step(outputs, BLOCK, x),
-        plane_step(outputs, inputs, x),
-    )
-    scratch = np.empty(PLANES * (x_step + y_step + filter_step) + CACHE_LINE, x.dtype)
-    x_planes = aligned(pointer(scratch))
-    y_planes, panels = after(x_planes, PLANES * x_step), after(x_planes, PLANES * (x_step + y_step))
+def convolve(
+    blocks: Array,
+    runs: Array,
+    x: Array,
+    y: Array,
+    padding: Pair,
+    bfloat16: Any,
+    filters: Array,
+    transposed: bool,
+    bias: Array,
+) -> None:
+    """Each of the 16 rows of `filters` is a matrix: [inputs, outputs] or, if `transposed`, [outputs, inputs]."""
+    images, outputs, across = runs.shape[1] - RUN_FIELDS, y.shape[3], panel_width(pointer(x))
+    inputs = images * x.shape[3]
+    filter_step = whole_panels(outputs, pointer(x)) * inputs + SKEW
+    scratch, x_planes, y_planes = new_planes(blocks[0, 2], images, inputs, outputs, PLANES * filter_step, x)
+    panels, x_row, y_row = (plane_of(y_planes, PLANES), filter_step, across), x_planes[2], y_planes[2]
     for plane in range(PLANES):
-        matrix, target = after(pointer(filters), plane * inputs * outputs), after(panels, plane * filter_step)
+        matrix = after(pointer(filters), plane * inputs * outputs)
         if transposed:
-            pack_transposed(matrix, inputs, inputs, outputs, target)
+            pack_transposed(matrix, inputs, inputs, outputs, plane_of(panels, plane))
         else:
-            pack(matrix, outputs, inputs, outputs, target)
+            pack(matrix, outputs, inputs, outputs, plane_of(panels, plane))
         if bfloat16 is not None:
-            pair_rows_of_panels(target, inputs, inputs, outputs)
-    depth, per_panel = (inputs, across) if bfloat16 is None else (pairs_in(inputs), across // 2)
-    width, patches = whole_panels(outputs, panels), len(x) * grid[0] * grid[1]
-    rows, places, depths = np.empty(BLOCK, np.int64), np.empty(BLOCK, np.int64), np.empty(inputs, np.int64)
-    zeros = np.zeros(width, x.dtype)
-    for channel in range(depth):
-        depths[channel] = channel // per_panel * across * BLOCK + channel % per_panel
-    for patch in range(BLOCK):
-        rows[patch], places[patch] = patch * across, patch * width
-    for first in range(0, patches, BLOCK):
-        count = min(BLOCK, patches - first)
-        block = corner(first, grid), count, grid
-        transform_inputs(x, padding, block, x_planes, x_step)
+            pair_rows_of_panels(plane_of(panels, plane), inputs, inputs, outputs)
+    depth = inputs if bfloat16 is None else pairs_in(inputs)
+    for block in range(len(blocks)):
+        first, stop, count = blocks[block, 0], blocks[block, 1], blocks[block, 2]
+        for run in range(first, stop):
+            transform_inputs(x, row_of(runs, run), images, padding, x_planes)
         for plane in range(PLANES):
-            x_plane = after(x_planes, plane * x_step)
+            x_plane, y_plane = plane_of(x_planes, plane), plane_of(y_planes, plane)
             if bfloat16 is not None:
-                pair_columns_of_panels(x_plane, BLOCK, count, inputs)
-            multiply(
-                (as_operand(x_plane, bfloat16), pointer(rows), count, pointer(depths), depth),
-                (as_operand(after(panels, plane * filter_step), bfloat16), inputs, whole_vectors(outputs)),
-                (after(y_planes, plane * y_step), pointer(places), pointer(zeros), False),
-            )
-        transform_outputs(y_planes, y_step, block, bias, y)
-    release((scratch, rows, places, depths, zeros))
+                pair_columns(x_plane, x_row, count, inputs, as_operand(x_plane, True), x_row)
+            for column in range(0, outputs, across):
+                panel = as_operand(after(plane_of(panels, plane), column * inputs), bfloat16)
+                for row in range(0, count, TILE_ROWS):
+                    multiply_tile(
+                        (as_operand(after(x_plane, row * x_row), bfloat16), x_row, TILE_ROWS, 1, depth),
+                        (panel, whole_vectors(outputs) - column),
+                        (after(y_plane, row * y_row + column), y_row, None, False),
+                    )
+        for run in range(first, stop):
+            transform_outputs(y_planes, row_of(runs, run), pointer(bias), y)
+    release(scratch)
 
 
 @loop
-def correlate(x: Array, y: Array, padding: Pair, bfloat16: Any) -> Array:
+def correlate(blocks: Array, runs: Array, x: Array, y: Array, padding: Pair, bfloat16: Any) -> Array:
     """The gradient of the transformed filters, [16, outputs, inputs]."""
-    inputs, outputs, grid = x.shape[3], y.shape[3], patch_grid(y)
-    x_step, y_step, patches = plane_step(inputs, BLOCK, x), plane_step(outputs, BLOCK, x), len(x) * grid[0] * grid[1]
-    scratch = np.empty(PLANES * (x_step + y_step) + CACHE_LINE, x.dtype)
-    x_planes = aligned(pointer(scratch))
-    y_planes, result = after(x_planes, PLANES * x_step), np.empty((PLANES, outputs, inputs), x.dtype)
-    rows, places, depths = np.empty(outputs, np.int64), np.empty(outputs, np.int64), np.empty(BLOCK, np.int64)
-    zeros = np.zeros(inputs, x.dtype)
-    for channel in range(outputs):
-        rows[channel], places[channel] = channel, channel * inputs
-    for patch in range(BLOCK):
-        depths[patch] = patch * whole_panels(outputs, y_planes)
-    for first in range(0, patches, BLOCK):
-        count = min(BLOCK, patches - first)
-        block = corner(first, grid), count, grid
-        transform_inputs(x, padding, block, x_planes, x_step)
-        transform_gradients(y, block, y_planes, y_step)
+    images, outputs, across = runs.shape[1] - RUN_FIELDS, y.shape[3], panel_width(pointer(x))
+    inputs = images * x.shape[3]
+    scratch, x_planes, y_planes = new_planes(blocks[0, 2], images, inputs, outputs, 0, x)
+    result, x_row, y_row = np.empty((PLANES, outputs, inputs), x.dtype), x_planes[2], y_planes[2]
+    for block in range(len(blocks)):
+        first, stop, count = blocks[block, 0], blocks[block, 1], blocks[block, 2]
+        for run in range(first, stop):
+            transform_inputs(x, row_of(runs, run), images, padding, x_planes)
+            transform_gradients(y, row_of(runs, run), y_planes)
         depth = count if bfloat16 is None else pairs_in(count)
         for plane in range(PLANES):
-            x_plane, y_plane = after(x_planes, plane * x_step), after(y_planes, plane * y_step)
+            x_plane, y_plane = plane_of(x_planes, plane), plane_of(y_planes, plane)
             if bfloat16 is not None:
-                pair_rows_of_panels(x_plane, BLOCK, count, inputs)
-                pair_rows_in_place(y_plane, whole_panels(outputs, y_planes), count, outputs)
-            multiply(
-                (as_operand(y_plane, bfloat16), pointer(rows), outputs, pointer(depths), depth),
-                (as_operand(x_plane, bfloat16), BLOCK, inputs),
-                (after(pointer(result), plane * outputs * inputs), pointer(places), pointer(zeros), first > 0),
-            )
-    release((scratch, rows, places, depths, zeros))
+                pair_rows_in_place(x_plane, x_row, count, inputs)
+                pair_rows_in_place(y_plane, y_row, count, outputs)
+            for column in range(0, inputs, across):
+                for row in range(0, outputs, TILE_ROWS):
+                    multiply_tile(
+                        (as_operand(after(y_plane, row), bfloat16), 1, outputs - row, y_row, depth),
+                        (as_operand(after(x_plane, column), bfloat16), inputs - column, x_row),
+                        (after(pointer(result), (plane * outputs + row) * inputs + column), inputs, None, block > 0),
+                    )
+    release(scratch)
     return result

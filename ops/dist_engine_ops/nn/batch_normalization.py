@@ -1,26 +1,13 @@
 """Batch normalisation of [batch, channels, *space], and the per-channel operators that it is made of."""
 
-from collections.abc import Callable, Sequence
-
 import numpy as np
 
-from dist_engine_ops import loops
-from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import (
-    Array,
-    Shape,
-    channels_first,
-    channels_last,
-    require_one_float_dtype,
-    require_shape,
-)
+from dist_engine_ops.core.arrays import Array, Shape, channels_last, require_one_float_dtype, require_shape
 from dist_engine_ops.core.registry import operator
+from dist_engine_ops.nn import channels
 from dist_engine_ops.tensor.elementwise import sqrt
 from dist_engine_ops.tensor.reductions import reduce_mean, reduce_sum
 from dist_engine_ops.tensor.shapes import reshape
-
-CENTRE_PIXELS = 31
-RUN_LENGTH = 512  # The loops walk along about so many elements at a time.
 
 
 def other_axes(x: Array) -> Shape:
@@ -31,40 +18,12 @@ def per_channel(vector: Array, x: Array) -> Array:
     return reshape(vector, shape=(x.shape[1], *(1,) * (x.ndim - 2)))
 
 
-def repeated(x: Array, *vectors: Array) -> Array:
-    copies = max(RUN_LENGTH // x.shape[-1], 1)
-    return np.array(vectors, x.dtype)[:, None].repeat(copies, axis=1).reshape(len(vectors), -1)
-
-
-def pixels(images: Array) -> Array:
-    return images.reshape(-1, images.shape[-1])
-
-
 def check_channels(x: Array, *vectors: Array, **_: float) -> None:
     require_one_float_dtype(x, *vectors)
     if x.ndim < 2:
         raise ValueError("the input must be [batch, channels, ...]")
     for vector in vectors:
         require_shape("each per-channel input", vector, x.shape[1:2])
-
-
-def rough_mean(images: Array) -> Array:
-    """Of a few pixels. Sums around it give the variance in one pass without cancellation."""
-    few = pixels(images)[:: images.size // images.shape[-1] // CENTRE_PIXELS + 1]
-    return np.add.reduce(few) / max(len(few), 1)
-
-
-def centred_sums(x: Array, x_centre: Array, y: Array, y_centre: Array) -> Array:
-    """Per channel of channels-last images, the float64 sums of centred `x` and of its product with centred `y`."""
-    centres = repeated(x, x_centre, y_centre)
-    return threads.summed(loops.normalization.centred_sums, (pixels(x), pixels(y)), centres)
-
-
-def over_pixels(loop: Callable[..., None], images: Sequence[Array], *vectors: Array) -> Array:
-    """Run a per-channel loop over channels-last images. The result is channels-first again."""
-    result = np.empty_like(images[0])
-    threads.by_rows(loop, [*map(pixels, images), pixels(result)], repeated(result, *vectors))
-    return channels_first(result)
 
 
 @operator()
@@ -77,7 +36,7 @@ channel_affine.check(check_channels)
 
 @channel_affine.fast
 def channel_affine_fast(x: Array, centre: Array, scale: Array, shift: Array) -> Array:
-    return over_pixels(loops.normalization.affine, [channels_last(x)], centre, scale, shift)
+    return channels.affine(channels_last(x), np.array([(centre, scale, shift)]))
 
 
 @channel_affine.gradient_of("x")
@@ -96,6 +55,18 @@ def channel_affine_offset_gradients(grad: Array, scale: Array) -> tuple[Array, A
     return -total * scale, total
 
 
+@channel_affine.gradient_of("x", fast=True)
+def channel_affine_x_gradient_fast(grad: Array, scale: Array) -> Array:
+    zeros = np.zeros_like(scale)
+    return channel_affine_fast(grad, zeros, scale, zeros)
+
+
+@channel_affine.gradient_of("centre", "scale", "shift", fast=True)
+def channel_affine_vector_gradients_fast(grad: Array, x: Array, centre: Array, scale: Array) -> tuple[Array, ...]:
+    total, product = channels.centred_sums(channels_last(grad), None, channels_last(x), centre[None])[0].astype(x.dtype)
+    return -total * scale, product, total
+
+
 @operator(extras=["mean", "variance"])
 def batch_norm(x: Array, weight: Array, bias: Array, *, epsilon: float) -> tuple[Array, Array, Array]:
     """Normalise by the batch's own mean and biased variance."""
@@ -109,16 +80,8 @@ batch_norm.check(check_channels)
 
 @batch_norm.fast
 def batch_norm_fast(x: Array, weight: Array, bias: Array, *, epsilon: float) -> tuple[Array, Array, Array]:
-    images = channels_last(x)
-    count = x.size // x.shape[1]
-    centre = rough_mean(images)
-    offset, square = centred_sums(images, centre, images, centre) / count
-    mean, variance = (centre + offset).astype(x.dtype), np.maximum(square - offset * offset, 0).astype(x.dtype)
-    return (
-        over_pixels(loops.normalization.affine, [images], mean, weight / np.sqrt(variance + epsilon), bias),
-        mean,
-        variance,
-    )
+    output, mean, variance = channels.normalize(x, weight, bias, 1, 1, epsilon)
+    return output, mean[0], variance[0]
 
 
 @batch_norm.gradient_of("x", "weight", "bias")
@@ -137,11 +100,5 @@ def batch_norm_gradient(grad: Array, x: Array, weight: Array, epsilon: float) ->
 @batch_norm.gradient_of("x", "weight", "bias", fast=True)
 def batch_norm_gradient_fast(
     grad: Array, x: Array, weight: Array, mean: Array, variance: Array, epsilon: float
-) -> tuple[Array, Array, Array]:
-    images, grads = channels_last(x), channels_last(grad)
-    count = x.size // x.shape[1]
-    inverse = 1 / np.sqrt(variance + epsilon)
-    total, product = centred_sums(grads, np.zeros(len(mean), x.dtype), images, mean)
-    vectors = mean, total / count, product * inverse * inverse / count, weight * inverse
-    result = over_pixels(loops.normalization.batch_norm_gradient, [grads, images], *vectors)
-    return result, (product * inverse).astype(x.dtype), total.astype(x.dtype)
+) -> tuple[Array, ...]:
+    return channels.normalize_gradient(grad, x, weight, mean[None], variance[None], 1, epsilon)

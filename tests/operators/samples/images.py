@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 
 from dist_engine_ops.nn.average_pooling import window_spans
@@ -19,6 +21,12 @@ CONVOLUTIONS = [
     ((2, 2, 7), 3, Window((3,), (2,), ((1, 2),), (2,)), 1),
     ((1, 2, 3, 2, 3), 2, Window((2, 1, 2), (2, 1, 1), ((1, 0), (0, 0), (0, 1)), (1, 1, 1)), 2),
     ((2, 3, 6, 5, 7), 5, Window((2, 3, 2), (2, 1, 3), ((1, 2), (1, 0), (0, 1)), (2, 1, 1)), 1),
+    ((2, 5, 4, 5, 6), 3, Window((3, 3, 3), (1, 1, 1), ((1, 3), (1, 1), (0, 2)), (2, 1, 1)), 1),  # Winograd's.
+    # Groups: of one channel, of so few that a vector holds several, and wider.
+    ((3, 19, 7, 6), 19, Window((3, 2), (2, 1), ((1, 1), (3, 0)), (1, 2)), 19),
+    ((1, 3, 140), 3, Window((5,), (1,), ((2, 2),), (1,)), 3),
+    ((2, 14, 5, 4), 21, Window((3, 3), (1, 2), ((1, 1), (1, 1))), 7),
+    ((2, 18, 5, 4), 70, Window((2, 3), (1, 2), ((1, 0), (1, 1))), 2),
 ]
 POOLS = [
     ((1, 2, 4, 5), Window((2, 2), (2, 2), ((0, 0), (0, 0)))),
@@ -35,7 +43,7 @@ def convolution_calls(shape, outputs, window, groups):
     y = values(shape[0], outputs, *window.output_size(shape[2:]), high=0.9)
     return {
         "conv2d": Call(x, weight, values(outputs), window=window, groups=groups),
-        "conv2d_transpose": Call(y, weight, size=shape[2:], window=window, groups=groups),
+        "conv2d_transpose": Call(y, weight, values(shape[1]), size=shape[2:], window=window, groups=groups),
         "conv2d_correlation": Call(x, y, window=window, groups=groups),
     }
 
@@ -60,6 +68,7 @@ def channel_calls(shape):
     first, second, third = (values(shape[1], high=high) for high in (0.5, 0.7, 0.9))
     return {
         "batch_norm": Call(values(*shape) + 2, first, second, epsilon=1e-2),
+        "group_norm": Call(values(*shape) + 2, first, second, groups=math.gcd(shape[1], 10), epsilon=1e-2),
         "channel_affine": Call(values(*shape), first, second, third),
     }
 

@@ -1,1 +1,1 @@
-"""Convolution, in three algorithms: plain, direct and Winograd's."""
+"""Convolution, in four algorithms: plain, direct, depthwise and Winograd's."""

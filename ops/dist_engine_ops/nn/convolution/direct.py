@@ -3,10 +3,12 @@
 Element (pixel, tap) of the im2col matrix lies at `pixel_offset + tap_offset` in the padded images. So two short offset
 tables describe the whole matrix, and one loop, `gathered_product`, multiplies by it or by its transpose. In
 bfloat16 the same code runs on pairs: of channels, or of images where the sum is over pixels.
+
+The tables describe the first group, and the other groups lie further along the channels.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, reduce
 from itertools import product
 from operator import mul
@@ -19,6 +21,9 @@ from dist_engine_ops.core import threads
 from dist_engine_ops.core.arrays import Array, Pair, Shape, channels_first, channels_last, dense
 from dist_engine_ops.nn.windows import Padding, Window, interior
 from dist_engine_ops.tensor.bfloat16 import summed_along
+
+CHUNK_SIZE = 2**17  # In elements.
+CHUNK_PER_WEIGHT = 8  # The weight is read again for each chunk, so a large one needs larger chunks.
 
 
 @lru_cache(maxsize=256)
@@ -55,67 +60,90 @@ def padded_layout(shape: Shape, padding: Padding) -> tuple[Shape, tuple[slice, .
     return (shape[0], *size, shape[-1]), (slice(None), *inside), borders
 
 
-def padded(images: Array, padding: Padding) -> Array:
+def padded_chunks(images: Array, padding: Padding, weight_size: int) -> Iterator[tuple[slice, Array]]:
+    """A few samples at a time in one buffer, which stays in the cache. Threads need the whole batch to divide."""
     if not any(map(any, padding)):
-        return images
+        yield slice(None), images
+        return
     shape, inside, borders = padded_layout(images.shape, padding)
-    result = np.empty(shape, images.dtype)
-    result[inside] = images
+    count = max(CHUNK_SIZE, CHUNK_PER_WEIGHT * weight_size) // math.prod(shape[1:]) or 1
+    count = len(images) if count >= len(images) or threads.count() > 1 else count
+    buffer = np.empty((count, *shape[1:]), images.dtype)
     for border in borders:
-        result[border] = 0
-    return result
+        buffer[border] = 0
+    for first in range(0, len(images), count):
+        chunk = buffer[: len(images) - first]
+        chunk[inside] = images[first : first + count]
+        yield slice(first, first + count), chunk
 
 
 def transposed(matrix: Array) -> Array:
     """NumPy's transposing copy is several times slower, and with many channels and few pixels outlasts the product."""
+    if 1 in matrix.shape:
+        return matrix.T
     result = np.empty(matrix.shape[::-1], matrix.dtype)
     loops.products.transpose(dense(matrix), result)
     return result
 
 
-def multiply(
-    images: Array, rows: Array, depths: Array, matrix: Array, bias: Array, result: Array, places: Array
-) -> None:
-    """`result.flat[places[i] + j] = bias[j] + sum(images.flat[rows[i] + depths[k]] * matrix[k, j] for k)`."""
-    shared = images.reshape(-1), depths, dense(matrix), dense(bias), result.reshape(-1)
-    work = len(rows) * (matrix.size // threads.PRODUCTS_PER_ELEMENT + len(bias))
-    threads.by_rows(loops.products.gathered_product, (rows, places), *shared, work=work)
+def operand(x: Array, axis: int, groups: int) -> Array:
+    """Grouped convolutions are not rounded, as a pair could straddle two groups."""
+    return summed_along(x, axis) if groups == 1 else x
+
+
+class Tables(NamedTuple):
+    """Offsets: of the im2col matrix's rows and columns in the images, and of the product's rows in the result."""
+
+    pixels: Array
+    taps: Array
+    places: Array
+
+
+def multiply(images: Array, tables: Tables, matrix: Array, bias: Array, result: Array, groups: int) -> None:
+    layout = len(bias) // groups, images.shape[-1] // groups
+    shared = images.reshape(-1), tables.taps, matrix, bias, result.reshape(-1), layout
+    work = len(tables.pixels) * (matrix.size // threads.PRODUCTS_PER_ELEMENT + len(bias))
+    threads.by_rows(loops.products.gathered_product, (tables.pixels, tables.places), *shared, work=work)
 
 
 @lru_cache(maxsize=256)
-def im2col_offsets(shape: Shape, window: Window, output_size: Shape) -> tuple[Array, Array]:
+def im2col_tables(shape: Shape, window: Window, outputs: int, groups: int) -> Tables:
+    """`shape` is that of the padded images."""
+    pixels = pixel_offsets(shape, [0] * window.rank, window.unpadded().output_size(shape[1:-1]), window.stride)
     taps = zip(window.size, map(mul, window.dilation, steps(shape)[1:-1]), strict=True)
-    return pixel_offsets(shape, [0] * window.rank, output_size, window.stride), offsets(0, *taps, (shape[-1], 1))
+    return Tables(pixels, offsets(0, *taps, (shape[-1] // groups, 1)), offsets(0, (len(pixels), outputs)))
 
 
-def forward(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
-    images = padded(summed_along(channels_last(x), x.ndim - 1), window.padding)
-    size = window.output_size(x.shape[2:])
-    pixels, taps = im2col_offsets(images.shape, window, size)
-    by_channel = transposed(weight.reshape(len(weight), -1)).reshape(weight.shape[1], -1, len(weight))
-    matrix = summed_along(by_channel, 0).swapaxes(0, 1).reshape(len(taps), len(weight))
-    result = np.empty((len(x), *size, len(weight)), x.dtype)
-    bias = np.zeros(len(weight), x.dtype) if bias is None else bias
-    multiply(images, pixels, taps, matrix, bias, result, offsets(0, (len(pixels), len(weight))))
+def forward(x: Array, weight: Array, bias: Array, window: Window, groups: int) -> Array:
+    outputs = len(weight)
+    by_channel = transposed(weight.reshape(outputs, -1)).reshape(weight.shape[1], -1, outputs)
+    matrix = dense(operand(by_channel, 0, groups).swapaxes(0, 1)).reshape(-1, outputs)
+    result = np.empty((len(x), *window.output_size(x.shape[2:]), outputs), x.dtype)
+    for samples, images in padded_chunks(operand(channels_last(x), x.ndim - 1, groups), window.padding, weight.size):
+        multiply(images, im2col_tables(images.shape, window, outputs, groups), matrix, bias, result[samples], groups)
     return channels_first(result)
 
 
-def correlation(x: Array, y: Array, window: Window) -> Array:
-    images = padded(summed_along(channels_last(x), 0), window.padding)
-    pixels, taps = im2col_offsets(images.shape, window, y.shape[2:])
-    outputs = y.shape[1]
-    area = math.prod(window.size)
-    places = offsets(0, (area, outputs), (x.shape[1], area * outputs))
+def correlation(x: Array, y: Array, window: Window, groups: int) -> Array:
+    inputs, outputs, area = x.shape[1] // groups, y.shape[1], math.prod(window.size)
+    places = offsets(0, (area, outputs), (inputs, area * outputs))
+    layout = outputs // groups, inputs
     zeros = np.zeros(outputs, x.dtype)
 
-    def sum_over(pixels: Array, matrix: Array) -> Array:
+    def sum_over(pixels: Array, matrix: Array, images: Array, taps: Array) -> Array:
         result = np.empty(len(taps) * outputs, x.dtype)
-        loops.products.gathered_product(taps, places, images.reshape(-1), pixels, matrix, zeros, result)
+        loops.products.gathered_product(taps, places, images.reshape(-1), pixels, matrix, zeros, result, layout)
         return result
 
-    divided = pixels, summed_along(channels_last(y), 0).reshape(len(pixels), outputs)
-    total = threads.summed(sum_over, divided, work=y.size * len(taps) // threads.PRODUCTS_PER_ELEMENT)
-    return transposed(total.reshape(len(taps), outputs)).reshape(outputs, x.shape[1], *window.size)
+    x_images, y_images = (operand(channels_last(each), 0, groups) for each in (x, y))
+    total: Array = 0
+    for samples, images in padded_chunks(x_images, window.padding, len(places) * outputs):
+        pixels, taps, _ = im2col_tables(images.shape, window, outputs, groups)
+        matrix = y_images[samples].reshape(len(pixels), outputs)
+        work = matrix.size * len(taps) // threads.PRODUCTS_PER_ELEMENT
+        part = threads.summed(sum_over, (pixels, matrix), images, taps, work=work)
+        total = total + part if samples.start else part
+    return transposed(total.reshape(-1, outputs)).reshape(outputs, inputs, *window.size)
 
 
 class StridePhase:
@@ -144,47 +172,45 @@ def combinations(tables: Sequence[Array], steps: Sequence[int]) -> Array:
     return reduce(np.add.outer, map(mul, tables, steps)).reshape(-1)
 
 
-class PhaseProduct(NamedTuple):
-    """The tables of the product for one phase on each axis."""
-
-    pixels: Array
-    taps: Array
-    filters: Array  # The numbers of the window's taps.
-    places: Array
+@lru_cache(maxsize=256)
+def phases_of(size: Shape, window: Window) -> tuple[Padding, list[tuple[StridePhase, ...]], list[Array]]:
+    """For input images of `size`: the padding that the output needs, the phases, and the numbers of each one's taps."""
+    by_axis = [
+        [StridePhase(window, axis, first, length) for first in range(min(window.stride[axis], length))]
+        for axis, length in enumerate(size)
+    ]
+    phases = list(product(*by_axis))
+    taps = [combinations([along.taps for along in phase], steps(window.size)) for phase in phases]
+    return tuple(map(margin, by_axis, window.output_size(size))), phases, taps
 
 
 @lru_cache(maxsize=256)
-def phase_products(y_shape: Shape, x_shape: Shape, window: Window) -> tuple[Padding, list[PhaseProduct]]:
-    """For channels-last shapes. The padding is what `y` needs."""
-    by_axis = [
-        [StridePhase(window, axis, first, length) for first in range(min(window.stride[axis], length))]
-        for axis, length in enumerate(x_shape[1:-1])
-    ]
-    padding = tuple(map(margin, by_axis, y_shape[1:-1]))
-    shape, _, _ = padded_layout(y_shape, padding)
+def phase_tables(y_shape: Shape, x_shape: Shape, window: Window, groups: int) -> list[Tables]:
+    """For channels-last shapes, with `y` padded."""
+    padding, phases, _ = phases_of(x_shape[1:-1], window)
 
-    def tables(*phases: StridePhase) -> PhaseProduct:
-        counts = [phase.count for phase in phases]
-        return PhaseProduct(
-            pixel_offsets(shape, [before for before, _ in padding], counts, [1] * window.rank),
-            combinations([*(phase.shifts for phase in phases), np.arange(shape[-1])], steps(shape)[1:]),
-            combinations([phase.taps for phase in phases], steps(window.size)),
-            pixel_offsets(x_shape, [phase.first for phase in phases], counts, window.stride),
+    def tables(phase: Sequence[StridePhase]) -> Tables:
+        counts = [along.count for along in phase]
+        return Tables(
+            pixel_offsets(y_shape, [before for before, _ in padding], counts, [1] * window.rank),
+            combinations([*(along.shifts for along in phase), np.arange(y_shape[-1] // groups)], steps(y_shape)[1:]),
+            pixel_offsets(x_shape, [along.first for along in phase], counts, window.stride),
         )
 
-    return padding, [tables(*phases) for phases in product(*by_axis)]
+    return [tables(phase) for phase in phases]
 
 
-def transpose(y: Array, weight: Array, size: Shape, window: Window) -> Array:
+def transpose(y: Array, weight: Array, bias: Array, size: Shape, window: Window, groups: int) -> Array:
     """One product for each phase of the stride, so that no zeros between output pixels are multiplied."""
-    images = summed_along(channels_last(y), y.ndim - 1)
-    channels = weight.shape[1]
+    channels = weight.shape[1] * groups
+    padding, _, phase_taps = phases_of(size, window)
+    by_group = transposed(weight.reshape(len(weight) * weight.shape[1], -1))
+    by_group = by_group.reshape(len(by_group), groups, -1, weight.shape[1])
+    by_tap = operand(by_group.swapaxes(1, 2).reshape(len(by_group), -1, channels), 1, groups)
+    matrices = [dense(by_tap[taps]).reshape(-1, channels) for taps in phase_taps]
     result = np.empty((len(y), *size, channels), y.dtype)
-    padding, products = phase_products(images.shape, result.shape, window)
-    images = padded(images, padding)
-    by_tap = transposed(weight.reshape(len(weight) * channels, -1)).reshape(-1, len(weight), channels)
-    by_tap = summed_along(by_tap, 1)
-    zeros = np.zeros(channels, y.dtype)
-    for pixels, taps, filters, places in products:
-        multiply(images, pixels, taps, by_tap[filters].reshape(-1, channels), zeros, result, places)
+    for samples, images in padded_chunks(operand(channels_last(y), y.ndim - 1, groups), padding, weight.size):
+        part = result[samples]
+        for tables, matrix in zip(phase_tables(images.shape, part.shape, window, groups), matrices, strict=True):
+            multiply(images, tables, matrix, bias, part, groups)
     return channels_first(result)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine_ops.core.arrays import Array, Shape, require_one_float_dtype, require_rank, require_shape
+from dist_engine_ops.core.arrays import Array, Shape, dense, require_one_float_dtype, require_rank, require_shape
 from dist_engine_ops.core.registry import operator
-from dist_engine_ops.nn.convolution import direct, winograd
+from dist_engine_ops.nn.channels import channel_sums
+from dist_engine_ops.nn.convolution import depthwise, direct, winograd
 from dist_engine_ops.nn.windows import Window, trailing
 from dist_engine_ops.tensor.reductions import reduce_sum
 
@@ -35,9 +36,19 @@ def output_shape(x_shape: Shape, weight_shape: Shape, window: Window, groups: in
     return (x_shape[0], weight_shape[0], *window.output_size(x_shape[2:]))
 
 
-def method(window: Window, inputs: int, outputs: int, images: Array) -> Any:
-    """The module whose kernels are the faster for these sizes."""
-    return winograd if winograd.pays(window, min(inputs, outputs), images) else direct
+def method(window: Window, inputs: int, outputs: int, groups: int, images: Array) -> Any:
+    """The module whose kernels are the fastest for these sizes."""
+    if groups > 1:
+        return depthwise if depthwise.pays(inputs, outputs, groups) else direct
+    return winograd if winograd.pays(window, inputs, outputs, images) else direct
+
+
+def with_bias(images: Array, bias: Array | None) -> Array:
+    return images if bias is None else images + bias.reshape(-1, *[1] * (images.ndim - 2))
+
+
+def bias_or_zeros(bias: Array | None, channels: int, like: Array) -> Array:
+    return np.zeros(channels, like.dtype) if bias is None else dense(bias)
 
 
 @operator()
@@ -47,8 +58,7 @@ def conv2d(x: Array, weight: Array, bias: Array | None = None, *, window: Window
         contracted("ngc*,goc->ngo*", window, grouped(seen, groups), filters[trailing(*tap)])
         for tap, seen in window.taps(window.pad(x))
     )
-    output = output.reshape(len(x), len(weight), *output.shape[3:])
-    return output if bias is None else output + bias.reshape(-1, *[1] * window.rank)
+    return with_bias(output.reshape(len(x), len(weight), *output.shape[3:]), bias)
 
 
 @conv2d.check
@@ -62,9 +72,10 @@ def check_conv2d(x: Array, weight: Array, bias: Array | None = None, *, window: 
 
 @conv2d.fast
 def conv2d_fast(x: Array, weight: Array, bias: Array | None = None, *, window: Window, groups: int) -> Array:
-    if groups > 1 or not weight.size:
+    if not weight.size:
         return NotImplemented
-    return method(window, x.shape[1], len(weight), x).forward(x, weight, bias, window)
+    bias = bias_or_zeros(bias, len(weight), x)
+    return method(window, x.shape[1], len(weight), groups, x).forward(x, weight, bias, window, groups)
 
 
 @conv2d.gradient_of("x")
@@ -82,30 +93,41 @@ def conv2d_bias_gradient(grad: Array) -> Array:
     return reduce_sum(grad, axes=(0, *range(2, grad.ndim)))
 
 
+conv2d.gradient_of("bias", fast=True)(channel_sums)
+
+
 @operator()
-def conv2d_transpose(y: Array, weight: Array, *, size: Shape, window: Window, groups: int) -> Array:
+def conv2d_transpose(
+    y: Array, weight: Array, bias: Array | None = None, *, size: Shape, window: Window, groups: int
+) -> Array:
     """Spread `y`, shaped like a convolution's output, back over input images of `size`."""
     filters = grouped_weight(weight, groups)
     padded = window.pad(np.zeros((len(y), weight.shape[1] * groups, *size), y.dtype, like=y))
     for tap, seen in window.taps(padded):
         spread = contracted("ngo*,goc->ngc*", window, grouped(y, groups), filters[trailing(*tap)])
         seen += spread.reshape(seen.shape)
-    return window.crop(padded)
+    return with_bias(window.crop(padded), bias)
 
 
 @conv2d_transpose.check
-def check_conv2d_transpose(y: Array, weight: Array, *, size: Shape, window: Window, groups: int) -> None:
-    require_one_float_dtype(y, weight)
+def check_conv2d_transpose(
+    y: Array, weight: Array, bias: Array | None = None, *, size: Shape, window: Window, groups: int
+) -> None:
+    require_one_float_dtype(y, weight, bias)
     require_rank("weight", weight, window.rank + 2)
+    require_shape("bias", bias, (weight.shape[1] * groups,))
     x_shape = (len(y), weight.shape[1] * groups, *size)
     require_shape("the input", y, output_shape(x_shape, weight.shape, window, groups))
 
 
 @conv2d_transpose.fast
-def conv2d_transpose_fast(y: Array, weight: Array, *, size: Shape, window: Window, groups: int) -> Array:
-    if groups > 1 or not weight.size:
+def conv2d_transpose_fast(
+    y: Array, weight: Array, bias: Array | None = None, *, size: Shape, window: Window, groups: int
+) -> Array:
+    if not weight.size or 0 in size:
         return NotImplemented
-    return method(window, weight.shape[1], len(weight), y).transpose(y, weight, size, window)
+    bias = bias_or_zeros(bias, weight.shape[1] * groups, y)
+    return method(window, len(weight), len(bias), groups, y).transpose(y, weight, bias, size, window, groups)
 
 
 @conv2d_transpose.gradient_of("y")
@@ -116,6 +138,10 @@ def conv2d_transpose_y_gradient(grad: Array, weight: Array, window: Window, grou
 @conv2d_transpose.gradient_of("weight")
 def conv2d_transpose_weight_gradient(grad: Array, y: Array, window: Window, groups: int) -> Array:
     return conv2d_correlation(grad, y, window=window, groups=groups)
+
+
+conv2d_transpose.gradient_of("bias")(conv2d_bias_gradient)
+conv2d_transpose.gradient_of("bias", fast=True)(channel_sums)
 
 
 @operator()
@@ -136,9 +162,9 @@ def check_conv2d_correlation(x: Array, y: Array, *, window: Window, groups: int)
 
 @conv2d_correlation.fast
 def conv2d_correlation_fast(x: Array, y: Array, *, window: Window, groups: int) -> Array:
-    if groups > 1 or not y.size:
+    if not y.size:
         return NotImplemented
-    return method(window, x.shape[1], y.shape[1], y).correlation(x, y, window)
+    return method(window, x.shape[1], y.shape[1], groups, y).correlation(x, y, window, groups)
 
 
 @conv2d_correlation.gradient_of("x")

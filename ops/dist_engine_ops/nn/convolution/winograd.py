@@ -2,62 +2,108 @@
 
 Each 4x4 patch of the input and each filter is transformed, they are multiplied element by element, and the sum over the
 channels is transformed back. The transforms only add, subtract and halve, so rounding errors are like those of the
-direct sum. Larger patches would save more, and lose a digit.
+direct sum. Larger patches would save more, and lose a digit. A 3x3x3 window is three of 3x3, whose sum is part of that
+over the channels.
 """
+
+import math
+from collections.abc import Callable
+from functools import lru_cache, reduce
+from typing import Any
 
 import numpy as np
 
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import Array, Pair, Shape, channels_first, channels_last, dense
+from dist_engine_ops.core.arrays import Array, Shape, channels_first, channels_last
 from dist_engine_ops.core.precision import rounds
 from dist_engine_ops.nn.windows import Window
 
+BLOCK = 96  # In patches.
 ALONG_ONE_AXIS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
 FILTER_TRANSFORM = np.kron(ALONG_ONE_AXIS, ALONG_ONE_AXIS)
 FLIPPED_TRANSFORM = FILTER_TRANSFORM[:, ::-1].copy()
 
 
-def pays(window: Window, channels: int, images: Array) -> bool:
-    """With few channels, transforming the images costs more than it saves. With few pixels, the filters do."""
-    if (window.size, window.stride, window.dilation) != ((3, 3), (1, 1), (1, 1)):
+def pays(window: Window, inputs: int, outputs: int, images: Array) -> bool:
+    """With few inputs, transforming the images costs more than it saves. With few pixels, the filters do."""
+    if window.size[-2:] != (3, 3) or max(*window.stride, *window.dilation[-2:]) > 1:
         return False
-    count, _, height, width = images.shape
+    pixels = math.prod(images.shape[2:])
     if rounds(images):  # The two algorithms round differently, so the batch's size must not choose between them.
-        return 24 <= channels <= 2 * height * width
-    return channels >= 12 and count * height * width >= 128
+        return window.rank == 2 and 24 <= min(inputs, outputs) <= 2 * pixels
+    return inputs * math.prod(window.size[:-2]) >= 12 and len(images) * pixels >= 128
 
 
-def work(y: Array, channels: int) -> int:
-    return int(4 * y.size * channels // threads.PRODUCTS_PER_ELEMENT)
+def source_images(count: int, x_size: Shape, y_size: Shape, window: Window) -> Array:
+    """For each image of the output, those of the input that its window covers, or -1."""
+    if window.rank == 2:
+        return np.arange(count).reshape(count, 1)
+    planes = np.add.outer(np.arange(y_size[0]) - window.padding[0][0], np.arange(window.size[0]) * window.dilation[0])
+    numbers = np.add.outer(np.arange(count) * x_size[0], planes)
+    return np.where((planes >= 0) & (planes < x_size[0]), numbers, -1).reshape(-1, window.size[0])
 
 
-def convolve(x: Array, filters: Array, transposed: bool, bias: Array, padding: Pair, size: Shape) -> Array:
+@lru_cache(maxsize=256)
+def blocks_and_runs(x_shape: Shape, y_shape: Shape, window: Window) -> tuple[Array, Array]:
+    """As `loops/winograd.py` describes them, for channels-last shapes."""
+    sources = source_images(x_shape[0], x_shape[1:-1], y_shape[1:-1], window)
+    down, across = ((length + 1) // 2 for length in y_shape[-3:-1])
+    patches = len(sources) * down * across
+    block_starts = np.arange(0, patches, BLOCK)
+    starts = np.union1d(block_starts, np.arange(0, patches, across))
+    image, row, column = np.unravel_index(starts, (len(sources), down, across))
+    runs = np.column_stack(
+        [starts % BLOCK, np.diff(starts, append=patches), image, 2 * row, 2 * column, sources[image]]
+    )
+    bounds = np.searchsorted(starts, [*block_starts, patches])
+    return np.column_stack([bounds[:-1], bounds[1:], np.diff(block_starts, append=patches)]), runs
+
+
+def over_blocks(loop: Callable[..., Any], x: Array, y: Array, window: Window, *others: Any) -> list[Any]:
+    """Run one of the two loops on channels-last images or volumes."""
+    blocks, runs = blocks_and_runs(x.shape, y.shape, window)
+    images = (each.reshape(-1, *each.shape[-3:]) for each in (x, y))
+    padding = window.padding[-2][0], window.padding[-1][0]
+    work = 4 * y.size * x.shape[-1] * math.prod(window.size[:-2]) // threads.PRODUCTS_PER_ELEMENT
+    return threads.by_rows(loop, [blocks], runs, *images, padding, rounds(x) or None, *others, work=work)
+
+
+def convolve(x: Array, filters: Array, transposed: bool, bias: Array, size: Shape, window: Window) -> Array:
     y = np.empty((len(x), *size, len(bias)), x.dtype)
-    shared = filters, transposed, bias, padding, rounds(x) or None
-    threads.by_rows(loops.winograd.convolve, (channels_last(x), y), *shared, work=work(y, x.shape[1]))
+    over_blocks(loops.winograd.convolve, channels_last(x), y, window, filters, transposed, bias)
     return channels_first(y)
 
 
-def transformed(weight: Array, transform: Array) -> Array:
-    return threads.product(transform, weight.reshape(-1, 9).T).reshape(16, *weight.shape[:2])
+def transformed(filters: Array, transform: Array) -> Array:
+    return threads.product(transform, filters.reshape(-1, 9).T)
 
 
-def forward(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
-    (top, _), (left, _) = window.padding
-    bias = np.zeros(len(weight), x.dtype) if bias is None else dense(bias)
-    return convolve(x, transformed(weight, FILTER_TRANSFORM), True, bias, (top, left), window.output_size(x.shape[2:]))
+def as_volume(weight: Array) -> Array:
+    return weight.reshape(*weight.shape[:2], -1, 9)
 
 
-def transpose(y: Array, weight: Array, size: Shape, window: Window) -> Array:
+def forward(x: Array, weight: Array, bias: Array, window: Window, groups: int) -> Array:
+    filters = transformed(as_volume(weight).swapaxes(1, 2), FILTER_TRANSFORM)
+    return convolve(x, filters, True, bias, window.output_size(x.shape[2:]), window)
+
+
+@lru_cache(maxsize=256)
+def flipped(window: Window) -> Window:
+    """Its padding may be negative."""
+    spans = (dilation * (size - 1) for size, dilation in zip(window.size, window.dilation, strict=True))
+    padding = ((span - before, span - after) for span, (before, after) in zip(spans, window.padding, strict=True))
+    return window._replace(padding=tuple(padding))
+
+
+def transpose(y: Array, weight: Array, bias: Array, size: Shape, window: Window, groups: int) -> Array:
     """A convolution too: with the filters flipped, and inputs and outputs exchanged."""
-    (top, _), (left, _) = window.padding
-    zeros = np.zeros(weight.shape[1], y.dtype)
-    return convolve(y, transformed(weight, FLIPPED_TRANSFORM), False, zeros, (2 - top, 2 - left), size)
+    filters = transformed(as_volume(weight).transpose(2, 0, 1, 3)[::-1], FLIPPED_TRANSFORM)
+    return convolve(y, filters, False, bias, size, flipped(window))
 
 
-def correlation(x: Array, y: Array, window: Window) -> Array:
-    (top, _), (left, _) = window.padding
-    images = channels_last(x), channels_last(y)
-    total = threads.summed(loops.winograd.correlate, images, (top, left), rounds(x) or None, work=work(y, x.shape[1]))
-    return threads.product(total.reshape(16, -1).T, FILTER_TRANSFORM).reshape(-1, x.shape[1], 3, 3)
+def correlation(x: Array, y: Array, window: Window, groups: int) -> Array:
+    inputs, outputs = x.shape[1], y.shape[1]
+    total = reduce(np.add, over_blocks(loops.winograd.correlate, channels_last(x), channels_last(y), window))
+    filters = threads.product(total.reshape(16, -1).T, FILTER_TRANSFORM).reshape(outputs, -1, inputs, 9)
+    return filters.swapaxes(1, 2).reshape(outputs, inputs, *window.size)
