@@ -51,6 +51,7 @@ class Operator:
         self.view, self.many_outputs = view, many_outputs
         self.with_gradient = slice((-len(intermediates) or None) if many_outputs else 1)  # Of the outputs.
         self.fast_kernel: Callable[..., Any] | None = None
+        self._fast_takes_all = False
         self.rules: list[Rule] = []
         self.fast_rules: list[Rule] = []
         self._check: Callable[..., None] | None = None
@@ -74,7 +75,7 @@ class Operator:
         if self._check is not None:
             self._check(*inputs, **attributes)
         result = NotImplemented
-        if self.fast_kernel is not None and suits_fast_path(inputs[0]):
+        if self.fast_kernel is not None and suits_fast_path(inputs[0], self._fast_takes_all):
             result = self.fast_kernel(*inputs, **attributes)
         if result is NotImplemented:
             result = self.kernel(*inputs, **attributes)
@@ -98,6 +99,10 @@ class Operator:
         self.fast_kernel = function
         return function
 
+    def fast_for_any_dtype(self, function: Function) -> Function:
+        self._fast_takes_all = True
+        return self.fast(function)
+
     def gradient(self, function: Function) -> Function:
         """Register the rule for the first input."""
         return self.gradient_of(next(iter(self.signature.inputs)))(function)
@@ -119,9 +124,9 @@ class Operator:
         return f"<operator {self.name}>"
 
 
-def suits_fast_path(x: Any) -> bool:
+def suits_fast_path(x: Any, any_dtype: bool = False) -> bool:
     """Whether fast kernels and fast rules apply to a call whose leading value is `x`."""
-    return isinstance(x, np.ndarray) and x.dtype in FAST_DTYPES and x.size > 0
+    return isinstance(x, np.ndarray) and (any_dtype or x.dtype in FAST_DTYPES) and x.size > 0
 
 
 def operator(kind: type[Operator] = Operator, **options: Any) -> Callable[[Callable[..., Any]], Operator]:

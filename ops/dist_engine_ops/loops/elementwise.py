@@ -27,6 +27,7 @@ ADDRESS = BYTE.as_pointer()
 DATA_OFFSET = object.__basicsize__  # In NumPy's binary interface, an array's first field is its data's address.
 DENSE, REPEATED, SCATTERED = "dense", "repeated", "scattered"
 NUMBER = float
+C_TYPES = {ADDRESS: ctypes.py_object, ir.DoubleType(): ctypes.c_double, INDEX: ctypes.c_int64}
 
 _names = itertools.count()
 
@@ -92,13 +93,21 @@ def compiled(
 ) -> Any:
     """A kind is an `Operand`, NUMBER, or a value that is fixed in the code."""
     kinds += (Operand(dtype, DENSE),) * results
-    types = [ir.DoubleType() if kind is NUMBER else ADDRESS for kind in kinds]
-    loop = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [ADDRESS, *types]), f"elementwise{next(_names)}")
+    loop = new_loop([ir.DoubleType() if kind is NUMBER else ADDRESS for kind in kinds])
     try:
         LoopWriter(loop, kinds, dtype).write(function, results, rank)
     except NotVectorisableError:
         return None
-    c_types = [ctypes.c_double if kind is NUMBER else ctypes.py_object for kind in kinds]
+    return finished(loop)
+
+
+def new_loop(types: Sequence[Any]) -> Any:
+    """A function of a table of axes, and then of arrays and numbers."""
+    return ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [ADDRESS, *types]), f"loop{next(_names)}")
+
+
+def finished(loop: Any) -> Any:
+    c_types = [C_TYPES[argument.type] for argument in loop.args[1:]]
     ENGINE.add_module(binding.parse_assembly(str(loop.module)))
     ENGINE.finalize_object()
     return ctypes.CFUNCTYPE(None, ctypes.c_char_p, *c_types)(ENGINE.get_function_address(loop.name))
