@@ -1,6 +1,7 @@
 """LLVM instructions on vectors, from which the intrinsics are built."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -60,6 +61,15 @@ class Emitter:
             result = self.builder.insert_element(result, chosen, lane)
         return result
 
+    def transposed(self, rows: list[Any]) -> list[Any]:
+        """Of a square. It swaps the off-diagonal blocks of ever smaller squares."""
+        side, lanes = self.lanes, range(self.lanes)
+        while side := side // 2:
+            upper = [self.lanes + lane - side if lane & side else lane for lane in lanes]
+            lower = [self.lanes + lane if lane & side else lane + side for lane in lanes]
+            rows = [self.shuffle(rows[row & ~side], rows[row | side], lower if row & side else upper) for row in lanes]
+        return rows
+
     def over_lanes(self, combine: Callable[[Any, Any], Any], vector: Any) -> Any:
         """Combine the two halves, then the halves of that, down to one number."""
         distance = self.lanes
@@ -107,9 +117,10 @@ class Emitter:
         lower = self.builder.shl(pairs, ir.Constant(pairs.type, [16] * self.lanes))
         return [self.builder.bitcast(half, self.type) for half in (upper, lower)]
 
-    def prefetch(self, start: Any, offset: Any) -> None:
+    def prefetch(self, start: Any, offset: Any, level: int = 1) -> None:
+        """Into that level of the cache. Any address will do."""
         address = self.builder.bitcast(self.builder.gep(start, [offset]), cgutils.voidptr_t)
-        self.call("llvm.prefetch.p0", ir.VoidType(), address, LANE(0), LANE(3), LANE(1))
+        self.call("llvm.prefetch.p0", ir.VoidType(), address, LANE(0), LANE(4 - level), LANE(1))
 
 
 def either(builder: Any, condition: Any, emit: Callable[[bool], None]) -> None:
@@ -117,3 +128,16 @@ def either(builder: Any, condition: Any, emit: Callable[[bool], None]) -> None:
         for holds, branch in zip((True, False), branches, strict=True):
             with branch:
                 emit(holds)
+
+
+@contextmanager
+def rolled_loop(builder: Any, count: Any) -> Iterator[Any]:
+    """Gives the index of a loop that LLVM may not unroll. Unrolled, a tile has too few registers for its addresses."""
+    with cgutils.for_range(builder, count) as steps:
+        yield steps.index
+        last_block = builder.block
+    module = builder.module
+    rule = module.add_metadata(["llvm.loop.unroll.disable"])
+    identity = ir.MDValue(module, [], name=str(len(module.metadata)))
+    identity.operands = identity, rule  # LLVM wants a loop's metadata to begin with itself.
+    last_block.terminator.set_metadata("llvm.loop", identity)

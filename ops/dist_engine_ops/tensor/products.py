@@ -1,4 +1,4 @@
-"""Matrix products, on NumPy's BLAS."""
+"""Matrix products."""
 
 import math
 
@@ -91,10 +91,7 @@ def check_linear(x: Array, weight: Array, bias: Array | None = None) -> None:
 
 @linear.fast
 def linear_fast(x: Array, weight: Array, bias: Array | None = None) -> Array:
-    output = product(as_rows(x), weight)
-    if bias is not None:
-        threads.by_rows(loops.bias.add_to_rows, (output,), dense(bias))
-    return with_leading_axes(output, x)
+    return with_leading_axes(product(as_rows(x), weight, None, bias), x)
 
 
 @linear.gradient_of("x")
