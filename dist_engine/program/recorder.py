@@ -21,6 +21,7 @@ from dist_engine.program.formulas import tuple_like
 from dist_engine.program.watching import Watched, Watcher, refusal, refuse_reading, true_condition
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.registry import Operator
+from dist_engine_ops.nn.dropout import draws_a_mask
 
 MEASURING = ("shape_of", "count_elements")  # Python code may read their results, as it may a tensor's `shape`.
 COMPARISONS = {"equal": "==", "not_equal": "!=", "less_than": "<", "less_equal": "<="}
@@ -123,7 +124,7 @@ class Recorder(Watcher):
             raise refusal(
                 f"{op.name} at {user_line()} runs on the GPU. Move the model and its inputs to the CPU first."
             )
-        if op.name == "dropout":
+        if draws_a_mask(op, attributes):
             raise refusal(f"dropout at {user_line()} is in training mode. Call eval() on the model first.")
         operands = [self.name_of(x) if isinstance(x, VarBase | np.ndarray) else plain(x) for x in inputs]
         if any(isinstance(value, str) for value in inputs):

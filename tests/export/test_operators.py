@@ -7,6 +7,7 @@ from dist_engine.program import Block, OpDesc, Program, Scope, VarDesc, export_o
 from dist_engine.program.descriptions import Input
 from dist_engine.program.onnx.graph import TRANSLATIONS
 from dist_engine_ops.core.registry import REGISTRY
+from dist_engine_ops.nn.dropout import draws_a_mask
 from export.running import assert_same, run, session_of
 from operators.sampling import all_samples
 
@@ -44,6 +45,10 @@ def check(name, inputs, attributes, path):
 @pytest.mark.parametrize("name", [name for name in OURS if name not in REFUSED])
 def test_an_operator_agrees_with_onnx_runtime(name, dtype, tmp_path):
     for call in SAMPLES[name]:
+        if draws_a_mask(REGISTRY[name], call.attributes):
+            with pytest.raises(ValueError, match="training mode"):
+                check(name, call.inputs, call.attributes, tmp_path / "op.onnx")
+            continue
         check(name, [converted(x, dtype) for x in call.inputs], call.attributes, tmp_path / "op.onnx")
 
 

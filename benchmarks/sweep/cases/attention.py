@@ -26,7 +26,16 @@ def attention(operators: str, options: str, **others: Any) -> Case:
 CASES = [
     attention("attention", "is_causal=False"),
     attention("attention causal_mask", "is_causal=True"),
-    attention("masked_softmax", "mask", mask=PADDING),
+    attention("", "mask", mask=PADDING),
+    attention("", "mask, 0.1", mask=PADDING, random=True),
+    Case(
+        "masked_softmax",
+        "F.attention.attention_weights(q, k, k, mask, 0, 0.125, False, False)",
+        "(q.transpose(1, 2) * 0.125 @ k.permute(0, 2, 3, 1)).where(mask, -fw.inf).softmax(3)",
+        q=HEADS["q"],
+        k=HEADS["k"],
+        mask=PADDING,
+    ),
     attention("", "bias", bias=normal(1, 4, 128, 128)),
     attention("", "dropout_p=0.1", random=True),
     *(Case(name, f"F.{name}(x, {axis})", x=x) for name in ("softmax", "log_softmax") for x, axis in SOFTMAX_AXES),

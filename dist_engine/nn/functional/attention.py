@@ -5,10 +5,9 @@ import numpy as np
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.conversion import as_tensor
 from dist_engine.imperative.varbase import VarBase
-from dist_engine.nn.functional.common import dropout
+from dist_engine.nn.functional.common import dropout, next_mask, require_rate
 from dist_engine.nn.functional.mistakes import warn_of_foreign_mask
 from dist_engine_ops.nn import attention
-from dist_engine_ops.tensor import elementwise
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -34,10 +33,29 @@ def scaled_dot_product_attention(
         key = key[:, :, shared]
         value = value[:, :, shared]
     scale = float(max(query.shape[-1], 1) ** -0.5 if scale is None else scale)
-    if attn_mask is None and not (training and dropout_p):
-        return attention.attention(query, key, value, scale=scale, causal=bool(is_causal))
-    weights = attention_weights(query, key, value, attn_mask, scale, is_causal)
-    return as_tensor(attention.weighted_sum(dropout(weights, dropout_p, training=training), value))
+    return attend(query, key, value, attn_mask, dropout_p if training else 0, scale, bool(is_causal))
+
+
+def attend(
+    query: VarBase,
+    key: VarBase,
+    value: VarBase,
+    mask: VarBase | None,
+    rate: float,
+    scale: float,
+    causal: bool,
+    evenly: bool = False,
+) -> VarBase:
+    """As the operator `attention`, with dropout at this rate."""
+    if mask is None and not rate:
+        return attention.attention(query, key, value, scale=scale, causal=causal)
+    mask = checked_mask(query, key, value, mask)
+    if not rate:
+        return attention.attention(query, key, value, mask, scale=scale, causal=causal, evenly=evenly)
+    require_rate(rate)
+    dropout_key, axis = next_mask(attention.scores_shape(query.array, key.array))
+    settings = {"scale": scale, "causal": causal, "evenly": evenly, "rate": float(rate), "sample_axis": axis}
+    return attention.attention(query, key, value, mask, dropout_key, **settings)
 
 
 def attention_weights(
@@ -45,30 +63,26 @@ def attention_weights(
     key: VarBase,
     value: VarBase,
     mask: VarBase | None,
+    rate: float,
     scale: float,
     causal: bool,
-    hidden_score: float = -np.inf,
+    evenly: bool,
 ) -> VarBase:
-    """[batch, heads, queries, keys]. A float mask is added to the scores; any other hides the keys where it is 0.
+    """[batch, heads, queries, keys], after dropout."""
+    mask = checked_mask(query, key, value, mask)
+    return dropout(as_tensor(attention.weights_of(query, key, mask, scale, causal, evenly)), rate)
 
-    A query whose scores are all -inf attends to nothing.
-    """
+
+def checked_mask(query: VarBase, key: VarBase, value: VarBase, mask: VarBase | None) -> VarBase | None:
+    """A float mask in the query's dtype, and any other as booleans."""
+    mask = None if mask is None else as_tensor(mask)
     try:
         attention.check_attention(query.array, key.array, value.array)
+        scores = attention.scores_shape(query.array, key.array)
+        attention.require_fit(None if mask is None else mask.array, scores)
     except (TypeError, ValueError) as error:
         raise type(error)(f"attention at {user_line()}: {error}") from None
-    scores = as_tensor(attention.attention_scores(query, key, scale, causal))
-    if mask is not None:
-        mask = as_tensor(mask)
-        sizes = zip(reversed(mask.shape), reversed(scores.shape), strict=False)
-        if mask.ndim > 4 or any(size not in (1, wanted) for size, wanted in sizes):
-            raise ValueError(
-                f"attention at {user_line()}: mask {mask.shape} does not fit scores {scores.shape}, which are "
-                "[batch, heads, queries, keys] for inputs of [batch, time, heads, head size]"
-            )
-        warn_of_foreign_mask(mask, scores.array.shape)
-        if mask.dtype.kind == "f":
-            scores = scores + mask.astype(scores.dtype)
-        else:
-            scores = elementwise.where(mask.astype("bool"), scores, hidden_score)
-    return attention.masked_softmax(scores, axis=3)
+    if mask is None:
+        return None
+    warn_of_foreign_mask(mask, scores)
+    return mask.astype(query.dtype if mask.dtype.kind == "f" else "bool")

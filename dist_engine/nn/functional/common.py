@@ -9,7 +9,7 @@ from dist_engine.imperative.functions.conversion import Axes, as_float, as_tenso
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.activations import SELU_ALPHA, SELU_SCALE
 from dist_engine.nn.functional.formats import is_channels_last
-from dist_engine_ops.core.arrays import Pair
+from dist_engine_ops.core.arrays import Array, Pair, Shape
 from dist_engine_ops.nn import dropout as dropout_ops
 from dist_engine_ops.nn import padding
 from dist_engine_ops.tensor import products
@@ -34,6 +34,11 @@ def bilinear(x1: VarBase, x2: VarBase, weight: VarBase, bias: VarBase | None = N
     return linear(pairs, weight.flatten(1).T, None if bias is None else as_tensor(bias).flatten())
 
 
+def require_rate(p: float) -> None:
+    if not 0 <= p <= 1:
+        raise ValueError(f"dropout's p must be from 0 to 1, not {p}")
+
+
 def dropout(
     x: VarBase, p: float = 0.5, axis: Axes = None, training: bool = True, *, mode: str = "upscale_in_train"
 ) -> VarBase:
@@ -41,14 +46,13 @@ def dropout(
 
     With `axis`, the mask varies along those axes only.
     """
-    if not 0 <= p <= 1:
-        raise ValueError(f"dropout's p must be from 0 to 1, not {p}")
+    require_rate(p)
     if mode not in ("upscale_in_train", "downscale_in_infer"):
         raise ValueError(f"dropout's mode must be 'upscale_in_train' or 'downscale_in_infer', not {mode!r}")
     x = as_tensor(x)
     if not training or p == 0:
         return x * (1 - p) if mode == "downscale_in_infer" else x
-    settings = {"rate": float(p), "scale": 0.0 if p == 1 else 1 / (1 - float(p)) if mode == "upscale_in_train" else 1.0}
+    settings = {"rate": float(p), "scale": dropout_ops.upscale(float(p)) if mode == "upscale_in_train" else 1.0}
     if axis is None:
         return _masked(x, settings, may_hold_samples=not x.persistable)
     axes = {axis_of("dropout", each, x.ndim) for each in integers(axis)}
@@ -59,17 +63,17 @@ def dropout(
     return x * dropout_ops.dropout(ones, randomness.mask_key([0], joined_rank()), **settings)
 
 
+def next_mask(shape: Shape, may_hold_samples: bool = True) -> tuple[Array, int]:
+    """The key of the next dropout mask, and the axis along which its samples lie."""
+    if (axis := randomness.mask_axis(shape, may_hold_samples)) is None:
+        return randomness.mask_key(None, joined_rank()), 0
+    numbered = [shape[each] for each in dropout_ops.samples_first(len(shape), axis)] if axis else shape
+    return randomness.mask_key(numbered, joined_rank()), axis
+
+
 def _masked(x: VarBase, settings: dict[str, float], may_hold_samples: bool) -> VarBase:
-    """A mask's elements are numbered sample after sample, so that axis is brought to the front."""
-    axis = randomness.mask_axis(x.array.shape, may_hold_samples)
-    if not axis:
-        return dropout_ops.dropout(x, randomness.mask_key(None if axis is None else x.shape, joined_rank()), **settings)
-    swap = [{0: axis, axis: 0}.get(each, each) for each in range(x.ndim)]
-    swapped: VarBase = x.transpose(swap)
-    masked: VarBase = dropout_ops.dropout(
-        swapped, randomness.mask_key(swapped.shape, joined_rank()), **settings
-    ).transpose(swap)
-    return masked
+    key, axis = next_mask(x.array.shape, may_hold_samples)
+    return as_tensor(dropout_ops.dropout_by_sample(x, key, axis, **settings))
 
 
 def _channel_dropout(rank: int, x: VarBase, p: float, training: bool, data_format: str) -> VarBase:

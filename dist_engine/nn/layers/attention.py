@@ -2,14 +2,11 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.conversion import as_tensor
 from dist_engine.imperative.functions.shapes import concat
 from dist_engine.imperative.varbase import VarBase
-from dist_engine.nn import functional
-from dist_engine.nn.functional.attention import attention_weights, scaled_dot_product_attention
+from dist_engine.nn.functional.attention import attend, attention_weights
 from dist_engine.nn.layer import Layer
 from dist_engine.nn.layers.common import Linear
 from dist_engine_ops.nn.attention import weighted_sum
@@ -108,10 +105,9 @@ class MultiHeadAttention(Layer):
     def _attend(
         self, query: VarBase, key: VarBase, value: VarBase, mask: VarBase | None
     ) -> tuple[VarBase, VarBase | None]:
-        if mask is None and not self.need_weights:
-            return scaled_dot_product_attention(query, key, value, None, self.dropout, False, self.training), None
+        settings = self.dropout if self.training else 0, query.shape[3] ** -0.5, False
         # As in PaddlePaddle's layer, a query whose keys a boolean mask all hides attends evenly.
-        lowest = float(np.finfo(query.dtype).min)
-        weights = attention_weights(query, key, value, mask, query.shape[3] ** -0.5, False, hidden_score=lowest)
-        weights = functional.dropout(weights, self.dropout, training=self.training)
+        if not self.need_weights:
+            return attend(query, key, value, mask, *settings, evenly=True), None
+        weights = attention_weights(query, key, value, mask, *settings, evenly=True)
         return as_tensor(weighted_sum(weights, value)), weights

@@ -3,9 +3,10 @@
 import math
 from dataclasses import replace
 
-from dist_engine.program.onnx.graph import INT, Graph, Size, Value, translation
+from dist_engine.program.onnx.graph import BOOL, INT, Graph, Size, UntranslatableError, Value, translation
 from dist_engine.program.onnx.reductions import mean_loss, reduce_all
 from dist_engine.program.onnx.shapes import at_or_below, owners_of_rows, split_axis
+from dist_engine_ops.nn.attention import hidden_score
 from dist_engine_ops.nn.sequences import LENGTH_POWERS
 
 
@@ -68,15 +69,32 @@ def layer_norm(
 
 
 @translation
-def attention(graph: Graph, query: Value, key: Value, value: Value, *, scale: float, causal: bool) -> Value:
+def attention(
+    graph: Graph,
+    query: Value,
+    key: Value,
+    value: Value,
+    mask: Value | None = None,
+    dropout_key: Value | None = None,
+    *,
+    scale: float,
+    causal: bool,
+    evenly: bool,
+    **_: float,
+) -> Value:
+    if dropout_key is not None:
+        raise UntranslatableError("its dropout is in training mode")
     if key.size(1) == 0:
         return graph.full([*query.sizes()[:3], value.size(3)], 0, value.dtype)
     scores = graph("MatMul", query.transpose([0, 2, 1, 3]) * scale, key.transpose([0, 2, 3, 1]))
+    if mask is not None:
+        scores = graph.where(mask, scores, hidden_score(scores.dtype, evenly)) if mask.dtype == BOOL else scores + mask
     if causal:
         assert query.shape and key.shape
         visible = at_or_below(graph, replace(scores, shape=(None, None, query.shape[1], key.shape[1])))
         scores = graph.where(visible, scores, -math.inf)
-    return graph("MatMul", graph("Softmax", scores, axis=3), value.transpose([0, 2, 1, 3])).transpose([0, 2, 1, 3])
+    weights = graph("Softmax", scores, axis=3) if mask is None else masked_softmax(graph, scores, axis=3)
+    return graph("MatMul", weights, value.transpose([0, 2, 1, 3])).transpose([0, 2, 1, 3])
 
 
 @translation

@@ -41,6 +41,7 @@ from dist_engine_launch.diagnosis.traced_run import Trace
 from dist_engine_launch.requests import TrainRequest
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.registry import Operator
+from dist_engine_ops.nn.dropout import draws_a_mask
 
 SAMPLES = 8
 NO_SUM = (
@@ -182,7 +183,7 @@ class Trials:
             layers.extend((name, tensor.numpy()) for tensor in tensors_in(output))
 
         def note_mask(op: Operator, inputs: Any, outputs: Any, attributes: Any) -> None:
-            if op.name == "dropout":
+            if draws_a_mask(op, attributes):
                 masks.append((users_line(), outputs[0].array.shape))
 
         with self._probe.rehearsing(), tracer_mode("recorder", note_mask), ExitStack() as hooks:

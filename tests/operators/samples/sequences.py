@@ -4,12 +4,18 @@ from dist_engine_ops.nn.sequences import POOL_TYPES
 from operators.sampling import Call, values
 
 IDS = np.array([[1, 1, 3], [0, 1, 2]])
+KEY = np.array([3141592653, 2718281828, 2**32 - 9], np.uint32)
 OFFSETS = np.array([0, 0, 3, 4, 4, 6, 6])
 
 
-def attention_call(batch, queries, keys, heads, size, value_size, causal):
+def attention_call(batch, queries, keys, heads, size, value_size, causal, *others, **settings):
     query, key = values(batch, queries, heads, size) * 2, values(batch, keys, heads, size, high=0.9)
-    return Call(query, key, values(batch, keys, heads, value_size, high=0.8), scale=0.7, causal=causal)
+    value = values(batch, keys, heads, value_size, high=0.8)
+    return Call(query, key, value, *others, scale=0.7, causal=causal, **settings)
+
+
+def padding(keys, *lengths):
+    return np.arange(keys) < np.array(lengths).reshape(-1, 1, 1, 1)
 
 
 def recurrence_call(kind, batch, length, size, *, outputs=0, biased=True, lengths=None, reverse=False):
@@ -41,6 +47,12 @@ SAMPLES = {
         attention_call(2, 140, 60, 2, 37, 19, False),  # Several panels.
         attention_call(1, 131, 131, 1, 16, 40, True),
         Call(*values(3, 2, 2, 3, 1).transpose(0, 4, 3, 2, 1), scale=-1.0, causal=True),
+        attention_call(2, 2, 3, 1, 2, 2, False, padding(3, 2, 0), evenly=True),
+        attention_call(1, 3, 3, 2, 1, 2, True, np.where(np.tri(3, k=-1), values(3, 3), -np.inf)),
+        attention_call(3, 19, 53, 2, 3, 4, False, padding(53, 17, 0, 53)),
+        attention_call(2, 135, 40, 2, 3, 4, False, values(2, 135, 1) > -0.5, evenly=True),
+        attention_call(2, 2, 2, 2, 1, 2, False, None, KEY, rate=0.4),
+        attention_call(2, 21, 37, 3, 3, 4, True, values(3, 1, 37), KEY, rate=0.2, sample_axis=2),
     ],
     "masked_softmax": [
         Call(values(2, 3), axis=0),
