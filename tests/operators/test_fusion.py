@@ -8,6 +8,7 @@ import threadpoolctl
 
 import dist_engine as de
 from dist_engine.nn import functional as F
+from dist_engine_ops import loops
 from dist_engine_ops.core import threads
 from dist_engine_ops.tensor import fusion
 from dist_engine_ops.tensor.elementwise import where
@@ -120,6 +121,14 @@ def test_images_stay_channels_last_through_activations_and_broadcasts():
     gate = de.rand([3, 9, 1, 1])
     for output in (F.silu(x), F.mish(x), x * gate, gate + x, de.where(x > 0, 0.0, x), F.prelu(x, de.rand([9]))):
         assert output.array.strides == x.array.strides
+
+
+def test_a_traced_operator_and_its_rule_run_compiled_loops(monkeypatch):
+    bound = []
+    bind = loops.elementwise.bound_loop
+    monkeypatch.setattr(loops.elementwise, "bound_loop", lambda *given: bound.append(bind(*given)) or bound[-1])
+    F.leaky_relu(de.to_tensor(values(7, 211), stop_gradient=False)).sum().backward()
+    assert len(bound) == 2 and all(bound)
 
 
 def test_a_large_composed_activation_is_one_operator_except_in_a_program():

@@ -107,7 +107,7 @@ def new_loop(types: Sequence[Any]) -> Any:
 
 
 def finished(loop: Any) -> Any:
-    c_types = [C_TYPES[argument.type] for argument in loop.args[1:]]
+    c_types: list[Any] = [C_TYPES[argument.type] for argument in loop.args[1:]]
     ENGINE.add_module(binding.parse_assembly(str(loop.module)))
     ENGINE.finalize_object()
     return ctypes.CFUNCTYPE(None, ctypes.c_char_p, *c_types)(ENGINE.get_function_address(loop.name))

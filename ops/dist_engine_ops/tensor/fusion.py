@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from dist_engine_ops.core import threads
 from dist_engine_ops.core.arrays import Array, Shape
 from dist_engine_ops.core.derivatives import derivative
 from dist_engine_ops.core.registry import FAST_DTYPES, Operator
+from dist_engine_ops.core.rules import Signature
 
 FUSE_FROM = 1024  # On fewer elements, NumPy's calls cost less than compiling would.
 MOST_LAUNCHES = 512  # Batches of ever new shapes must not fill the memory.
@@ -182,16 +183,11 @@ class ElementwiseOperator(Operator):
 
     def __init__(self, kernel: Callable[..., Any], **options: Any) -> None:
         super().__init__(kernel, **options)
-        count, names = len(self.signature.inputs), self.signature.attributes
+        self.fast_for_any_dtype(with_attributes(kernel, self.signature) if self.signature.attributes else fused(kernel))
 
-        def positional(*values: Any) -> Any:
-            return kernel(*values[:count], **dict(zip(names, values[count:], strict=True)))
 
-        self._fused = FusedFunction(functools.wraps(kernel)(positional) if names else kernel)
-
-    def run(self, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> tuple[Any, ...]:
-        if self._check is not None:
-            self._check(*inputs, **attributes)
-        if not attributes:
-            return (self._fused(*inputs),)
-        return (self._fused(*inputs, *(attributes[name] for name in self.signature.attributes)),)
+def with_attributes(kernel: Callable[..., Any], signature: Signature) -> Callable[..., Any]:
+    """`fused` for a function that has keyword arguments."""
+    count, names = len(signature.inputs), signature.attributes
+    function = FusedFunction(lambda *values: kernel(*values[:count], **dict(zip(names, values[count:], strict=True))))
+    return lambda *inputs, **attributes: function(*inputs, *(attributes[name] for name in names))
