@@ -17,6 +17,7 @@ import numpy as np
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.loops.compiler import inlined, loop
 from dist_engine_ops.loops.pointers import CACHE_LINE, Pointer, after, aligned, pointer, release, row_of
+from dist_engine_ops.loops.prefetching import Stream, advanced, stream_of
 from dist_engine_ops.loops.vectors import load, load_some, multiply_add, permuted, store_some
 
 COLUMNS_SUMMED = 128  # In the data's own precision, before that sum is widened.
@@ -58,6 +59,13 @@ def reach_of(tables: Any, tile: Any, column: int) -> tuple[int, int, int]:
     return columns[2 * column], bounds[kind], bounds[kind + 1]
 
 
+@inlined
+def next_tile(images: Array, tile: Any, y: Array, tables: Any, sizes: Any) -> Stream:
+    """The loops take one vector of a line's channels at a time, which the processor does not foresee."""
+    share, steps = 4 * len(tables[0]) * sizes[1] / y.size, len(tables[0]) * len(range(0, sizes[1], sizes[3]))
+    return stream_of(images, tile[4] / y.size + 1.5 * share, share, steps)
+
+
 @loop
 def convolve(
     tiles: Array, x: Array, y: Array, tables: Any, sizes: Any, picks: Any, weights: Array, bias: Array
@@ -65,10 +73,12 @@ def convolve(
     width, taps, (inputs, outputs, input_step, output_step) = len(tables[0]), pointer(tables[2]), sizes
     for number in range(len(tiles)):
         tile, first_input = tile_at(tiles, number), 0
+        x_stream, y_stream = next_tile(x, tile, y, tables, sizes), next_tile(y, tile, y, tables, sizes)
         for first_output in range(0, outputs, output_step):
             read, written = min(input_step, inputs - first_input), min(output_step, outputs - first_output)
             shift = load_some(pointer(bias), first_output, written)
             for column in range(width):
+                x_stream, y_stream = advanced(x_stream), advanced(y_stream)
                 offset, first, stop = reach_of(tables, tile, column)
                 source = after(pointer(x), offset + first_input)
                 one = two = three = four = shift
@@ -107,11 +117,14 @@ def correlate(tiles: Array, x: Array, y: Array, tables: Any, sizes: Any, picks: 
     scratch = np.zeros(totals.size + CACHE_LINE, x.dtype)
     recent, summed = aligned(pointer(scratch)), 0
     for number in range(len(tiles)):
+        tile = tile_at(tiles, number)
+        x_stream, y_stream = next_tile(x, tile, y, tables, sizes), next_tile(y, tile, y, tables, sizes)
         for leftmost in range(0, width, COLUMNS_SUMMED):
-            tile, first_input, beyond = tile_at(tiles, number), 0, min(leftmost + COLUMNS_SUMMED, width)
+            first_input, beyond = 0, min(leftmost + COLUMNS_SUMMED, width)
             for first_output in range(0, outputs, output_step):
                 read, written = min(input_step, inputs - first_input), min(output_step, outputs - first_output)
                 for column in range(leftmost, beyond):
+                    x_stream, y_stream = advanced(x_stream), advanced(y_stream)
                     offset, first, stop = reach_of(tables, tile, column)
                     source = after(pointer(x), offset + first_input)
                     grads = read_lines(after(pointer(y), column * outputs + first_output), tile[4:8], written)

@@ -12,10 +12,12 @@ import numpy as np
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.loops.compiler import inlined, loop, subroutine
 from dist_engine_ops.loops.pointers import CACHE_LINE, Pointer, after, aligned, pointer, release, row_of
+from dist_engine_ops.loops.prefetching import prefetch
 from dist_engine_ops.loops.processor import LANES
 from dist_engine_ops.loops.vectors import converted, filled, load, load_some, multiply_add, store, store_some
 
 RUNS_SUMMED = 16  # In the data's own precision, before that sum is widened.
+AHEAD = 2048  # In elements.
 CENTRE, SLOPE, SHIFT, SCALE = range(4)  # The coefficients of `affine`.
 
 
@@ -59,6 +61,8 @@ def centred_sums(x: Array, y: Array, x_centres: Array, y_centres: Array) -> Arra
                 start = first
                 while start < beyond:
                     centred = load_some(pointer(x), start + index, step - index) - x_centre
+                    prefetch(pointer(x), start + index + AHEAD)
+                    prefetch(pointer(y), start + index + AHEAD)
                     total += centred
                     product = multiply_add(
                         centred, load_some(pointer(y), start + index, step - index) - y_centre, product

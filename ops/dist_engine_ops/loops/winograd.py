@@ -19,8 +19,9 @@ from dist_engine_ops.core.arrays import Array, Pair
 from dist_engine_ops.loops.bfloat16 import as_operand, pair_columns, pair_rows_in_place, pair_rows_of_panels, pairs_in
 from dist_engine_ops.loops.compiler import inlined, loop, subroutine
 from dist_engine_ops.loops.pointers import CACHE_LINE, Pointer, after, aligned, pointer, release, row_of
+from dist_engine_ops.loops.prefetching import Stream, advanced, stream_of
 from dist_engine_ops.loops.processor import LANES, TILE_ROWS
-from dist_engine_ops.loops.products import pack, pack_transposed, panel_width, whole_panels, whole_vectors
+from dist_engine_ops.loops.products import in_panels, panel_width, whole_panels, whole_vectors
 from dist_engine_ops.loops.tiles import multiply_tile
 from dist_engine_ops.loops.vectors import filled, load, load_some, store, store_some
 
@@ -35,6 +36,11 @@ SKEW = 16  # Between planes and between rows, which would otherwise all fall on 
 @inlined
 def input_transform(first: Any, second: Any, third: Any, fourth: Any) -> Any:
     return first - third, second + third, third - second, second - fourth
+
+
+@inlined
+def filter_transform(first: Any, second: Any, third: Any) -> Any:
+    return first, (first + third + second) * 0.5, (first + third - second) * 0.5, third
 
 
 @inlined
@@ -152,6 +158,20 @@ def transform_gradients(y: Array, run: Pointer, planes: Planes) -> None:
                 store_across(gradient_transform(one[down], two[down]), target, step, down)
 
 
+@subroutine
+def transform_filters(first_tap: Pointer, steps: Pair, count: int, planes: Pointer, step: int) -> None:
+    """A vector of `count` filters. `steps` are those between filters and between taps."""
+    for tap in range(9):
+        store(filled(planes, 0), planes, tap * step)
+        for lane in range(count):
+            planes[tap * step + lane] = first_tap[lane * steps[0] + tap * steps[1]]
+    one = filter_transform(load(planes, 0), load(planes, 3 * step), load(planes, 6 * step))
+    two = filter_transform(load(planes, step), load(planes, 4 * step), load(planes, 7 * step))
+    three = filter_transform(load(planes, 2 * step), load(planes, 5 * step), load(planes, 8 * step))
+    for row in range(4):
+        store_across(filter_transform(one[row], two[row], three[row]), planes, step, row)
+
+
 @inlined
 def plane_steps(rows: int, channels: int, parts: int) -> Pair:
     """A plane has room for whole tiles, and a row for the whole vectors of the last of its `parts`."""
@@ -176,37 +196,42 @@ def plane_of(planes: Planes, number: int) -> Pointer:
     return after(planes[0], number * planes[1])
 
 
+@inlined
+def next_block(images: Array, first: int, stop: int, runs: Array, tiles: int) -> Stream:
+    """The blocks pass through the images at an even pace, and a window reaches a few runs ahead."""
+    return stream_of(images, (stop + 2) / len(runs), (stop - first) / len(runs), PLANES * tiles)
+
+
 @loop
 def convolve(
-    blocks: Array,
-    runs: Array,
-    x: Array,
-    y: Array,
-    padding: Pair,
-    bfloat16: Any,
-    filters: Array,
-    transposed: bool,
-    bias: Array,
+    blocks: Array, runs: Array, x: Array, y: Array, padding: Pair, bfloat16: Any, filters: Any, bias: Array
 ) -> None:
-    """Each of the 16 rows of `filters` is a matrix: [inputs, outputs] or, if `transposed`, [outputs, inputs]."""
+    """`filters` is the flat weight, its first tap's offset, and its steps between outputs, inputs and taps."""
     images, outputs, across = runs.shape[1] - RUN_FIELDS, y.shape[3], panel_width(pointer(x))
     inputs = images * x.shape[3]
     filter_step = whole_panels(outputs, pointer(x)) * inputs + SKEW
     scratch, x_planes, y_planes = new_planes(blocks[0, 2], images, inputs, outputs, PLANES * filter_step, x)
     panels, x_row, y_row = (plane_of(y_planes, PLANES), filter_step, across), x_planes[2], y_planes[2]
-    for plane in range(PLANES):
-        matrix = after(pointer(filters), plane * inputs * outputs)
-        if transposed:
-            pack_transposed(matrix, inputs, inputs, outputs, plane_of(panels, plane))
-        else:
-            pack(matrix, outputs, inputs, outputs, plane_of(panels, plane))
-        if bfloat16 is not None:
+    weight, origin, output_step, input_step, tap_step = filters
+    for output in range(0, outputs, LANES):
+        target, lanes = in_panels(panels[0], inputs, output), min(LANES, outputs - output)
+        for image in range(images):
+            for channel in range(x.shape[3]):
+                source = after(
+                    pointer(weight), origin + output * output_step + channel * input_step + 9 * image * tap_step
+                )
+                transform_filters(source, (output_step, tap_step), lanes, target, filter_step)
+                target = after(target, across)
+    if bfloat16 is not None:
+        for plane in range(PLANES):
             pair_rows_of_panels(plane_of(panels, plane), inputs, inputs, outputs)
     depth = inputs if bfloat16 is None else pairs_in(inputs)
     for block in range(len(blocks)):
         first, stop, count = blocks[block, 0], blocks[block, 1], blocks[block, 2]
         for run in range(first, stop):
             transform_inputs(x, row_of(runs, run), images, padding, x_planes)
+        tiles = len(range(0, outputs, across)) * len(range(0, count, TILE_ROWS))
+        x_stream, y_stream = next_block(x, first, stop, runs, tiles), next_block(y, first, stop, runs, tiles)
         for plane in range(PLANES):
             x_plane, y_plane = plane_of(x_planes, plane), plane_of(y_planes, plane)
             if bfloat16 is not None:
@@ -214,6 +239,7 @@ def convolve(
             for column in range(0, outputs, across):
                 panel = as_operand(after(plane_of(panels, plane), column * inputs), bfloat16)
                 for row in range(0, count, TILE_ROWS):
+                    x_stream, y_stream = advanced(x_stream), advanced(y_stream)
                     multiply_tile(
                         (as_operand(after(x_plane, row * x_row), bfloat16), x_row, TILE_ROWS, 1, depth),
                         (panel, whole_vectors(outputs) - column),
@@ -237,6 +263,8 @@ def correlate(blocks: Array, runs: Array, x: Array, y: Array, padding: Pair, bfl
             transform_inputs(x, row_of(runs, run), images, padding, x_planes)
             transform_gradients(y, row_of(runs, run), y_planes)
         depth = count if bfloat16 is None else pairs_in(count)
+        tiles = len(range(0, inputs, across)) * len(range(0, outputs, TILE_ROWS))
+        x_stream, y_stream = next_block(x, first, stop, runs, tiles), next_block(y, first, stop, runs, tiles)
         for plane in range(PLANES):
             x_plane, y_plane = plane_of(x_planes, plane), plane_of(y_planes, plane)
             if bfloat16 is not None:
@@ -244,6 +272,7 @@ def correlate(blocks: Array, runs: Array, x: Array, y: Array, padding: Pair, bfl
                 pair_rows_in_place(y_plane, y_row, count, outputs)
             for column in range(0, inputs, across):
                 for row in range(0, outputs, TILE_ROWS):
+                    x_stream, y_stream = advanced(x_stream), advanced(y_stream)
                     multiply_tile(
                         (as_operand(after(y_plane, row), bfloat16), 1, outputs - row, y_row, depth),
                         (as_operand(after(x_plane, column), bfloat16), inputs - column, x_row),

@@ -15,14 +15,13 @@ import numpy as np
 
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import Array, Shape, channels_first, channels_last
+from dist_engine_ops.core.arrays import Array, Shape, channels_first, channels_last, dense
 from dist_engine_ops.core.precision import rounds
 from dist_engine_ops.nn.windows import Window
 
 BLOCK = 96  # In patches.
 ALONG_ONE_AXIS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
 FILTER_TRANSFORM = np.kron(ALONG_ONE_AXIS, ALONG_ONE_AXIS)
-FLIPPED_TRANSFORM = FILTER_TRANSFORM[:, ::-1].copy()
 
 
 def pays(window: Window, inputs: int, outputs: int, images: Array) -> bool:
@@ -69,23 +68,15 @@ def over_blocks(loop: Callable[..., Any], x: Array, y: Array, window: Window, *o
     return threads.by_rows(loop, [blocks], runs, *images, padding, rounds(x) or None, *others, work=work)
 
 
-def convolve(x: Array, filters: Array, transposed: bool, bias: Array, size: Shape, window: Window) -> Array:
+def convolve(x: Array, weight: Array, layout: Shape, bias: Array, size: Shape, window: Window) -> Array:
     y = np.empty((len(x), *size, len(bias)), x.dtype)
-    over_blocks(loops.winograd.convolve, channels_last(x), y, window, filters, transposed, bias)
+    over_blocks(loops.winograd.convolve, channels_last(x), y, window, (dense(weight).reshape(-1), *layout), bias)
     return channels_first(y)
 
 
-def transformed(filters: Array, transform: Array) -> Array:
-    return threads.product(transform, filters.reshape(-1, 9).T)
-
-
-def as_volume(weight: Array) -> Array:
-    return weight.reshape(*weight.shape[:2], -1, 9)
-
-
 def forward(x: Array, weight: Array, bias: Array, window: Window, groups: int) -> Array:
-    filters = transformed(as_volume(weight).swapaxes(1, 2), FILTER_TRANSFORM)
-    return convolve(x, filters, True, bias, window.output_size(x.shape[2:]), window)
+    taps = math.prod(window.size)
+    return convolve(x, weight, (0, x.shape[1] * taps, taps, 1), bias, window.output_size(x.shape[2:]), window)
 
 
 @lru_cache(maxsize=256)
@@ -98,8 +89,8 @@ def flipped(window: Window) -> Window:
 
 def transpose(y: Array, weight: Array, bias: Array, size: Shape, window: Window, groups: int) -> Array:
     """A convolution too: with the filters flipped, and inputs and outputs exchanged."""
-    filters = transformed(as_volume(weight).transpose(2, 0, 1, 3)[::-1], FLIPPED_TRANSFORM)
-    return convolve(y, filters, False, bias, size, flipped(window))
+    taps = math.prod(window.size)
+    return convolve(y, weight, (taps - 1, taps, len(bias) * taps, -1), bias, size, flipped(window))
 
 
 def correlation(x: Array, y: Array, window: Window, groups: int) -> Array:
