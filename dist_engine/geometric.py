@@ -6,8 +6,9 @@ from typing import Any
 
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.indexing import slice_index
-from dist_engine.imperative.functions.scattering import reduced_rows
+from dist_engine.imperative.functions.scattering import reduced_rows, segment_sizes
 from dist_engine.imperative.varbase import VarBase
+from dist_engine_ops.tensor import segments
 
 __all__ = ["segment_max", "segment_mean", "segment_min", "segment_sum", "send_u_recv", "send_ue_recv", "send_uv"]
 
@@ -40,6 +41,10 @@ def segment_min(data: VarBase, segment_ids: Any) -> VarBase:
 def send_u_recv(x: VarBase, src_index: Any, dst_index: Any, reduce_op: str = "sum", out_size: Any = None) -> VarBase:
     """Each edge carries its source's row to its destination, which reduces what it gets."""
     sources, destinations = _edges("send_u_recv", src_index, dst_index)
+    if reduce_op in ("sum", "mean") and x.is_floating_point():
+        count = _count(out_size, len(x))
+        sums = segments.neighbour_sum(x, sources, destinations, count=count)
+        return sums if reduce_op == "sum" else sums / segment_sizes(destinations, count, x.ndim)
     return _received("send_u_recv", x[sources], destinations, reduce_op, out_size, len(x))
 
 
@@ -92,5 +97,9 @@ def _received(
 ) -> VarBase:
     if reduce_op not in REDUCTIONS:
         raise ValueError(f"{name} at {user_line()}: reduce_op is one of {list(REDUCTIONS)}, not {reduce_op!r}")
+    return reduced_rows(messages, destinations, reduce_op, _count(out_size, nodes))
+
+
+def _count(out_size: Any, nodes: int) -> int:
     count = 0 if out_size is None else operator.index(out_size)
-    return reduced_rows(messages, destinations, reduce_op, count if count > 0 else nodes)
+    return count if count > 0 else nodes

@@ -92,7 +92,7 @@ def test_a_likely_mistake_gets_a_warning(code, advice):
     [
         ("de.scatter(x, [7], x[:1])", "scatter: "),
         ("de.index_add(x, [7], 0, x[:1])", "index_add: "),
-        ("x.put_along_axis(de.to_tensor([[7]]), 1.0, 1)", "put_along_axis: "),
+        ("x.put_along_axis(de.to_tensor([[7]]), 1.0, 1)", "put_along_axis("),
         ("x.topk(7)", "topk: "),
         ("de.geometric.send_u_recv(x, [-1], [0])", "send_u_recv at "),
         ("F.conv1d(x[None], x[None], stride=0)", "conv1d: stride"),

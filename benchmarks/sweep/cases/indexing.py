@@ -36,8 +36,8 @@ CASES = [
         x=TOKENS,
         at=ids(128, 8, 64, 1),
     ),
-    Case("set_item surviving_writes", "x.scatter(1, at, y)", x=MATRIX, at=PERMUTED, y=normal(512, 256)),
-    Case("", "x.scatter_add(1, at, y)", x=MATRIX, at=COLUMNS, y=normal(512, 256)),
+    Case("put_along_axis surviving_writes", "x.scatter(1, at, y)", x=MATRIX, at=PERMUTED, y=normal(512, 256)),
+    Case("put_along_axis", "x.scatter_add(1, at, y)", x=MATRIX, at=COLUMNS, y=normal(512, 256)),
     Case("scatter_items", "x.index_add(0, at, y)", x=NODES, at=ENDS, y=EDGES),
     Case("scatter_items", "x.index_add(1, at, y)", x=MATRIX, at=ids(512, 256), y=normal(512, 256)),
     Case(
@@ -60,7 +60,7 @@ CASES = [
     Case("segment_sum", "fw.geometric.segment_mean(x, at)", SCATTERED.format("mean"), x=EDGES, at=ENDS),
     Case("segment_max", "fw.geometric.segment_max(x, at)", SCATTERED.format("amax"), x=EDGES, at=ENDS),
     Case(
-        "",
+        "neighbour_sum",
         "fw.geometric.send_u_recv(x, sources, at)",
         "fw.zeros_like(x).index_add_(0, at, x.index_select(0, sources))",
         x=NODES,

@@ -13,6 +13,11 @@ def positive_definite(values: np.ndarray) -> np.ndarray:
     return values @ values.mT / size + np.eye(size, dtype=np.float32)
 
 
+def spread_out(values: np.ndarray) -> np.ndarray:
+    """Near eigenvalues would leave their vectors' gradients to the rounding errors."""
+    return values + np.diag(np.arange(values.shape[-1], dtype=np.float32))
+
+
 SQUARES = [normal(*shape).then(positive_definite) for shape in ((128, 128), (64, 16, 16), (1024, 3, 3))]
 TALL = [normal(256, 64), normal(64, 16, 8), normal(1024, 3, 3).then(positive_definite)]
 TRIANGULAR = "fw.linalg.triangular_solve(x, y, upper=False)", "fw.linalg.solve_triangular(x, y, upper=False)"
@@ -26,7 +31,7 @@ CASES = [
     *(Case("determinant", "fw.linalg.det(x)", x=x) for x in SQUARES[1:]),
     *(Case("log_determinant", "fw.linalg.slogdet(x)[1]", x=x) for x in SQUARES),
     *(Case(name, f"fw.linalg.{name}(x)", x=x) for name in ("cholesky", "eigvalsh", "matrix_exp") for x in SQUARES),
-    *(Case("eigh", SQUARED.format("eigh(x)"), x=x) for x in SQUARES),
+    *(Case("eigh", SQUARED.format("eigh(x)"), x=x.then(spread_out)) for x in SQUARES),
     *(Case("qr", SQUARED.format("qr(x)"), x=x) for x in TALL),
     *(Case("svd", SQUARED.format("svd(x, full_matrices=False)"), x=x) for x in TALL),
     *(Case("svdvals", "fw.linalg.svdvals(x)", x=x) for x in TALL),

@@ -26,7 +26,7 @@ CASES = [
     Case("", "fw.cdist(x, y)", x=normal(512, 64), y=normal(512, 64)),
     *(Case("reduce_prod", f"x.prod({axis})", x=x) for x, axis in NEAR_ONE),
     *(Case("cumsum", f"x.cumsum({axis})", x=x) for x, axis in [*ONE_AXIS, (IMAGE, 2)]),
-    *(Case("", f"x.cumprod({axis})", x=x) for x, axis in NEAR_ONE[:2]),
+    *(Case("cumprod", f"x.cumprod({axis})", x=x) for x, axis in NEAR_ONE[:2]),
     *(Case(f"reduce_{name}", f"x.{name}({axis})", x=x.mask()) for name in ("all", "any") for x, axis in ONE_AXIS),
     Case("reduce_sum", "x.sum(1)", x=MATRIX.mask()),
 ]

@@ -26,7 +26,7 @@ CASES = [
     *(Case("concat", f"fw.stack([x, y, z], {axis})", x=MATRIX, y=MATRIX, z=MATRIX) for axis in (0, -1)),
     Case("split", "x.split([16, 48], 1)", x=IMAGE),
     *(Case("split_evenly", f"x.chunk(4, {axis})", x=x) for x, axis in ((IMAGE, 1), (TOKENS, 2))),
-    *(Case("", "x.unbind(1)", x=x) for x in (normal(32, 50, 256), POINTS)),
+    *(Case("unbind", "x.unbind(1)", x=x) for x in (normal(32, 50, 256), POINTS)),
     *(Case("flip", f"x.flip([{axis}])", x=x) for x, axis in ((IMAGE, 3), (PHOTO, 3), (TOKENS, 1))),
     Case("roll", "x.roll([3, 3], [2, 3])", x=IMAGE),
     Case("roll", "x.roll(1, 1)", x=TOKENS),

@@ -212,5 +212,7 @@ def masked_select(x: VarBase, mask: Any) -> VarBase:
     mask = conversion.as_tensor(mask)
     if mask.dtype.kind != "b":
         raise TypeError(f"masked_select at {errors.user_line()}: the mask must hold booleans, not {mask.dtype}")
+    if mask.shape == x.shape and tracer.recorder is None:  # In a program, they may broadcast for another batch.
+        return x[mask]
     values: VarBase = mask.where(x, x)  # Both broadcast.
     return values[mask.expand_as(values)]

@@ -6,11 +6,12 @@ from typing import Any
 
 from dist_engine.imperative.core.dtypes import DTypeLike
 from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions import conversion
 from dist_engine.imperative.functions.registry import public, public_as
 from dist_engine_ops.core.registry import Operator
-from dist_engine_ops.tensor import reductions
+from dist_engine_ops.tensor import reductions, scans
 
 
 def _over_axes(name: str, op: Operator, convert: Callable[[Any], VarBase], **options: Any) -> Callable[..., VarBase]:
@@ -94,7 +95,7 @@ def cumsum(x: VarBase, axis: int | None = None, dtype: DTypeLike = None) -> VarB
     if axis is None:
         x = x.flatten()
         axis = 0
-    result = reductions.cumsum(x, axis=conversion.axis_of("cumsum", axis, x.ndim)) if x.ndim else x.clone()
+    result = scans.cumsum(x, axis=conversion.axis_of("cumsum", axis, x.ndim)) if x.ndim else x.clone()
     return result if dtype is None else result.astype(dtype)
 
 
@@ -106,7 +107,11 @@ def cumprod(x: VarBase, dim: int | None = None, *, dtype: DTypeLike = None) -> V
         x = x.flatten()
         dim = 0
     axis = conversion.axis_of("cumprod", dim, x.ndim or 1)
-    return x.multiply(reductions.products_before(x, axis)).astype(x.dtype) if x.ndim else x.clone()
+    if not x.ndim:
+        return x.clone()
+    if tracer.recorder is not None or x.dtype.kind not in "fc":  # ONNX has no running product.
+        return x.multiply(scans.products_before(x, axis)).astype(x.dtype)
+    return scans.cumprod(x, axis=axis)
 
 
 @public()

@@ -28,8 +28,13 @@ def reduced_rows(x: VarBase, ids: VarBase, reduction: str, count: int | None = N
     sums = segments.segment_sum(x, ids, count=count)
     if reduction == "sum":
         return sums
-    sizes = segments.segment_sum(ones_like(ids, "int64"), ids, count=count).clip(1).unsqueeze([-1] * (x.ndim - 1))
+    sizes = segment_sizes(ids, count, x.ndim)
     return sums / sizes if x.dtype.kind in "fc" else (sums.astype("float64") / sizes).astype(x.dtype)
+
+
+def segment_sizes(ids: VarBase, count: int | None, rank: int) -> VarBase:
+    """To divide sums of this rank by, so an empty segment has 1."""
+    return segments.segment_sum(ones_like(ids, "int64"), ids, count=count).clip(1).unsqueeze([-1] * (rank - 1))
 
 
 def _products(x: VarBase, ids: VarBase, model: VarBase) -> VarBase:
@@ -131,14 +136,17 @@ def put_along_axis(
     limits = [math.inf if at == axis else max(length, 1) for at, length in enumerate(arr.shape)]
     if indices.ndim != arr.ndim or any(map(operator.gt, indices.shape, limits)):
         raise ValueError(f"put_along_axis at {user_line()}: indices of shape {indices.shape} do not fit {arr.shape}")
+    values = _converted(values, arr)
+    if not broadcast and values.ndim and values.shape != indices.shape:
+        values = _fitted("put_along_axis", values[tuple(map(slice, indices.shape))], arr, indices.shape)
+    if reduce == "assign" or (reduce == "add" and include_self):
+        sizes = [*arr.shape[:axis], indices.shape[axis], *arr.shape[axis + 1 :]]
+        indices = indices.expand(sizes) if broadcast and indices.shape != sizes else indices
+        values = values if values.shape == indices.shape else values.expand_as(indices)
+        return indexing.put_along_axis(arr, values, indices, axis=axis, accumulate=reduce == "add")
     numbers = arange(arr.size).to(arr.place)
     positions = indexing.take_along_axis(numbers.view_as(arr), indices, axis=axis, broadcast=broadcast)
-    values = _converted(values, arr)
-    if not broadcast and values.ndim:
-        values = _fitted("put_along_axis", values[tuple(map(slice, indices.shape))], arr, indices.shape)
     flat, positions, values = arr.flatten(), positions.flatten(), values.expand_as(positions).flatten()
-    if reduce == "assign":
-        return indexing.set_item(flat, values, positions, pattern=ROWS).view_as(arr)
     if include_self:
         positions, values = concat([numbers, positions]), concat([flat, values])
     if REDUCTIONS[reduce] == "prod":

@@ -154,8 +154,9 @@ def unstack(x: VarBase, axis: int = 0, num: int | None = None) -> list[VarBase]:
 
 @public()
 def unbind(input: VarBase, axis: int = 0) -> list[VarBase]:
-    count = input.shape[conversion.axis_of("unbind", axis, input.ndim)]
-    return [squeeze(part, axis) for part in split(input, count, axis)] if count else []
+    axis = conversion.axis_of("unbind", axis, input.ndim)
+    count = operator.index(input.shape[axis])
+    return list(shapes.unbind.all_outputs(input, count=count, axis=axis)) if count else []
 
 
 @public(in_place="rebind")

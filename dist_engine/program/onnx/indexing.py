@@ -17,7 +17,8 @@ from dist_engine.program.onnx.graph import (
     translation,
 )
 from dist_engine.program.onnx.shapes import FIRST, LAST
-from dist_engine_ops.tensor.indexing import WHOLE, Pattern
+from dist_engine_ops.tensor.indexing import Pattern
+from dist_engine_ops.tensor.lookups import WHOLE
 
 
 @translation
@@ -122,6 +123,13 @@ def take_along_axis(graph: Graph, x: Value, indices: Value, *, axis: int, broadc
 
 
 @translation
+def put_along_axis(graph: Graph, x: Value, values: Value, indices: Value, *, axis: int, accumulate: bool) -> Value:
+    x = x.to(numeric(x.dtype))
+    reduction = "add" if accumulate else "none"
+    return graph("ScatterElements", x, indices.to(INT), values.to(x.dtype), axis=axis, reduction=reduction)
+
+
+@translation
 def main_diagonal(graph: Graph, x: Value) -> Value:
     steps = graph.range(x.size(-1))
     return get_item(graph, x, steps, steps, pattern=("...", "array", "array"))
@@ -144,6 +152,12 @@ def into_rows(graph: Graph, table: Value, ids: Value, x: Value, reduction: str) 
 @translation
 def segment_sum(graph: Graph, x: Value, ids: Value, *, count: "Size | None") -> Value:
     return into_rows(graph, zeros_for_segments(graph, x, ids, count), ids, x, "add")
+
+
+@translation
+def neighbour_sum(graph: Graph, x: Value, sources: Value, destinations: Value, *, count: "Size") -> Value:
+    messages = replace(graph("Gather", x, sources.to(INT), axis=0), shape=(None,) * x.ndim)
+    return segment_sum(graph, messages, destinations, count=count)
 
 
 @translation

@@ -91,6 +91,11 @@ def split_evenly(graph: Graph, x: Value, *, count: int, axis: int) -> list[Value
 
 
 @translation
+def unbind(graph: Graph, x: Value, *, count: int, axis: int) -> list[Value]:
+    return [graph("Squeeze", part, [axis]) for part in split(graph, x, sizes=(1,) * count, axis=axis)]
+
+
+@translation
 def flip(graph: Graph, x: Value, *, axes: Shape) -> Value:
     return graph("Slice", x, [-1] * len(axes), [FIRST] * len(axes), axes, [-1] * len(axes)) if axes else x
 

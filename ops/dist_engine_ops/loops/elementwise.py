@@ -27,7 +27,7 @@ ADDRESS = BYTE.as_pointer()
 DATA_OFFSET = object.__basicsize__  # In NumPy's binary interface, an array's first field is its data's address.
 DENSE, REPEATED, SCATTERED = "dense", "repeated", "scattered"
 NUMBER = float
-C_TYPES = {ADDRESS: ctypes.py_object, ir.DoubleType(): ctypes.c_double, INDEX: ctypes.c_int64}
+C_TYPES: dict[Any, Any] = {ADDRESS: ctypes.py_object, ir.DoubleType(): ctypes.c_double, INDEX: ctypes.c_int64}
 
 _names = itertools.count()
 

@@ -6,19 +6,20 @@ stands for itself, a triple for a slice, "..." for the ellipsis and "array" for 
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from dist_engine_ops import loops
-from dist_engine_ops.core.arrays import Array, Shape, dense
+from dist_engine_ops.core.arrays import Array, Shape, converted
 from dist_engine_ops.core.gpu import ARRAYS, as_array, on_host
-from dist_engine_ops.core.registry import operator
+from dist_engine_ops.core.registry import FAST_DTYPES, operator
+from dist_engine_ops.tensor import layouts, lookups
+from dist_engine_ops.tensor.layouts import copy_into, is_large, made_like
+from dist_engine_ops.tensor.lookups import WHOLE
 
 Pattern: TypeAlias = tuple[Any, ...]
-
-WHOLE = (None, None, None)
-LOOP_FROM = 4096  # Fewer elements are not worth importing the compiler for.
 
 
 def on_axis(axis: int) -> Pattern:
@@ -38,6 +39,11 @@ def numpy_index(pattern: Pattern, arrays: Sequence[Array]) -> tuple[Any, ...]:
     return tuple(map(decode, pattern if "..." in pattern else (*pattern, "...")))
 
 
+@lru_cache(maxsize=1024)
+def basic_index(pattern: Pattern) -> tuple[Any, ...]:
+    return numpy_index(pattern, ())
+
+
 def is_integer(item: Any) -> bool:
     return isinstance(item, int) or (isinstance(item, ARRAYS) and not item.ndim and item.dtype.kind in "iu")
 
@@ -48,6 +54,8 @@ def located(x: Array, pattern: Pattern, arrays: Sequence[Array]) -> tuple[Array,
     Integers apply first, as in PaddlePaddle. NumPy would count them among the arrays, and reorder the axes of
     x[0, :, array].
     """
+    if not arrays:
+        return x, basic_index(pattern)
     index = numpy_index(pattern, arrays)
     if not any(np.ndim(array) for array in arrays) or not any(map(is_integer, index)):
         return x, index
@@ -64,6 +72,17 @@ def located(x: Array, pattern: Pattern, arrays: Sequence[Array]) -> tuple[Array,
 def get_item(x: Array, *arrays: Array, pattern: Pattern) -> Array:
     part, index = located(x, pattern, arrays)
     return part[index]
+
+
+@get_item.fast_for_any_dtype
+def get_item_fast(x: Array, *arrays: Array, pattern: Pattern) -> Array:
+    if not arrays or not x.ndim:
+        return NotImplemented
+    # NumPy picks a few rows in the time that a lookup takes to prepare.
+    most = np.size(arrays[0]) * x.size // (len(x) if pattern[0] == "array" else 1)
+    if most < 4 * layouts.LOOP_FROM or (lookup := lookups.by_pattern(x.shape, pattern, arrays)) is None:
+        return NotImplemented
+    return lookup.take(x) if lookup.is_worth_taking(x) else NotImplemented
 
 
 @get_item.gradient
@@ -83,22 +102,17 @@ def scatter_items(x: Array, *arrays: Array, pattern: Pattern, shape: Shape) -> A
     return result
 
 
-@scatter_items.fast
+@scatter_items.fast_for_any_dtype
 def scatter_items_fast(x: Array, *arrays: Array, pattern: Pattern, shape: Shape) -> Array:
-    """For whole slices of one axis. It adds in the same order as `np.add.at`, which is slow on them."""
-    if x.size < LOOP_FROM or len(arrays) != 1 or not isinstance(index := arrays[0], np.ndarray):
+    if not is_large(x):
         return NotImplemented
-    axis = pattern.index("array")
-    if {*pattern[:axis], *pattern[axis + 1 :]} - {WHOLE} or len(pattern) > len(shape) or index.dtype.kind != "i":
+    if not arrays:
+        result = made_like([x], shape, np.zeros)
+        copy_into(result[basic_index(pattern)], x)
+        return result
+    if x.dtype not in FAST_DTYPES or (lookup := lookups.by_pattern(shape, pattern, arrays)) is None:
         return NotImplemented
-    before, length, after = shape[:axis], shape[axis], shape[axis + 1 :]
-    if x.shape != (*before, *index.shape, *after) or index.min() < -length or index.max() >= length:
-        return NotImplemented
-    rows = np.arange(math.prod(before))[:, None] * length + index.reshape(-1).astype(np.int64) % length
-    result = np.zeros(shape, x.dtype)
-    width = math.prod(after)
-    loops.embedding.add_rows(rows.reshape(-1), dense(x.reshape(-1, width)), result.reshape(-1, width))
-    return result
+    return lookup.added_to_zeros(x, shape) if x.shape == lookup.shape else NotImplemented
 
 
 @scatter_items.gradient
@@ -114,6 +128,18 @@ def set_item(x: Array, value: Array, *arrays: Array, pattern: Pattern) -> Array:
     return result
 
 
+@set_item.fast
+def set_item_fast(x: Array, value: Array, *arrays: Array, pattern: Pattern) -> Array:
+    if not is_large(x) or (lookup := lookups.by_pattern(x.shape, pattern, arrays)) is None:
+        return NotImplemented
+    if np.shape(value) not in ((), lookup.shape):
+        return NotImplemented
+    result = lookup.copy_of(x)
+    values = np.full(lookup.shape, value, x.dtype) if np.ndim(value) == 0 else converted(value, x.dtype, copy=False)
+    lookup.move(loops.lookups.PUT, values, result)
+    return result
+
+
 @set_item.gradient_of("x")
 def set_item_x_gradient(grad: Array, arrays: Sequence[Array], pattern: Pattern) -> Array:
     return set_item(grad, 0, *arrays, pattern=pattern)
@@ -126,6 +152,17 @@ def set_item_value_gradient(grad: Array, value_shape: Shape, arrays: Sequence[Ar
         picked = picked * surviving_writes(grad, *arrays, pattern=pattern)
     # Assignment lets the value have more leading axes, of length one, than its destination.
     return get_item(picked, pattern=(None,) * max(len(value_shape) - picked.ndim, 0))
+
+
+@set_item.gradient_of("x", "value", fast=True)
+def set_item_gradient_fast(
+    grad: Array, value_shape: Shape, arrays: Sequence[Array], pattern: Pattern, needs: Sequence[bool]
+) -> tuple[Array | None, Array | None]:
+    lookup = lookups.by_pattern(grad.shape, pattern, arrays) if is_large(grad) else None
+    if lookup is not None and len(value_shape or ()) <= len(lookup.shape):
+        return lookup.take_out(grad)
+    x_grad = set_item_x_gradient(grad, arrays, pattern) if needs[0] else None
+    return x_grad, set_item_value_gradient(grad, value_shape, arrays, pattern) if needs[1] else None
 
 
 @operator(differentiable=False)
@@ -151,10 +188,64 @@ def take_along_axis(x: Array, indices: Array, *, axis: int, broadcast: bool = Tr
     return x[along_axis(x.shape, indices, axis, broadcast)]
 
 
+@take_along_axis.fast
+def take_along_axis_fast(x: Array, indices: Array, *, axis: int, broadcast: bool = True) -> Array:
+    lookup = lookups.along(x.shape, indices, axis, broadcast) if is_large(x) else None
+    return lookup.take(x) if lookup is not None and lookup.is_worth_taking(x) else NotImplemented
+
+
 @take_along_axis.gradient
 def take_along_axis_gradient(grad: Array, x_shape: Shape, indices: Array, axis: int, broadcast: bool) -> Array:
     index = along_axis(x_shape, indices, axis, broadcast)
     return scatter_items(grad, *index, pattern=("array",) * len(index), shape=x_shape)
+
+
+@take_along_axis.gradient_of("x", fast=True)
+def take_along_axis_gradient_fast(grad: Array, x_shape: Shape, indices: Array, axis: int, broadcast: bool) -> Array:
+    if math.prod(x_shape) < layouts.LOOP_FROM or (lookup := lookups.along(x_shape, indices, axis, broadcast)) is None:
+        return take_along_axis_gradient(grad, x_shape, indices, axis, broadcast)
+    return lookup.added_to_zeros(grad, x_shape)
+
+
+@operator()
+def put_along_axis(x: Array, values: Array, indices: Array, *, axis: int, accumulate: bool) -> Array:
+    """The values have the shape of the indices. If they do not `accumulate`, the last for each position stays."""
+    index = along_axis(x.shape, indices, axis, False)
+    pattern = ("array",) * len(index)
+    if accumulate:
+        return x + scatter_items.kernel(values, *index, pattern=pattern, shape=x.shape)
+    return set_item.kernel(x, values, *index, pattern=pattern)
+
+
+@put_along_axis.check
+def check_put_along_axis(x: Array, values: Array, indices: Array, *, axis: int, accumulate: bool) -> None:
+    if values.shape != indices.shape or values.dtype != x.dtype:
+        raise ValueError("the values must have the shape of the indices, and the dtype of the input")
+
+
+@put_along_axis.fast
+def put_along_axis_fast(x: Array, values: Array, indices: Array, *, axis: int, accumulate: bool) -> Array:
+    if not is_large(x) or (lookup := lookups.along(x.shape, indices, axis, False)) is None:
+        return NotImplemented
+    result = lookup.copy_of(x)
+    lookup.move(loops.lookups.ADD if accumulate else loops.lookups.PUT, values, result)
+    return result
+
+
+@put_along_axis.gradient_of("x", "values")
+def put_along_axis_gradient(grad: Array, indices: Array, axis: int, accumulate: bool) -> tuple[Array, Array]:
+    if accumulate:
+        return grad, take_along_axis(grad, indices, axis=axis, broadcast=False)
+    index = along_axis(grad.shape, indices, axis, False)
+    pattern = ("array",) * len(index)
+    return set_item_x_gradient(grad, index, pattern), set_item_value_gradient(grad, indices.shape, index, pattern)
+
+
+@put_along_axis.gradient_of("x", "values", fast=True)
+def put_along_axis_gradient_fast(grad: Array, indices: Array, axis: int, accumulate: bool) -> tuple[Array, Array]:
+    if accumulate or not is_large(grad) or (lookup := lookups.along(grad.shape, indices, axis, False)) is None:
+        return put_along_axis_gradient(grad, indices, axis, accumulate)
+    return lookup.take_out(grad)
 
 
 @operator()

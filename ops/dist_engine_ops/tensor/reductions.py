@@ -1,32 +1,33 @@
 """Reductions over `axes`, a tuple of non-negative axis numbers."""
 
 import math
-from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
 from dist_engine_ops.core.arrays import Array, Shape
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.tensor.elementwise import cast, equal, exp, power, where
-from dist_engine_ops.tensor.indexing import get_item
-from dist_engine_ops.tensor.shapes import broadcast_to, concat, flip, reshape
+from dist_engine_ops.tensor.fusion import fused
+from dist_engine_ops.tensor.layouts import is_large
+from dist_engine_ops.tensor.reducing import reduced
+from dist_engine_ops.tensor.scans import can_be_divided, products_before
+from dist_engine_ops.tensor.shapes import broadcast_to, flip, reshape
 from dist_engine_ops.tensor.unary import absolute, sign
 
-# np.sum and its kin wrap these, at more cost than a small reduction has.
-sum_over: Callable[..., Array] = np.add.reduce
-product_over: Callable[..., Array] = np.multiply.reduce
-max_over: Callable[..., Array] = np.maximum.reduce
-min_over: Callable[..., Array] = np.minimum.reduce
 
-
-def with_kept_axes(reduced: Array, shape: Shape, axes: Shape) -> Array:
+def with_kept_axes(result: Array, shape: Shape, axes: Shape) -> Array:
     """A reduction's result, shaped so that it broadcasts against the input."""
-    return reshape(reduced, shape=tuple(1 if axis in axes else size for axis, size in enumerate(shape)))
+    return reshape(result, shape=tuple([1 if axis in axes else size for axis, size in enumerate(shape)]))
+
+
+def count_over(shape: Shape, axes: Shape) -> int:
+    return math.prod(map(shape.__getitem__, axes))
 
 
 @operator()
 def reduce_sum(x: Array, *, axes: Shape, keepdim: bool = False) -> Array:
-    return sum_over(x, axes, keepdims=keepdim)
+    return reduced(np.add, x, axes, keepdim)
 
 
 @reduce_sum.gradient
@@ -36,23 +37,23 @@ def reduce_sum_gradient(grad: Array, x_shape: Shape, axes: Shape) -> Array:
 
 @operator()
 def reduce_mean(x: Array, *, axes: Shape, keepdim: bool = False) -> Array:
-    return sum_over(x, axes, keepdims=keepdim) / math.prod(x.shape[axis] for axis in axes)
+    return reduced(np.add, x, axes, keepdim) / count_over(x.shape, axes)
 
 
 @reduce_mean.gradient
 def reduce_mean_gradient(grad: Array, x_shape: Shape, axes: Shape) -> Array:
-    return reduce_sum_gradient(grad / math.prod(x_shape[axis] for axis in axes), x_shape, axes)
+    return reduce_sum_gradient(grad / count_over(x_shape, axes), x_shape, axes)
 
 
 @operator()
 def reduce_max(x: Array, *, axes: Shape, keepdim: bool = False) -> Array:
     """Equal maxima share the gradient."""
-    return max_over(x, axes, keepdims=keepdim)
+    return reduced(np.maximum, x, axes, keepdim)
 
 
 @operator()
 def reduce_min(x: Array, *, axes: Shape, keepdim: bool = False) -> Array:
-    return min_over(x, axes, keepdims=keepdim)
+    return reduced(np.minimum, x, axes, keepdim)
 
 
 @reduce_max.gradient
@@ -64,9 +65,23 @@ def extreme_gradient(grad: Array, x: Array, output: Array, axes: Shape) -> Array
     return where(chosen, grad / cast(ties, dtype=grad.dtype.name), 0)
 
 
+@reduce_max.gradient_of("x", fast=True)
+@reduce_min.gradient_of("x", fast=True)
+def extreme_gradient_fast(grad: Array, x: Array, output: Array, axes: Shape) -> Array:
+    extreme = with_kept_axes(output, x.shape, axes)
+    ties = reduced(np.add, x, axes, True, np.equal, extreme).astype(grad.dtype, copy=False)
+    return where_equal(with_kept_axes(grad, x.shape, axes) / ties, extreme, x)
+
+
+@fused
+def where_equal(share: Array, extreme: Array, x: Array) -> Array:
+    return where(equal(x, extreme), share, 0)
+
+
 @operator()
 def reduce_prod(x: Array, *, axis: int, keepdim: bool = False) -> Array:
-    return product_over(x, axis, x.dtype if x.dtype.kind != "b" else None, keepdims=keepdim)
+    product = reduced(np.multiply, x, (axis,), keepdim)
+    return product.astype(x.dtype) if x.dtype.kind in "iu" else product  # NumPy widens small integers.
 
 
 @reduce_prod.gradient
@@ -76,31 +91,41 @@ def reduce_prod_gradient(grad: Array, x: Array, axis: int) -> Array:
     return with_kept_axes(grad, x.shape, (axis,)) * products_before(x, axis) * after
 
 
-def products_before(x: Array, axis: int) -> Array:
-    """For each element the product of those before it, over a span that doubles with each round."""
+@reduce_prod.gradient_of("x", fast=True)
+def reduce_prod_gradient_fast(grad: Array, x: Array, output: Array, axis: int) -> Array:
+    if not is_large(x) or not can_be_divided(output):
+        return reduce_prod_gradient(grad, x, axis)
+    return scaled_quotient(*(with_kept_axes(each, x.shape, (axis,)) for each in (grad, output)), x)
 
-    def part(whole: Array, start: int | None, stop: int | None) -> Array:
-        return get_item(whole, pattern=(*[(None, None, None)] * axis, (start, stop, None)))
 
-    ones: Array = where(False, part(x, None, 1), 1)
-    result = concat(ones, part(x, None, -1), axis=axis)
-    span = 1
-    while span < x.shape[axis]:
-        result = concat(part(result, None, span), part(result, span, None) * part(result, None, -span), axis=axis)
-        span *= 2
-    return result
+@fused
+def scaled_quotient(scale: Array, numerator: Array, denominator: Array) -> Array:
+    return scale * (numerator / denominator)
 
 
 @operator()
 def variance(x: Array, *, axes: Shape, correction: float, keepdim: bool = False) -> Array:
-    centred = x - reduce_mean(x, axes=axes, keepdim=True)
-    return sum_over(centred * centred, axes, keepdims=keepdim) / degrees_of_freedom(x.shape, axes, correction)
+    squares = reduced(np.add, x, axes, keepdim, squared_distance, reduce_mean(x, axes=axes, keepdim=True))
+    return squares / degrees_of_freedom(x.shape, axes, correction)
+
+
+def square(x: Array) -> Array:
+    return x * x
+
+
+def squared_distance(x: Array, mean: Array) -> Array:
+    return square(x - mean)
 
 
 @variance.gradient
 def variance_gradient(grad: Array, x: Array, axes: Shape, correction: float) -> Array:
     scaled = 2 * with_kept_axes(grad, x.shape, axes) / degrees_of_freedom(x.shape, axes, correction)
-    return scaled * (x - reduce_mean(x, axes=axes, keepdim=True))
+    return scaled_distance(scaled, reduce_mean(x, axes=axes, keepdim=True), x)
+
+
+@fused
+def scaled_distance(scale: Array, mean: Array, x: Array) -> Array:
+    return scale * (x - mean)
 
 
 @operator()
@@ -112,7 +137,7 @@ def standard_deviation(x: Array, *, axes: Shape, correction: float, keepdim: boo
     if (out_of_range := np.isinf(deviation) | (deviation == 0)).any():  # Squares leave it long before their root does.
         deviation = np.where(out_of_range, root(x.astype(np.float64)), deviation)
     if x.size:  # A rounded mean would leave equal values a deviation, whose slope is not small.
-        deviation = deviation * (max_over(x, axes, keepdims=keepdim) != min_over(x, axes, keepdims=keepdim))
+        deviation = deviation * (reduced(np.maximum, x, axes, keepdim) != reduced(np.minimum, x, axes, keepdim))
     return deviation.astype(x.dtype)
 
 
@@ -124,62 +149,76 @@ def standard_deviation_gradient(grad: Array, x: Array, output: Array, axes: Shap
 
 
 def degrees_of_freedom(shape: Shape, axes: Shape, correction: float) -> float:
-    return max(math.prod(shape[axis] for axis in axes) - correction, 0)
+    return max(count_over(shape, axes) - correction, 0)
 
 
 @operator()
 def logsumexp(x: Array, *, axes: Shape, keepdim: bool = False) -> Array:
-    largest = max_over(x, axes, keepdims=True, initial=-np.inf)
+    largest = reduced(np.maximum, x, axes, True) if x.size else reduced(np.add, x, axes, True)
     shift = np.where(np.isfinite(largest), largest, 0)
-    result = np.log(sum_over(np.exp(x - shift), axes, keepdims=True)) + shift
+    result = np.log(reduced(np.add, x, axes, True, shifted_exp, shift)) + shift
     return result if keepdim else result.squeeze(axes)
+
+
+def shifted_exp(x: Array, shift: Array) -> Array:
+    return np.exp(x - shift)
 
 
 @logsumexp.gradient
 def logsumexp_gradient(grad: Array, x: Array, output: Array, axes: Shape) -> Array:
-    return with_kept_axes(grad, x.shape, axes) * exp(x - with_kept_axes(output, x.shape, axes))
+    return scaled_exp(with_kept_axes(grad, x.shape, axes), with_kept_axes(output, x.shape, axes), x)
+
+
+@fused
+def scaled_exp(scale: Array, shift: Array, x: Array) -> Array:
+    return scale * exp(x - shift)
 
 
 @operator()
 def vector_norm(x: Array, *, order: float, axes: Shape, keepdim: bool = False) -> Array:
     """For a finite order other than 0."""
-    return sum_over(np.absolute(x) ** order, axes, keepdims=keepdim) ** (1 / order)
+    if order in (1, 2) and x.dtype.kind == "f":
+        return reduced(np.add, x, axes, keepdim, square if order == 2 else np.absolute) ** (1 / order)
+    return reduced(np.add, power(absolute(x), order), axes, keepdim) ** (1 / order)
 
 
 @vector_norm.gradient
 def vector_norm_gradient(grad: Array, x: Array, output: Array, order: float, axes: Shape) -> Array:
     # Where the norm or an element is zero there may be no slope. Zero keeps NaN out of the weights.
     norm = with_kept_axes(output, x.shape, axes)
-    slope = sign(x) if order == 1 else x / where(equal(norm, 0), math.inf, norm)
-    if order not in (1, 2):
-        slope = sign(slope) * power(where(equal(slope, 0), 1, absolute(slope)), order - 1)
-    return where(equal(norm, 0), 0, with_kept_axes(grad, x.shape, axes)) * slope
-
-
-@operator()
-def cumsum(x: Array, *, axis: int) -> Array:
-    return x.cumsum(axis)
-
-
-@cumsum.gradient
-def cumsum_gradient(grad: Array, axis: int) -> Array:
-    return flip(cumsum(flip(grad, axes=(axis,)), axis=axis), axes=(axis,))
+    scale = where(equal(norm, 0), 0, with_kept_axes(grad, x.shape, axes))
+    if order == 1:
+        return scale * sign(x)
+    divisor = where(equal(norm, 0), math.inf, norm)
+    if order == 2:
+        return scaled_quotient(scale, x, divisor)
+    slope = x / divisor
+    return scale * sign(slope) * power(where(equal(slope, 0), 1, absolute(slope)), order - 1)
 
 
 @operator(differentiable=False)
 def reduce_all(x: Array, *, axes: Shape, keepdim: bool = False) -> Array:
-    return x.all(axes, keepdims=keepdim)
+    return reduced(np.minimum, x, axes, keepdim) if is_partial(x, axes) else x.all(axes, keepdims=keepdim)
 
 
 @operator(differentiable=False)
 def reduce_any(x: Array, *, axes: Shape, keepdim: bool = False) -> Array:
-    return x.any(axes, keepdims=keepdim)
+    return reduced(np.maximum, x, axes, keepdim) if is_partial(x, axes) else x.any(axes, keepdims=keepdim)
+
+
+def is_partial(x: Array, axes: Shape) -> bool:
+    """Whether some axes of a large mask are reduced. Over all of them, NumPy stops as soon as it knows the answer."""
+    return is_large(x) and x.dtype == bool and len(axes) < x.ndim
 
 
 def sum_to_shape(x: Array, shape: Shape) -> Array:
     """Undo broadcasting: sum `x` over the axes along which `shape` was stretched to reach it."""
-    added = len(x.shape) - len(shape)
-    if added < 0 or any(size not in (1, x.shape[added + axis]) for axis, size in enumerate(shape)):
-        raise ValueError(f"a gradient of shape {list(x.shape)} does not fit a variable of shape {list(shape)}")
-    stretched = (added + axis for axis, size in enumerate(shape) if size == 1)
-    return reshape(reduce_sum(x, axes=(*range(added), *stretched)), shape=shape)
+    return reshape(reduce_sum(x, axes=stretched_axes(tuple(x.shape), shape)), shape=shape)
+
+
+@lru_cache(maxsize=1024)
+def stretched_axes(whole: Shape, shape: Shape) -> Shape:
+    added = len(whole) - len(shape)
+    if added < 0 or any(size not in (1, whole[added + axis]) for axis, size in enumerate(shape)):
+        raise ValueError(f"a gradient of shape {list(whole)} does not fit a variable of shape {list(shape)}")
+    return (*range(added), *(added + axis for axis, size in enumerate(shape) if size == 1))

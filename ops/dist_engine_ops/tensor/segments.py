@@ -8,8 +8,10 @@ import numpy as np
 from dist_engine_ops import loops
 from dist_engine_ops.core.arrays import Array, Shape, dense
 from dist_engine_ops.core.registry import operator
+from dist_engine_ops.tensor import lookups
 from dist_engine_ops.tensor.elementwise import cast, equal, maximum, where
-from dist_engine_ops.tensor.indexing import LOOP_FROM, get_item, on_axis, scatter_items
+from dist_engine_ops.tensor.indexing import get_item, on_axis, scatter_items
+from dist_engine_ops.tensor.layouts import contiguous, is_large
 
 ROWS = on_axis(0)
 
@@ -46,10 +48,12 @@ def segment_max(x: Array, ids: Array, *, count: int | None = None) -> Array:
 
 @segment_max.fast
 def segment_max_fast(x: Array, ids: Array, *, count: int | None = None) -> Array:
-    if x.size < LOOP_FROM:
+    shape = reduced_shape(x, ids, count)
+    if not is_large(x) or (lookup := lookups.by_pattern(shape, ROWS, [ids])) is None:
         return NotImplemented
-    result = any_row_of_each(x, ids, count)
-    loops.segments.max_rows(ids.astype(np.int64), dense(x.reshape(len(x), -1)), result.reshape(len(result), -1))
+    result = lookup.made_like(x, shape, np.zeros)
+    for action in (loops.lookups.PUT, loops.lookups.MAX):
+        lookup.move(action, x, result)
     return result
 
 
@@ -68,3 +72,31 @@ def check_ids(x: Array, ids: Array, *, count: int | None = None) -> None:
     if ids.size and (ids.min() < 0 or (count is not None and ids.max() >= count)):
         limit = "" if count is None else f" and below {count}"
         raise IndexError(f"the ids must be at least 0{limit}, and range from {int(ids.min())} to {int(ids.max())}")
+
+
+@operator()
+def neighbour_sum(x: Array, sources: Array, destinations: Array, *, count: int) -> Array:
+    """Each edge adds its source's row to its destination's."""
+    return segment_sum(get_item(x, sources, pattern=ROWS), destinations, count=count)
+
+
+@neighbour_sum.check
+def check_edges(x: Array, sources: Array, destinations: Array, *, count: int) -> None:
+    check_ids(destinations, sources, count=len(x))
+    check_ids(sources, destinations, count=count)
+
+
+@neighbour_sum.fast
+def neighbour_sum_fast(x: Array, sources: Array, destinations: Array, *, count: int) -> Array:
+    """It makes no row for each edge."""
+    if not is_large(x):
+        return NotImplemented
+    result = np.zeros((count, x.size // len(x)), x.dtype)
+    ends = (dense(each.astype(np.int64, copy=False)) for each in (sources, destinations))
+    loops.lookups.add_along_edges(contiguous(x).reshape(len(x), -1), result, *ends)
+    return result.reshape(count, *x.shape[1:])
+
+
+@neighbour_sum.gradient
+def neighbour_sum_gradient(grad: Array, x_shape: Shape, sources: Array, destinations: Array) -> Array:
+    return neighbour_sum(grad, destinations, sources, count=x_shape[0])

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise, product
+from typing import Any
 
 import numpy as np
 
 from dist_engine_ops.core.arrays import Array, Shape
 from dist_engine_ops.core.registry import operator
-from dist_engine_ops.tensor.elementwise import pass_gradient
+from dist_engine_ops.tensor.elementwise import pass_gradient, where
+from dist_engine_ops.tensor.layouts import copied, copy_into, is_large, made_like, reshaped
 
 
 @operator(view=True)
 def reshape(x: Array, *, shape: Shape, zeros_copy: bool = False) -> Array:
-    return x.reshape(with_copied_sizes(shape, x.shape) if zeros_copy else shape)
+    return reshaped(x, with_copied_sizes(shape, x.shape) if zeros_copy else shape)
 
 
 def with_copied_sizes(shape: Shape, source: Shape) -> Shape:
@@ -30,19 +32,22 @@ def with_copied_sizes(shape: Shape, source: Shape) -> Shape:
 @operator(view=True)
 def flatten(x: Array, *, start: int, stop: int) -> Array:
     """Merge the axes from `start` up to, but not including, `stop`."""
-    return x.reshape(*x.shape[:start], math.prod(x.shape[start:stop]), *x.shape[stop:])
+    return reshaped(x, (*x.shape[:start], math.prod(x.shape[start:stop]), *x.shape[stop:]))
 
 
 @operator(view=True)
 def squeeze(x: Array, *, axes: Shape) -> Array:
     """Drop those of `axes` that have length one."""
-    return x.squeeze(tuple(axis for axis in axes if x.shape[axis] == 1))
+    return x.squeeze(tuple([axis for axis in axes if x.shape[axis] == 1]))
 
 
 @operator(view=True)
 def unsqueeze(x: Array, *, axes: Shape) -> Array:
     """Insert axes of length one, which stand at `axes` in the result."""
-    return np.expand_dims(x, axes)
+    shape = list(x.shape)
+    for axis in sorted(axes):
+        shape.insert(axis, 1)
+    return x.reshape(shape)
 
 
 @squeeze.gradient
@@ -60,7 +65,7 @@ def transpose(x: Array, *, order: Shape) -> Array:
 
 @transpose.gradient
 def transpose_gradient(grad: Array, order: Shape) -> Array:
-    return transpose(grad, order=tuple(order.index(axis) for axis in range(len(order))))
+    return transpose(grad, order=tuple(map(order.index, range(len(order)))))
 
 
 @operator(view=True)
@@ -79,12 +84,12 @@ def expand(x: Array, *, shape: Shape) -> Array:
     kept = (-1,) * (len(shape) - x.ndim) + x.shape
     if len(kept) != len(shape):
         raise ValueError(f"the shape {list(shape)} has fewer dimensions than the input")
-    return np.broadcast_to(x, [old if new == -1 else new for old, new in zip(kept, shape, strict=True)]).copy()
+    return copied(np.broadcast_to(x, [old if new == -1 else new for old, new in zip(kept, shape, strict=True)]))
 
 
 @operator(constants=["model"])
 def expand_as(x: Array, model: Array) -> Array:
-    return np.broadcast_to(x, model.shape).copy()
+    return copied(np.broadcast_to(x, model.shape), model)
 
 
 for copying in (expand, expand_as, broadcast_to, clone):
@@ -94,6 +99,28 @@ for copying in (expand, expand_as, broadcast_to, clone):
 @operator()
 def concat(*parts: Array, axis: int) -> Array:
     return np.concatenate(parts, axis)
+
+
+@concat.fast_for_any_dtype
+def concat_fast(*parts: Array, axis: int) -> Array:
+    first = parts[0]
+    if not is_large(first) or any(type(part) is not np.ndarray or part.dtype != first.dtype for part in parts):
+        return NotImplemented
+    before, beyond = first.shape[:axis], first.shape[axis + 1 :]
+    if any(
+        part.ndim != first.ndim or (part.shape[:axis], part.shape[axis + 1 :]) != (before, beyond) for part in parts
+    ):
+        return NotImplemented
+    lengths = [part.shape[axis] for part in parts]
+    result = made_like(parts, (*before, sum(lengths), *beyond))
+    for target, part in zip(sections(result, lengths, axis), parts, strict=True):
+        copy_into(target, part)
+    return result
+
+
+def sections(x: Array, lengths: Sequence[int], axis: int) -> tuple[Array, ...]:
+    leading = (slice(None),) * axis
+    return tuple([x[(*leading, slice(*bounds))] for bounds in pairwise(accumulate(lengths, initial=0))])
 
 
 @concat.gradient
@@ -107,14 +134,14 @@ def split(x: Array, *, sizes: Shape, axis: int) -> tuple[Array, ...]:
     lengths = [x.shape[axis] - sum(sizes) - 1 if size == -1 else size for size in sizes]
     if sum(lengths) != x.shape[axis] or min(lengths) < 0 or sizes.count(-1) > 1:
         raise ValueError(f"sections {list(sizes)} do not add up to {x.shape[axis]}")
-    return tuple(np.split(x, list(accumulate(lengths[:-1])), axis))
+    return sections(x, lengths, axis)
 
 
 @operator(view=True, many_outputs=True)
 def split_evenly(x: Array, *, count: int, axis: int) -> tuple[Array, ...]:
     if count < 1 or x.shape[axis] % count:
         raise ValueError(f"axis {axis} has no {count} equal parts")
-    return tuple(np.split(x, count, axis))
+    return sections(x, [x.shape[axis] // count] * count, axis)
 
 
 @split_evenly.gradient
@@ -123,9 +150,24 @@ def split_gradient(grad: Sequence[Array], axis: int) -> Array:
     return concat(*grad, axis=axis)
 
 
+@operator(view=True, many_outputs=True)
+def unbind(x: Array, *, count: int, axis: int) -> tuple[Array, ...]:
+    """The `count` slices of an axis, without that axis."""
+    if x.shape[axis] != count:
+        raise ValueError(f"axis {axis} does not have length {count}")
+    leading: tuple[Any, ...] = (slice(None),) * axis
+    return tuple([x[(*leading, position, ...)] for position in range(count)])
+
+
+@unbind.gradient
+def unbind_gradient(grad: Sequence[Array], axis: int) -> Array:
+    widened = (*[slice(None)] * axis, None)
+    return concat(*[each[widened] for each in grad], axis=axis)
+
+
 @operator()
 def flip(x: Array, *, axes: Shape) -> Array:
-    return np.flip(x, axes).copy()
+    return copied(np.flip(x, axes))
 
 
 @flip.gradient
@@ -138,6 +180,21 @@ def roll(x: Array, *, shifts: Shape, axes: Shape | None) -> Array:
     return np.roll(x, shifts, axes)
 
 
+@roll.fast_for_any_dtype
+def roll_fast(x: Array, *, shifts: Shape, axes: Shape | None) -> Array:
+    if not is_large(x) or axes is None or not len(shifts) == len(axes) == len(set(axes)):
+        return NotImplemented
+    moves = [[(slice(None), slice(None))]] * x.ndim
+    for shift, axis in zip(shifts, axes, strict=True):
+        if offset := shift % x.shape[axis]:
+            moves[axis] = [(slice(offset, None), slice(-offset)), (slice(offset), slice(-offset, None))]
+    result = made_like([x], x.shape)
+    for block in product(*moves):
+        target, source = zip(*block, strict=True)
+        copy_into(result[target], x[source])
+    return result
+
+
 @roll.gradient
 def roll_gradient(grad: Array, shifts: Shape, axes: Shape | None) -> Array:
     return roll(grad, shifts=tuple(-shift for shift in shifts), axes=axes)
@@ -148,6 +205,14 @@ def triangle(x: Array, *, diagonal: int, lower: bool) -> Array:
     if x.ndim < 2:
         raise ValueError("the input must have 2 dimensions or more")
     return np.tril(x, diagonal) if lower else np.triu(x, diagonal)
+
+
+@triangle.fast
+def triangle_fast(x: Array, *, diagonal: int, lower: bool) -> Array:
+    if not is_large(x) or x.ndim < 2:
+        return NotImplemented
+    below = np.tri(x.shape[-2], x.shape[-1], diagonal - (not lower), bool)
+    return where(below, x, 0) if lower else where(below, 0, x)
 
 
 @triangle.gradient

@@ -5,14 +5,22 @@ They are operators so that a recorded program makes them anew for each batch siz
 
 import numpy as np
 
-from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.arrays import Array, channels_first
 from dist_engine_ops.core.gpu import as_array, on_host
 from dist_engine_ops.core.registry import operator
+from dist_engine_ops.tensor.layouts import is_channels_last
 
 
 @operator(differentiable=False)
 def full_like(x: Array, value: Array, *, dtype: str) -> Array:
     return np.full(x.shape, value, dtype, like=as_array(x))
+
+
+@full_like.fast_for_any_dtype
+def full_like_fast(x: Array, value: Array, *, dtype: str) -> Array:
+    if not is_channels_last(x) or np.ndim(value):
+        return NotImplemented
+    return channels_first(np.full((len(x), *x.shape[2:], x.shape[1]), value, dtype))
 
 
 @operator(differentiable=False)

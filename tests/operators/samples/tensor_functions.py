@@ -6,7 +6,6 @@ BROADCAST = [Call(values(2, 1, 3), values(4, 1, low=0.5, high=2)), Call(values(3
 POSITIVE = [Call(values(2, 3, low=0.3, high=2)), Call(values(low=0.3, high=2))]
 MASKS = [Call(values(3) > 0, values(2, 3) > 0)]
 SIGNED = [Call(values(2, 3, low=-2, high=2)), Call(values())]
-REDUCED = [Call(values(2, 3, 2), axes=(0, 2)), Call(values(2, 3), axes=(1,), keepdim=True)]
 ROWS = np.array([2, 0, 2])
 
 SAMPLES = {
@@ -21,29 +20,16 @@ SAMPLES = {
     "flatten": [Call(values(2, 3, 2), start=1, stop=3)],
     "transpose": [Call(values(2, 3, 4), order=(1, 2, 0))],
     "broadcast_to": [Call(values(3, 1), shape=(2, 3, 2))],
-    "concat": [Call(values(2, 1), values(2, 3), values(2, 2), axis=1)],
     "split": [Call(values(2, 5), sizes=(1, 3, 1), axis=1)],
-    "get_item": [Call(values(3, 4), pattern=((None, None, -2), None, 1)), Call(values(3, 2), ROWS, pattern=("array",))],
-    "scatter_items": [
-        Call(values(3, 2), ROWS, pattern=("array",), shape=(4, 2)),
-        Call(values(7, 3, 2, 99), ROWS[:, None] - [0, 3], pattern=((None, None, None), "array"), shape=(7, 4, 99)),
-    ],
-    "set_item": [
-        Call(values(3, 2), values(1, 2), pattern=(1,)),
-        Call(values(4, 2), values(3, 2), ROWS, pattern=("array",)),
-    ],
     "surviving_writes": [Call(values(4, 2), ROWS, pattern=("array",))],
     **dict.fromkeys(["remainder", "floor_divide", "maximum", "minimum", "equal_all"], BROADCAST),
     **dict.fromkeys(["rsqrt", "log1p", "expm1"], POSITIVE),
     **dict.fromkeys(["absolute", "sign", "floor", "ceil", "sin", "cos"], SIGNED),
     **dict.fromkeys(["isnan", "isinf", "isfinite", "nonzero", "count_elements"], SIGNED),
-    **dict.fromkeys(["reduce_sum", "reduce_mean", "reduce_max", "reduce_min"], REDUCED),
-    **dict.fromkeys(["logsumexp", "reduce_all", "reduce_any"], REDUCED),
-    **dict.fromkeys(["argmax", "argmin", "cumsum"], (Call(values(2, 3), axis=1),)),
+    **dict.fromkeys(["argmax", "argmin"], (Call(values(2, 3), axis=1),)),
     **dict.fromkeys(["uniform_like", "normal_like"], (Call(values(2), dtype="float32", seed=1),)),
     "integers_like": [Call(values(2), low=0, high=3, seed=1)],
     "multinomial": [Call(values(2, 3, low=0.1), count=2, replacement=False, seed=1)],
-    "full_like": [Call(values(2), 3, dtype="int64")],
     "erf": [*SIGNED, Call(values(5, 9, low=-5, high=5).T)],
     "round_to_even": [Call(values(3), decimals=1)],
     "bitwise_not": [Call(values(3) > 0)],
@@ -54,15 +40,10 @@ SAMPLES = {
     "expand": [Call(values(3, 1), shape=(2, -1, 2))],
     "expand_as": [Call(values(3, 1), values(2, 3, 2))],
     "split_evenly": [Call(values(2, 4), count=2, axis=1)],
+    "unbind": [Call(values(2, 3, 2), count=3, axis=1), Call(values(2), count=2, axis=0)],
     "flip": [Call(values(2, 3), axes=(1,))],
-    "roll": [Call(values(2, 3), shifts=(1,), axes=(1,)), Call(values(2, 3), shifts=(2,), axes=None)],
-    "triangle": [Call(values(2, 3), diagonal=1, lower=lower) for lower in (False, True)],
-    "tile": [Call(values(2, 3), repeats=(3, 2))],
-    "repeat_interleave": [Call(values(2, 3), ROWS, axis=1), Call(values(2, 3), 2, axis=0)],
-    "take_along_axis": [Call(values(2, 3), ROWS[None], axis=1, broadcast=each) for each in (False, True)],
     "main_diagonal": [Call(values(2, 3, 3))],
     "argsort": [Call(values(2, 3), axis=1, descending=True, count=2)],
-    "reduce_prod": [Call(values(2, 5), axis=1), Call(np.array([[0.0, 0, 2], [3, 0, 4], [5, 6, 7]]), axis=0)],
     "variance": [Call(values(2, 3, 2), axes=(0, 2), correction=1.0)],
     "standard_deviation": [Call(values(2, 3, 2), axes=(0, 2), correction=1.0)],
     "vector_norm": [Call(values(2, 3), order=order, axes=(1,)) for order in (2.0, 1.0, 3.5, -1.0)],
