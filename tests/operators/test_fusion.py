@@ -10,9 +10,9 @@ import dist_engine as de
 from dist_engine.nn import functional as F
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
+from dist_engine_ops.core.registry import REGISTRY
 from dist_engine_ops.tensor import fusion
 from dist_engine_ops.tensor.elementwise import where
-from dist_engine_ops.tensor.unary import erf
 from operators.sampling import values
 from operators.test_registry import TOLERANCES, calls, converted, differentiable_outputs, tensors
 
@@ -81,15 +81,35 @@ def test_third_derivatives(function, fuse_from):
     assert_fusing_changes_nothing(fuse_from, compute, **TOLERANCES["float32"])
 
 
-@pytest.mark.parametrize("name", ["exp", "expm1", "tanh", "log", "log1p", "erf"])
+@pytest.mark.parametrize("name", ["exp", "expm1", "tanh", "log", "log1p", "erf", "erfinv"])
 def test_an_approximation_is_right_to_the_last_places(name):
-    function = erf if name == "erf" else getattr(np, name)
-    sizes = np.geomspace(1e-44, 3e38 if "log" in name else 87, 100_000)
-    x = np.concatenate([sizes, -sizes, np.linspace(-5, 5, 100_001), EDGES]).astype("float32")
+    op = REGISTRY[name]
+    sizes = np.geomspace(1e-44, 3e38 if "log" in name else 88.7 if name == "exp" else 87, 10_000)
+    near_one = 1 - np.geomspace(1e-8, 1, 1000)
+    x = np.concatenate([sizes, -sizes, near_one, np.linspace(-5, 5, 10_001), EDGES]).astype("float32")
     with np.errstate(all="ignore"):
-        got, exact = fusion.FusedFunction(lambda x: function(x))(x), function(x.astype("float64")).astype("float32")
-    np.testing.assert_allclose(got, exact, rtol=4 * 2**-23, atol=1e-37)
+        got, exact = fusion.fused(op.all_outputs)(x)[0], op.kernel(x.astype("float64")).astype("float32")
+    np.testing.assert_allclose(got, exact, rtol=4 * 2**-23, atol=3e-45)
     assert (got != exact).any()  # It is the loop's own result.
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.parametrize("name", ["remainder", "floor_divide"])
+def test_division_with_a_remainder_is_exactly_numpys(name, dtype):
+    numbers = np.array([*np.arange(-40, 40) * 0.1, *np.geomspace(1e-3, 1e18, 40), *EDGES], dtype)
+    with np.errstate(all="ignore"):
+        got, exact = REGISTRY[name](numbers, numbers[:, None]), getattr(np, name)(numbers, numbers[:, None])
+    np.testing.assert_array_equal(got, exact, strict=True)
+    assert (np.signbit(got) == np.signbit(exact))[exact == 0].all()
+
+
+@pytest.mark.parametrize("exponent", [-3, -1, -0.5, 0.5, 1.5, 2, 3.0, 12])
+def test_a_power_by_products_is_numpys(exponent):
+    x = de.to_tensor([*values(1100, low=-3, high=3), 0, math.inf, math.nan], "float32", stop_gradient=False)
+    (power := x**exponent).sum().backward()
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(power.numpy(), x.numpy() ** exponent, rtol=1e-6)
+        np.testing.assert_allclose(x.grad.numpy(), exponent * x.numpy() ** (exponent - 1), rtol=1e-6)
 
 
 def layouts(dtype):

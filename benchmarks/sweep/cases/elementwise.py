@@ -42,7 +42,7 @@ CASES = [
     Case("round_to_even", "x.round()", x=IMAGE),
     Case("", "x.square()", x=IMAGE),
     Case("", "x.reciprocal()", x=POSITIVE),
-    Case("", "fw.lerp(x, y, 0.3)", x=IMAGE, y=IMAGE),
+    Case("lerp", "fw.lerp(x, y, 0.3)", x=IMAGE, y=IMAGE),
     Case("", "fw.logaddexp(x, y)", x=IMAGE, y=IMAGE),
     Case("clip", "x.clip(-1, 1)", x=IMAGE),
     Case("clip", "x.clip(min=0)", x=IMAGE),

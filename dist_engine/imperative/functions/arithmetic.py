@@ -15,8 +15,7 @@ from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions import conversion
 from dist_engine.imperative.functions.elementwise import add, multiply, tanh  # noqa: F401 (the first release's pickles look for tanh here)
 from dist_engine.imperative.functions.registry import METHODS, public
-from dist_engine.imperative.functions.shapes import broadcast_tensors, stack
-from dist_engine_ops.tensor import elementwise
+from dist_engine_ops.tensor import elementwise, transcendental
 
 
 @public(aliases=["div"], operators=["__truediv__"], reflected="__rtruediv__", in_place=True)
@@ -101,6 +100,8 @@ def add_n(inputs: VarBase | Sequence[VarBase]) -> VarBase:
 
 @public(in_place=True)
 def lerp(x: VarBase, y: VarBase, weight: Any) -> VarBase:
+    if type(weight) is float and type(x) is type(y) is VarBase and x.dtype == y.dtype and x.dtype.kind == "f":
+        return elementwise.lerp(x, y, weight=weight)
     return x + (y - x).multiply(weight)
 
 
@@ -136,7 +137,8 @@ def logit(x: VarBase, eps: float | None = None) -> VarBase:
 
 @public()
 def logaddexp(x: VarBase, y: VarBase) -> VarBase:
-    return stack(broadcast_tensors([conversion.as_float(x), conversion.as_float(y)])).logsumexp(0)
+    operands = conversion.promoted(conversion.as_float(x), conversion.as_float(y))
+    return conversion.as_tensor(transcendental.logaddexp(*map(safe_to_save, operands)))
 
 
 @public()

@@ -105,14 +105,13 @@ def thresholded_relu(x: VarBase, threshold: float = 1.0, value: float = 0.0) -> 
 
 def hardshrink(x: VarBase, threshold: float = 0.5) -> VarBase:
     x = as_float(x)
-    return x.masked_fill(x.abs() < threshold, 0)
+    return x.masked_fill((x < threshold) & (x > -threshold), 0)
 
 
 def softshrink(x: VarBase, threshold: float = 0.5) -> VarBase:
     if threshold < 0:
         raise ValueError(f"softshrink's threshold must not be negative, and is {threshold}")
-    x = as_float(x)
-    return x.subtract(x.clip(-threshold, threshold))
+    return as_tensor(activations.softshrink(safe_to_save(as_float(x)), float(threshold)))
 
 
 def _exponential_linear(x: VarBase, alpha: float, width: float) -> VarBase:

@@ -98,6 +98,12 @@ def where(graph: Graph, condition: Any, x: Any, y: Any) -> Value:
 
 
 @translation
+def lerp(graph: Graph, x: Value, y: Value, *, weight: float) -> Value:
+    x, y = graph.numbers(x, y)
+    return x + (y - x) * weight
+
+
+@translation
 def cast(graph: Graph, x: Value, *, dtype: str) -> Value:
     return x.to(dtype)
 

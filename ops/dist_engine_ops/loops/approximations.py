@@ -18,12 +18,19 @@ FRACTION_BITS = 23
 TINY = float(np.finfo("float32").tiny)
 ROOT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view("int32"))
 TANH_SATURATED, ERF_SATURATED = 10, 4
+SHIFT = 32
 # Each series has its highest power first.
 EXPM1 = [1 / math.factorial(n) for n in range(7, 1, -1)]  # Of (expm1(x) - x) / x**2.
 ATANH = [1 / n for n in (9, 7, 5, 3)]  # Of (atanh(x) - x) / x**3, in x squared.
 ERF = [2 / math.sqrt(math.pi) * (-1) ** n / math.factorial(n) / (2 * n + 1) for n in range(9, -1, -1)]  # Of erf(x) / x.
 # From 1 to 4: log(erfc(x)) in powers of x - 1, fitted by least squares with erfc(x) as the weight.
 ERF_TAIL = [0.000181929955, -0.00181053326, 0.00986679651, -0.0414841744, -0.843123361, -2.63896623, -1.84960553]
+# erfinv(x) / x by Giles's method, with w = -log(1 - x**2): in powers of w - 2.5 up to 5, and beyond of sqrt(w) - 3.
+# Both are interpolations at Chebyshev's points.
+ERFINV = [2.26059359e-08, 3.42224763e-07, -3.45477906e-06, -4.38034722e-06, 0.000218312978, -0.00125375888]
+ERFINV += [-0.00417734652, 0.246640766, 1.50140935]
+ERFINV_TAIL = [-0.000176285935, 7.97340378e-05, 0.00132036612, -0.00365070989, 0.00575111558, -0.00762936558]
+ERFINV_TAIL += [0.0094372499, 1.00167461, 2.83297696]
 
 
 def polynomial(x: Any, coefficients: Sequence[Any]) -> Any:
@@ -60,6 +67,14 @@ def exp(x: Any) -> Any:
     """0 below -87.7 and infinite above 88.3."""
     power, rest = reduced(x)
     return polynomial(rest, exponential.SERIES) * power
+
+
+@defines("exp")
+def exp_to_the_limits(x: Any) -> Any:
+    """The operator's own goes on to the smallest and largest float32, by moving their exponents towards 0."""
+    is_low, is_high = x < -2 * SHIFT, x > 2 * SHIFT
+    moved = np.where(is_low, x + SHIFT, np.where(is_high, x - SHIFT, x))
+    return exp(moved) * np.where(is_low, math.exp(-SHIFT), np.where(is_high, math.exp(SHIFT), 1))
 
 
 @defines(np.expm1)
@@ -114,3 +129,10 @@ def erf(x: Any) -> Any:
     distance = np.where(abs(x) < ERF_SATURATED, abs(x), ERF_SATURATED) - 1
     tail = np.copysign(1 - exp(polynomial(distance, ERF_TAIL)), x)
     return np.where(x * x >= 1, tail, x * polynomial(x * x, ERF))  # NaN takes the series.
+
+
+@defines("erfinv")
+def erfinv(x: Any) -> Any:
+    depth = -log((1 - x) * (1 + x))
+    ratio = np.where(depth < 5, polynomial(depth - 2.5, ERFINV), polynomial(np.sqrt(depth) - 3, ERFINV_TAIL))
+    return x * np.where(depth == math.inf, depth, ratio)

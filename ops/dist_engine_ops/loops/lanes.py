@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba.core import cgutils
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from dist_engine_ops.loops.instructions import Emitter
@@ -99,6 +100,7 @@ DEFINITIONS |= {
     np.bitwise_or: logic(ir.IRBuilder.or_),
     np.invert: logic(ir.IRBuilder.not_),
     np.absolute: intrinsic("fabs"),
+    np.floor: intrinsic("floor"),
     np.sqrt: intrinsic("sqrt"),
     np.copysign: intrinsic("copysign"),
     np.negative: lambda x: x.holding(x.emitter.builder.fneg(x.floats)),
@@ -113,3 +115,36 @@ DEFINITIONS |= {
 def clip(x: Any, low: Any, high: Any) -> Any:
     x = x if low is None else np.maximum(x, low)
     return x if high is None else np.minimum(x, high)
+
+
+def fmod(x: Any, y: Any) -> Any:
+    """Exact, like the C library's. That is called only for a vector with a quotient too large to round exactly."""
+    builder = x.emitter.builder
+    times = np.floor(abs(x) / abs(y))
+    rest: Any = (-times).call("fma", abs(y), abs(x))
+    quick = np.copysign(np.where(rest < 0, rest + abs(y), rest), x)
+    unsure = ~((times < 2.0 ** np.finfo(x.dtype).nmant) & (abs(y) < np.inf))
+    bits = ir.IntType(x.emitter.lanes)
+    result = cgutils.alloca_once_value(builder, quick.floats)
+    with cgutils.if_unlikely(builder, builder.icmp_unsigned("!=", builder.bitcast(unsure.truths, bits), bits(0))):
+        builder.store(builder.frem(x.floats, y.floats), result)
+    return x.holding(builder.load(result))
+
+
+def has_other_sign(rest: Any, y: Any) -> Any:
+    return (rest != 0) & ((rest < 0) != (y < 0))
+
+
+@defines(np.remainder)
+def remainder(x: Any, y: Any) -> Any:
+    rest = fmod(x, y)
+    return np.where(has_other_sign(rest, y), rest + y, np.copysign(rest, y))
+
+
+@defines(np.floor_divide)
+def floor_divide(x: Any, y: Any) -> Any:
+    """By way of the remainder, as NumPy's is: `x / y` can round up to a whole number."""
+    rest = fmod(x, y)
+    near = (x - rest) / y - has_other_sign(rest, y)
+    whole = np.floor(near) + (near - np.floor(near) > 0.5)
+    return np.where(y == 0, x / y, np.copysign(whole, x / y))

@@ -1,9 +1,11 @@
 """Optimizer steps, each one pass over flat buffers. `constants` has their dtype, so nothing is widened."""
 
+from typing import Any
+
 import numpy as np
 
 from dist_engine_ops.core.arrays import Array
-from dist_engine_ops.loops.compiler import loop
+from dist_engine_ops.loops.compiler import inlined, loop
 
 
 @loop
@@ -23,15 +25,32 @@ def momentum(values: Array, grad: Array, velocity: Array, constants: Array, nest
         values[index] -= rate * (slope + kept * speed if nesterov else speed)
 
 
+@inlined
+def moments(value: float, grad: float, first: float, second: float, factors: Any) -> tuple[float, float]:
+    l2, beta1, rest1, beta2, rest2 = factors
+    slope = grad + l2 * value
+    return beta1 * first + rest1 * slope, beta2 * second + rest2 * slope * slope
+
+
 @loop
 def adam(values: Array, grad: Array, first: Array, second: Array, constants: Array) -> None:
     rate, epsilon, l2, shrink, beta1, rest1, beta2, rest2 = constants
     for index in range(len(values)):
         value = values[index]
-        slope = grad[index] + l2 * value
-        mean, square = beta1 * first[index] + rest1 * slope, beta2 * second[index] + rest2 * slope * slope
+        mean, square = moments(value, grad[index], first[index], second[index], (l2, beta1, rest1, beta2, rest2))
         first[index], second[index] = mean, square
         values[index] = value * shrink - rate * mean / (np.sqrt(square) + epsilon)
+
+
+@loop
+def amsgrad(values: Array, grad: Array, first: Array, second: Array, peak: Array, constants: Array) -> None:
+    rate, epsilon, l2, shrink, beta1, rest1, beta2, rest2 = constants
+    for index in range(len(values)):
+        value, earlier = values[index], peak[index]
+        mean, square = moments(value, grad[index], first[index], second[index], (l2, beta1, rest1, beta2, rest2))
+        highest = earlier if (earlier > square) | (earlier != earlier) else square
+        first[index], second[index], peak[index] = mean, square, highest
+        values[index] = value * shrink - rate * mean / (np.sqrt(highest) + epsilon)
 
 
 @loop

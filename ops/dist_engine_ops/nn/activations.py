@@ -131,3 +131,8 @@ def mish(x: Array) -> Array:
 @fused
 def softsign(x: Array) -> Array:
     return x / (1 + absolute(x))
+
+
+@fused
+def softshrink(x: Array, threshold: float) -> Array:
+    return x - clip(x, -threshold, threshold)

@@ -101,7 +101,8 @@ def adam_update_fast(
     correction = math.sqrt(1 - power(beta2, step))
     corrected = (rate * correction / (1 - power(beta1, step)), epsilon * correction)
     constants = np.array([*corrected, l2, 1 - rate * decay, beta1, 1 - beta1, beta2, 1 - beta2], values.dtype)
-    threads.by_rows(loops.updates.adam, (values, *others), constants, work=3 * values.size)
+    loop = loops.updates.adam if len(others) == 3 else loops.updates.amsgrad
+    threads.by_rows(loop, (values, *others), constants, work=3 * values.size)
     return values
 
 
@@ -127,6 +128,9 @@ def amsgrad_update(
     values *= 1 - rate * decay
     values -= rate * adam_direction(first, peak, beta1, beta2, epsilon, step)
     return values
+
+
+amsgrad_update.fast(adam_update_fast)
 
 
 @operator(differentiable=False)

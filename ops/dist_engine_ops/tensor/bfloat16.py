@@ -70,6 +70,8 @@ def product(x: Array, y: Array, out: Array | None = None, bias: Array | None = N
 
 
 def by_blas(x: Array, y: Array, out: Array | None, bias: Array | None) -> Array:
+    if y.size <= COMPILED_FROM <= x.size and type(y) is np.ndarray:
+        y = dense(y)  # BLAS is twice as fast on a small operand that is not transposed.
     # NumPy leaves an outer product to a loop of its own, which is twenty times slower than this.
     return with_bias(np.multiply(x, y, out) if len(y) == 1 else threads.product(x, y, out), bias)
 

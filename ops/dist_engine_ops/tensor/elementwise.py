@@ -1,25 +1,30 @@
 """Arithmetic and comparisons. Inputs broadcast; the engine sums each gradient back to its input's shape."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from dist_engine_ops.core.arrays import Array, converted
 from dist_engine_ops.core.registry import operator, ufunc_operator
 from dist_engine_ops.tensor.fusion import ElementwiseOperator, fused
 
+BY_PRODUCTS = frozenset({*range(-12, 13), -0.5, 0.5, 1.5} - {0, 1})
+
 add = ufunc_operator("add", np.add, ElementwiseOperator)
 subtract = ufunc_operator("subtract", np.subtract, ElementwiseOperator)
 multiply = ufunc_operator("multiply", np.multiply, ElementwiseOperator)
 divide = ufunc_operator("divide", np.divide, ElementwiseOperator)
-remainder = ufunc_operator("remainder", np.remainder)
-maximum = ufunc_operator("maximum", np.maximum)
-minimum = ufunc_operator("minimum", np.minimum)
+remainder = ufunc_operator("remainder", np.remainder, ElementwiseOperator)
+maximum = ufunc_operator("maximum", np.maximum, ElementwiseOperator)
+minimum = ufunc_operator("minimum", np.minimum, ElementwiseOperator)
 negative = ufunc_operator("negative", np.negative)
 power = ufunc_operator("power", np.power)
-exp = ufunc_operator("exp", np.exp)
+exp = ufunc_operator("exp", np.exp, ElementwiseOperator)
 log = ufunc_operator("log", np.log)
 sqrt = ufunc_operator("sqrt", np.sqrt)
 tanh = ufunc_operator("tanh", np.tanh)
-floor_divide = ufunc_operator("floor_divide", np.floor_divide, differentiable=False)
+floor_divide = ufunc_operator("floor_divide", np.floor_divide, ElementwiseOperator, differentiable=False)
 equal = ufunc_operator("equal", np.equal, differentiable=False)
 not_equal = ufunc_operator("not_equal", np.not_equal, differentiable=False)
 less_than = ufunc_operator("less_than", np.less, differentiable=False)
@@ -112,8 +117,37 @@ def negative_gradient(grad: Array) -> Array:
     return -grad
 
 
+def raised(x: Array, exponent: float) -> Array:
+    """To a whole or half power, by products. `pow` takes 10 times as long, and 100 times for a negative base."""
+    if exponent < 0:
+        return 1 / raised(x, -exponent)
+    if exponent <= 1:
+        return x if exponent == 1 else sqrt(x)
+    if exponent % 2:
+        return raised(x, exponent - 1) * x
+    root = raised(x, exponent / 2)
+    return root * root
+
+
+@functools.cache
+def power_by_products(exponent: float) -> tuple[Callable[..., Array], Callable[..., Array]]:
+    """The power and its gradient rule."""
+
+    def power_gradient(grad: Array, x: Array) -> Array:
+        return grad * exponent * raised(x, exponent - 1)
+
+    return fused(lambda x: raised(x, exponent)), fused(power_gradient)
+
+
+@power.fast
+def power_fast(x: Array, y: Array) -> Array:
+    return power_by_products(y)[0](x) if isinstance(y, int | float) and y in BY_PRODUCTS else NotImplemented
+
+
 @power.gradient_of("x")
 def power_x_gradient(grad: Array, x: Array, y: Array) -> Array:
+    if isinstance(y, int | float) and y in BY_PRODUCTS:
+        return power_by_products(y)[1](grad, x)
     if isinstance(y, int | float):
         return grad * y * power(x, y - 1) if y else where(False, grad, 0)
     # At y = 0 the exponent stays 0 for an x whose inverse may be infinite, or a constant's slope would be 0 * inf.
@@ -162,6 +196,17 @@ def where_x_gradient(grad: Array, condition: Array) -> Array:
 @where.gradient_of("y")
 def where_y_gradient(grad: Array, condition: Array) -> Array:
     return where(condition, 0, grad)
+
+
+@operator(ElementwiseOperator)
+def lerp(x: Array, y: Array, *, weight: float) -> Array:
+    return x + (y - x) * weight
+
+
+@lerp.gradient_of("x", "y")
+@fused
+def lerp_gradient(grad: Array, weight: float) -> tuple[Array, Array]:
+    return grad - grad * weight, grad * weight
 
 
 @operator()

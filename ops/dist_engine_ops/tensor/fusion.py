@@ -12,7 +12,6 @@ from dist_engine_ops.core import threads
 from dist_engine_ops.core.arrays import Array, Shape
 from dist_engine_ops.core.derivatives import derivative
 from dist_engine_ops.core.registry import FAST_DTYPES, Operator
-from dist_engine_ops.core.rules import Signature
 
 FUSE_FROM = 1024  # On fewer elements, NumPy's calls cost less than compiling would.
 MOST_LAUNCHES = 512  # Batches of ever new shapes must not fill the memory.
@@ -34,8 +33,9 @@ class Launch(NamedTuple):
 class FusedFunction:
     """A function of arrays that broadcast together, numbers and settings. Only the settings may choose its branches."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], on_vectors: Callable[..., Any] | None = None) -> None:
         self.function = function
+        self._on_vectors = on_vectors or function
         self._trial: Any = None
         self._launches: dict[tuple[Any, ...], Launch | None] = {}
         self._operators: dict[tuple[Any, ...], Operator | None] = {}
@@ -89,7 +89,7 @@ class FusedFunction:
         model = max(whole, key=lambda at: (arrays[at].dtype == dtype, at), default=None)
         count = self._count_results(arguments)
         results = [allocate(shape, dtype, model, arguments)] * (count or 1)
-        if (loop := loops.elementwise.bound_loop(self.function, arguments, results)) is None:
+        if (loop := loops.elementwise.bound_loop(self._on_vectors, arguments, results)) is None:
             return None
         return Launch(loop, shape, dtype, model, count, WORK * math.prod(shape) >= 2 * threads.LEAST_WORK)
 
@@ -108,7 +108,7 @@ class FusedFunction:
         def run(*parts: Array) -> None:
             remaining = iter(parts)
             own = [next(remaining) if type(each) is np.ndarray else each for each in everything]
-            loops.elementwise.bound_loop(self.function, own[: len(arguments)], own[len(arguments) :])(*own)
+            loops.elementwise.bound_loop(self._on_vectors, own[: len(arguments)], own[len(arguments) :])(*own)
 
         threads.by_rows(run, arrays, work=WORK * results[0].size)
 
@@ -179,15 +179,17 @@ def fused(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class ElementwiseOperator(Operator):
-    """An operator whose plain kernel becomes one loop on large arrays."""
+    """An operator that is one loop on large arrays, made of its plain kernel or of its definition in vectors."""
 
     def __init__(self, kernel: Callable[..., Any], **options: Any) -> None:
         super().__init__(kernel, **options)
-        self.fast_for_any_dtype(with_attributes(kernel, self.signature) if self.signature.attributes else fused(kernel))
+        count, names = len(self.signature.inputs), self.signature.attributes
 
+        def by_position(function: Callable[..., Any]) -> Callable[..., Any]:
+            return lambda *values: function(*values[:count], **dict(zip(names, values[count:], strict=True)))
 
-def with_attributes(kernel: Callable[..., Any], signature: Signature) -> Callable[..., Any]:
-    """`fused` for a function that has keyword arguments."""
-    count, names = len(signature.inputs), signature.attributes
-    function = FusedFunction(lambda *values: kernel(*values[:count], **dict(zip(names, values[count:], strict=True))))
-    return lambda *inputs, **attributes: function(*inputs, *(attributes[name] for name in names))
+        if names:
+            loop = FusedFunction(by_position(kernel), by_position(self))
+            self.fast_for_any_dtype(lambda *inputs, **attributes: loop(*inputs, *map(attributes.__getitem__, names)))
+        else:
+            self.fast_for_any_dtype(FusedFunction(kernel, self))

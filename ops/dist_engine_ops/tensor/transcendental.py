@@ -8,8 +8,9 @@ import numpy as np
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.gpu import on_host
 from dist_engine_ops.core.registry import Operator, operator, ufunc_operator
-from dist_engine_ops.tensor.elementwise import equal, exp, sqrt, where
-from dist_engine_ops.tensor.fusion import fused
+from dist_engine_ops.tensor.elementwise import equal, exp, log, maximum, sqrt, where
+from dist_engine_ops.tensor.fusion import ElementwiseOperator, fused
+from dist_engine_ops.tensor.unary import absolute
 
 HALF_ROOT_PI = math.sqrt(math.pi) / 2
 SERIES_BELOW = 1e-3
@@ -48,7 +49,7 @@ def atan2_gradient(grad: Array, x: Array, y: Array) -> tuple[Array, Array]:
     return scaled * y, -scaled * x
 
 
-@operator()
+@operator(ElementwiseOperator)
 @on_host
 def erfinv(x: Array) -> Array:
     from statistics import NormalDist  # It is slow to import, and rarely needed.
@@ -68,3 +69,10 @@ def erfinv(x: Array) -> Array:
 @fused
 def erfinv_gradient(grad: Array, output: Array) -> Array:
     return grad * HALF_ROOT_PI * exp(output * output)
+
+
+@fused
+def logaddexp(x: Array, y: Array) -> Array:
+    larger = maximum(x, y)
+    shift = where(absolute(larger) < math.inf, larger, 0.0)
+    return log(exp(x - shift) + exp(y - shift)) + shift

@@ -34,6 +34,7 @@ def round_to_even(x: Array, *, decimals: int) -> Array:
 @floor.gradient
 @ceil.gradient
 @round_to_even.gradient
+@fused
 def step_gradient(grad: Array) -> Array:
     return where(False, grad, 0)  # A product with zero would turn an infinite gradient into NaN.
 
@@ -84,8 +85,6 @@ def cos_gradient(grad: Array, x: Array) -> Array:
 def erf(x: Array) -> Array:
     if isinstance(x, gpu.GpuArray):
         return gpu.erf(x)
-    if hasattr(x, "__trace__"):  # The vectors of a fused loop have their own definition.
-        return erf(x)
     values = np.array(x, np.promote_types(x.dtype, "float32"), order="C")
     loops.error_function.erf_in_place(values.reshape(-1))
     return values.astype(x.dtype, copy=False)

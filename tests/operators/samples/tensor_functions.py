@@ -14,6 +14,7 @@ SAMPLES = {
     **dict.fromkeys(["negative", "exp", "log", "sqrt", "tanh", "clone"], POSITIVE),
     **dict.fromkeys(["bitwise_and", "bitwise_or", "bitwise_xor"], MASKS),
     "power": [Call(values(2, 3, low=0.5, high=2), values(3)), Call(values(3), 3), Call(2.0, values(3))],
+    "lerp": [Call(values(2, 3), values(3), weight=0.3)],
     "where": [Call(values(2, 3) > 0, values(3), values(2, 1))],
     "cast": [Call(values(3), dtype="float64")],
     "reshape": [Call(values(2, 3), shape=(3, -1))],
