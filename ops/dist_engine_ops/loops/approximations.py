@@ -17,14 +17,14 @@ from dist_engine_ops.loops.lanes import Lanes, NotVectorisableError, defines
 FRACTION_BITS = 23
 TINY = float(np.finfo("float32").tiny)
 ROOT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view("int32"))
-TANH_SATURATED, ERF_SATURATED = 10, 4
+TANH_SATURATED, ERF_SATURATED = 10, 3.92
 SHIFT = 32
 # Each series has its highest power first.
 EXPM1 = [1 / math.factorial(n) for n in range(7, 1, -1)]  # Of (expm1(x) - x) / x**2.
 ATANH = [1 / n for n in (9, 7, 5, 3)]  # Of (atanh(x) - x) / x**3, in x squared.
-ERF = [2 / math.sqrt(math.pi) * (-1) ** n / math.factorial(n) / (2 * n + 1) for n in range(9, -1, -1)]  # Of erf(x) / x.
-# From 1 to 4: log(erfc(x)) in powers of x - 1, fitted by least squares with erfc(x) as the weight.
-ERF_TAIL = [0.000181929955, -0.00181053326, 0.00986679651, -0.0414841744, -0.843123361, -2.63896623, -1.84960553]
+# erf(x) / x up to its saturation, as the quotient of two series in x squared that has the least relative error.
+ERF_ABOVE = [2.05009221e-06, 0.000284882424, 0.00376559896, 0.0527486696, 0.190406032, 1.12837915]
+ERF_BELOW = [3.80917498e-05, 0.0011625313, 0.0149691811, 0.114108935, 0.502075694, 1]
 # erfinv(x) / x by Giles's method, with w = -log(1 - x**2): in powers of w - 2.5 up to 5, and beyond of sqrt(w) - 3.
 # Both are interpolations at Chebyshev's points.
 ERFINV = [2.26059359e-08, 3.42224763e-07, -3.45477906e-06, -4.38034722e-06, 0.000218312978, -0.00125375888]
@@ -126,9 +126,8 @@ def logaddexp(x: Any, y: Any) -> Any:
 
 @defines("erf")
 def erf(x: Any) -> Any:
-    distance = np.where(abs(x) < ERF_SATURATED, abs(x), ERF_SATURATED) - 1
-    tail = np.copysign(1 - exp(polynomial(distance, ERF_TAIL)), x)
-    return np.where(x * x >= 1, tail, x * polynomial(x * x, ERF))  # NaN takes the series.
+    result = x * polynomial(x * x, ERF_ABOVE) / polynomial(x * x, ERF_BELOW)
+    return np.where((abs(x) > ERF_SATURATED) | (abs(result) > 1), np.copysign(1, x), result)
 
 
 @defines("erfinv")

@@ -87,7 +87,7 @@ def gelu_gradient(grad: Array, x: Array, approximate: bool) -> Array:
     gate = gelu_gate(x, approximate)
     if approximate:
         return grad * (gate + gate * (1 - gate) * x * (LINEAR + 3 * CUBIC * x * x))
-    return grad * (gate + x * exp(-0.5 * x * x) / math.sqrt(2 * math.pi))
+    return grad * (gate + x * exp(-0.5 * x * x) * (2 * math.pi) ** -0.5)
 
 
 @operator(ElementwiseOperator)

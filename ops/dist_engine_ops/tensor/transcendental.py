@@ -10,7 +10,7 @@ from dist_engine_ops.core.gpu import on_host
 from dist_engine_ops.core.registry import Operator, operator, ufunc_operator
 from dist_engine_ops.tensor.elementwise import equal, exp, log, maximum, sqrt, where
 from dist_engine_ops.tensor.fusion import ElementwiseOperator, fused
-from dist_engine_ops.tensor.unary import absolute
+from dist_engine_ops.tensor.unary import absolute, cos
 
 HALF_ROOT_PI = math.sqrt(math.pi) / 2
 SERIES_BELOW = 1e-3
@@ -29,7 +29,7 @@ def with_slope(name: str, ufunc: np.ufunc, slope: Callable[[Array], Array]) -> O
 
 log2 = with_slope("log2", np.log2, lambda x: 1 / (x * math.log(2)))
 log10 = with_slope("log10", np.log10, lambda x: 1 / (x * math.log(10)))
-tan: Operator = with_slope("tan", np.tan, lambda x: 1 + tan(x) ** 2)
+tan = with_slope("tan", np.tan, lambda x: cos(x) ** -2)
 asin = with_slope("asin", np.arcsin, lambda x: 1 / sqrt((1 - x) * (1 + x)))
 acos = with_slope("acos", np.arccos, lambda x: -1 / sqrt((1 - x) * (1 + x)))
 atan = with_slope("atan", np.arctan, lambda x: 1 / (1 + x * x))
