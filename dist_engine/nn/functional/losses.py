@@ -8,7 +8,7 @@ from dist_engine.imperative.core.errors import user_line, warn_user
 from dist_engine.imperative.functions.arithmetic import where
 from dist_engine.imperative.functions.conversion import as_float, as_tensor, axis_of, promoted
 from dist_engine.imperative.varbase import VarBase
-from dist_engine.nn.functional.activations import log_softmax, sigmoid, softmax, softplus
+from dist_engine.nn.functional.activations import sigmoid, softmax, softplus
 from dist_engine.nn.functional.mistakes import (
     ROUNDING,
     warn_of_improbable,
@@ -70,7 +70,7 @@ def label_weights(label: VarBase, weight: Any, ignore_index: int, scores: VarBas
     counted = label.not_equal(ignore_index)
     if weight is None:
         return counted.astype(scores.dtype)
-    return class_weights(weight, scores)[where(counted, label, 0)] * counted
+    return class_weights(weight, scores)[label * counted] * counted
 
 
 def cross_entropy(
@@ -148,20 +148,38 @@ def soft_items(
     """As `hard_items`, for probabilities or for class numbers that are to be smoothed."""
     classes = scores.shape[-1]
     warn_of_trained_labels("cross_entropy", label)
-    hard = label.ndim < scores.ndim
-    targets = losses.label_indicators(scores, label, ignore_index=ignore_index) if hard else label
-    if smoothing:
-        targets = targets * (1 - smoothing) + smoothing / classes
-    weights = label_weights(label, None, ignore_index, scores) if hard else None
-    if weights is not None:
-        targets = targets * weights[..., None]
-        scores = where(weights[..., None] == 0, 1, scores)  # An ignored row may hold anything, such as only -inf.
-    # A class that cannot occur costs nothing, even at a probability of 0.
-    logs = log_softmax(scores) if use_softmax else where((targets == 0) & (scores == 0), 1, scores).log()
-    items = -(targets * where((targets == 0) & (logs == -float("inf")), 0, logs)).sum(-1)
+    if label.ndim < scores.ndim:
+        return smoothed_items(scores, label, weight, ignore_index, use_softmax, smoothing)
+    targets = label * (1 - smoothing) + smoothing / classes if smoothing else label
+    items = losses.soft_cross_entropy(scores, targets) if use_softmax else probability_items(scores, targets)
     if weight is None:
-        return items, weights if ignore_index >= 0 else None
+        return items, None
     weights = (targets * class_weights(weight, scores)).sum(-1)
+    return items * weights, weights
+
+
+def probability_items(probabilities: VarBase, targets: VarBase) -> VarBase:
+    """A class that cannot occur costs nothing, even at a probability of 0."""
+    return -(targets * where((targets == 0) & (probabilities == 0), 1, probabilities).log()).sum(-1)
+
+
+def smoothed_items(
+    scores: VarBase, label: VarBase, weight: Any, ignore_index: int, use_softmax: bool, smoothing: float
+) -> tuple[VarBase, VarBase | None]:
+    if use_softmax:
+        items = losses.softmax_cross_entropy(scores, label, ignore_index=ignore_index, smoothing=float(smoothing))
+    else:
+        indicators = losses.label_indicators(scores, label, ignore_index=ignore_index)
+        # An ignored row may hold anything, such as only zeros.
+        probabilities = where((label == ignore_index)[..., None], 1, scores)
+        items = probability_items(probabilities, indicators * (1 - smoothing) + smoothing / scores.shape[-1])
+    if weight is None and ignore_index < 0:
+        return items, None
+    weights = label_weights(label, None, ignore_index, scores)
+    if weight is None:
+        return items, weights
+    shared = weights * class_weights(weight, scores).mean()
+    weights = label_weights(label, weight, ignore_index, scores) * (1 - smoothing) + shared * smoothing
     return items * weights, weights
 
 
@@ -315,7 +333,7 @@ def difference(name: str, input: VarBase, label: VarBase) -> VarBase:
 
 def mse_loss(input: VarBase, label: VarBase, reduction: str = "mean") -> VarBase:
     error = difference("mse_loss", input, label)
-    return reduced(error * error, reduction)
+    return reduced(losses.squared(error), reduction)
 
 
 def square_error_cost(input: VarBase, label: VarBase) -> VarBase:

@@ -145,8 +145,20 @@ def pick_labels(graph: Graph, scores: Value, labels: Value, *, ignore_index: int
 
 
 @translation
-def softmax_cross_entropy(graph: Graph, logits: Value, labels: Value, *, ignore_index: int) -> Value:
-    return pick_labels(graph, -graph("LogSoftmax", logits, axis=-1), labels, ignore_index=ignore_index)
+def softmax_cross_entropy(
+    graph: Graph, logits: Value, labels: Value, *, ignore_index: int, smoothing: float = 0.0
+) -> Value:
+    costs = -graph("LogSoftmax", logits, axis=-1)
+    if smoothing:
+        shared = graph.reduce("Mean", costs, (-1,), True) * smoothing
+        costs = costs * (1 - smoothing) + shared if smoothing < 1 else shared.expand(logits.sizes())
+    return pick_labels(graph, costs, labels, ignore_index=ignore_index)
+
+
+@translation
+def soft_cross_entropy(graph: Graph, logits: Value, targets: Value) -> Value:
+    logs = graph("LogSoftmax", logits, axis=-1)
+    return -graph.reduce("Sum", targets * graph.where(targets.equals(0) & logs.equals(-math.inf), 0, logs), (-1,))
 
 
 @translation

@@ -10,10 +10,18 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from dist_engine_ops.loops import exponential
 from dist_engine_ops.loops.instructions import LANE
 from dist_engine_ops.loops.lanes import Lanes, NotVectorisableError, defines
 
+LOG2_E = np.float32(1 / math.log(2))
+# ln 2 in two parts, the first so short that its product with the exponent is exact.
+LN2_HIGH = np.float32(355 / 512)
+LN2_LOW = np.float32(math.log(2) - 355 / 512)
+LOWEST, HIGHEST = np.float32(-88), np.float32(89)  # Their exponents are those of zero and of infinity.
+# Adding this rounds to a whole number, and leaves it in the lowest bits with an exponent's bias.
+ROUNDER = np.float32(1.5 * 2**23 + 127)
+# The polynomial with the least relative error within ln 2 / 2 of zero, highest power first.
+SERIES = tuple(map(np.float32, (0.00138145599, 0.00836873567, 0.0416683899, 0.166665205, 0.499999934, 1, 1)))
 FRACTION_BITS = 23
 TINY = float(np.finfo("float32").tiny)
 ROOT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view("int32"))
@@ -54,19 +62,19 @@ def from_bits(like: Lanes, bits: Any) -> Lanes:
 
 def reduced(x: Any) -> tuple[Any, Any]:
     """A power of two and a rest within ln 2 / 2 of zero, so that `exp(x) == power * exp(rest)`."""
-    x = np.where(x < exponential.LOWEST, exponential.LOWEST, x)  # NaN passes both.
-    x = np.where(x > exponential.HIGHEST, exponential.HIGHEST, x)
-    rounded = x * exponential.LOG2_E + exponential.ROUNDER
-    exponent = rounded - exponential.ROUNDER
+    x = np.where(x < LOWEST, LOWEST, x)  # NaN passes both.
+    x = np.where(x > HIGHEST, HIGHEST, x)
+    rounded = x * LOG2_E + ROUNDER
+    exponent = rounded - ROUNDER
     power = on_bits(rounded, lambda builder, bits, constant: builder.shl(bits, constant(FRACTION_BITS)))
-    return from_bits(x, power), x - exponent * exponential.LN2_HIGH - exponent * exponential.LN2_LOW
+    return from_bits(x, power), x - exponent * LN2_HIGH - exponent * LN2_LOW
 
 
 @defines(np.exp)
 def exp(x: Any) -> Any:
     """0 below -87.7 and infinite above 88.3."""
     power, rest = reduced(x)
-    return polynomial(rest, exponential.SERIES) * power
+    return polynomial(rest, SERIES) * power
 
 
 @defines("exp")

@@ -1,74 +1,41 @@
-"""An exponential for numbers and for vectors. The C library's is a call per element."""
+"""The exponential and its kin for vectors: the approximations for float32, and the C library's for float64."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import overload
+from numba.core import cgutils
 
+from dist_engine_ops.loops import approximations
 from dist_engine_ops.loops.compiler import intrinsic
-from dist_engine_ops.loops.instructions import LANE, Emitter
+from dist_engine_ops.loops.instructions import INDEX, Emitter
+from dist_engine_ops.loops.lanes import Lanes
 from dist_engine_ops.loops.processor import LANES
-from dist_engine_ops.loops.vectors import Vector, choose
-
-LOG2_E = np.float32(1 / math.log(2))
-# ln 2 in two parts, the first so short that its product with the exponent is exact.
-LN2_HIGH = np.float32(355 / 512)
-LN2_LOW = np.float32(math.log(2) - 355 / 512)
-LOWEST, HIGHEST = np.float32(-88), np.float32(89)  # Their exponents are those of zero and of infinity.
-# Adding this rounds to a whole number, and leaves it in the lowest bits with an exponent's bias.
-ROUNDER = np.float32(1.5 * 2**23 + 127)
-# The polynomial with the least relative error within ln 2 / 2 of zero, highest power first.
-SERIES = tuple(map(np.float32, (0.00138145599, 0.00836873567, 0.0416683899, 0.166665205, 0.499999934, 1, 1)))
 
 
-@intrinsic
-def lowest_bits_as_exponent(_: Any, number: Any) -> Any:
+def of_lanes(name: str, x: Lanes) -> Any:
+    if x.dtype == np.float32:
+        return getattr(approximations, name)(x)
+    emitter, builder = x.emitter, x.emitter.builder
+    numbers = builder.bitcast(cgutils.alloca_once(builder, emitter.type), emitter.type.element.as_pointer())
+    emitter.store(x.floats, numbers, INDEX(0))
+    with cgutils.for_range(builder, INDEX(LANES), intp=INDEX) as lane:
+        number = builder.gep(numbers, [lane.index])
+        builder.store(emitter.call(name, emitter.type.element, builder.load(number)), number)
+    return x.holding(emitter.load(numbers, INDEX(0)))
+
+
+def for_vectors(name: str) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        integer = ir.VectorType(LANE, LANES) if isinstance(number, Vector) else LANE
-        shifted = builder.shl(builder.bitcast(arguments[0], integer), ir.Constant(integer, 23))
-        return builder.bitcast(shifted, arguments[0].type)
+        element = signature.return_type.element
+        return of_lanes(
+            name, Lanes(Emitter(context, builder, element, LANES), np.dtype(element.name), *arguments)
+        ).value
 
-    return number(number), generate
+    def definition(_: Any, vector: Any) -> Any:
+        return vector(vector), generate
 
-
-@intrinsic
-def exp_of_lanes(_: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        emitter = Emitter(context, builder, vector.element, LANES)
-        return emitter.call(f"llvm.exp.{emitter.suffix}", emitter.type, *arguments)
-
-    return vector(vector), generate
+    return intrinsic(definition)
 
 
-def exp(x: Any) -> Any:
-    """Inside loops, float32 is right to two units in the last place, 0 below -87.7 and infinite above 88.3."""
-    return math.exp(x)
-
-
-def exp_float32(x: Any) -> Any:
-    x = choose(x < LOWEST, LOWEST, x)  # NaN passes both.
-    x = choose(x > HIGHEST, HIGHEST, x)
-    rounded = x * LOG2_E + ROUNDER
-    exponent = rounded - ROUNDER
-    rest = x - exponent * LN2_HIGH - exponent * LN2_LOW
-    series = rest * SERIES[0] + SERIES[1]
-    for coefficient in SERIES[2:]:
-        series = series * rest + coefficient
-    return series * lowest_bits_as_exponent(rounded)
-
-
-def exp_float64_vector(x: Any) -> Any:
-    return exp_of_lanes(x)
-
-
-def choose_exp(x: Any) -> Callable[[Any], Any]:
-    if getattr(x, "element", x) == types.float32:
-        return exp_float32
-    return exp_float64_vector if isinstance(x, Vector) else exp
-
-
-overload(exp, jit_options={"fastmath": {"contract"}, "forceinline": True})(choose_exp)
+exp, tanh = for_vectors("exp"), for_vectors("tanh")

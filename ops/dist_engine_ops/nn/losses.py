@@ -1,18 +1,20 @@
 """Losses, one value per item."""
 
 import math
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from dist_engine_ops import loops
-from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import Array, Shape, dense, require_one_float_dtype, require_shape
-from dist_engine_ops.core.mapping import EXPONENTIAL
+from dist_engine_ops.core.arrays import Array, Shape, require_one_float_dtype, require_shape
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.nn.activations import sigmoid
 from dist_engine_ops.nn.embedding import require_ids
 from dist_engine_ops.nn.softmax import log_softmax, softmax
+from dist_engine_ops.tensor.axis_fusion import fused_along
 from dist_engine_ops.tensor.elementwise import equal, not_equal, where
+from dist_engine_ops.tensor.fusion import ElementwiseOperator, fused
+from dist_engine_ops.tensor.reductions import reduce_sum
 from dist_engine_ops.tensor.shapes import broadcast_to, reshape
 
 # Both as in PaddlePaddle and PyTorch.
@@ -20,7 +22,7 @@ LOWEST_LOG = -100.0
 LEAST_VARIANCE = 1e-12
 
 
-def check_labels(scores: Array, labels: Array, *, ignore_index: int) -> None:
+def check_labels(scores: Array, labels: Array, *, ignore_index: int, smoothing: float = 0.0) -> None:
     """Scores are [..., classes] and labels [...]."""
     require_one_float_dtype(scores)
     if not scores.ndim or not scores.shape[-1]:
@@ -55,11 +57,64 @@ def pick_labels_gradient(grad: Array, scores_shape: Shape, labels: Array, ignore
     return where(at_labels(labels, scores_shape[-1], ignore_index), as_column(grad), 0)
 
 
+@pick_labels.gradient_of("scores", fast=True)
+def pick_labels_gradient_fast(grad: Array, scores_shape: Shape, labels: Array, ignore_index: int) -> Array:
+    result, counted = np.zeros(scores_shape, grad.dtype), labels.ravel() != ignore_index
+    places = np.arange(0, result.size, scores_shape[-1]) + labels.ravel().astype(np.int64, copy=False) * counted
+    result.reshape(-1)[places] = where(counted, grad.ravel(), 0)
+    return result
+
+
+@lru_cache(maxsize=8)
+def class_numbers(classes: int, dtype: np.dtype[Any]) -> Array:
+    """As floats, which is how the fused loops compare labels. Too many for the dtype take float64."""
+    return np.arange(classes, dtype=dtype if classes <= 2 ** np.finfo(dtype).nmant else np.float64)
+
+
+def label_arguments(
+    scores: Array, labels: Array, ignore_index: int, smoothing: float
+) -> tuple[Array, Array, float, Any, float]:
+    """The labels as a column, the class numbers, the ignored label, and each class's target with the label's extra."""
+    numbers = class_numbers(scores.shape[-1], scores.dtype)
+    share = smoothing / len(numbers) if smoothing else None
+    return labels.astype(numbers.dtype)[..., None], numbers, float(ignore_index), share, 1 - smoothing
+
+
+def label_losses(
+    logits: Array, labels: Array, numbers: Array, ignored: float, share: Any, extra: float, axis: int
+) -> Any:
+    """As a column, and then the probabilities."""
+    shifted = logits - logits.max(axis, keepdims=True, initial=-np.inf)
+    weights = np.exp(shifted)
+    if share is None:
+        scores = np.where(labels == numbers, shifted, 0)
+    else:
+        scores = np.where(labels == numbers, shifted * (share + extra), shifted * share)
+    total, score = weights.sum(axis, keepdims=True), scores.sum(axis, keepdims=True)
+    return np.where(labels == ignored, 0, np.log(total) - score), weights / total
+
+
+def label_slopes(
+    probabilities: Array,
+    grad: Array,
+    labels: Array,
+    numbers: Array,
+    ignored: float,
+    share: Any,
+    extra: float,
+    axis: int,
+) -> Array:
+    slopes = where(equal(labels, numbers), probabilities - extra, probabilities)
+    return where(equal(labels, ignored), 0, grad * (slopes if share is None else slopes - share))
+
+
 @operator(extras=["probabilities"])
-def softmax_cross_entropy(logits: Array, labels: Array, *, ignore_index: int) -> tuple[Array, Array]:
-    """An ignored label costs nothing."""
-    log_probabilities = log_softmax.kernel(logits, axis=-1)
-    return pick_labels.kernel(-log_probabilities, labels, ignore_index=ignore_index), np.exp(log_probabilities)
+def softmax_cross_entropy(
+    logits: Array, labels: Array, *, ignore_index: int, smoothing: float = 0.0
+) -> tuple[Array, Array]:
+    """An ignored label costs nothing. `smoothing` is the part of each target that the classes share evenly."""
+    items, probabilities = label_losses(logits, *label_arguments(logits, labels, ignore_index, smoothing), -1)
+    return items[..., 0], probabilities
 
 
 label_indicators.check(check_labels)
@@ -68,67 +123,126 @@ softmax_cross_entropy.check(check_labels)
 
 
 @softmax_cross_entropy.fast
-def softmax_cross_entropy_fast(logits: Array, labels: Array, *, ignore_index: int) -> tuple[Array, Array]:
-    rows = dense(logits).reshape(labels.size, -1)
-    losses, probabilities = np.empty(len(rows), rows.dtype), np.empty(rows.shape, rows.dtype)
-    divided = rows, labels.astype(np.int64).ravel(), losses, probabilities
-    threads.by_rows(loops.losses.cross_entropy, divided, ignore_index, work=EXPONENTIAL * rows.size)
-    return losses.reshape(labels.shape), probabilities.reshape(logits.shape)
+def softmax_cross_entropy_fast(
+    logits: Array, labels: Array, *, ignore_index: int, smoothing: float = 0.0
+) -> tuple[Array, Array]:
+    arguments = label_arguments(logits, labels, ignore_index, smoothing)
+    items, probabilities = fused_along(label_losses, logits, *arguments, axis=-1)
+    return items[..., 0], probabilities
 
 
 @softmax_cross_entropy.gradient
-def softmax_cross_entropy_gradient(grad: Array, logits: Array, labels: Array, ignore_index: int) -> Array:
-    probabilities = softmax(logits, axis=logits.ndim - 1)
-    slope = where(at_labels(labels, logits.shape[-1], ignore_index), probabilities - 1, probabilities)
-    return where(not_equal(as_column(labels), ignore_index), as_column(grad) * slope, 0)
+def softmax_cross_entropy_gradient(
+    grad: Array, logits: Array, labels: Array, ignore_index: int, smoothing: float
+) -> Array:
+    classes, probabilities = logits.shape[-1], softmax(logits, axis=logits.ndim - 1)
+    arguments = as_column(labels), np.arange(classes), ignore_index, smoothing / classes, 1 - smoothing
+    return label_slopes(probabilities, as_column(grad), *arguments, axis=-1)
 
 
 @softmax_cross_entropy.gradient_of("logits", fast=True)
-def softmax_cross_entropy_gradient_fast(grad: Array, probabilities: Array, labels: Array, ignore_index: int) -> Array:
-    rows = dense(probabilities).reshape(labels.size, -1)
-    result = np.empty(rows.shape, rows.dtype)
-    labels = labels.astype(np.int64).ravel()
-    threads.by_rows(loops.losses.cross_entropy_gradient, (rows, dense(grad).ravel(), labels, result), ignore_index)
-    return result.reshape(probabilities.shape)
+def softmax_cross_entropy_gradient_fast(
+    grad: Array, probabilities: Array, labels: Array, ignore_index: int, smoothing: float
+) -> Array:
+    arguments = label_arguments(probabilities, labels, ignore_index, smoothing)
+    return fused_along(label_slopes, probabilities, grad[..., None], *arguments, axis=-1)
+
+
+def possible_logs(logs: Array, targets: Array) -> Array:
+    """A class that cannot occur costs nothing, even at a probability of 0."""
+    return where(equal(targets, 0) & equal(logs, -np.inf), 0, logs)
+
+
+def soft_losses(logits: Array, targets: Array, axis: int) -> Array:
+    return -(targets * possible_logs(log_softmax.kernel(logits, axis=axis), targets)).sum(axis, keepdims=True)
+
+
+def soft_slopes(logits: Array, targets: Array, grad: Array, axis: int) -> Array:
+    return grad * (softmax(logits, axis=axis) * reduce_sum(targets, axes=(axis,), keepdim=True) - targets)
 
 
 @operator()
+def soft_cross_entropy(logits: Array, targets: Array) -> Array:
+    """For a probability for each class of [..., classes]."""
+    return soft_losses(logits, targets, -1)[..., 0]
+
+
+@soft_cross_entropy.check
+def check_soft_cross_entropy(logits: Array, targets: Array) -> None:
+    require_one_float_dtype(logits, targets)
+    require_shape("targets", targets, logits.shape)
+
+
+@soft_cross_entropy.fast
+def soft_cross_entropy_fast(logits: Array, targets: Array) -> Array:
+    return fused_along(soft_losses, logits, targets, axis=-1)[..., 0]
+
+
+@soft_cross_entropy.gradient
+def soft_cross_entropy_gradient(grad: Array, logits: Array, targets: Array) -> Array:
+    return soft_slopes(logits, targets, as_column(grad), logits.ndim - 1)
+
+
+@soft_cross_entropy.gradient_of("logits", fast=True)
+def soft_cross_entropy_gradient_fast(grad: Array, logits: Array, targets: Array) -> Array:
+    return fused_along(soft_slopes, logits, targets, grad[..., None], axis=-1)
+
+
+@soft_cross_entropy.gradient_of("targets")
+def soft_cross_entropy_targets_gradient(grad: Array, logits: Array, targets: Array) -> Array:
+    return -as_column(grad) * possible_logs(log_softmax(logits, axis=logits.ndim - 1), targets)
+
+
+@operator(ElementwiseOperator)
 def sigmoid_cross_entropy(logits: Array, targets: Array) -> Array:
     return np.maximum(logits, 0) - logits * targets + np.log1p(np.exp(-np.abs(logits)))
 
 
 @sigmoid_cross_entropy.gradient_of("logits")
+@fused
 def sigmoid_cross_entropy_logits_gradient(grad: Array, logits: Array, targets: Array) -> Array:
     return grad * (sigmoid(logits) - targets)
 
 
 @sigmoid_cross_entropy.gradient_of("targets")
+@fused
 def sigmoid_cross_entropy_targets_gradient(grad: Array, logits: Array) -> Array:
     return -grad * logits
 
 
-@operator(constants=["targets"])
+@operator(ElementwiseOperator, constants=["targets"])
 def probability_cross_entropy(probabilities: Array, targets: Array) -> Array:
     """An operator, because its gradient must stay finite and useful where the logarithms are bounded."""
-    if (probabilities < 0).any() or (probabilities > 1).any():
-        raise ValueError("binary_cross_entropy takes probabilities from 0 to 1; apply sigmoid to logits first")
     logs, other_logs = (np.maximum(each, LOWEST_LOG) for each in (np.log(probabilities), np.log1p(-probabilities)))
     return (targets - 1) * other_logs - targets * logs
 
 
+@probability_cross_entropy.check
+def check_probabilities(probabilities: Array, targets: Array) -> None:
+    if (probabilities < 0).any() or (probabilities > 1).any():
+        raise ValueError("binary_cross_entropy takes probabilities from 0 to 1; apply sigmoid to logits first")
+
+
 @probability_cross_entropy.gradient_of("probabilities")
+@fused
 def probability_cross_entropy_gradient(grad: Array, probabilities: Array, targets: Array) -> Array:
     variance = probabilities * (1 - probabilities)
     return grad * (probabilities - targets) / where(variance < LEAST_VARIANCE, LEAST_VARIANCE, variance)
 
 
-@operator()
+@fused
+def squared(error: Array) -> Array:
+    return error * error
+
+
+@operator(ElementwiseOperator)
 def huber(error: Array, *, delta: float) -> Array:
     size = np.abs(error)
     return np.where(size <= delta, 0.5 * error * error, delta * (size - 0.5 * delta))
 
 
 @huber.gradient
+@fused
 def huber_gradient(grad: Array, error: Array, delta: float) -> Array:
     return grad * where(error > delta, delta, where(error < -delta, -delta, error))
 
@@ -162,13 +276,11 @@ def mean_cross_entropy_fast(logits: Array, labels: Array, *, ignore_index: int) 
 
 @mean_cross_entropy.gradient
 def mean_cross_entropy_gradient(grad: Array, logits: Array, labels: Array, ignore_index: int) -> Array:
-    return softmax_cross_entropy_gradient(mean_loss_gradient(grad, tuple(labels.shape)), logits, labels, ignore_index)
+    return softmax_cross_entropy_gradient(
+        mean_loss_gradient(grad, tuple(labels.shape)), logits, labels, ignore_index, 0.0
+    )
 
 
 @mean_cross_entropy.gradient_of("logits", fast=True)
 def mean_cross_entropy_gradient_fast(grad: Array, probabilities: Array, labels: Array, ignore_index: int) -> Array:
-    if not labels.size:
-        return probabilities
-    shares = np.empty(labels.size, grad.dtype)
-    shares.fill(grad.item() / labels.size)
-    return softmax_cross_entropy_gradient_fast(shares, probabilities, labels, ignore_index)
+    return softmax_cross_entropy_gradient_fast(grad / max(labels.size, 1), probabilities, labels, ignore_index, 0.0)

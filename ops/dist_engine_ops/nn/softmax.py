@@ -1,24 +1,12 @@
 """Softmax and its logarithm, along any axis."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from dist_engine_ops import loops
-from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import Array, dense
-from dist_engine_ops.core.mapping import EXPONENTIAL
+from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.registry import operator
+from dist_engine_ops.tensor.axis_fusion import fused_along
 from dist_engine_ops.tensor.elementwise import exp
 from dist_engine_ops.tensor.reductions import reduce_sum
-
-
-def along_axis(loop: Callable[..., None], *arrays: Array, axis: int) -> Array:
-    """Run a loop over rows, with `axis` as the row."""
-    moved = [dense(np.moveaxis(x, axis, -1)) for x in arrays]
-    result = np.empty(moved[0].shape, moved[0].dtype)
-    threads.by_rows(loop, [x.reshape(-1, x.shape[-1]) for x in (*moved, result)], work=EXPONENTIAL * result.size)
-    return np.moveaxis(result, -1, axis)
 
 
 @operator()
@@ -29,12 +17,12 @@ def softmax(x: Array, *, axis: int) -> Array:
 
 @softmax.fast
 def softmax_fast(x: Array, *, axis: int) -> Array:
-    return along_axis(loops.softmax.softmax, x, axis=axis)
+    return fused_along(softmax.kernel, x, axis=axis)
 
 
 @softmax.gradient_of("x", fast=True)
 def softmax_gradient_fast(grad: Array, output: Array, axis: int) -> Array:
-    return along_axis(loops.softmax.softmax_gradient, grad, output, axis=axis)
+    return fused_along(softmax_gradient, grad, output, axis=axis)
 
 
 @softmax.gradient
@@ -51,3 +39,13 @@ def log_softmax(x: Array, *, axis: int) -> Array:
 @log_softmax.gradient
 def log_softmax_gradient(grad: Array, output: Array, axis: int) -> Array:
     return grad - exp(output) * reduce_sum(grad, axes=(axis,), keepdim=True)
+
+
+@log_softmax.fast
+def log_softmax_fast(x: Array, *, axis: int) -> Array:
+    return fused_along(log_softmax.kernel, x, axis=axis)
+
+
+@log_softmax.gradient_of("x", fast=True)
+def log_softmax_gradient_fast(grad: Array, output: Array, axis: int) -> Array:
+    return fused_along(log_softmax_gradient, grad, output, axis=axis)
