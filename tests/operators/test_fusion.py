@@ -18,7 +18,7 @@ from operators.test_registry import TOLERANCES, calls, converted, differentiable
 
 EDGES = [0, -0.0, 1, -1, 3, -3, 6, 1e-30, 1e-42, -1e-42, 20, 25, 80, -80, 100, -100, 1e30, -1e30]
 EDGES += [math.inf, -math.inf, math.nan]
-ACTIVATIONS = "relu relu6 leaky_relu hardswish sigmoid silu gelu softplus log_sigmoid elu selu mish softsign"
+ACTIVATIONS = "relu relu6 leaky_relu hardswish sigmoid silu gelu softplus log_sigmoid elu selu mish softsign hardshrink"
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def is_fused(op):
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
-@pytest.mark.parametrize(("op", "call"), calls(is_fused))
+@pytest.mark.parametrize(("op", "call"), calls(lambda op: op.differentiable and is_fused(op)))
 def test_a_fused_operator_and_its_derivatives_match_the_plain_ones(op, call, dtype, fuse_from):
     def compute():
         inputs = tensors(op, converted(call.inputs, dtype))
@@ -81,10 +81,10 @@ def test_third_derivatives(function, fuse_from):
     assert_fusing_changes_nothing(fuse_from, compute, **TOLERANCES["float32"])
 
 
-@pytest.mark.parametrize("name", ["exp", "expm1", "tanh", "log", "log1p", "erf", "erfinv"])
+@pytest.mark.parametrize("name", ["exp", "expm1", "tanh", "log", "log1p", "sin", "cos", "tan", "erf", "erfinv"])
 def test_an_approximation_is_right_to_the_last_places(name):
     op = REGISTRY[name]
-    sizes = np.geomspace(1e-44, 3e38 if "log" in name else 88.7 if name == "exp" else 87, 10_000)
+    sizes = np.geomspace(1e-44, {"exp": 88.7, "expm1": 87}.get(name, 3e38), 10_000)
     near_one = 1 - np.geomspace(1e-8, 1, 1000)
     x = np.concatenate([sizes, -sizes, near_one, np.linspace(-5, 5, 10_001), EDGES]).astype("float32")
     with np.errstate(all="ignore"):

@@ -105,7 +105,7 @@ def thresholded_relu(x: VarBase, threshold: float = 1.0, value: float = 0.0) -> 
 
 def hardshrink(x: VarBase, threshold: float = 0.5) -> VarBase:
     x = as_float(x)
-    return x.masked_fill((x < threshold) & (x > -threshold), 0)
+    return x.masked_fill(activations.is_small(x, threshold=float(threshold)), 0)
 
 
 def softshrink(x: VarBase, threshold: float = 0.5) -> VarBase:

@@ -186,7 +186,17 @@ def silu(graph: Graph, x: Value) -> Value:
 def gelu(graph: Graph, x: Value, *, approximate: bool) -> Value:
     if approximate:
         return x * 0.5 * (1 + graph("Tanh", math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
-    return x * 0.5 * (1 + graph("Erf", x / math.sqrt(2)))
+    return x * normal_cdf(graph, x)
+
+
+@translation
+def normal_cdf(graph: Graph, x: Value) -> Value:
+    return 0.5 * (1 + graph("Erf", x / math.sqrt(2)))
+
+
+@translation
+def is_small(graph: Graph, x: Value, *, threshold: float) -> Value:
+    return graph("Abs", x) < threshold
 
 
 @translation

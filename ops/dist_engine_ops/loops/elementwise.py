@@ -82,20 +82,21 @@ def bound_loop(function: Callable[..., Any], arguments: Sequence[Any], results: 
             return Operand(argument.dtype, {argument.itemsize: DENSE, 0: REPEATED}.get(next(steps), SCATTERED))
         return argument if isinstance(argument, bool | str | None) else NUMBER
 
-    loop = compiled(function, tuple(map(kind_of, arguments)), results[0].dtype, len(results), len(axes))
+    loop = compiled(
+        function, tuple(map(kind_of, arguments)), (Operand(results[0].dtype, DENSE),) * len(results), len(axes)
+    )
     return loop and partial(loop, np.array(axes, np.int64).tobytes())
 
 
 @cache
 @timeline.spanning(timeline.COMPILING, timeline.LOADING_KERNELS)
-def compiled(
-    function: Callable[..., Any], kinds: tuple[Any, ...], dtype: np.dtype[Any], results: int, rank: int
-) -> Any:
-    """A kind is an `Operand`, NUMBER, or a value that is fixed in the code."""
-    kinds += (Operand(dtype, DENSE),) * results
+def compiled(function: Callable[..., Any], inputs: tuple[Any, ...], results: tuple[Operand, ...], rank: int) -> Any:
+    """An input is an `Operand`, NUMBER, or a value that is fixed in the code."""
+    kinds = inputs + results
+    dtype = next(kind.dtype for kind in kinds if isinstance(kind, Operand) and kind.dtype.kind == "f")
     loop = new_loop([ir.DoubleType() if kind is NUMBER else ADDRESS for kind in kinds])
     try:
-        LoopWriter(loop, kinds, dtype).write(function, results, rank)
+        LoopWriter(loop, kinds, dtype).write(function, len(results), rank)
     except NotVectorisableError:
         return None
     return finished(loop)
@@ -133,10 +134,12 @@ class LoopWriter:
             for at in self.arrays[:-results]:
                 values[at] = self._load(self.kinds[at], addresses[at], steps[at], mask)
             outputs = function(*values)
-            for at, output in zip(
-                self.arrays[-results:], outputs if type(outputs) is tuple else [outputs], strict=True
-            ):
-                self.floats.store(output.floats, addresses[at], INDEX(0), mask)
+            outputs = outputs if type(outputs) is tuple else [outputs]
+            for at, output in zip(self.arrays[-results:], outputs, strict=True):
+                if self.kinds[at].dtype == bool:
+                    self.bytes.store(builder.zext(output.truths, self.bytes.type), addresses[at], INDEX(0), mask)
+                else:
+                    self.floats.store(output.floats, addresses[at], INDEX(0), mask)
 
         with ExitStack() as outer_loops:
             for count, outer_steps in outer:

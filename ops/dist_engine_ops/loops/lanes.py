@@ -19,9 +19,14 @@ class NotVectorisableError(Exception):
     """The function has no definition in vectors, so NumPy must compute it."""
 
 
-def defines(*functions: Any) -> Callable[[Definition], Definition]:
+def defines(function: Any, float32_only: bool = False) -> Callable[[Definition], Definition]:
     def register(definition: Definition) -> Definition:
-        DEFINITIONS.update(dict.fromkeys(functions, definition))
+        def checked(x: Any, *others: Any) -> Any:
+            if float32_only and x.dtype != np.float32:
+                raise NotVectorisableError(function)
+            return definition(x, *others)
+
+        DEFINITIONS[function] = checked
         return definition
 
     return register
@@ -117,18 +122,22 @@ def clip(x: Any, low: Any, high: Any) -> Any:
     return x if high is None else np.minimum(x, high)
 
 
+def unless(rare: Any, slowly: Callable[[], Any], usual: Any) -> Any:
+    """`np.where(rare, slowly(), usual)`, which runs the slow code only for a vector that needs it."""
+    builder, bits = usual.emitter.builder, ir.IntType(usual.emitter.lanes)
+    result = cgutils.alloca_once_value(builder, usual.floats)
+    with cgutils.if_unlikely(builder, builder.icmp_unsigned("!=", builder.bitcast(rare.truths, bits), bits(0))):
+        builder.store(builder.select(rare.truths, slowly().floats, usual.floats), result)
+    return usual.holding(builder.load(result))
+
+
 def fmod(x: Any, y: Any) -> Any:
-    """Exact, like the C library's. That is called only for a vector with a quotient too large to round exactly."""
-    builder = x.emitter.builder
+    """Exact, like the C library's, which takes the quotients that are too large to round exactly."""
     times = np.floor(abs(x) / abs(y))
     rest: Any = (-times).call("fma", abs(y), abs(x))
-    quick = np.copysign(np.where(rest < 0, rest + abs(y), rest), x)
-    unsure = ~((times < 2.0 ** np.finfo(x.dtype).nmant) & (abs(y) < np.inf))
-    bits = ir.IntType(x.emitter.lanes)
-    result = cgutils.alloca_once_value(builder, quick.floats)
-    with cgutils.if_unlikely(builder, builder.icmp_unsigned("!=", builder.bitcast(unsure.truths, bits), bits(0))):
-        builder.store(builder.frem(x.floats, y.floats), result)
-    return x.holding(builder.load(result))
+    is_exact = (times < 2.0 ** np.finfo(x.dtype).nmant) & (abs(y) < np.inf)
+    usual = np.copysign(np.where(rest < 0, rest + abs(y), rest), x)
+    return unless(~is_exact, lambda: x.holding(x.emitter.builder.frem(x.floats, y.floats)), usual)
 
 
 def has_other_sign(rest: Any, y: Any) -> Any:

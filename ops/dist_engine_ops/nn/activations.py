@@ -72,8 +72,19 @@ def silu_gradient(grad: Array, x: Array) -> Array:
     return grad * gate * (1 + x * (1 - gate))
 
 
+@operator(ElementwiseOperator)
+def normal_cdf(x: Array) -> Array:
+    return 0.5 + 0.5 * erf(x * math.sqrt(0.5))
+
+
+@normal_cdf.gradient
+@fused
+def normal_cdf_gradient(grad: Array, x: Array) -> Array:
+    return grad * exp(-0.5 * x * x) * (2 * math.pi) ** -0.5
+
+
 def gelu_gate(x: Array, approximate: bool) -> Array:
-    return sigmoid(x * (LINEAR + CUBIC * x * x)) if approximate else 0.5 + 0.5 * erf(x * math.sqrt(0.5))
+    return sigmoid(x * (LINEAR + CUBIC * x * x)) if approximate else normal_cdf(x)
 
 
 @operator(ElementwiseOperator)
@@ -87,7 +98,7 @@ def gelu_gradient(grad: Array, x: Array, approximate: bool) -> Array:
     gate = gelu_gate(x, approximate)
     if approximate:
         return grad * (gate + gate * (1 - gate) * x * (LINEAR + 3 * CUBIC * x * x))
-    return grad * (gate + x * exp(-0.5 * x * x) * (2 * math.pi) ** -0.5)
+    return grad * (gate + normal_cdf_gradient(x, x))
 
 
 @operator(ElementwiseOperator)
@@ -136,3 +147,8 @@ def softsign(x: Array) -> Array:
 @fused
 def softshrink(x: Array, threshold: float) -> Array:
     return x - clip(x, -threshold, threshold)
+
+
+@operator(ElementwiseOperator, differentiable=False)
+def is_small(x: Array, *, threshold: float) -> Array:
+    return np.absolute(x) < threshold

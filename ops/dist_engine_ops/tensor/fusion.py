@@ -87,16 +87,14 @@ class FusedFunction:
             return None
         whole = [at for at, array in arrays.items() if array.shape == shape and not is_broadcast(array)]
         model = max(whole, key=lambda at: (arrays[at].dtype == dtype, at), default=None)
-        count = self._count_results(arguments)
+        if self._trial is None:
+            self._trial = tried(self.function, arguments)
+        count = len(self._trial) if type(self._trial) is tuple else None
+        dtype = self._trial.dtype if not count and self._trial.dtype == bool else dtype
         results = [allocate(shape, dtype, model, arguments)] * (count or 1)
         if (loop := loops.elementwise.bound_loop(self._on_vectors, arguments, results)) is None:
             return None
         return Launch(loop, shape, dtype, model, count, WORK * math.prod(shape) >= 2 * threads.LEAST_WORK)
-
-    def _count_results(self, arguments: Sequence[Any]) -> int | None:
-        if self._trial is None:
-            self._trial = tried(self.function, arguments)
-        return len(self._trial) if type(self._trial) is tuple else None
 
     def _in_parts(self, arguments: Sequence[Any], results: Sequence[Array]) -> None:
         """Each thread takes some of the axis that is outermost in memory."""

@@ -17,7 +17,7 @@ SERIES_BELOW = 1e-3
 
 
 def with_slope(name: str, ufunc: np.ufunc, slope: Callable[[Array], Array]) -> Operator:
-    op = ufunc_operator(name, ufunc)
+    op = ufunc_operator(name, ufunc, ElementwiseOperator)
 
     def gradient(grad: Array, x: Array) -> Array:
         return grad * slope(x)
@@ -29,7 +29,7 @@ def with_slope(name: str, ufunc: np.ufunc, slope: Callable[[Array], Array]) -> O
 
 log2 = with_slope("log2", np.log2, lambda x: 1 / (x * math.log(2)))
 log10 = with_slope("log10", np.log10, lambda x: 1 / (x * math.log(10)))
-tan = with_slope("tan", np.tan, lambda x: cos(x) ** -2)
+tan = with_slope("tan", np.tan, lambda x: 1 / (cos(x) * cos(x)))
 asin = with_slope("asin", np.arcsin, lambda x: 1 / sqrt((1 - x) * (1 + x)))
 acos = with_slope("acos", np.arccos, lambda x: -1 / sqrt((1 - x) * (1 + x)))
 atan = with_slope("atan", np.arctan, lambda x: 1 / (1 + x * x))

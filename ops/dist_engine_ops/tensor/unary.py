@@ -17,8 +17,8 @@ ceil = ufunc_operator("ceil", np.ceil)
 absolute = ufunc_operator("absolute", np.absolute)
 log1p = ufunc_operator("log1p", np.log1p, ElementwiseOperator)
 expm1 = ufunc_operator("expm1", np.expm1, ElementwiseOperator)
-sin = ufunc_operator("sin", np.sin)
-cos = ufunc_operator("cos", np.cos)
+sin = ufunc_operator("sin", np.sin, ElementwiseOperator)
+cos = ufunc_operator("cos", np.cos, ElementwiseOperator)
 bitwise_not = ufunc_operator("bitwise_not", np.invert, differentiable=False)
 isnan = ufunc_operator("isnan", np.isnan, differentiable=False)
 isinf = ufunc_operator("isinf", np.isinf, differentiable=False)
@@ -72,11 +72,13 @@ def expm1_gradient(grad: Array, x: Array) -> Array:
 
 
 @sin.gradient
+@fused
 def sin_gradient(grad: Array, x: Array) -> Array:
     return grad * cos(x)
 
 
 @cos.gradient
+@fused
 def cos_gradient(grad: Array, x: Array) -> Array:
     return -grad * sin(x)
 

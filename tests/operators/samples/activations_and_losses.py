@@ -6,6 +6,8 @@ SAMPLES = {
     "relu": [Call(values(2, 3)), Call(values(3, 5, 4, 4).transpose(0, 3, 1, 2)), Call(values())],
     "sigmoid": [Call(values(2, 3))],
     "silu": [Call(values(2, 3) * 3), Call(values(3, 67).T * 100), Call(values())],
+    "normal_cdf": [Call(values(3, 7, low=-6, high=6))],
+    "is_small": [Call(values(3, 7), threshold=0.4)],
     "gelu": [
         Call(x, approximate=approximate)
         for x in (values(2, 3) * 3, values(3, 67).T * 12, values())
