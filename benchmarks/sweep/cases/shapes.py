@@ -23,7 +23,7 @@ CASES = [
     ),
     Case("concat", "fw.cat([x, y], 1)", x=PHOTO, y=image(8, 1, 128, 128)),
     Case("concat", "fw.cat([x, y], 1)", x=IMAGE, y=normal(8, 64, 28, 28)),
-    *(Case("concat", f"fw.stack([x, y, z], {axis})", x=MATRIX, y=MATRIX, z=MATRIX) for axis in (0, -1)),
+    *(Case("stack", f"fw.stack([x, y, z], {axis})", x=MATRIX, y=MATRIX, z=MATRIX) for axis in (0, -1)),
     Case("split", "x.split([16, 48], 1)", x=IMAGE),
     *(Case("split_evenly", f"x.chunk(4, {axis})", x=x) for x, axis in ((IMAGE, 1), (TOKENS, 2))),
     *(Case("unbind", "x.unbind(1)", x=x) for x in (normal(32, 50, 256), POINTS)),

@@ -41,7 +41,7 @@ def complex(real: Any, imag: Any) -> VarBase:
     real, imag = _real_operands("complex", real, imag)
     if real.shape != imag.shape:
         real, imag = elementwise.where(True, real, imag), elementwise.where(False, real, imag)
-    return as_complex(shapes.concat(real[..., None], imag[..., None], axis=real.ndim))
+    return as_complex(shapes.stack(real, imag, axis=real.ndim))
 
 
 @public()

@@ -12,7 +12,7 @@ from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions import conversion
 from dist_engine.imperative.functions.registry import public
-from dist_engine_ops.tensor import indexing, products
+from dist_engine_ops.tensor import contraction, indexing
 
 _TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
 
@@ -32,7 +32,7 @@ def einsum(equation: str, *operands: Any) -> VarBase:
         needed = output + "".join(terms[position + 1 :])
         other, term = _keeping(tensors[position].astype(dtype), terms[position], needed + labels)
         kept = "".join(label for label in dict.fromkeys(needed) if label in labels + term)
-        result = products.contract(result, other, labels=(labels, term, kept))
+        result = contraction.contract(result, other, labels=(labels, term, kept))
         labels = kept
     return result if len(terms) > 1 else result.transpose([labels.index(label) for label in output]).clone()
 

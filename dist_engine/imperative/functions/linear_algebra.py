@@ -10,7 +10,8 @@ import numpy as np
 
 from dist_engine.imperative.core import errors
 from dist_engine.imperative.core.dtypes import DTypeLike
-from dist_engine.imperative.core.tracer import tracer_mode
+from dist_engine.imperative.core.inplace import is_recorded
+from dist_engine.imperative.core.tracer import tracer, tracer_mode
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions import conversion, reductions
 from dist_engine.imperative.functions.arithmetic import where
@@ -184,7 +185,13 @@ def svd(x: VarBase, full_matrices: bool = False) -> tuple[VarBase, ...]:
 
 
 def svdvals(x: VarBase) -> VarBase:
-    return decompositions.svdvals(as_float(x))
+    matrix = as_float(x)
+    return decompositions.svd.all_outputs(matrix)[1] if _needs_vectors(matrix) else decompositions.svdvals(matrix)
+
+
+def _needs_vectors(matrix: VarBase) -> bool:
+    """The values' gradient is made of the vectors, and would otherwise factor the matrix again."""
+    return is_recorded(matrix) and tracer.recorder is None
 
 
 @_matrix_function
@@ -196,7 +203,8 @@ def eigh(x: VarBase, UPLO: str = "L") -> tuple[VarBase, ...]:
 @public()
 @_matrix_function
 def eigvalsh(x: VarBase, UPLO: str = "L") -> VarBase:
-    return decompositions.eigvalsh(_symmetric(x, _is_lower(UPLO)))
+    matrix = _symmetric(x, _is_lower(UPLO))
+    return decompositions.eigh(matrix) if _needs_vectors(matrix) else decompositions.eigvalsh(matrix)
 
 
 @method_only

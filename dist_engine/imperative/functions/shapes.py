@@ -103,12 +103,16 @@ def flatten(x: VarBase, start_axis: int = 0, stop_axis: int = -1) -> VarBase:
 
 @public(method=False, aliases=["cat"])
 def concat(x: Sequence[VarBase], axis: int = 0) -> VarBase:
+    parts = _of_one_dtype("concat", x)
+    return shapes.concat(*parts, axis=conversion.axis_of("concat", axis, parts[0].ndim))
+
+
+def _of_one_dtype(name: str, x: Sequence[VarBase]) -> list[VarBase]:
     parts = [conversion.as_tensor(part) for part in x]
     if not parts:
-        raise ValueError(f"concat at {user_line()} needs at least one tensor")
-    dtype = reduce(common_dtype, (part.dtype for part in parts))
-    axis = conversion.axis_of("concat", axis, parts[0].ndim)
-    return shapes.concat(*(part.astype(dtype) for part in parts), axis=axis)
+        raise ValueError(f"{name} at {user_line()} needs at least one tensor")
+    dtype = reduce(common_dtype, [part.dtype for part in parts])
+    return [part if part.dtype == dtype else part.astype(dtype) for part in parts]
 
 
 @public()
@@ -127,7 +131,8 @@ def chunk(x: VarBase, chunks: int, axis: int = 0) -> list[VarBase]:
 
 @public(method=False)
 def stack(x: Sequence[VarBase], axis: int = 0) -> VarBase:
-    return concat([unsqueeze(conversion.as_tensor(part), axis) for part in x], axis)
+    parts = _of_one_dtype("stack", x)
+    return shapes.stack(*parts, axis=conversion.axis_of("stack", axis, parts[0].ndim + 1))
 
 
 @public(method=False)

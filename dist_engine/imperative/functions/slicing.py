@@ -8,6 +8,7 @@ import numpy as np
 
 from dist_engine.imperative.core.dtypes import DTypeLike
 from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions.conversion import as_tensor, axis_of, integers, new_tensor
 from dist_engine.imperative.functions.creation import arange, assign
@@ -71,9 +72,11 @@ def _diagonal(name: str, x: VarBase, offset: int, axis1: int, axis2: int) -> Var
     plane = [axis_of(name, axis, x.ndim) for axis in (axis1, axis2)]
     if plane[0] == plane[1]:
         raise ValueError(f"{name} at {user_line()} needs two distinct axes, not {axis1} and {axis2}")
-    corner = x.moveaxis(plane, [-2, -1])[..., max(-offset, 0) :, max(offset, 0) :]
+    x = x if plane == [x.ndim - 2, x.ndim - 1] else x.moveaxis(plane, [-2, -1])
+    corner = x[..., max(-offset, 0) :, max(offset, 0) :] if offset else x
     height, width = corner.shape[-2:]
-    return indexing.diagonal_view(corner[..., :width, :height])
+    is_square = height == width and tracer.recorder is None  # In a program, one side may be the batch.
+    return indexing.diagonal_view(corner if is_square else corner[..., :width, :height])
 
 
 @public()
@@ -91,9 +94,11 @@ def _on_diagonal(x: VarBase, offset: int, padding: float) -> VarBase:
     """Square matrices that have the last axis of `x` on a diagonal."""
     steps = arange(x.shape[-1])
     side = x.shape[-1] + abs(offset)
-    matrices = x.new_full([*x.shape[:-1], side, side], padding)
+    shape, pattern = (*x.shape[:-1], side, side), ("...", "array", "array")
     rows, columns = steps + max(-offset, 0), steps + max(offset, 0)
-    return indexing.set_item(matrices, x, rows, columns, pattern=("...", "array", "array"))
+    if padding == 0:
+        return indexing.scatter_items(x, rows, columns, pattern=pattern, shape=shape)
+    return indexing.set_item(x.new_full(shape, padding), x, rows, columns, pattern=pattern)
 
 
 @public()

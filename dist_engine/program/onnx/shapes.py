@@ -96,6 +96,11 @@ def unbind(graph: Graph, x: Value, *, count: int, axis: int) -> list[Value]:
 
 
 @translation
+def stack(graph: Graph, *parts: Value, axis: int) -> Value:
+    return concat(graph, *(part.unsqueeze(axis) for part in parts), axis=axis)
+
+
+@translation
 def flip(graph: Graph, x: Value, *, axes: Shape) -> Value:
     return graph("Slice", x, [-1] * len(axes), [FIRST] * len(axes), axes, [-1] * len(axes)) if axes else x
 

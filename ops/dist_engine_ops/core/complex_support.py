@@ -18,7 +18,7 @@ TAKES_COMPLEX = HOLOMORPHIC | frozenset(
     """
     add subtract negative where cast clone reduce_sum reduce_mean cumsum
     reshape flatten squeeze unsqueeze transpose broadcast_to expand expand_as concat split split_evenly split_axis
-    unbind flip roll triangle tile repeat_interleave pad
+    unbind stack flip roll triangle tile repeat_interleave pad
     get_item set_item scatter_items surviving_writes take_along_axis put_along_axis main_diagonal diagonal_view
     segment_sum neighbour_sum
     equal not_equal equal_all isclose isnan isinf isfinite reduce_all reduce_any nonzero

@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from dist_engine_ops.core import timeline
-from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.arrays import Array, Shape
 from dist_engine_ops.loops import processor
 from dist_engine_ops.loops.elementwise import ADDRESS, Operand, finished, merged_axes, new_loop
 from dist_engine_ops.loops.instructions import INDEX, Emitter
@@ -38,25 +38,25 @@ def bound_loop(source: Array, target: Array) -> tuple[Callable[..., None], int] 
         return None
     axes = axes or [[1, 0, 0]]
     tile = tuple(min(axis[0], side) for axis in tiled)
-    loop = compiled(np.dtype(f"i{size}"), len(axes), tile, direction, tiled[0][0] < length)
+    # Of those that one tile does not span, the shorter goes inside, so that each array is passed over once.
+    stepped = sorted((at for at, axis in enumerate(tiled) if axis[0] > side), key=lambda at: -tiled[at][0])
+    loop = compiled(np.dtype(f"i{size}"), len(axes), tile, direction, tuple(stepped))
     return partial(loop, np.array(axes + tiled, np.int64).tobytes()), axes[0][0]
 
 
 @cache
 @timeline.spanning(timeline.COMPILING, timeline.LOADING_KERNELS)
-def compiled(dtype: np.dtype[Any], rank: int, tile: tuple[int, ...], direction: int | None, is_wide: bool) -> Any:
+def compiled(dtype: np.dtype[Any], rank: int, tile: Shape, direction: int | None, stepped: Shape) -> Any:
     loop = new_loop([ADDRESS, ADDRESS, INDEX, INDEX])
-    CopyWriter(loop, [Operand(dtype, "")] * 2, dtype).copy(rank, tile, direction, is_wide)
+    CopyWriter(loop, [Operand(dtype, "")] * 2, dtype).copy(rank, tile, direction, stepped)
     return finished(loop)
 
 
 class CopyWriter(NestWriter):
-    def copy(self, rank: int, tile: Sequence[int], direction: int | None, is_wide: bool) -> None:
+    def copy(self, rank: int, tile: Sequence[int], direction: int | None, stepped: Shape) -> None:
         """A tile has one axis, which the source walks in `direction`, or two, which change places."""
         with self.nest(range(rank)) as starts:
-            tiled = list(enumerate(tile, rank))
-            # With the shorter axis inside, each array is passed over once.
-            self._tiles(starts, tiled[::-1] if is_wide else tiled, partial(self._tile, rank, tile, direction))
+            self._tiles(starts, [(rank + at, tile[at]) for at in stepped], partial(self._tile, rank, tile, direction))
         self.builder.ret_void()
 
     def _tiles(self, starts: dict[int, Any], tiled: Sequence[tuple[int, int]], emit: Callable[..., None]) -> None:

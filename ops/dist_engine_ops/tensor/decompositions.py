@@ -10,6 +10,7 @@ import numpy as np
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.tensor.elementwise import equal, where
+from dist_engine_ops.tensor.elimination import suits_elimination
 from dist_engine_ops.tensor.linear_algebra import (
     inverse,
     log_determinant,
@@ -98,6 +99,13 @@ def eigh_gradient(grad: tuple[Array, Array], output: Array, vectors: Array) -> A
     return symmetric_part((vectors * values_grad[..., None, :] + vectors @ rotation) @ transposed(vectors))
 
 
+@eigh.gradient_of("x", fast=True)
+def eigh_gradient_fast(grad: tuple[Array, Array], output: Array, vectors: Array) -> Array:
+    if grad[1].any():
+        return eigh_gradient(grad, output, vectors)
+    return (vectors * grad[0][..., None, :]) @ transposed(vectors)
+
+
 @operator()
 @on_finite_matrices
 def eigvalsh(x: Array) -> Array:
@@ -137,6 +145,14 @@ def svd_gradient(grad: tuple[Array, Array, Array], output: Array, values: Array,
     return left @ transposed(v)
 
 
+@svd.gradient_of("x", fast=True)
+def svd_gradient_fast(grad: tuple[Array, Array, Array], output: Array, values: Array, vh: Array) -> Array:
+    if grad[0].any() or grad[2].any():
+        return svd_gradient(grad, output, values, vh)
+    count = values.shape[-1]
+    return (output[..., :count] * grad[1][..., None, :]) @ vh[..., :count, :]
+
+
 @operator()
 @on_finite_matrices
 def svdvals(x: Array) -> Array:
@@ -154,6 +170,15 @@ def svdvals_gradient(grad: Array, x: Array) -> Array:
 def determinant(x: Array) -> Array:
     require_square(x)
     return np.linalg.det(x)
+
+
+@determinant.fast
+def determinant_fast(x: Array) -> Array:
+    """By way of its logarithm, as in NumPy, so that no partial product leaves the range."""
+    if not suits_elimination(x):
+        return NotImplemented
+    logarithm, sign = log_determinant.all_outputs(x.astype(np.float64))
+    return (sign * np.exp(logarithm)).astype(x.dtype)
 
 
 @determinant.gradient

@@ -8,25 +8,43 @@ from dist_engine_ops.core.arrays import Array, Shape
 from dist_engine_ops.core.gpu import on_host
 from dist_engine_ops.core.registry import Operator, operator
 from dist_engine_ops.tensor.indexing import get_item, scatter_items
+from dist_engine_ops.tensor.layouts import is_large
 
 # Under the other norm, the opposite transform has this one's factor, and so is its adjoint.
 OTHER_NORM = {"backward": "forward", "forward": "backward", "ortho": "ortho"}
 
 
-def transform_operator(transform: Callable[..., Array]) -> Operator:
+def transform_operator(transform: Callable[..., Array], unscaled: str) -> Operator:
+    """`unscaled` is the norm under which it has no factor."""
+
     def kernel(x: Array, *, n: int | None, axis: int, norm: str) -> Array:
         if not x.shape[axis]:
             raise ValueError(f"axis {axis} is empty")
         return transform(x, n, axis, norm)
 
+    def fast(x: Array, *, n: int | None, axis: int, norm: str) -> Array:
+        """NumPy transforms several signals at a time only if it need not pad them, and has a factor to scale by."""
+        if not is_large(x) or x.dtype.kind not in "fc" or (n is not None and n < 1):
+            return NotImplemented
+        if n is not None:
+            length = n // 2 + 1 if transform is np.fft.irfft else n
+            x = resized(x, (*x.shape[:axis], length, *x.shape[axis + 1 :]), axis)
+        if norm != unscaled or x.dtype not in (np.float32, np.complex64):
+            return transform(x, n, axis, norm)
+        result = transform(x, n, axis, OTHER_NORM[norm])
+        result *= (result if transform is np.fft.irfft else x).shape[axis]
+        return result
+
     kernel.__name__ = transform.__name__
-    return operator()(on_host(kernel))
+    op = operator()(on_host(kernel))
+    op.fast_for_any_dtype(fast)
+    return op
 
 
-fft = transform_operator(np.fft.fft)
-ifft = transform_operator(np.fft.ifft)
-rfft = transform_operator(np.fft.rfft)
-irfft = transform_operator(np.fft.irfft)
+fft = transform_operator(np.fft.fft, "backward")
+ifft = transform_operator(np.fft.ifft, "forward")
+rfft = transform_operator(np.fft.rfft, "backward")
+irfft = transform_operator(np.fft.irfft, "forward")
 
 
 @fft.gradient
@@ -42,7 +60,8 @@ def ifft_gradient(grad: Array, x_shape: Shape, axis: int, norm: str) -> Array:
 @rfft.gradient
 def rfft_gradient(grad: Array, x_shape: Shape, n: int | None, axis: int, norm: str) -> Array:
     n = n or x_shape[axis]
-    return resized(irfft(grad / multiplicities(grad, n, axis), n=n, axis=axis, norm=OTHER_NORM[norm]), x_shape, axis)
+    shares = grad * (1 / multiplicities(grad, n, axis))  # Dividing complex numbers is slow.
+    return resized(irfft(shares, n=n, axis=axis, norm=OTHER_NORM[norm]), x_shape, axis)
 
 
 @irfft.gradient

@@ -8,6 +8,7 @@ import numpy as np
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
 from dist_engine_ops.core.arrays import Array, Shape, channels_first
+from dist_engine_ops.core.gpu import copy_of
 from dist_engine_ops.tensor.fusion import MOST_LAUNCHES
 
 LOOP_FROM = 4096  # Fewer elements are not worth importing the compiler for.
@@ -57,7 +58,10 @@ def copy_into(target: Array, source: Array) -> Array:
 
 def run_divided(loop: Callable[..., None], length: int, arrays: Sequence[Array], work: int) -> None:
     """For a loop whose last arguments are where to start and stop on an axis of this length."""
-    threads.by_rows(lambda part: loop(*arrays, part.start, part.stop), [range(length)], work=work)
+    if work < 2 * threads.LEAST_WORK:
+        loop(*arrays, 0, length)
+    else:
+        threads.by_rows(lambda part: loop(*arrays, part.start, part.stop), [range(length)], work=work)
 
 
 def copied(x: Array, *models: Array) -> Array:
@@ -65,9 +69,13 @@ def copied(x: Array, *models: Array) -> Array:
     return copy_into(made_like([x, *models], x.shape), x) if is_large(x) else x.copy()
 
 
+def dense_copy(x: Array) -> Array:
+    return copy_into(np.empty(x.shape, x.dtype), x) if is_large(x) else copy_of(x, "C")
+
+
 def contiguous(x: Array) -> Array:
     """`dense`, with the faster copy."""
-    return x if x.flags.carray else copy_into(np.empty(x.shape, x.dtype), x)
+    return x if x.flags.carray else dense_copy(x)
 
 
 def reshaped(x: Array, shape: Sequence[int]) -> Array:

@@ -1,6 +1,6 @@
 """Solutions, inverses and determinants of the matrices in the last two axes, on NumPy's LAPACK.
 
-The rules multiply with `@`, which on arrays has full precision even where `matmul` rounds to bfloat16.
+The rules multiply with `@` or `stacked_product`, which on arrays never round to bfloat16, as `matmul` may.
 """
 
 import functools
@@ -14,13 +14,18 @@ from dist_engine_ops.core.arrays import Array, require_one_float_dtype
 from dist_engine_ops.core.gpu import on_host
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.tensor.elementwise import equal, where
+from dist_engine_ops.tensor.elimination import eliminated, solved, suits_elimination
+from dist_engine_ops.tensor.layouts import copied
 from dist_engine_ops.tensor.products import as_rows
 from dist_engine_ops.tensor.products import swap_last_axes as transposed
+from dist_engine_ops.tensor.reducing import reduced
 from dist_engine_ops.tensor.reductions import reduce_sum
 from dist_engine_ops.tensor.shapes import concat, triangle
+from dist_engine_ops.tensor.stacks import stacked_product
 from dist_engine_ops.tensor.unary import absolute
 
-TAYLOR_TERMS = 18  # For a norm of at most 1, the rest of the exponential's series is below float64's precision.
+# For a norm of at most 1, the rest of the exponential's series is below float64's precision.
+TAYLOR_COEFFICIENTS = np.reshape([1 / math.factorial(term) for term in range(20)], (5, 4))
 
 
 def on_finite_matrices(kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -34,9 +39,9 @@ def on_finite_matrices(kernel: Callable[..., Any]) -> Callable[..., Any]:
         require_one_float_dtype(x, *others)
         if x.ndim < 2:
             raise ValueError("the input must have 2 dimensions or more")
-        finite = np.isfinite(x).all((-2, -1), keepdims=True)
-        if finite.all():
+        if np.isfinite(x).all():
             return kernel(x, *others, **attributes)
+        finite = np.isfinite(x).all((-2, -1), keepdims=True)
 
         def with_nan(result: Array) -> Array:
             own_axes = min(result.ndim - x.ndim + 2, 2)  # 0 for a number, 1 for a vector and 2 for a matrix.
@@ -67,6 +72,11 @@ def solve(x: Array, y: Array) -> Array:
     return np.moveaxis(np.linalg.solve(x, columns.reshape(len(x), -1)).reshape(columns.shape), 0, -2)
 
 
+@solve.fast
+def solve_fast(x: Array, y: Array) -> Array:
+    return solved(x, y)
+
+
 @solve.gradient_of("x", "y")
 def solve_gradient(grad: Array, x: Array, output: Array) -> tuple[Array, Array]:
     y_grad = solve(transposed(x), grad)
@@ -83,6 +93,14 @@ def triangular_solve(x: Array, y: Array, *, lower: bool) -> Array:
     return np.flip(solve.kernel(np.flip(np.tril(x), (-2, -1)), np.flip(y, -2)), -2).copy()
 
 
+@triangular_solve.fast
+def triangular_solve_fast(x: Array, y: Array, *, lower: bool) -> Array:
+    if not lower or min(x.ndim, y.ndim) < 2:
+        return solved(x, y, is_triangular=True)
+    flipped = solved(x[..., ::-1, ::-1], y[..., ::-1, :], is_triangular=True)
+    return flipped if flipped is NotImplemented else copied(flipped[..., ::-1, :])
+
+
 @triangular_solve.gradient_of("x", "y")
 def triangular_solve_gradient(grad: Array, x: Array, output: Array, lower: bool) -> tuple[Array, Array]:
     y_grad = triangular_solve(transposed(x), grad, lower=not lower)
@@ -93,7 +111,7 @@ def outer_products(left: Array, right: Array, rank: int) -> Array:
     """`left @ right.T`. For the gradient of a single matrix it is summed over the batch, with no matrix for each."""
     if rank == 2:
         return transposed(as_rows(transposed(left))) @ as_rows(transposed(right))
-    return left @ transposed(right)
+    return stacked_product(left, transposed(right))
 
 
 @operator()
@@ -103,9 +121,14 @@ def inverse(x: Array) -> Array:
     return np.linalg.inv(x)
 
 
+@inverse.fast
+def inverse_fast(x: Array) -> Array:
+    return solved(x, np.eye(x.shape[-1], dtype=x.dtype)) if x.ndim else NotImplemented
+
+
 @inverse.gradient
 def inverse_gradient(grad: Array, output: Array) -> Array:
-    return -transposed(output) @ grad @ transposed(output)
+    return -stacked_product(stacked_product(transposed(output), grad), transposed(output))
 
 
 @operator()
@@ -135,6 +158,16 @@ def log_determinant(x: Array) -> tuple[Array, Array]:
     return logarithm, sign
 
 
+@log_determinant.fast
+def log_determinant_fast(x: Array) -> Any:
+    if not suits_elimination(x):
+        return NotImplemented
+    _, pivots = eliminated(x, x[..., :0])
+    last = (pivots.ndim - 1,)
+    results = reduced(np.add, np.log(np.abs(pivots)), last, False), reduced(np.multiply, np.sign(pivots), last, False)
+    return tuple(each.astype(x.dtype) for each in results)
+
+
 @log_determinant.gradient
 def log_determinant_gradient(grad: Array, x: Array, sign: Array) -> Array:
     # A singular matrix has no slope. It gets NaN, and spoils no other matrix's gradient.
@@ -150,12 +183,21 @@ def matrix_exp(x: Array) -> Array:
     norms = np.abs(wide).sum(-1, keepdims=True).max(-2, keepdims=True, initial=0)
     halvings = np.maximum(np.frexp(norms)[1], 0)
     scaled = np.ldexp(wide, -halvings)
-    result = identity = np.eye(x.shape[-1])
-    for term in range(TAYLOR_TERMS, 0, -1):
-        result = identity + scaled @ result / term
+    result = taylor_series(scaled)
     for done in range(halvings.max(initial=0)):
         result = np.where(done < halvings, result @ result, result)
     return result.astype(x.dtype)
+
+
+def taylor_series(x: Array) -> Array:
+    """As a polynomial in the fourth power, whose coefficients are sums of the lower ones. That takes 7 products."""
+    square = x @ x
+    powers = np.stack([np.broadcast_to(np.eye(x.shape[-1]), x.shape), x, square, square @ x])
+    *lower, result = np.tensordot(TAYLOR_COEFFICIENTS, powers, 1)
+    fourth = square @ square
+    for coefficient in reversed(lower):
+        result = coefficient + fourth @ result
+    return result
 
 
 @matrix_exp.gradient

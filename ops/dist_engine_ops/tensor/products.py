@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from dist_engine_ops import loops
-from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import Array, Shape, dense, require_one_float_dtype, require_rank, require_shape
+from dist_engine_ops.core.arrays import Array, dense, require_one_float_dtype, require_rank, require_shape
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.tensor.bfloat16 import product
 from dist_engine_ops.tensor.elementwise import pass_gradient
-from dist_engine_ops.tensor.shapes import broadcast_to, reshape, transpose
+from dist_engine_ops.tensor.shapes import reshape, transpose
+from dist_engine_ops.tensor.stacks import stacked_product
 
 
 def swap_last_axes(x: Array) -> Array:
@@ -34,7 +34,7 @@ def matmul(x: Array, y: Array) -> Array:
         raise ValueError(f"the inner dimensions differ: {x.shape[-1]} and {y.shape[-2]}")
     if y.ndim == 2:
         return with_leading_axes(product(as_rows(x), y), x)
-    return threads.product(x, y) if x.shape[:-2] == y.shape[:-2] else x @ y
+    return stacked_product(x, y)
 
 
 @matmul.gradient_of("x")
@@ -47,28 +47,6 @@ def matmul_y_gradient(grad: Array, x: Array, y_shape: tuple[int, ...]) -> Array:
     if len(y_shape) == 2:
         x, grad = as_rows(x), as_rows(grad)
     return matmul(swap_last_axes(x), grad)
-
-
-@operator()
-def contract(x: Array, y: Array, *, labels: tuple[str, str, str]) -> Array:
-    """An einsum in which each label is in at least two of x, y and the output, and twice in none.
-
-    Its gradients are then contractions of the same kind.
-    """
-    return np.einsum("{},{}->{}".format(*labels), x, y, optimize=True)
-
-
-@contract.gradient_of("x")
-def contract_x_gradient(grad: Array, y: Array, x_shape: Shape, labels: tuple[str, str, str]) -> Array:
-    result = contract(grad, y, labels=labels[::-1])
-    # Where y has length one on a summed label, so has the result.
-    shape = tuple(wanted if size == 1 else size for size, wanted in zip(result.shape, x_shape, strict=True))
-    return broadcast_to(result, shape=shape)
-
-
-@contract.gradient_of("y")
-def contract_y_gradient(grad: Array, x: Array, y_shape: Shape, labels: tuple[str, str, str]) -> Array:
-    return contract_x_gradient(grad, x, y_shape, (labels[1], labels[0], labels[2]))
 
 
 @operator()

@@ -161,8 +161,20 @@ def unbind(x: Array, *, count: int, axis: int) -> tuple[Array, ...]:
 
 @unbind.gradient
 def unbind_gradient(grad: Sequence[Array], axis: int) -> Array:
-    widened = (*[slice(None)] * axis, None)
-    return concat(*[each[widened] for each in grad], axis=axis)
+    return stack(*grad, axis=axis)
+
+
+@operator()
+def stack(*parts: Array, axis: int) -> Array:
+    if any(part.shape != parts[0].shape for part in parts):
+        raise ValueError("the tensors must have one shape")
+    widened: tuple[Any, ...] = (*[slice(None)] * axis, None)
+    return concat(*[part[widened] for part in parts], axis=axis)
+
+
+@stack.gradient
+def stack_gradient(grad: Array, axis: int) -> Sequence[Array]:
+    return unbind.all_outputs(grad, count=grad.shape[axis], axis=axis)
 
 
 @operator()

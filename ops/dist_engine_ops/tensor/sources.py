@@ -9,6 +9,7 @@ from dist_engine_ops.core.arrays import Array, channels_first
 from dist_engine_ops.core.gpu import as_array, on_host
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.tensor.layouts import is_channels_last
+from dist_engine_ops.tensor.ordering import searchsorted
 
 
 @operator(differentiable=False)
@@ -57,10 +58,7 @@ def multinomial(weights: Array, *, count: int, replacement: bool, seed: int) -> 
         return np.argsort(generator.standard_exponential(weights.shape) / weights)[..., :count]
     bounds = weights.cumsum(-1, np.float64)
     draws = generator.random((*weights.shape[:-1], count))
-    result = np.empty(draws.shape, np.int64)
-    for row in np.ndindex(weights.shape[:-1]):
-        result[row] = np.searchsorted(bounds[row] / bounds[row][-1], draws[row], side="right")
-    return result
+    return searchsorted(bounds / bounds[..., -1:], draws, right=True)
 
 
 @multinomial.check

@@ -14,6 +14,8 @@ def transforms(x):
         Call(x(4, 1), n=None, axis=0, norm="forward"),
         Call(x(4), n=3, axis=0, norm="ortho"),
         Call(x(2), n=6, axis=0, norm="backward"),
+        Call(x(5, 7, 120), n=15, axis=1, norm="backward"),
+        Call(x(600, 7), n=None, axis=1, norm="forward"),
     ]
 
 

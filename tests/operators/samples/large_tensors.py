@@ -7,6 +7,7 @@ from operators.sampling import Call, values
 ROWS, WHOLE = np.array([2, 0, 2]), (None, None, None)
 IMAGE = values(3, 7, 11, 19).transpose(0, 3, 1, 2)  # Channels-last.
 BLOCK = values(5, 41, 21)
+TIED = np.round(9 * values(3, 80, 21))
 MASK = values(5, 41) > 0
 REDUCED = [Call(values(2, 3, 2), axes=(0, 2)), Call(values(2, 3), axes=(1,), keepdim=True), Call(IMAGE, axes=(2, 3))]
 
@@ -68,6 +69,18 @@ SAMPLES = {
     ],
     **dict.fromkeys(["reduce_sum", "reduce_mean", "reduce_max", "reduce_min"], REDUCED),
     **dict.fromkeys(["logsumexp", "reduce_all", "reduce_any"], REDUCED),
+    "argsort": [
+        Call(values(2, 3), axis=1, descending=True, count=2),
+        *(Call(TIED, axis=1, descending=each, count=count) for each in (False, True) for count in (3, 17, None)),
+    ],
+    "nonzero": [Call(values(2, 3)), Call(values()), Call(TIED)],
+    "unique": [Call(values(3)[ROWS], axis=0), Call(values(2, 3)[:, ROWS], axis=1), Call(TIED.ravel(), axis=0)],
+    "searchsorted": [
+        Call(np.sort(values(4)), values(4)[ROWS, None], right=False),
+        Call(np.sort(values(2, 4)), values(2, 4), right=True),
+        Call(np.sort(TIED[0, :, 0]), TIED, right=False),
+        Call(np.sort(TIED[..., :7]), TIED, right=True),
+    ],
     "cumsum": scans(low=-1.0),
     "cumprod": scans(low=0.9),
     "reduce_prod": [

@@ -19,9 +19,4 @@ SAMPLES = {
     **dict.fromkeys(["segment_sum", "segment_max"], SEGMENTS),
     "neighbour_sum": [Call(values(4, 2), IDS, IDS[::-1] + 1, count=6), Call(values(60, 3, 25), IDS, IDS * 2, count=9)],
     "diagonal_view": [Call(values(2, 3, 3))],
-    "unique": [Call(values(4)[IDS], axis=0), Call(values(2, 4)[:, IDS], axis=1)],
-    "searchsorted": [
-        Call(np.sort(values(4)), values(4)[IDS, None], right=False),
-        Call(np.sort(values(2, 4)), values(2, 4), right=True),
-    ],
 }

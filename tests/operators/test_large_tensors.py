@@ -1,4 +1,4 @@
-"""The loops that copy and reduce arrays of any layout, and the operators that must keep channels-last memory."""
+"""The loops that copy, reduce and sort arrays of any layout, and the operators that must keep channels-last memory."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ import pytest
 import dist_engine as de
 from dist_engine_ops.core import threads
 from dist_engine_ops.tensor.layouts import copy_into, is_channels_last
+from dist_engine_ops.tensor.ordering import argsort
 from dist_engine_ops.tensor.reducing import reduced
 from operators.sampling import values
 
@@ -71,3 +72,12 @@ KEEPING = [
 def test_channels_last_memory_is_kept(expression):
     x = de.to_tensor(values(5, 3, 21, 37), stop_gradient=False).transpose([0, 3, 1, 2])
     assert is_channels_last(eval(expression, {"de": de, "x": x}).array)
+
+
+@pytest.mark.parametrize("count", [4, None])
+@pytest.mark.parametrize("descending", [False, True])
+def test_large_sorts_place_nan_and_zeros_as_small_ones_do(descending, count):
+    special = np.array([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1], "float32")
+    x = special[np.random.default_rng(0).integers(8, size=(200, 21))]
+    options = {"axis": 1, "descending": descending, "count": count}
+    np.testing.assert_array_equal(argsort(x, **options), argsort.kernel(x, **options))
