@@ -17,9 +17,9 @@ from dist_engine.nn.functional.formats import from_format, to_format
 from dist_engine.nn.functional.normalization import track
 from dist_engine.nn.layer import Layer
 from dist_engine.nn.layers.batch_normalization import BatchNorm1D, BatchNorm2D, BatchNorm3D, BatchNormBase
-from dist_engine_ops.core.arrays import Array, channels_last
+from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.nn.batch_normalization import check_channels
-from dist_engine_ops.nn.channels import affine, centred_sums, rough_means
+from dist_engine_ops.nn.channels import PixelRows
 
 _counter = itertools.count()
 _numbers: "weakref.WeakKeyDictionary[SyncBatchNorm, int]" = weakref.WeakKeyDictionary()
@@ -87,15 +87,16 @@ class Normalize(OpBase):
 
     def __call__(self, x: VarBase, weight: VarBase, bias: VarBase) -> VarBase:
         check_channels(x.array, weight.array, bias.array)
-        centres = rough_means(images := channels_last(x.array), 1)
-        (sums,), (centre,) = centred_sums(images, centres, images, centres), centres.astype(np.float64)
+        images = PixelRows(x.array)
+        centres = images.rough_means(1)
+        (sums,), (centre,) = images.sums(centres, centres), centres.astype(np.float64)
         parts = exchange(Contribution(self.total.layer, True, x.size // weight.size, centre, sums))
         self.count, mean, variance = self.layer.observe(parts)
         self.mean = mean.astype(x.dtype)
         self.inverse = 1 / np.sqrt(variance + self.layer.epsilon)
         self.saved = PyLayerContext(self.name)
         self.saved.save_for_backward(x, weight)
-        output = VarBase(affine(images, np.array([(self.mean, weight.array * self.inverse, bias.array)], x.dtype)))
+        output = VarBase(images.affine(np.array([(self.mean, weight.array * self.inverse, bias.array)], x.dtype)))
         tracer.py_trace(self, [x, weight, bias], [output])
         return output
 
@@ -105,12 +106,12 @@ class Normalize(OpBase):
         x, weight = self.saved.saved_tensor()
         if traced:
             return self._recorded_gradients(grads[0], x, weight)
-        images, grad = channels_last(x.array), channels_last(grads[0])
+        images = PixelRows(x.array, grads[0])
         scale = weight.array * self.inverse
-        (own,) = centred_sums(grad, None, images, self.mean[None])
+        (own,) = images.sums(self.mean[None], np.zeros_like(self.mean[None]))
         grad_mean, covariance = self.total.of_array(own) / max(self.count, 1)
         coefficients = self.mean, -scale * covariance * self.inverse**2, -scale * grad_mean, scale
-        return affine(images, np.array([coefficients], x.dtype), grad), own[1] * self.inverse, own[0]
+        return images.affine(np.array([coefficients], x.dtype)), own[1] * self.inverse, own[0]
 
     def _recorded_gradients(self, grad: VarBase, x: VarBase, weight: VarBase) -> tuple[VarBase, ...]:
         """The same in tensor functions, with the statistics taken again, so that it can be differentiated."""

@@ -28,5 +28,6 @@ CASES = [
     Case("fold", "F.fold(x, [28, 28], 3, paddings=1)", "F.fold(x, [28, 28], 3, padding=1)", x=normal(8, 144, 784)),
     Case("", "F.pixel_shuffle(x, 2)", x=IMAGE),
     Case("", "F.channel_shuffle(x, 4)", x=IMAGE),
-    Case("", "F.grid_sample(x, grid, align_corners=True)", x=IMAGE, grid=GRID),
+    Case("sample_points spread_points", "F.grid_sample(x, grid, align_corners=True)", x=IMAGE, grid=GRID),
+    Case("", "F.grid_sample(x, grid, align_corners=True)", x=PHOTO, grid=normal(8, 128, 128, 2).within(-1, 1)),
 ]

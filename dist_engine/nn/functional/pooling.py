@@ -8,9 +8,8 @@ import numpy as np
 
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.conversion import integers, to_tensor
-from dist_engine.imperative.functions.creation import arange
 from dist_engine.imperative.varbase import VarBase
-from dist_engine.nn.functional.formats import CHANNELS_FIRST, from_format, is_channels_last, to_format
+from dist_engine.nn.functional.formats import CHANNELS_FIRST, CHANNELS_LAST, from_format, is_channels_last, to_format
 from dist_engine.nn.functional.windows import Size, sizes, window_over
 from dist_engine_ops.core.arrays import Shape
 from dist_engine_ops.nn import average_pooling, pooling
@@ -95,6 +94,9 @@ def adaptive_max_pool(rank: int, x: VarBase, output_size: OutputSize, return_mas
     image, size = tuple(x.shape[2:]), adaptive_size(x, output_size)
     if min(*image, *size) < 1:
         raise ValueError(f"{name} at {user_line()}: cannot pool {list(image)} to {list(size)}")
+    if not any(length % count for length, count in zip(image, size, strict=True)):
+        even = [length // count for length, count in zip(image, size, strict=True)]
+        return max_pool(rank, x, even, None, 0, return_mask, False, CHANNELS_FIRST[rank])
     sources, kernel_size = [], []
     for axis, spans in enumerate(average_pooling.adaptive_spans(image, size)):
         starts, stops, lengths = np.array(spans).T
@@ -134,13 +136,12 @@ def max_unpool(
         raise ValueError(
             f"{name} at {user_line()}: output_size {list(size)} must be positive and within a stride of {list(least)}"
         )
-    values = x.flatten(2)
-    positions = pooling.checked_positions(indices.flatten(2), count=math.prod(size))
-    samples, channels = (arange(count).to(x.place) for count in x.shape[:2])
-    zeros = filled_after(values, shape=(None, None, math.prod(size)), value=0.0)
-    index = samples[:, None, None], channels[:, None], positions
-    output = indexing.set_item(zeros, values, *index, pattern=("array",) * 3)
-    return to_format(output.reshape([*x.shape[:2], *size]), data_format)
+    layout = CHANNELS_LAST[rank - 1]  # In which pooling leaves its results.
+    values, positions = (to_format(each, layout).flatten(1, rank) for each in (x, indices))
+    positions = pooling.checked_positions(positions, count=math.prod(size))
+    zeros = filled_after(values, shape=(None, math.prod(size), None), value=0.0)
+    output = indexing.put_along_axis(zeros, values, positions, axis=1, accumulate=False)
+    return to_format(from_format(output.reshape([x.shape[0], *size, x.shape[1]]), layout), data_format)
 
 
 def max_pool1d(

@@ -1,21 +1,17 @@
 """Sampling images and volumes at the points of a grid. A point is (x, y) or (x, y, z), each from -1 to 1."""
 
-import itertools
-import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.functions.arithmetic import where
 from dist_engine.imperative.functions.conversion import as_float, integers, to_tensor
-from dist_engine.imperative.functions.creation import arange
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.common import pad
+from dist_engine_ops.nn import sampling
 
 __all__ = ["affine_grid", "grid_sample"]
-
-Neighbour: TypeAlias = tuple[VarBase, VarBase]  # Along one axis, a pixel's index and its weight for each point.
 
 
 def affine_grid(theta: VarBase, out_shape: Any, align_corners: bool = True) -> VarBase:
@@ -54,18 +50,12 @@ def grid_sample(
         raise ValueError(f"{subject}: the input {x.shape} has no pixels")
 
     margin = int(padding_mode == "zeros")  # With a frame of zeros, this padding is the border's.
-    neighbours = []
-    for coordinates, length in zip(reversed(grid.unbind(-1)), x.shape[2:], strict=True):
-        positions = _positions(coordinates, length, padding_mode == "reflection", align_corners)
-        neighbours.append(_neighbours(positions, length, margin, mode))
-    pixels = pad(x, [margin] * 2 * rank).transpose([0, *range(2, x.ndim), 1])
-    samples = arange(x.shape[0]).unsqueeze(range(1, rank + 1))
-    terms = []
-    for corner in itertools.product(*neighbours):
-        indices, weights = zip(*corner, strict=True)
-        terms.append(pixels[samples, *indices] * math.prod(weights[1:], start=weights[0]).astype(x.dtype)[..., None])
-    total: VarBase = sum(terms[1:], terms[0])
-    return total.transpose([0, rank + 1, *range(1, rank + 1)])
+    positions = [
+        _positions(coordinates, length, padding_mode == "reflection", align_corners).clip(-margin, length - 1 + margin)
+        for coordinates, length in zip(reversed(grid.unbind(-1)), x.shape[2:], strict=True)
+    ]
+    framed = pad(x, [margin] * 2 * rank) if margin else x
+    return sampling.sample_points(framed, *positions, orders=(0,) * rank, margin=margin, nearest=mode == "nearest")
 
 
 def _positions(coordinates: VarBase, length: int, reflected: bool, align_corners: bool) -> VarBase:
@@ -76,17 +66,3 @@ def _positions(coordinates: VarBase, length: int, reflected: bool, align_corners
         positions = positions % (2 * span)
         positions = where(positions > span, 2 * span - positions, positions)
     return positions if align_corners else positions - 0.5
-
-
-def _neighbours(positions: VarBase, length: int, margin: int, mode: str) -> list[Neighbour]:
-    """A NaN position gets a valid index and a NaN weight."""
-    last = length - 1 + margin
-    positions = positions.clip(-margin, last)
-    unknown = positions.isnan()
-    known = where(unknown, 0, positions.detach())
-    if mode == "nearest":
-        return [(known.round().astype("int64") + margin, where(unknown, positions, 1))]
-    lower = known.floor()
-    fraction = positions - lower
-    index = lower.astype("int64")
-    return [(index + margin, 1 - fraction), ((index + 1).clip(max=last) + margin, fraction)]

@@ -1,5 +1,6 @@
 """ONNX forms of convolution and pooling."""
 
+import itertools
 import math
 from typing import Any
 
@@ -9,6 +10,7 @@ from dist_engine.program.onnx.graph import INT, SINGLE, Graph, UntranslatableErr
 from dist_engine_ops.core.arrays import Shape
 from dist_engine_ops.nn import patches
 from dist_engine_ops.nn.average_pooling import Spans, adaptive_spans, window_spans
+from dist_engine_ops.nn.sampling import weight_lines
 from dist_engine_ops.nn.windows import Window
 
 
@@ -106,3 +108,25 @@ def fold(graph: Graph, x: Value, *, size: Shape, window: Window) -> Value:
     """ONNX Runtime has this operator in float32 only."""
     attributes = geometry(window)
     return graph("Col2Im", x.to(SINGLE), size, attributes.pop("kernel_shape"), **attributes)
+
+
+@translation
+def sample_points(graph: Graph, x: Value, *positions: Value, orders: Shape, margin: int, nearest: bool) -> Value:
+    """ONNX's GridSample rounds the positions again, and so could pick another nearest pixel."""
+
+    def neighbours(places: Value, axis: int) -> list[tuple[Value, Value]]:
+        lower = graph("Round" if nearest else "Floor", places)
+        known = graph.where(lower.equals(lower), lower, 0) + margin
+        last = graph.value(x.size(2 + axis) - 1, known.dtype)
+        return [
+            (graph("Clip", known + step, 0, last).to(INT).unsqueeze(-1), (places - lower) * slope + constant)
+            for step, (constant, slope) in enumerate(weight_lines(orders[axis], nearest)[: 2 - nearest])
+        ]
+
+    pixels, terms = x.transpose([0, *range(2, x.ndim), 1]), []
+    for corner in itertools.product(*map(neighbours, positions, itertools.count())):
+        indices, weights = zip(*corner, strict=True)
+        seen = graph("GatherND", pixels, graph("Concat", *indices, axis=-1), batch_dims=1)
+        terms.append(seen * math.prod(weights[1:], start=weights[0]).to(x.dtype).unsqueeze(-1))
+    last_axis = positions[0].ndim
+    return graph("Sum", *terms).transpose([0, last_axis, *range(1, last_axis)])

@@ -24,13 +24,8 @@ def converted(x: Array, dtype: DTypeLike, copy: bool = True) -> Array:
     return (x.real if drops_imaginary_part else x).astype(dtype, copy=copy or drops_imaginary_part)
 
 
-def channels_last(x: Array) -> Array:
-    """[batch, channels, *space] as a dense [batch, *space, channels]; free if memory already lies that way."""
-    return dense(x.transpose(0, *range(2, x.ndim), 1))
-
-
 def channels_first(x: Array) -> Array:
-    """The view that undoes `channels_last`."""
+    """[batch, *space, channels] as a view with its channels first."""
     return x.transpose(0, x.ndim - 1, *range(1, x.ndim - 1))
 
 

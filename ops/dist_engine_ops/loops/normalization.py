@@ -17,15 +17,16 @@ from dist_engine_ops.loops.processor import LANES
 from dist_engine_ops.loops.vectors import converted, filled, load, load_some, multiply_add, store, store_some
 
 RUNS_SUMMED = 16  # In the data's own precision, before that sum is widened.
+LONG_RUN = 16 * LANES  # Beside it, starting a run and masking its last vector cost little.
 AHEAD = 2048  # In elements.
 CENTRE, SLOPE, SHIFT, SCALE = range(4)  # The coefficients of `affine`.
 
 
 @inlined
-def run_length(channels: int) -> tuple[int, int]:
+def run_length(channels: int, least: int) -> tuple[int, int]:
     """And the room that a run takes, with a vector to spare."""
     length = channels
-    while length % LANES and channels < 8 * LANES:
+    while length < least or (length % LANES and channels < LONG_RUN):
         length *= 2
     return length, length + -length % LANES + LANES
 
@@ -46,7 +47,7 @@ def add_widened(vector: Any, sums: Pointer, index: int, count: int) -> None:
 def centred_sums(x: Array, y: Array, x_centres: Array, y_centres: Array) -> Array:
     """The float64 sums of centred `x` and of its product with centred `y`, as [parts, 2, channels]."""
     parts, channels = x_centres.shape
-    size, (length, room) = x.size // parts, run_length(channels)
+    size, (length, room) = x.size // parts, run_length(channels, LANES)
     centres, sums, result = np.zeros(2 * room, x.dtype), np.zeros(2 * room), np.zeros((parts, 2, channels))
     for part in range(parts):
         repeat(row_of(x_centres, part), channels, pointer(centres), length)
@@ -55,14 +56,16 @@ def centred_sums(x: Array, y: Array, x_centres: Array, y_centres: Array) -> Arra
         while first < stop:
             step = length if first + length <= stop else channels  # The last pixels may fill no run.
             beyond = min(first + RUNS_SUMMED * step, stop - step + 1)
+            ahead = beyond + AHEAD
             for index in range(0, step, LANES):
                 x_centre, y_centre = load(pointer(centres), index), load(pointer(centres), room + index)
                 total = product = filled(pointer(x), 0)
                 start = first
                 while start < beyond:
                     centred = load_some(pointer(x), start + index, step - index) - x_centre
-                    prefetch(pointer(x), start + index + AHEAD)
-                    prefetch(pointer(y), start + index + AHEAD)
+                    prefetch(pointer(x), ahead)
+                    prefetch(pointer(y), ahead)
+                    ahead += LANES
                     total += centred
                     product = multiply_add(
                         centred, load_some(pointer(y), start + index, step - index) - y_centre, product
@@ -72,10 +75,14 @@ def centred_sums(x: Array, y: Array, x_centres: Array, y_centres: Array) -> Arra
                 add_widened(product, pointer(sums), room + index, step - index)
             first = start
         for row in range(2):
-            for start in range(row * room, row * room + length, channels):
-                for channel in range(channels):
-                    pointer(result)[(2 * part + row) * channels + channel] += pointer(sums)[start + channel]
-                    pointer(sums)[start + channel] = 0
+            for channel in range(channels):
+                whole, place = 0.0, row * room + channel
+                while place < row * room + length:
+                    whole += pointer(sums)[place]
+                    place += channels
+                pointer(result)[(2 * part + row) * channels + channel] = whole
+        for index in range(2 * room):
+            pointer(sums)[index] = 0
     release((centres, sums))
     return result
 
@@ -84,7 +91,7 @@ def centred_sums(x: Array, y: Array, x_centres: Array, y_centres: Array) -> Arra
 def affine(output: Array, x: Array, grad: Array, coefficients: Array) -> None:
     """`(x - centre) * slope + shift + grad * scale`. `coefficients` is [parts, 4, channels], or 3 for no `grad`."""
     parts, count, channels = coefficients.shape
-    size, (length, room) = x.size // parts, run_length(channels)
+    size, (length, room) = x.size // parts, run_length(channels, LONG_RUN)
     scratch = np.zeros(count * room + CACHE_LINE, x.dtype)
     runs = aligned(pointer(scratch))
     for part in range(parts):
@@ -92,16 +99,22 @@ def affine(output: Array, x: Array, grad: Array, coefficients: Array) -> None:
             repeat(
                 after(pointer(coefficients), (part * count + row) * channels), channels, after(runs, row * room), length
             )
-        place, stop, index = part * size, (part + 1) * size, 0
-        while place < stop:
-            lanes = min(LANES, length - index, stop - place)
-            result = load(runs, SHIFT * room + index)
-            if count > SCALE:
-                result = multiply_add(load_some(pointer(grad), place, lanes), load(runs, SCALE * room + index), result)
-            centred = load_some(pointer(x), place, lanes) - load(runs, CENTRE * room + index)
-            store_some(multiply_add(centred, load(runs, SLOPE * room + index), result), pointer(output), place, lanes)
-            place += lanes
-            index = index + LANES if index + LANES < length else 0
+        start, stop = part * size, (part + 1) * size
+        while start < stop:
+            index, span = 0, min(length, stop - start)
+            while index < span:
+                place, lanes = start + index, span - index
+                result = load(runs, SHIFT * room + index)
+                if count > SCALE:
+                    result = multiply_add(
+                        load_some(pointer(grad), place, lanes), load(runs, SCALE * room + index), result
+                    )
+                centred = load_some(pointer(x), place, lanes) - load(runs, CENTRE * room + index)
+                store_some(
+                    multiply_add(centred, load(runs, SLOPE * room + index), result), pointer(output), place, lanes
+                )
+                index += LANES
+            start += length
     release(scratch)
 
 

@@ -10,14 +10,13 @@ import numpy as np
 
 from dist_engine_ops.core.arrays import Array, Pair
 from dist_engine_ops.loops.compiler import inlined, loop, subroutine
-from dist_engine_ops.loops.pointers import CACHE_LINE, Pointer, after, aligned, element_bytes, pointer, release, row_of
+from dist_engine_ops.loops.pointers import CACHE_LINE, Pointer, after, aligned, element_bytes, pointer, release
 from dist_engine_ops.loops.processor import LANES, PANEL_BYTES, TILE_ROWS
 from dist_engine_ops.loops.tiles import SQUARE, multiply_tile, transpose_square
 from dist_engine_ops.loops.vectors import load_some, store
 
 BLOCK_ROWS = 240  # The images under one block stay in the second-level cache.
 BLOCK_DEPTH = 320 * 64 // PANEL_BYTES  # One panel stays in the first-level cache.
-TRANSPOSED_ROWS = 64
 
 
 @inlined
@@ -104,18 +103,3 @@ def gathered_product(
                     result = after(pointer(target), column), block_places, after(pointer(bias), column), start > 0
                     multiply(left, (panel, depth, columns), result)
     release(scratch)
-
-
-@loop
-def transpose(matrix: Array, result: Array) -> None:
-    height, width = matrix.shape
-    for block in range(0, height, TRANSPOSED_ROWS):
-        for column in range(0, width, SQUARE):
-            for row in range(block, min(block + TRANSPOSED_ROWS, height), SQUARE):
-                source, target = after(row_of(matrix, row), column), after(row_of(result, column), row)
-                if row + SQUARE <= height and column + SQUARE <= width:
-                    transpose_square(source, width, target, height)
-                    continue
-                for across in range(min(SQUARE, width - column)):
-                    for down in range(min(SQUARE, height - row)):
-                        target[across * height + down] = source[down * width + across]

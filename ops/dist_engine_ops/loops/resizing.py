@@ -1,14 +1,25 @@
-"""Resizing the middle axis of [outer, length, inner]."""
+"""Weighted sums along the middle axis of [outer, length, inner], which resize it or average over it."""
 
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.loops.compiler import loop
+from dist_engine_ops.loops.pointers import after, pointer
+from dist_engine_ops.loops.processor import LANES
+from dist_engine_ops.loops.vectors import filled, load_some, multiply_add, store_some
 
 
 @loop
-def add_taps(x: Array, output: Array, targets: Array, sources: Array, weights: Array) -> None:
+def sum_taps(x: Array, output: Array, bounds: Array, sources: Array, weights: Array) -> None:
+    """Output position i has the taps from `bounds[i]` to `bounds[i + 1]`."""
+    _, length, inner = output.shape
     for outer in range(len(x)):
-        output[outer] = 0  # Part by part, so that it is still in the cache.
-        for tap in range(len(weights)):
-            target, source, weight = targets[tap], sources[tap], weights[tap]
-            for inner in range(x.shape[2]):
-                output[outer, target, inner] += weight * x[outer, source, inner]
+        line = after(pointer(x), outer * x.shape[1] * inner)
+        for position in range(length):
+            target = after(pointer(output), (outer * length + position) * inner)
+            first, stop = pointer(bounds)[position], pointer(bounds)[position + 1]
+            for index in range(0, inner, LANES):
+                total, tap = filled(line, 0), first
+                while tap < stop:
+                    seen = load_some(line, pointer(sources)[tap] * inner + index, inner - index)
+                    total = multiply_add(seen, filled(line, pointer(weights)[tap]), total)
+                    tap += 1
+                store_some(total, target, index, inner - index)

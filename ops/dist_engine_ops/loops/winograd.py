@@ -26,6 +26,7 @@ from dist_engine_ops.loops.tiles import multiply_tile
 from dist_engine_ops.loops.vectors import filled, load, load_some, store, store_some
 
 Planes = tuple[Pointer, int, int]
+Streams = tuple[Stream, Stream]
 
 PLANES = 16
 RUN_FIELDS = 5  # Before the input images.
@@ -181,14 +182,12 @@ def plane_steps(rows: int, channels: int, parts: int) -> Pair:
 
 
 @inlined
-def new_planes(
-    rows: int, images: int, inputs: int, outputs: int, spare: int, like: Array
-) -> tuple[Array, Planes, Planes]:
-    """The array that holds them, and the inputs' and the outputs' planes. `spare` elements follow those."""
-    (x_step, x_row), (y_step, y_row) = plane_steps(rows, inputs, images), plane_steps(rows, outputs, 1)
-    scratch = np.empty(PLANES * (x_step + y_step) + spare + CACHE_LINE, like.dtype)
+def new_planes(count: int, rows: int, parts: int, inputs: int, outputs: int, spare: int, like: Array) -> Any:
+    """The array that holds them, and the inputs' and the outputs' planes. Planes of `spare` elements follow those."""
+    (x_step, x_row), (y_step, y_row) = plane_steps(rows, inputs, parts), plane_steps(rows, outputs, 1)
+    scratch = np.empty(count * (x_step + y_step + spare) + CACHE_LINE, like.dtype)
     start = aligned(pointer(scratch))
-    return scratch, (start, x_step, x_row), (after(start, PLANES * x_step), y_step, y_row)
+    return scratch, (start, x_step, x_row), (after(start, count * x_step), y_step, y_row)
 
 
 @inlined
@@ -197,9 +196,46 @@ def plane_of(planes: Planes, number: int) -> Pointer:
 
 
 @inlined
-def next_block(images: Array, first: int, stop: int, runs: Array, tiles: int) -> Stream:
-    """The blocks pass through the images at an even pace, and a window reaches a few runs ahead."""
-    return stream_of(images, (stop + 2) / len(runs), (stop - first) / len(runs), PLANES * tiles)
+def next_block(x: Array, y: Array, first: int, stop: int, runs: Array, planes: int, height: int, width: int) -> Streams:
+    """To fetch in a block's products. Blocks pass through the images at an even pace, and a window reaches ahead."""
+    start, share = (stop + 2) / len(runs), (stop - first) / len(runs)
+    tiles = planes * len(range(0, height, TILE_ROWS)) * len(range(0, width, panel_width(pointer(x))))
+    return stream_of(x, start, share, tiles), stream_of(y, start, share, tiles)
+
+
+@inlined
+def multiply_plane(
+    x: Planes, panels: Planes, y: Planes, plane: int, sizes: Any, streams: Streams, bfloat16: Any
+) -> Streams:
+    """`sizes` are the height, depth and width. The last field of `panels` is their own depth."""
+    height, depth, width = sizes
+    for column in range(0, width, panel_width(x[0])):
+        panel = as_operand(after(plane_of(panels, plane), column * panels[2]), bfloat16)
+        for row in range(0, height, TILE_ROWS):
+            streams = advanced(streams[0]), advanced(streams[1])
+            multiply_tile(
+                (as_operand(after(plane_of(x, plane), row * x[2]), bfloat16), x[2], TILE_ROWS, 1, depth),
+                (panel, whole_vectors(width) - column),
+                (after(plane_of(y, plane), row * y[2] + column), y[2], None, False),
+            )
+    return streams
+
+
+@inlined
+def correlate_plane(
+    y: Planes, x: Planes, result: Array, plane: int, sizes: Any, streams: Streams, bfloat16: Any
+) -> Streams:
+    """Add the transpose of y's plane times x's to the result's."""
+    (height, depth, width), step = sizes, result.shape[2]
+    for column in range(0, width, panel_width(x[0])):
+        for row in range(0, height, TILE_ROWS):
+            streams = advanced(streams[0]), advanced(streams[1])
+            multiply_tile(
+                (as_operand(after(plane_of(y, plane), row), bfloat16), 1, height - row, y[2], depth),
+                (as_operand(after(plane_of(x, plane), column), bfloat16), width - column, x[2]),
+                (after(pointer(result), (plane * height + row) * step + column), step, None, True),
+            )
+    return streams
 
 
 @loop
@@ -207,21 +243,19 @@ def convolve(
     blocks: Array, runs: Array, x: Array, y: Array, padding: Pair, bfloat16: Any, filters: Any, bias: Array
 ) -> None:
     """`filters` is the flat weight, its first tap's offset, and its steps between outputs, inputs and taps."""
-    images, outputs, across = runs.shape[1] - RUN_FIELDS, y.shape[3], panel_width(pointer(x))
+    images, outputs = runs.shape[1] - RUN_FIELDS, y.shape[3]
     inputs = images * x.shape[3]
     filter_step = whole_panels(outputs, pointer(x)) * inputs + SKEW
-    scratch, x_planes, y_planes = new_planes(blocks[0, 2], images, inputs, outputs, PLANES * filter_step, x)
-    panels, x_row, y_row = (plane_of(y_planes, PLANES), filter_step, across), x_planes[2], y_planes[2]
+    scratch, x_planes, y_planes = new_planes(PLANES, blocks[0, 2], images, inputs, outputs, filter_step, x)
+    panels = plane_of(y_planes, PLANES), filter_step, inputs
     weight, origin, output_step, input_step, tap_step = filters
     for output in range(0, outputs, LANES):
         target, lanes = in_panels(panels[0], inputs, output), min(LANES, outputs - output)
         for image in range(images):
             for channel in range(x.shape[3]):
-                source = after(
-                    pointer(weight), origin + output * output_step + channel * input_step + 9 * image * tap_step
-                )
-                transform_filters(source, (output_step, tap_step), lanes, target, filter_step)
-                target = after(target, across)
+                offset = origin + output * output_step + channel * input_step + 9 * image * tap_step
+                transform_filters(after(pointer(weight), offset), (output_step, tap_step), lanes, target, filter_step)
+                target = after(target, panel_width(target))
     if bfloat16 is not None:
         for plane in range(PLANES):
             pair_rows_of_panels(plane_of(panels, plane), inputs, inputs, outputs)
@@ -230,21 +264,12 @@ def convolve(
         first, stop, count = blocks[block, 0], blocks[block, 1], blocks[block, 2]
         for run in range(first, stop):
             transform_inputs(x, row_of(runs, run), images, padding, x_planes)
-        tiles = len(range(0, outputs, across)) * len(range(0, count, TILE_ROWS))
-        x_stream, y_stream = next_block(x, first, stop, runs, tiles), next_block(y, first, stop, runs, tiles)
+        streams = next_block(x, y, first, stop, runs, PLANES, count, outputs)
         for plane in range(PLANES):
-            x_plane, y_plane = plane_of(x_planes, plane), plane_of(y_planes, plane)
             if bfloat16 is not None:
-                pair_columns(x_plane, x_row, count, inputs, as_operand(x_plane, True), x_row)
-            for column in range(0, outputs, across):
-                panel = as_operand(after(plane_of(panels, plane), column * inputs), bfloat16)
-                for row in range(0, count, TILE_ROWS):
-                    x_stream, y_stream = advanced(x_stream), advanced(y_stream)
-                    multiply_tile(
-                        (as_operand(after(x_plane, row * x_row), bfloat16), x_row, TILE_ROWS, 1, depth),
-                        (panel, whole_vectors(outputs) - column),
-                        (after(y_plane, row * y_row + column), y_row, None, False),
-                    )
+                x_plane = plane_of(x_planes, plane)
+                pair_columns(x_plane, x_planes[2], count, inputs, as_operand(x_plane, True), x_planes[2])
+            streams = multiply_plane(x_planes, panels, y_planes, plane, (count, depth, outputs), streams, bfloat16)
         for run in range(first, stop):
             transform_outputs(y_planes, row_of(runs, run), pointer(bias), y)
     release(scratch)
@@ -253,30 +278,21 @@ def convolve(
 @loop
 def correlate(blocks: Array, runs: Array, x: Array, y: Array, padding: Pair, bfloat16: Any) -> Array:
     """The gradient of the transformed filters, [16, outputs, inputs]."""
-    images, outputs, across = runs.shape[1] - RUN_FIELDS, y.shape[3], panel_width(pointer(x))
+    images, outputs = runs.shape[1] - RUN_FIELDS, y.shape[3]
     inputs = images * x.shape[3]
-    scratch, x_planes, y_planes = new_planes(blocks[0, 2], images, inputs, outputs, 0, x)
-    result, x_row, y_row = np.empty((PLANES, outputs, inputs), x.dtype), x_planes[2], y_planes[2]
+    scratch, x_planes, y_planes = new_planes(PLANES, blocks[0, 2], images, inputs, outputs, 0, x)
+    result = np.zeros((PLANES, outputs, inputs), x.dtype)
     for block in range(len(blocks)):
         first, stop, count = blocks[block, 0], blocks[block, 1], blocks[block, 2]
         for run in range(first, stop):
             transform_inputs(x, row_of(runs, run), images, padding, x_planes)
             transform_gradients(y, row_of(runs, run), y_planes)
         depth = count if bfloat16 is None else pairs_in(count)
-        tiles = len(range(0, inputs, across)) * len(range(0, outputs, TILE_ROWS))
-        x_stream, y_stream = next_block(x, first, stop, runs, tiles), next_block(y, first, stop, runs, tiles)
+        streams = next_block(x, y, first, stop, runs, PLANES, outputs, inputs)
         for plane in range(PLANES):
-            x_plane, y_plane = plane_of(x_planes, plane), plane_of(y_planes, plane)
             if bfloat16 is not None:
-                pair_rows_in_place(x_plane, x_row, count, inputs)
-                pair_rows_in_place(y_plane, y_row, count, outputs)
-            for column in range(0, inputs, across):
-                for row in range(0, outputs, TILE_ROWS):
-                    x_stream, y_stream = advanced(x_stream), advanced(y_stream)
-                    multiply_tile(
-                        (as_operand(after(y_plane, row), bfloat16), 1, outputs - row, y_row, depth),
-                        (as_operand(after(x_plane, column), bfloat16), inputs - column, x_row),
-                        (after(pointer(result), (plane * outputs + row) * inputs + column), inputs, None, block > 0),
-                    )
+                pair_rows_in_place(plane_of(x_planes, plane), x_planes[2], count, inputs)
+                pair_rows_in_place(plane_of(y_planes, plane), y_planes[2], count, outputs)
+            streams = correlate_plane(y_planes, x_planes, result, plane, (outputs, depth, inputs), streams, bfloat16)
     release(scratch)
     return result

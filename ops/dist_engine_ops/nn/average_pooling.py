@@ -5,28 +5,21 @@ Fixed and adaptive windows both come down to spans: along each axis, a (start, s
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
 
-from dist_engine_ops import loops
-from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import (
-    Array,
-    Shape,
-    channels_first,
-    channels_last,
-    require_one_float_dtype,
-    require_rank,
-    require_shape,
-)
+from dist_engine_ops.core.arrays import Array, Shape, require_one_float_dtype, require_rank, require_shape
 from dist_engine_ops.core.registry import operator
-from dist_engine_ops.nn.windows import Window, as_volumes, trailing
+from dist_engine_ops.nn.taps import Taps
+from dist_engine_ops.nn.windows import Window, trailing
 
-Spans: TypeAlias = tuple[tuple[tuple[int, int, int], ...], ...]
-LACKING_AXES = None, np.array([(0, 1, 1)])  # For the loops: the planes of an image, and the rows of a sequence.
+AxisSpans: TypeAlias = tuple[tuple[int, int, int], ...]
+Spans: TypeAlias = tuple[AxisSpans, ...]
 
 
+@lru_cache(maxsize=256)
 def window_spans(image: Shape, window: Window, ceil_mode: bool, exclusive: bool) -> Spans:
     counts = (window.rounded_up(image) if ceil_mode else window).output_size(image)
 
@@ -42,6 +35,7 @@ def window_spans(image: Shape, window: Window, ceil_mode: bool, exclusive: bool)
     return tuple(tuple(span(axis, position) for position in range(counts[axis])) for axis in range(len(image)))
 
 
+@lru_cache(maxsize=256)
 def adaptive_spans(image: Shape, size: Shape) -> Spans:
     def span(position: int, length: int, count: int) -> tuple[int, int, int]:
         start = position * length // count
@@ -53,12 +47,21 @@ def adaptive_spans(image: Shape, size: Shape) -> Spans:
     )
 
 
+@lru_cache(maxsize=256)
+def taps_of(spans: AxisSpans, length: int) -> Taps:
+    if not spans or not all(0 <= start < stop <= length for start, stop, _ in spans):
+        raise ValueError("there must be a window, and each must hold part of the image; use less padding")
+    starts, stops, divisors = np.array(spans).T
+    targets = np.arange(len(spans)).repeat(stops - starts)
+    sources = np.arange(len(targets)) + (stops - np.cumsum(stops - starts))[targets]
+    return Taps(targets, sources, 1 / divisors[targets], (length, len(spans)))
+
+
 def require_spans(x: Array, spans: Spans, image: Shape) -> None:
     require_one_float_dtype(x)
     require_rank("the input", x, len(spans) + 2)
     for along, length in zip(spans, image, strict=True):
-        if not along or not all(0 <= start < stop <= length for start, stop, _ in along):
-            raise ValueError("there must be a window, and each must hold part of the image; use less padding")
+        taps_of(along, length)
 
 
 def boxes(spans: Spans) -> Iterator[tuple[Shape, list[slice], int]]:
@@ -66,10 +69,6 @@ def boxes(spans: Spans) -> Iterator[tuple[Shape, list[slice], int]]:
     for position in np.ndindex(*map(len, spans)):
         starts, stops, divisors = zip(*(along[at] for along, at in zip(spans, position, strict=True)), strict=True)
         yield position, list(map(slice, starts, stops)), math.prod(divisors)
-
-
-def loop_spans(spans: Spans) -> list[Array]:
-    return [*LACKING_AXES[: 3 - len(spans)], *map(np.array, spans)]
 
 
 @operator()
@@ -87,9 +86,10 @@ def check_span_means(x: Array, *, spans: Spans) -> None:
 
 @span_means.fast
 def span_means_fast(x: Array, *, spans: Spans) -> Array:
-    output = np.zeros((len(x), *map(len, spans), x.shape[1]), x.dtype)
-    threads.by_rows(loops.pooling.span_means, as_volumes(channels_last(x), output), *loop_spans(spans))
-    return channels_first(output)
+    """The last axis has the shortest runs in memory, so it is averaged once the images are small."""
+    for axis, along in enumerate(spans, start=2):
+        x = taps_of(along, x.shape[axis]).apply(x, axis)
+    return x
 
 
 @span_means.gradient
@@ -114,10 +114,9 @@ def check_spread_means(y: Array, *, size: Shape, spans: Spans) -> None:
 
 @spread_means.fast
 def spread_means_fast(y: Array, *, size: Shape, spans: Spans) -> Array:
-    result = np.zeros((len(y), *size, y.shape[1]), y.dtype)
-    divided = as_volumes(channels_last(y), result)
-    threads.by_rows(loops.pooling.spread_means, divided, *loop_spans(spans), work=result.size)
-    return channels_first(result)
+    for axis in reversed(range(len(spans))):
+        y = taps_of(spans[axis], size[axis]).transposed.apply(y, axis + 2)
+    return y
 
 
 @spread_means.gradient

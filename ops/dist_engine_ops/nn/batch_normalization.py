@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dist_engine_ops.core.arrays import Array, Shape, channels_last, require_one_float_dtype, require_shape
+from dist_engine_ops.core.arrays import Array, Shape, require_one_float_dtype, require_shape
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.nn import channels
 from dist_engine_ops.tensor.elementwise import sqrt
@@ -36,7 +36,7 @@ channel_affine.check(check_channels)
 
 @channel_affine.fast
 def channel_affine_fast(x: Array, centre: Array, scale: Array, shift: Array) -> Array:
-    return channels.affine(channels_last(x), np.array([(centre, scale, shift)]))
+    return channels.PixelRows(x).affine(np.array([(centre, scale, shift)]))
 
 
 @channel_affine.gradient_of("x")
@@ -63,7 +63,8 @@ def channel_affine_x_gradient_fast(grad: Array, scale: Array) -> Array:
 
 @channel_affine.gradient_of("centre", "scale", "shift", fast=True)
 def channel_affine_vector_gradients_fast(grad: Array, x: Array, centre: Array, scale: Array) -> tuple[Array, ...]:
-    total, product = channels.centred_sums(channels_last(grad), None, channels_last(x), centre[None])[0].astype(x.dtype)
+    sums = channels.PixelRows(x, grad).sums(centre[None], np.zeros_like(centre[None]))
+    total, product = sums[0].astype(x.dtype)
     return -total * scale, product, total
 
 

@@ -7,62 +7,70 @@ import numpy as np
 
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import Array, channels_first, channels_last, dense
+from dist_engine_ops.core.arrays import Array, channels_first, dense
+from dist_engine_ops.tensor.layouts import channels_last
 
 CENTRE_PIXELS = 31
 
 
-def rows(images: Array, parts: int) -> Array:
+class PixelRows:
+    """Channels-last images, with their gradient if there is one."""
+
+    def __init__(self, x: Array, grad: Array | None = None) -> None:
+        self.x = channels_last(x)
+        self.grad = self.x if grad is None else channels_last(grad)
+
+    def rough_means(self, parts: int) -> Array:
+        """Of a few pixels. Sums around them give the variance in one pass without cancellation."""
+        pixels = self.x.reshape(parts, -1, self.x.shape[-1])
+        few = pixels[:, :: pixels.shape[1] // CENTRE_PIXELS + 1]
+        return np.add.reduce(few, 1) / max(few.shape[1], 1)
+
+    def sums(self, centres: Array, grad_centres: Array) -> Array:
+        """In float64, of the centred gradient and of its product with the centred images: [parts, 2, channels].
+
+        Where there is no gradient, the images stand in for it.
+        """
+        loop, images = loops.normalization.centred_sums, rows(len(centres), self.grad, self.x)
+        if len(centres) == 1:
+            return threads.summed(loop, images, dense(grad_centres), dense(centres))
+        return np.concatenate(threads.by_rows(loop, [*images, dense(grad_centres), dense(centres)]))
+
+    def affine(self, coefficients: Array) -> Array:
+        """`(x - centre) * slope + shift + grad * scale`, from [parts, 4, channels], or 3 without the last term."""
+        result = np.empty_like(self.x)
+        images = rows(len(coefficients), result, self.x, self.grad)
+        if len(coefficients) == 1:
+            threads.by_rows(loops.normalization.affine, images, coefficients)
+        else:
+            threads.by_rows(loops.normalization.affine, [*images, coefficients])
+        return channels_first(result)
+
+
+def rows(parts: int, *images: Array) -> list[Array]:
     """What threads divide: pixels where there is one part, and otherwise parts."""
-    return images.reshape(-1, images.shape[-1]) if parts == 1 else images.reshape(parts, -1)
-
-
-def rough_means(images: Array, parts: int) -> Array:
-    """Of a few pixels. Sums around them give the variance in one pass without cancellation."""
-    pixels = images.reshape(parts, -1, images.shape[-1])
-    few = pixels[:, :: pixels.shape[1] // CENTRE_PIXELS + 1]
-    return np.add.reduce(few, 1) / max(few.shape[1], 1)
-
-
-def centred_sums(x: Array, x_centres: Array | None, y: Array, y_centres: Array) -> Array:
-    """The loop of this name, for channels-last images. None stands for centres of zero."""
-    parts = len(y_centres)
-    images = rows(x, parts), rows(y, parts)
-    centres = np.zeros(y_centres.shape, x.dtype) if x_centres is None else x_centres, dense(y_centres)
-    if parts == 1:
-        return threads.summed(loops.normalization.centred_sums, images, *centres)
-    return np.concatenate(threads.by_rows(loops.normalization.centred_sums, images + centres))
+    shape = (-1, images[0].shape[-1]) if parts == 1 else (parts, -1)
+    return [each.reshape(shape) for each in images]
 
 
 def channel_sums(x: Array) -> Array:
-    images, zeros = channels_last(x), np.zeros((1, x.shape[1]), x.dtype)
-    return centred_sums(images, zeros, images, zeros)[0, 0].astype(x.dtype)
-
-
-def affine(x: Array, coefficients: Array, grad: Array | None = None) -> Array:
-    """`(x - centre) * slope + shift + grad * scale` for channels-last images. The result is channels-first again."""
-    result, parts = np.empty_like(x), len(coefficients)
-    images = rows(result, parts), rows(x, parts), rows(x if grad is None else grad, parts)
-    if parts == 1:
-        threads.by_rows(loops.normalization.affine, images, coefficients)
-    else:
-        threads.by_rows(loops.normalization.affine, (*images, coefficients))
-    return channels_first(result)
+    zeros = np.zeros((1, x.shape[1]), x.dtype)
+    return PixelRows(x).sums(zeros, zeros)[0, 0].astype(x.dtype)
 
 
 def normalize(x: Array, weight: Array, bias: Array, parts: int, members: int, epsilon: float) -> tuple[Array, ...]:
     """By the mean and variance of each group of `members` channels. Also returns those, as [parts, channels]."""
-    images = channels_last(x)
-    centres = rough_means(images, parts)
-    sums, sizes = centred_sums(images, centres, images, centres), (x.size // centres.size, members)
+    images = PixelRows(x)
+    centres = images.rough_means(parts)
+    sums, sizes = images.sums(centres, centres), (x.size // centres.size, members)
     coefficients, *moments = loops.normalization.statistics(sums, centres, sizes, dense(weight), dense(bias), epsilon)
-    return affine(images, coefficients), *moments
+    return images.affine(coefficients), *moments
 
 
 def normalize_gradient(
     grad: Array, x: Array, weight: Array, mean: Array, variance: Array, members: int, epsilon: float
 ) -> tuple[Array, ...]:
-    images, grads = channels_last(x), channels_last(grad)
-    sums, sizes = centred_sums(grads, None, images, mean), (x.size // mean.size, members)
+    images = PixelRows(x, grad)
+    sums, sizes = images.sums(mean, np.zeros(mean.shape, x.dtype)), (x.size // mean.size, members)
     coefficients, totals = loops.normalization.gradients(sums, mean, variance, sizes, dense(weight), epsilon)
-    return affine(images, coefficients, grads), *totals.astype(x.dtype)
+    return images.affine(coefficients), *totals.astype(x.dtype)

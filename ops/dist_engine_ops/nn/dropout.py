@@ -8,9 +8,10 @@ import numpy as np
 
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import Array, Shape, channels_first, channels_last, dense, require_one_float_dtype
+from dist_engine_ops.core.arrays import Array, Shape, channels_first, dense, require_one_float_dtype
 from dist_engine_ops.core.gpu import as_array
 from dist_engine_ops.core.registry import Operator, operator
+from dist_engine_ops.tensor.layouts import channels_last
 from dist_engine_ops.tensor.shapes import transpose
 
 

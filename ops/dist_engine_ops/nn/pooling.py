@@ -11,13 +11,20 @@ from dist_engine_ops.core.arrays import (
     Array,
     Shape,
     channels_first,
-    channels_last,
     require_one_float_dtype,
     require_rank,
     require_shape,
 )
 from dist_engine_ops.core.registry import operator
-from dist_engine_ops.nn.windows import Window, as_volumes
+from dist_engine_ops.nn.windows import Window
+from dist_engine_ops.tensor.layouts import channels_last
+
+EXACT_IN_FLOAT32 = 2**24  # The loop counts positions in floats.
+
+
+def as_volumes(*images: Array) -> list[Array]:
+    """Channels-last images as the loops take them: with leading spatial axes of length 1, to make three."""
+    return [each[:, *[None] * (5 - each.ndim)] for each in images]
 
 
 @lru_cache(maxsize=256)
@@ -44,12 +51,17 @@ def check_max_pool2d(x: Array, *, window: Window) -> None:
         raise ValueError("padding must be smaller than the window, and the window not dilated")
 
 
-@max_pool2d.fast
-def max_pool2d_fast(x: Array, *, window: Window) -> tuple[Array, Array]:
+def pooled(x: Array, window: Window, absolute: bool) -> tuple[Array, Array]:
     shape = (len(x), *window.output_size(x.shape[2:]), x.shape[1])
     output, winners = np.empty(shape, x.dtype), np.empty(shape, np.int32)
-    threads.by_rows(loops.pooling.max_pool, as_volumes(channels_last(x), output, winners), loop_geometry(window))
+    divided = as_volumes(channels_last(x), output, winners)
+    threads.by_rows(loops.pooling.max_pool, divided, loop_geometry(window), absolute)
     return channels_first(output), channels_first(winners)
+
+
+@max_pool2d.fast
+def max_pool2d_fast(x: Array, *, window: Window) -> tuple[Array, Array]:
+    return pooled(x, window, False)
 
 
 @max_pool2d.gradient
@@ -105,6 +117,14 @@ def winner_positions(x: Array, *, window: Window) -> Array:
         within = winners // math.prod(window.size[axis + 1 :]) % window.size[axis]
         positions = positions * length + origins.reshape(-1, *[1] * (window.rank - 1 - axis)) + within
     return positions.astype(np.int32)
+
+
+winner_positions.check(check_max_pool2d)
+
+
+@winner_positions.fast
+def winner_positions_fast(x: Array, *, window: Window) -> Array:
+    return pooled(x, window, True)[1] if math.prod(x.shape[2:]) <= EXACT_IN_FLOAT32 else NotImplemented
 
 
 @operator(differentiable=False)

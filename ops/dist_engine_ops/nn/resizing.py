@@ -1,27 +1,19 @@
 """Resizing one spatial axis of [batch, channels, *space]. Every mode of interpolation is separable.
 
-A resize is a sparse matrix, kept as taps: a target, a source and a weight each. The gradient swaps targets and sources.
 No tap has a weight of 0, so a NaN or an infinity reaches only the pixels that depend on it.
 """
 
 import math
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from dist_engine_ops import loops
-from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import Array, Pair, channels_first, channels_last
+from dist_engine_ops.core.arrays import Array, Pair
 from dist_engine_ops.core.registry import operator
+from dist_engine_ops.nn.taps import Taps
 
 RADII = {"nearest": 0, "linear": 1, "cubic": 2}
-
-
-class Taps(NamedTuple):
-    targets: Array
-    sources: Array
-    weights: Array
 
 
 def cubic(distance: Array, sharpness: float) -> Array:
@@ -38,7 +30,7 @@ def taps_of(lengths: Pair, mode: str, step: float, start: float, antialias: bool
     if mode == "nearest":
         # In float32, as in PaddlePaddle, since rounding decides the pixel where a position is whole.
         sources = (targets.astype(np.float32) * np.float32(step) + np.float32(start)).astype(np.int64)
-        return Taps(targets, sources.clip(0, old - 1), np.ones(new))
+        return Taps(targets, sources.clip(0, old - 1), np.ones(new), lengths)
     positions = targets[:, None] * step + start
     stretch = max(step, 1) if antialias else 1
     reach = math.ceil(RADII[mode] * stretch)
@@ -48,15 +40,12 @@ def taps_of(lengths: Pair, mode: str, step: float, start: float, antialias: bool
     if antialias:  # It leaves out what lies past the edge. Otherwise the edge's pixel stands in for that.
         weights *= (sources >= 0) & (sources < old)
         weights /= weights.sum(1, keepdims=True)
-    return Taps(weights.nonzero()[0], sources[weights != 0].clip(0, old - 1), weights[weights != 0])
+    return Taps(weights.nonzero()[0], sources[weights != 0].clip(0, old - 1), weights[weights != 0], lengths)
 
 
-def directed_taps(lengths: Pair, transposed: bool, **sampling: Any) -> tuple[Taps, int]:
-    """The taps, and the length of the result."""
-    targets, sources, weights = taps_of(lengths, **sampling)
-    return (
-        (Taps(sources, targets, weights), lengths[0]) if transposed else (Taps(targets, sources, weights), lengths[1])
-    )
+def directed_taps(lengths: Pair, transposed: bool, **sampling: Any) -> Taps:
+    taps = taps_of(lengths, **sampling)
+    return taps.transposed if transposed else taps
 
 
 @operator()
@@ -64,11 +53,11 @@ def resize_axis(
     x: Array, *, axis: int, lengths: Pair, mode: str, step: float, start: float, antialias: bool, transposed: bool
 ) -> Array:
     """`lengths` are the old and the new one. New pixel `i` lies at `start + i * step` among the old pixels."""
-    taps, length = directed_taps(lengths, transposed, mode=mode, step=step, start=start, antialias=antialias)
+    taps = directed_taps(lengths, transposed, mode=mode, step=step, start=start, antialias=antialias)
     picked = np.take(x, taps.sources, axis)
     if mode == "nearest" and not transposed:
         return picked
-    result = np.zeros((*x.shape[:axis], length, *x.shape[axis + 1 :]), x.dtype, like=x)
+    result = np.zeros((*x.shape[:axis], taps.lengths[1], *x.shape[axis + 1 :]), x.dtype, like=x)
     weights = taps.weights.astype(x.dtype).reshape(-1, *[1] * (x.ndim - axis - 1))
     index: Any = (*[slice(None)] * axis, taps.targets)
     np.add.at(result, index, picked * weights)
@@ -85,15 +74,7 @@ def check_resize_axis(x: Array, *, axis: int, lengths: Pair, mode: str, transpos
 
 @resize_axis.fast
 def resize_axis_fast(x: Array, *, axis: int, **settings: Any) -> Array:
-    taps, length = directed_taps(**settings)
-    images = channels_last(x)
-    outer, inner = images.shape[: axis - 1], images.shape[axis:]
-    output = np.empty((*outer, length, *inner), x.dtype)
-    divided = [each.reshape(math.prod(outer), -1, math.prod(inner)) for each in (images, output)]
-    # Unsigned, so that the loop need not look for negative indices.
-    shared = taps.targets.astype(np.uint64), taps.sources.astype(np.uint64), taps.weights.astype(x.dtype)
-    threads.by_rows(loops.resizing.add_taps, divided, *shared, work=x.size + output.size)
-    return channels_first(output)
+    return directed_taps(**settings).apply(x, axis)
 
 
 @resize_axis.gradient

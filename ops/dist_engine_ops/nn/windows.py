@@ -91,8 +91,3 @@ class Window(NamedTuple):
 
     def crop(self, padded: Array) -> Array:
         return padded[trailing(*interior(self.padding, padded.shape[2:]))]
-
-
-def as_volumes(*images: Array) -> list[Array]:
-    """Channels-last images as the pooling loops take them: with leading spatial axes of length 1, to make three."""
-    return [each[:, *[None] * (5 - each.ndim)] for each in images]

@@ -78,6 +78,11 @@ def contiguous(x: Array) -> Array:
     return x if x.flags.carray else dense_copy(x)
 
 
+def channels_last(x: Array) -> Array:
+    """[batch, channels, *space] as a dense [batch, *space, channels]; free if memory already lies that way."""
+    return contiguous(x.transpose(0, *range(2, x.ndim), 1))
+
+
 def reshaped(x: Array, shape: Sequence[int]) -> Array:
     if not is_large(x) or x.flags.c_contiguous:
         return x.reshape(shape)

@@ -22,6 +22,9 @@ CONVOLUTIONS = [
     ((1, 2, 3, 2, 3), 2, Window((2, 1, 2), (2, 1, 1), ((1, 0), (0, 0), (0, 1)), (1, 1, 1)), 2),
     ((2, 3, 6, 5, 7), 5, Window((2, 3, 2), (2, 1, 3), ((1, 2), (1, 0), (0, 1)), (2, 1, 1)), 1),
     ((2, 5, 4, 5, 6), 3, Window((3, 3, 3), (1, 1, 1), ((1, 3), (1, 1), (0, 2)), (2, 1, 1)), 1),  # Winograd's.
+    ((2, 25, 43), 26, Window((5,), (1,), ((7, 2),), (2,)), 1),  # Winograd's along one axis.
+    ((1, 24, 10, 11), 33, Window((2, 4), (1, 1), ((1, 0), (0, 2)), (2, 1)), 1),
+    ((2, 5, 3, 2), 3, Window((1, 1), (1, 1), ((0, 0), (0, 0))), 1),
     # Groups: of one channel, of so few that a vector holds several, and wider.
     ((3, 19, 7, 6), 19, Window((3, 2), (2, 1), ((1, 1), (3, 0)), (1, 2)), 19),
     ((1, 3, 140), 3, Window((5,), (1,), ((2, 2),), (1,)), 3),
@@ -73,14 +76,30 @@ def channel_calls(shape):
     }
 
 
+def point_calls(shape, points, settings):
+    positions = [values(shape[0], *points, low=-2.0, high=length + 0.5) for length in shape[2:]]
+    spread = Call(values(*shape[:2], *points), *positions, size=shape[2:], **settings)
+    return Call(values(*shape), *positions, **settings), spread
+
+
 SAMPLES = {"dropout": [Call(values(*shape), KEY, rate=0.4, scale=2.0) for shape in [(3, 40), (2, 3, 2, 2), ()]]}
 SAMPLES["pad"] = [
     Call(values(2, 3, 3), widths=((0, 0), (2, 1), (0, 2)), mode=mode, value=0.5)
     for mode in ("constant", "reflect", "edge", "wrap")
 ]
+SAMPLES["pad"].append(Call(values(1, 2, 3).swapaxes(1, 2), widths=((0, 0), (0, 0), (5, 1)), mode="wrap", value=0.0))
+POINTS = [
+    ((1, 2, 3, 2), (2,), {"orders": (0, 0), "margin": 0, "nearest": False}),
+    ((2, 19, 4, 3, 5), (3, 2), {"orders": (0, 1, 0), "margin": 1, "nearest": False}),
+    ((2, 1, 3, 4), (1, 3), {"orders": (0, 0), "margin": 1, "nearest": True}),
+]
+SAMPLES["sample_points"], SAMPLES["spread_points"] = zip(*(point_calls(*case) for case in POINTS), strict=True)
 PATCHES = Window((2, 3), (2, 1), ((1, 0), (2, 1)), (2, 1))
 SAMPLES["unfold"] = [Call(values(2, 2, 4, 3), window=PATCHES)]
-SAMPLES["fold"] = [Call(values(1, 12, 8), size=(4, 3), window=PATCHES)]
+SAMPLES["fold"] = [
+    Call(values(1, 12, 8), size=(4, 3), window=PATCHES),
+    Call(values(2, 12, 4), size=(6, 4), window=PATCHES._replace(stride=(3, 3))),
+]
 for found in (
     *(convolution_calls(*case) for case in CONVOLUTIONS),
     *(pooling_calls(*case) for case in POOLS),

@@ -12,8 +12,10 @@ import numpy as np
 
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import Array, Shape, channels_first, channels_last
+from dist_engine_ops.core.arrays import Array, Shape, channels_first
+from dist_engine_ops.nn.convolution.sources import combined, leading_sources, sources_along
 from dist_engine_ops.nn.windows import Window
+from dist_engine_ops.tensor.layouts import channels_last
 
 TILE_LINES = 4
 
@@ -28,26 +30,12 @@ def weight_row(outputs: int) -> int:
     return int(max(outputs, loops.processor.LANES))
 
 
-def sources_along(window: Window, axis: int, source_length: int, target_length: int, transposed: bool) -> Array:
-    """For each position of the target and each tap, the position in the source, or -1."""
-    targets, stride = np.arange(target_length)[:, None], window.stride[axis]
-    shifts = np.arange(window.size[axis]) * window.dilation[axis] - window.padding[axis][0]
-    sources, remainders = np.divmod(targets - shifts, stride) if transposed else (targets * stride + shifts, 0)
-    return np.where((sources >= 0) & (sources < source_length) & (remainders == 0), sources, -1)
-
-
 def kinds_of(sources: Array) -> tuple[Array, Array, Array]:
     """Each row's origin and kind, and for each kind the taps' distances from the origin, which are -1 on padding."""
     origins = np.where(sources < 0, sources.max(), sources).min(axis=1)
     distances = np.where(sources < 0, -1, sources - origins[:, None])
     _, examples, kinds = np.unique(np.packbits(sources < 0, axis=1), axis=0, return_index=True, return_inverse=True)
     return origins, kinds.reshape(-1), distances[examples]
-
-
-def combined(outer: Array, inner: Array, length: int) -> Array:
-    """Two axes' tables of positions by taps as one. The inner axis has this length."""
-    outer, inner = outer[:, None, :, None], inner[:, None]
-    return np.where((outer < 0) | (inner < 0), -1, outer * length + inner).reshape(len(outer) * len(inner), -1)
 
 
 def tiles_of(sources: Array, target_step: int, kinds: Array) -> Array:
@@ -65,12 +53,8 @@ def tiles_of(sources: Array, target_step: int, kinds: Array) -> Array:
 @lru_cache(maxsize=256)
 def loop_tables(source: Shape, target: Shape, window: Window, groups: int, transposed: bool) -> tuple[Any, ...]:
     """The loops' `tiles`, `tables`, `sizes` and `picks`, for channels-last shapes."""
-    *leading, last = (
-        sources_along(window, axis, source[axis + 1], target[axis + 1], transposed) for axis in range(window.rank)
-    )
-    sources = np.arange(source[0])[:, None]
-    for along, length in zip(leading, source[1:], strict=False):
-        sources = combined(sources, along, length)
+    sources = leading_sources(window, window.rank - 1, source, target, transposed)
+    last = sources_along(window, window.rank - 1, source, target, transposed)
     (lines, line_kinds, down), (columns, column_kinds, across) = kinds_of(sources), kinds_of(last)
     distances = combined(down, across, source[-2])
     kinds, numbers = (distances >= 0).nonzero()

@@ -18,9 +18,10 @@ import numpy as np
 
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import Array, Pair, Shape, channels_first, channels_last, dense
+from dist_engine_ops.core.arrays import Array, Pair, Shape, channels_first
 from dist_engine_ops.nn.windows import Padding, Window, interior
 from dist_engine_ops.tensor.bfloat16 import summed_along
+from dist_engine_ops.tensor.layouts import channels_last, contiguous
 
 CHUNK_SIZE = 2**17  # In elements.
 CHUNK_PER_WEIGHT = 8  # The weight is read again for each chunk, so a large one needs larger chunks.
@@ -77,15 +78,6 @@ def padded_chunks(images: Array, padding: Padding, weight_size: int) -> Iterator
         yield slice(first, first + count), chunk
 
 
-def transposed(matrix: Array) -> Array:
-    """NumPy's transposing copy is several times slower, and with many channels and few pixels outlasts the product."""
-    if 1 in matrix.shape:
-        return matrix.T
-    result = np.empty(matrix.shape[::-1], matrix.dtype)
-    loops.products.transpose(dense(matrix), result)
-    return result
-
-
 def operand(x: Array, axis: int, groups: int) -> Array:
     """Grouped convolutions are not rounded, as a pair could straddle two groups."""
     return summed_along(x, axis) if groups == 1 else x
@@ -116,8 +108,8 @@ def im2col_tables(shape: Shape, window: Window, outputs: int, groups: int) -> Ta
 
 def forward(x: Array, weight: Array, bias: Array, window: Window, groups: int) -> Array:
     outputs = len(weight)
-    by_channel = transposed(weight.reshape(outputs, -1)).reshape(weight.shape[1], -1, outputs)
-    matrix = dense(operand(by_channel, 0, groups).swapaxes(0, 1)).reshape(-1, outputs)
+    by_tap = contiguous(weight.reshape(*weight.shape[:2], -1).T)
+    matrix = operand(by_tap, 1, groups).reshape(-1, outputs)
     result = np.empty((len(x), *window.output_size(x.shape[2:]), outputs), x.dtype)
     for samples, images in padded_chunks(operand(channels_last(x), x.ndim - 1, groups), window.padding, weight.size):
         multiply(images, im2col_tables(images.shape, window, outputs, groups), matrix, bias, result[samples], groups)
@@ -126,7 +118,7 @@ def forward(x: Array, weight: Array, bias: Array, window: Window, groups: int) -
 
 def correlation(x: Array, y: Array, window: Window, groups: int) -> Array:
     inputs, outputs, area = x.shape[1] // groups, y.shape[1], math.prod(window.size)
-    places = offsets(0, (area, outputs), (inputs, area * outputs))
+    places = offsets(0, (area * inputs, outputs))
     layout = outputs // groups, inputs
     zeros = np.zeros(outputs, x.dtype)
 
@@ -143,7 +135,7 @@ def correlation(x: Array, y: Array, window: Window, groups: int) -> Array:
         work = matrix.size * len(taps) // threads.PRODUCTS_PER_ELEMENT
         part = threads.summed(sum_over, (pixels, matrix), images, taps, work=work)
         total = total + part if samples.start else part
-    return transposed(total.reshape(-1, outputs)).reshape(outputs, inputs, *window.size)
+    return contiguous(total.reshape(area, inputs, outputs).T).reshape(outputs, inputs, *window.size)
 
 
 class StridePhase:
@@ -204,10 +196,9 @@ def transpose(y: Array, weight: Array, bias: Array, size: Shape, window: Window,
     """One product for each phase of the stride, so that no zeros between output pixels are multiplied."""
     channels = weight.shape[1] * groups
     padding, _, phase_taps = phases_of(size, window)
-    by_group = transposed(weight.reshape(len(weight) * weight.shape[1], -1))
-    by_group = by_group.reshape(len(by_group), groups, -1, weight.shape[1])
-    by_tap = operand(by_group.swapaxes(1, 2).reshape(len(by_group), -1, channels), 1, groups)
-    matrices = [dense(by_tap[taps]).reshape(-1, channels) for taps in phase_taps]
+    by_group = contiguous(weight.reshape(groups, len(weight) // groups, weight.shape[1], -1).transpose(3, 1, 0, 2))
+    by_tap = operand(by_group.reshape(len(by_group), -1, channels), 1, groups)
+    matrices = [by_tap.take(taps, 0).reshape(-1, channels) for taps in phase_taps]
     result = np.empty((len(y), *size, channels), y.dtype)
     for samples, images in padded_chunks(operand(channels_last(y), y.ndim - 1, groups), padding, weight.size):
         part = result[samples]

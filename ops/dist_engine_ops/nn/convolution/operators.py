@@ -10,7 +10,7 @@ import numpy as np
 from dist_engine_ops.core.arrays import Array, Shape, dense, require_one_float_dtype, require_rank, require_shape
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.nn.channels import channel_sums
-from dist_engine_ops.nn.convolution import depthwise, direct, winograd
+from dist_engine_ops.nn.convolution import depthwise, direct, pointwise, winograd, winograd_lines
 from dist_engine_ops.nn.windows import Window, trailing
 from dist_engine_ops.tensor.reductions import reduce_sum
 
@@ -40,7 +40,11 @@ def method(window: Window, inputs: int, outputs: int, groups: int, images: Array
     """The module whose kernels are the fastest for these sizes."""
     if groups > 1:
         return depthwise if depthwise.pays(inputs, outputs, groups) else direct
-    return winograd if winograd.pays(window, inputs, outputs, images) else direct
+    if pointwise.pays(window):
+        return pointwise
+    if winograd.pays(window, inputs, outputs, images):
+        return winograd
+    return winograd_lines if winograd_lines.pays(window, inputs, outputs, images) else direct
 
 
 def with_bias(images: Array, bias: Array | None) -> Array:

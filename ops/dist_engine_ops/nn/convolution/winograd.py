@@ -15,11 +15,13 @@ import numpy as np
 
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import Array, Shape, channels_first, channels_last, dense
+from dist_engine_ops.core.arrays import Array, Shape, channels_first, dense
 from dist_engine_ops.core.precision import rounds
+from dist_engine_ops.nn.convolution.sources import leading_sources
 from dist_engine_ops.nn.windows import Window
+from dist_engine_ops.tensor.layouts import channels_last
 
-BLOCK = 96  # In patches.
+BLOCK = 72  # In patches, which fill whole tiles on every processor.
 ALONG_ONE_AXIS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
 FILTER_TRANSFORM = np.kron(ALONG_ONE_AXIS, ALONG_ONE_AXIS)
 
@@ -34,20 +36,8 @@ def pays(window: Window, inputs: int, outputs: int, images: Array) -> bool:
     return inputs * math.prod(window.size[:-2]) >= 12 and len(images) * pixels >= 128
 
 
-def source_images(count: int, x_size: Shape, y_size: Shape, window: Window) -> Array:
-    """For each image of the output, those of the input that its window covers, or -1."""
-    if window.rank == 2:
-        return np.arange(count).reshape(count, 1)
-    planes = np.add.outer(np.arange(y_size[0]) - window.padding[0][0], np.arange(window.size[0]) * window.dilation[0])
-    numbers = np.add.outer(np.arange(count) * x_size[0], planes)
-    return np.where((planes >= 0) & (planes < x_size[0]), numbers, -1).reshape(-1, window.size[0])
-
-
-@lru_cache(maxsize=256)
-def blocks_and_runs(x_shape: Shape, y_shape: Shape, window: Window) -> tuple[Array, Array]:
-    """As `loops/winograd.py` describes them, for channels-last shapes."""
-    sources = source_images(x_shape[0], x_shape[1:-1], y_shape[1:-1], window)
-    down, across = ((length + 1) // 2 for length in y_shape[-3:-1])
+def blocks_and_runs(sources: Array, down: int, across: int) -> tuple[Array, Array]:
+    """As `loops/winograd.py` describes them, for images of so many patches."""
     patches = len(sources) * down * across
     block_starts = np.arange(0, patches, BLOCK)
     starts = np.union1d(block_starts, np.arange(0, patches, across))
@@ -59,9 +49,15 @@ def blocks_and_runs(x_shape: Shape, y_shape: Shape, window: Window) -> tuple[Arr
     return np.column_stack([bounds[:-1], bounds[1:], np.diff(block_starts, append=patches)]), runs
 
 
+@lru_cache(maxsize=256)
+def loop_tables(x_shape: Shape, y_shape: Shape, window: Window) -> tuple[Array, Array]:
+    down, across = ((length + 1) // 2 for length in y_shape[-3:-1])
+    return blocks_and_runs(leading_sources(window, window.rank - 2, x_shape, y_shape), down, across)
+
+
 def over_blocks(loop: Callable[..., Any], x: Array, y: Array, window: Window, *others: Any) -> list[Any]:
     """Run one of the two loops on channels-last images or volumes."""
-    blocks, runs = blocks_and_runs(x.shape, y.shape, window)
+    blocks, runs = loop_tables(x.shape, y.shape, window)
     images = (each.reshape(-1, *each.shape[-3:]) for each in (x, y))
     padding = window.padding[-2][0], window.padding[-1][0]
     work = 4 * y.size * x.shape[-1] * math.prod(window.size[:-2]) // threads.PRODUCTS_PER_ELEMENT
