@@ -2,7 +2,6 @@
 
 import importlib
 import pkgutil
-from collections.abc import Mapping
 from typing import Any
 
 from dist_engine.imperative import functions
@@ -11,17 +10,11 @@ from dist_engine.imperative.core.inplace import follow_base
 from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions.registry import FUNCTIONS, METHODS, method_only
-from dist_engine_ops.core.registry import Operator
 
 __all__ = ["FUNCTIONS", "VarBase"]
 
 for module in pkgutil.iter_modules(functions.__path__):  # Importing a module registers its functions.
     importlib.import_module(f"{functions.__name__}.{module.name}")
-
-
-@method_only
-def __trace__(x: VarBase, op: Operator, inputs: tuple[Any, ...], attributes: Mapping[str, Any]) -> tuple[VarBase, ...]:
-    return tracer.trace(op, inputs, attributes)
 
 
 @method_only
@@ -35,5 +28,5 @@ def backward(x: VarBase, grad_tensor: VarBase | None = None, retain_graph: bool 
     backward_from(x, grad_tensor, retain_graph)
 
 
-for name, function in (METHODS | {"__follow_base__": follow_base}).items():
+for name, function in (METHODS | {"__follow_base__": follow_base, "__trace__": tracer.trace}).items():
     setattr(VarBase, name, function)

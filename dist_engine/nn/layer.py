@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
+from operator import itemgetter
 from typing import Any, Self
 from weakref import WeakSet
 
@@ -194,10 +195,10 @@ class Layer:
             tensor.persistable = persistable
 
     def named_children(self) -> Iterator[tuple[str, "Layer"]]:
-        return ((name, value) for name, value in list(vars(self).items()) if isinstance(value, Layer))
+        return iter([item for item in vars(self).items() if isinstance(item[1], Layer)])
 
     def children(self) -> Iterator["Layer"]:
-        return (child for _, child in self.named_children())
+        return map(itemgetter(1), self.named_children())
 
     def named_sublayers(self, prefix: str = "", include_self: bool = False) -> Iterator[tuple[str, "Layer"]]:
         """Depth first. A layer that is used twice comes once."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dist_engine.imperative.core.errors import MISUSE, reworded, user_line
-from dist_engine.imperative.core.graph import Accumulator, BufferFor, GradOpNode, OpBase, Version
+from dist_engine.imperative.core.graph import Accumulator, BufferFor, Edge, GradOpNode, OpBase, Version
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine_ops.core.arrays import Shape
 from dist_engine_ops.core.precision import precision
@@ -30,14 +30,16 @@ class KernelOp(OpBase):
         op: Operator,
         inputs: Sequence[Any],
         arrays: list[Any],
-        shapes: list[Shape | None],
+        edges: Sequence[Edge | None],
         outputs: Sequence[VarBase],
         attributes: Mapping[str, Any],
         needs: tuple[bool, ...],
     ) -> None:
         self.op = op
         self.name = op.name
-        self.shapes = shapes
+        self.shapes: list[Shape | None] = []
+        for edge in edges:
+            self.shapes.append(getattr(arrays[len(self.shapes)], "shape", None) if edge is None else edge.shape)
         self.bfloat16 = precision.bfloat16
         self.saved = saved = {**op.signature.attributes, **attributes}
         self.versions: dict[int | str, tuple[Version, int]] = {}  # Of inputs by position, and of outputs by name.
@@ -45,7 +47,7 @@ class KernelOp(OpBase):
         for name, place in plan.inputs:
             saved[name] = arrays[place]
         for name, place in plan.shapes:
-            saved[name] = shapes[place]
+            saved[name] = self.shapes[place]
         for position in plan.kept_inputs:
             if (value := inputs[position]) is not arrays[position]:
                 self.versions[position] = value.version, value.version.count

@@ -1,14 +1,17 @@
 """The tracer runs operators on variables and links the backward graph."""
 
+import contextvars
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from numpy import asarray
 
-from dist_engine.imperative.core import errors, kernel_op
+from dist_engine.imperative.core import errors
 from dist_engine.imperative.core.graph import Edge, GradOpNode, OpBase
+from dist_engine.imperative.core.kernel_op import HolomorphicOp, KernelOp
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine_ops.core import gpu, timeline
 from dist_engine_ops.core.complex_support import HOLOMORPHIC, TAKES_COMPLEX
@@ -16,7 +19,10 @@ from dist_engine_ops.core.precision import precision
 from dist_engine_ops.core.registry import Operator
 
 Recorder = Callable[[Operator, Sequence[Any], Sequence[VarBase], Mapping[str, Any]], None]
-run_quietly = np.errstate(all="ignore")(Operator.run)
+
+# NumPy keeps its error modes in a context variable. Entering a copy of this context costs a tenth of `np.errstate`.
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
 
 
 class Tracer(threading.local):
@@ -44,28 +50,28 @@ class Tracer(threading.local):
         """Small models spend most of their time here and in the engine, so both use plain loops and few calls."""
         inputs += op.signature.input_defaults[len(inputs) :]
         arrays = []
-        record_type = kernel_op.KernelOp
+        record_type = KernelOp
         for value in inputs:
             if isinstance(value, VarBase) and (value := value.array).dtype.kind == "c":
                 record_type = complex_record_type(op, inputs)
             arrays.append(value)
         if gpu.cupy is not None and gpu.GpuArray in map(type, arrays):
             outputs = self._run_on_gpu(op, inputs, arrays, attributes)
+        elif len(results := self._run(op, arrays, attributes)) == 1:
+            outputs = (VarBase(asarray(results[0])),)
         else:
-            outputs = tuple(map(VarBase, map(np.asarray, self._run(op, arrays, attributes))))
+            outputs = tuple([VarBase(asarray(result)) for result in results])
         if op.view:
             self._mark_views(inputs[0], outputs)
         if self.grad_enabled and op.differentiable and outputs[0].array.dtype.kind in "fc":
-            shapes: list[Any] = []
-            edges, needs = [], []
+            edges = []
+            needs: tuple[bool, ...] = ()
             for value in inputs:
-                edge = value.edge() if isinstance(value, VarBase) else None
-                edges.append(edge)
-                needs.append(edge is not None)
-                shapes.append(getattr(arrays[len(shapes)], "shape", None) if edge is None else edge.shape)
+                edges.append(edge := value.edge() if isinstance(value, VarBase) else None)
+                needs += (edge is not None,)
             if True in needs:
-                record = record_type(op, inputs, arrays, shapes, outputs, attributes, flags := tuple(needs))
-                self._link(record, edges, flags, outputs[op.with_gradient])
+                record = record_type(op, inputs, arrays, edges, outputs, attributes, needs)
+                self._link(record, edges, needs, outputs[op.with_gradient])
         if self.recorder is not None:
             self.recorder(op, inputs, outputs, attributes)
         return outputs
@@ -82,9 +88,9 @@ class Tracer(threading.local):
     def _run(self, op: Operator, arrays: Sequence[Any], attributes: Mapping[str, Any]) -> tuple[Any, ...]:
         try:
             if timeline.current is None:
-                results = run_quietly(op, arrays, attributes)
+                results = QUIET.copy().run(op.run, arrays, attributes)
             else:
-                results = timeline.timed(timeline.FORWARD, op.name, run_quietly, op, arrays, attributes)
+                results = timeline.timed(timeline.FORWARD, op.name, QUIET.copy().run, op.run, arrays, attributes)
         except errors.MISUSE as error:
             raise errors.explained(error, op.name, arrays) from error
         if self.detect_anomaly and errors.has_nan(results[:1]) and not errors.has_nan(arrays):
@@ -130,12 +136,12 @@ class Tracer(threading.local):
 tracer = Tracer()
 
 
-def complex_record_type(op: Operator, inputs: Sequence[Any]) -> type[kernel_op.KernelOp]:
+def complex_record_type(op: Operator, inputs: Sequence[Any]) -> type[KernelOp]:
     """What records a call that has a complex input, if the operator takes one."""
     if op.name not in TAKES_COMPLEX:
         cause = TypeError("it takes no complex tensor. Give it real(), imag(), abs() or as_real().")
         raise errors.explained(cause, op.name, [getattr(value, "array", value) for value in inputs])
-    return kernel_op.HolomorphicOp if op.name in HOLOMORPHIC else kernel_op.KernelOp
+    return HolomorphicOp if op.name in HOLOMORPHIC else KernelOp
 
 
 def edges_of(inputs: Sequence[Any]) -> list[Edge | None]:
