@@ -8,7 +8,7 @@ import threadpoolctl
 
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
-from dist_engine_ops.tensor import bfloat16
+from dist_engine_ops.tensor import matrices
 
 # Heights and widths end in each kind of tile, and the larger ones span blocks, strips and parts.
 SIZES = [(height, 7, width) for height in (2, 9, 11, 30) for width in (8, 16, 31, 41, 63, 64, 130)]
@@ -21,11 +21,11 @@ def always_ours(monkeypatch):
         loops.matrices, "product", lambda *given, real=loops.matrices.product: calls.append(real(*given))
     )
     monkeypatch.setattr(loops.processor, "AVX512", True)
-    monkeypatch.setattr(bfloat16, "COMPILED_FROM", 1)
-    bfloat16.division.cache_clear()
+    monkeypatch.setattr(matrices, "COMPILED_FROM", 1)
+    matrices.own_loop.cache_clear()
     calls = []
     yield
-    bfloat16.division.cache_clear()
+    matrices.own_loop.cache_clear()
     assert calls
 
 
@@ -39,7 +39,7 @@ def test_a_product_is_exact_in_either_order_and_writes_nothing_else(height, dept
     x, y, bias = whole_numbers(height, depth), whole_numbers(depth, width), whole_numbers(width)
     for x_order, y_order in itertools.product("CF", repeat=2):
         fenced = np.full((height + 2, width), 0.5, "float32")
-        bfloat16.product(x.copy(x_order), y.copy(y_order), fenced[1:-1], bias)
+        matrices.product(x.copy(x_order), y.copy(y_order), fenced[1:-1], bias)
         np.testing.assert_array_equal(fenced[1:-1], x @ y + bias)
         assert (fenced[[0, -1]] == 0.5).all()
 
@@ -49,10 +49,19 @@ def test_threads_divide_rows_or_columns(height, depth, width, monkeypatch):
     monkeypatch.setattr(threads, "LEAST_WORK", 1)
     x, y = whole_numbers(depth, height).T, whole_numbers(depth, 2 * width)[:, ::2]
     with threadpoolctl.threadpool_limits(3):
-        np.testing.assert_array_equal(bfloat16.product(x, y), x @ y)
+        np.testing.assert_array_equal(matrices.product(x, y), x @ y)
 
 
 def test_a_nan_spoils_only_its_own_row_or_column():
     x, y = whole_numbers(27, 20), whole_numbers(70, 20).T
     x[0, 19] = y[3, 64] = np.nan
-    np.testing.assert_array_equal(bfloat16.product(x, y), x @ y)
+    np.testing.assert_array_equal(matrices.product(x, y), x @ y)
+
+
+def test_operands_may_have_any_strides():
+    whole = whole_numbers(80, 80)
+    records = np.zeros((40, 40), [("flag", "int8"), ("value", "float32")])
+    records["value"] = whole[:40, :40]
+    views = whole[:40, 3:43], whole[:40, 3:43].T, whole[::2, ::2], whole[:39:-1, :40], records["value"]
+    for x, y in itertools.product([*views, np.broadcast_to(whole[0, :40], (40, 40))], repeat=2):
+        np.testing.assert_array_equal(matrices.product(x, y), x @ y)

@@ -35,7 +35,6 @@ def test_each_case_runs_the_operators_that_it_stands_for(family, monkeypatch):
     monkeypatch.setattr(registry, "FAST_DTYPES", frozenset())
     monkeypatch.setattr("dist_engine_ops.tensor.fusion.FUSE_FROM", float("inf"))
     monkeypatch.setattr(registry.Operator, "run", watched)
-    monkeypatch.setattr("dist_engine.imperative.core.tracer.run_quietly", watched)
     for trial in all_trials():
         if trial.family == family and trial.case.operators and not trial.channels_last:
             unseen.update(trial.case.operators)

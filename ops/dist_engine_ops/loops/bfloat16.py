@@ -151,12 +151,11 @@ def pack_panel(right: Any, column: int, width: int, start: int, depth: int, pane
 
 
 @loop
-def product(parts: Array, x: Any, y: Any, result: Array) -> None:
-    """`result = x @ y`, within the rectangle from the first of `parts` to the last.
+def product(parts: Array, left: Any, right: Any, result: Array) -> None:
+    """`result = left @ right`, within the rectangle from the first of `parts` to the last.
 
-    A part is (first row, first column, row beyond, column beyond). An operand is (array, whether it is transposed).
+    A part is (first row, first column, row beyond, column beyond).
     """
-    left, right = (x[0], not x[1]), y
     top, leftmost, bottom, rightmost = parts[0, 0], parts[0, 1], parts[-1, 2], parts[-1, 3]
     length, across = left[0].shape[1 if left[1] else 0], panel_width(pointer(result))
     panel_size = (BLOCK_PAIRS + SKEW) * across

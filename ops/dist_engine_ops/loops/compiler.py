@@ -54,6 +54,18 @@ def loop(function: Function) -> Function:
     return compiled(function, fastmath=False)
 
 
+def loop_of(*kinds: Any) -> Callable[[Function], Function]:
+    """A `loop` that is compiled at once, and for these types alone. Arrays of every layout can share one so."""
+
+    def compile_for(function: Function) -> Function:
+        dispatcher: Any = loop(function)
+        dispatcher.compile(kinds)
+        dispatcher.disable_compile()
+        return cast(Function, dispatcher)
+
+    return compile_for
+
+
 def fusing_loop(function: Function) -> Function:
     """Compile with leave to fuse a multiplication and an addition."""
     return compiled(function, fastmath={"contract"})

@@ -3,15 +3,16 @@
 A block of the right operand is packed into panels, and stays in the second-level cache. A few rows of the left one then
 pass over all its panels. BLAS packs both operands whole, which on a layer's shapes takes up to half of its time.
 
-Inside, a matrix is (start, step between rows, step between columns), and one of the steps is 1.
+Inside, a matrix is (start, step between rows, step between columns).
 """
 
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from dist_engine_ops.core.arrays import Array
-from dist_engine_ops.loops.compiler import inlined, loop
+from dist_engine_ops.loops.compiler import inlined, loop_of
 from dist_engine_ops.loops.matrix_tiles import ROWS, WIDTH, product_tile, transpose_tile
 from dist_engine_ops.loops.pointers import CACHE_LINE, Pointer, after, aligned, pointer, release
 from dist_engine_ops.loops.processor import LANES
@@ -24,6 +25,7 @@ FEW_ROWS = 24  # They do not repay the packing of a right operand that they can 
 SHALLOW_DEPTH = 32  # The processor foresees the reading of so many long rows side by side.
 STRIP = 8 * ROWS  # The rows that are copied at once from a left operand that lies transposed.
 FAR_APART = 256  # Rows at such steps can fall on a few sets of the cache.
+OPERAND = types.Array(types.float32, 2, "A", readonly=True)
 
 
 @inlined
@@ -32,8 +34,8 @@ def parts_in(length: int, part: int) -> int:
 
 
 @inlined
-def matrix_of(array: Array, transposed: bool) -> Any:
-    return (pointer(array), 1, array.shape[1]) if transposed else (pointer(array), array.shape[1], 1)
+def matrix_of(array: Array) -> Any:
+    return pointer(array), array.strides[0] // array.itemsize, array.strides[1] // array.itemsize
 
 
 @inlined
@@ -72,7 +74,7 @@ def multiply_block(left: Any, sizes: Any, right: Any, result: Any, strip: Pointe
     `coming` is (start, step, length) of the rows in memory that the next block will pack. The last tiles fetch them.
     """
     (height, depth, width), (target, step, addend, addend_step) = sizes, result
-    copies = left[2] >= FAR_APART and width > WIDTH
+    copies = left[1] == 1 and left[2] >= FAR_APART and width > WIDTH
     tiles_left = parts_in(height, ROWS) * parts_in(width, WIDTH)
     for row in range(0, height, ROWS):
         within = row % STRIP
@@ -95,27 +97,22 @@ def multiply_block(left: Any, sizes: Any, right: Any, result: Any, strip: Pointe
             )
 
 
-@loop
-def product(
-    parts: Array, x: Array, x_transposed: bool, y: Array, y_transposed: bool, bias: Array, result: Array
-) -> None:
-    """`result = x @ y + bias`, within the rectangle from the first of `parts` to the last.
-
-    A part is (first row, first column, row beyond, column beyond). No size is 0.
-    """
-    top, leftmost, height, rightmost = parts[0, 0], parts[0, 1], parts[-1, 2] - parts[0, 0], parts[-1, 3]
-    left, right = matrix_of(x, x_transposed), matrix_of(y, y_transposed)
-    length, step = x.shape[0 if x_transposed else 1], result.shape[1]
+@loop_of(OPERAND, OPERAND, types.float32[::1], types.float32[:, :])
+def product(x: Array, y: Array, bias: Array, result: Array) -> None:
+    """`result = x @ y + bias`. One of the steps of `y` is 1, as is the second of `result`. No size is 0."""
+    left, right, step = matrix_of(x), matrix_of(y), matrix_of(result)[1]
+    (height, length), columns = x.shape, y.shape[1]
+    y_transposed = right[2] != 1
     packs = y_transposed or height > FEW_ROWS
-    deepest = parts_in(length, parts_in(length, BLOCK_DEPTH if packs or step < FAR_APART else SHALLOW_DEPTH))
+    deepest = parts_in(length, parts_in(length, BLOCK_DEPTH if packs or right[1] < FAR_APART else SHALLOW_DEPTH))
     panel_size = parts_in(deepest, LANES) * LANES * WIDTH
-    widest = min(BLOCK_SIZE // panel_size, parts_in(rightmost - leftmost, WIDTH)) * WIDTH
+    widest = min(BLOCK_SIZE // panel_size, parts_in(columns, WIDTH)) * WIDTH
     scratch = np.empty(deepest * STRIP + packs * widest // WIDTH * panel_size + CACHE_LINE, np.float32)
     strip = aligned(pointer(scratch))
     panels = after(strip, deepest * STRIP)
-    for column in range(leftmost, rightmost, widest):
-        width = min(widest, rightmost - column)
-        target = after(pointer(result), top * step + column)
+    for column in range(0, columns, widest):
+        width = min(widest, columns - column)
+        target = after(pointer(result), column)
         for start in range(0, length, deepest):
             depth, block = min(deepest, length - start), at(right, start, column)
             if y_transposed:
@@ -124,11 +121,11 @@ def product(
                 pack_rows(block, right[1], depth, width, panels, panel_size)
             following = at(right, start + depth, column) if start + depth < length else at(right, 0, column + width)
             multiply_block(
-                (at(left, top, start), left[1], left[2]),
+                (at(left, 0, start), left[1], left[2]),
                 (height, depth, width),
                 (panels, WIDTH, panel_size) if packs else (block, right[1], WIDTH),
                 (target, step, target, step) if start else (target, step, after(pointer(bias), column), 0),
                 strip,
-                (following, y.shape[1], depth if y_transposed else width),
+                (following, right[2], depth) if y_transposed else (following, right[1], width),
             )
     release(scratch)

@@ -16,8 +16,9 @@ from dist_engine_ops.core.precision import rounds
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.loops.cells import GATES, GRU, KEPT, KINDS, step, step_gradient
 from dist_engine_ops.nn.activations import relu, sigmoid
-from dist_engine_ops.tensor.bfloat16 import product, summed_along
+from dist_engine_ops.tensor.bfloat16 import summed_along
 from dist_engine_ops.tensor.elementwise import tanh, where
+from dist_engine_ops.tensor.matrices import product
 from dist_engine_ops.tensor.products import as_rows, linear, linear_bias_gradient_fast, matmul, swap_last_axes
 from dist_engine_ops.tensor.shapes import concat, flip, reshape, split_evenly, transpose
 

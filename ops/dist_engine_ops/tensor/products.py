@@ -7,8 +7,8 @@ import numpy as np
 from dist_engine_ops import loops
 from dist_engine_ops.core.arrays import Array, dense, require_one_float_dtype, require_rank, require_shape
 from dist_engine_ops.core.registry import operator
-from dist_engine_ops.tensor.bfloat16 import product
 from dist_engine_ops.tensor.elementwise import pass_gradient
+from dist_engine_ops.tensor.matrices import product
 from dist_engine_ops.tensor.shapes import reshape, transpose
 from dist_engine_ops.tensor.stacks import stacked_product
 
