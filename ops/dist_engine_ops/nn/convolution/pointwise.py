@@ -2,8 +2,8 @@
 
 from dist_engine_ops.core.arrays import Array, Shape, channels_first
 from dist_engine_ops.nn.windows import Window
-from dist_engine_ops.tensor.bfloat16 import product
 from dist_engine_ops.tensor.layouts import channels_last
+from dist_engine_ops.tensor.matrices import product
 
 
 def pays(window: Window) -> bool:
