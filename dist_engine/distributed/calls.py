@@ -3,7 +3,6 @@
 The files are in a folder of the caller's, which only its user can read.
 """
 
-import dis
 import inspect
 import io
 import linecache
@@ -17,6 +16,8 @@ from types import CodeType
 from typing import Any
 
 import cloudpickle
+
+from dist_engine.base.bytecode import global_names
 
 CALL = "call"
 TRAINING = "training"  # For the launcher of a `fit`: the checked config and the attempt.
@@ -171,10 +172,3 @@ def variables_of(function: Any) -> dict[str, Any]:
         with suppress(ValueError):  # It has no value yet.
             used[name] = cell.cell_contents
     return used
-
-
-def global_names(code: CodeType) -> Iterator[str]:
-    yield from (each.argval for each in dis.get_instructions(code) if each.opname.endswith("_GLOBAL"))
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from global_names(constant)

@@ -1,6 +1,5 @@
 """A cheap summary of what a data set holds, by which it is noticed that one process's copy of it has changed."""
 
-import dis
 import functools
 import itertools
 import pickle
@@ -10,11 +9,12 @@ import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dist_engine.base.bytecode import global_names
 from dist_engine.base.stacks import LIBRARIES, OUR_PACKAGES
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.io.datasets import Dataset
@@ -109,13 +109,6 @@ def variables_of(function: FunctionType) -> Iterator[tuple[str, Any]]:
             yield name, cell.cell_contents
         except ValueError:  # It has no value yet.
             continue
-
-
-@functools.cache
-def global_names(code: CodeType) -> list[str]:
-    own = [each.argval for each in dis.get_instructions(code) if each.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")]
-    nested = [name for each in code.co_consts if isinstance(each, CodeType) for name in global_names(each)]
-    return list(dict.fromkeys(own + nested))
 
 
 def changed(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
