@@ -7,9 +7,11 @@ import argparse
 from pathlib import Path
 
 import comparisons
+from machine import machine
 from projection import projection
 
-NAMES = "steps sgemm shapes jax bfloat16 fashion allreduce scaling cores threads sharding start trainer profiles gpu"
+NAMES = "steps sgemm mkl shapes jax operators bfloat16 fashion allreduce scaling cores threads sharding start trainer"
+NAMES += " profiles gpu"
 PARTS = {name: getattr(comparisons, name) for name in NAMES.split()} | {"projection": projection}
 
 
@@ -19,7 +21,7 @@ def main() -> None:
     parser.add_argument("--torch-python", required=True, help="a Python that has torch")
     parser.add_argument("--jax-python", help="a Python that has jax and optax")
     parser.add_argument("--backend", nargs=1, choices=["mpi", "ray"], default=["mpi", "ray"], help="both by default")
-    parser.add_argument("--rounds", type=int, default=15, help="turns that each side takes")
+    parser.add_argument("--rounds", type=int, default=7, help="turns that each side takes")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the steps' speed-ups in")
     parser.add_argument("--workers-per-host", type=int, default=32, help="for the projection")
     parser.add_argument("--gigabits", type=float, default=25, help="of each host's link, for the projection")
@@ -27,6 +29,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := [name for name in options.parts if name not in PARTS]:
         parser.error(f"there is no part {unknown[0]!r}; choose from {', '.join(PARTS)}")
+    print(machine(options.torch_python), flush=True)
     for name in options.parts or [name for name in PARTS if name != "gpu"]:
         PARTS[name](options)
 

@@ -1,19 +1,23 @@
 """The parts of the benchmark that stand beside PyTorch."""
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from argparse import Namespace
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from reporting import chart, show, times
 from sides import ENGINE, Side, all_running, environment, running, speed_up, take_turns, typical
 from workloads import FAMILIES, MAIN, OTHER
 
+from benchmarks.sweep.comparison import sweep
 from dist_engine import amp
 from dist_engine.comm.communicator import Communicator
 from dist_engine.train.data import fashion_mnist
@@ -24,25 +28,30 @@ SGEMM_SIDE = 1024
 IN_JAX = ("tiny", "mlp", "lstm", "field")
 
 
-def compare(title: str, tasks: dict[str, tuple], ours: Side, options: Namespace, memory: bool = False) -> list[float]:
-    """Print a table of one side beside its like in PyTorch, and return the speed-ups."""
-    sides = {"PyTorch": ours._replace(runner=options.torch_python), "dist-engine": ours}
-    results, peaks = [], []
-    with all_running(sides) as started:
-        for task in tasks.values():
-            results.append(take_turns(started, task, options.rounds))
-            peaks.append({label: max(side.ask("peak megabytes")) for label, side in started.items()})
-    ratios = [speed_up(turns["dist-engine"], turns["PyTorch"]) for turns in results]
-    rows = {f"{label}, ms": [typical(turns[label]) for turns in results] for label in sides} | {
-        "speed-up": times(ratios)
-    }
-    if memory:
-        rows |= {f"{label}, peak MB": [round(peak[label]) for peak in peaks] for label in sides}
-    if len(tasks) > len(MAIN):
-        show(title, rows, dict(zip(tasks, zip(*rows.values(), strict=True), strict=True)))
-    else:
-        show(title, tasks, rows)
-    return ratios
+class Comparison(NamedTuple):
+    """For each task, PyTorch's milliseconds, ours and the speed-up. Also each side's largest worker, in megabytes."""
+
+    theirs: list[float]
+    ours: list[float]
+    ratios: list[float]
+    peaks: list[int]
+
+    def rows(self) -> dict[str, list[Any]]:
+        return {"PyTorch, ms": self.theirs, "dist-engine, ms": self.ours, "speed-up": times(self.ratios)}
+
+
+def compare(tasks: dict[str, tuple], ours: Side, options: Namespace, **their_variables: str) -> Comparison:
+    """Time one side beside its like in PyTorch."""
+    theirs = ours._replace(runner=options.torch_python, variables=tuple(their_variables.items()))
+    with all_running({"theirs": theirs, "ours": ours}) as sides:
+        results = [take_turns(sides, task, options.rounds) for task in tasks.values()]
+        peaks = [round(max(side.ask("peak megabytes"))) for side in sides.values()]
+    milliseconds = ([typical(turns[label]) for turns in results] for label in sides)
+    return Comparison(*milliseconds, [speed_up(turns["ours"], turns["theirs"]) for turns in results], peaks)
+
+
+def show_by_task(title: str, tasks: Iterable[str], columns: dict[str, list[Any]]) -> None:
+    show(title, columns, dict(zip(tasks, zip(*columns.values(), strict=True), strict=True)))
 
 
 def steps_of(names: dict[str, tuple]) -> dict[str, tuple]:
@@ -50,16 +59,40 @@ def steps_of(names: dict[str, tuple]) -> dict[str, tuple]:
 
 
 def steps(options: Namespace) -> None:
-    sides = {"1 worker": Side("copies")} | {
-        f"2 workers, {BACKEND_NAMES[each]}": Side(each, 2) for each in options.backend
+    sides = {"1 worker": Side("copies")}
+    sides |= {f"2 workers, {BACKEND_NAMES[each]}": Side(each, 2) for each in options.backend}
+    results = {label: compare(steps_of(FAMILIES), side, options) for label, side in sides.items()}
+    columns = {
+        label: [
+            f"{theirs:.3g} / {ours:.3g} = **{ratio:.2f}x**" for theirs, ours, ratio in zip(*result[:3], strict=True)
+        ]
+        + ["{} / {}".format(*result.peaks)]
+        for label, result in results.items()
     }
-    series = {label: compare(label, steps_of(FAMILIES), side, options, memory=True) for label, side in sides.items()}
+    show_by_task("PyTorch / dist-engine, ms", [*FAMILIES, "peak MB of a worker"], columns)
     if options.chart:
-        options.chart.write_text(chart(list(FAMILIES), series))
+        options.chart.write_text(chart(list(FAMILIES), {label: result.ratios for label, result in results.items()}))
+
+
+def mkl(options: Namespace) -> None:
+    """PyTorch's MKL keeps its fastest code for Intel's processors. Here it is told that it runs on one."""
+    if not shutil.which("cc"):
+        print("\nThe part `mkl` needs a C compiler.", flush=True)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        library = f"{folder}/intel.so"
+        source = "int mkl_serv_intel_cpu_true(void) { return 1; } int mkl_serv_intel_cpu(void) { return 1; }"
+        subprocess.run(["cc", "-shared", "-o", library, "-xc", "-"], input=source, text=True, check=True)
+        tasks = steps_of(FAMILIES) | {"sgemm": ("sgemm", SGEMM_SIDE)}
+        show_by_task("2 workers, MPI", tasks, compare(tasks, Side("mpi", 2), options, LD_PRELOAD=library).rows())
+
+
+def operators(options: Namespace) -> None:
+    sweep(options.torch_python)
 
 
 def shapes(options: Namespace) -> None:
-    compare("2 workers, MPI", steps_of(OTHER), Side("mpi", 2), options)
+    show_by_task("2 workers, MPI", OTHER, compare(steps_of(OTHER), Side("mpi", 2), options).rows())
 
 
 def jax(options: Namespace) -> None:
@@ -86,7 +119,7 @@ def bfloat16(options: Namespace) -> None:
         "bfloat16": Side("mpi", 2, variables=mixed),
     }
     with all_running(sides) as started:
-        results = {name: take_turns(started, task, options.rounds) for name, task in steps_of(MAIN | OTHER).items()}
+        results = {name: take_turns(started, task, options.rounds) for name, task in steps_of(FAMILIES).items()}
     rows = {
         name: [
             *(typical(turns[label]) for label in sides),
@@ -98,17 +131,19 @@ def bfloat16(options: Namespace) -> None:
 
 
 def threads(options: Namespace) -> None:
-    compare("1 worker with 2 threads", steps_of(MAIN), Side("copies", threads=2), options)
+    show_by_task(
+        "1 worker with 2 threads", FAMILIES, compare(steps_of(FAMILIES), Side("copies", threads=2), options).rows()
+    )
 
 
 def allreduce(options: Namespace) -> None:
     messages = {label: ("allreduce", size) for label, size in MESSAGES.items()}
     for backend in options.backend:
-        compare(f"Allreduce, {BACKEND_NAMES[backend]}", messages, Side(backend, 2), options)
+        show(f"Allreduce, {BACKEND_NAMES[backend]}", messages, compare(messages, Side(backend, 2), options).rows())
 
 
 def sgemm(options: Namespace) -> None:
-    with all_running({"PyTorch": Side(options.torch_python), "NumPy": Side("copies")}) as sides:
+    with all_running({"PyTorch": Side(options.torch_python), "dist-engine": Side("copies")}) as sides:
         results = take_turns(sides, ("sgemm", SGEMM_SIDE), options.rounds)
     rates = [2 * SGEMM_SIDE**3 / typical(turns) / 1e6 for turns in results.values()]
     show(f"sgemm of size {SGEMM_SIDE}", results, {"GFLOP/s": rates})
@@ -171,7 +206,7 @@ def sharding(options: Namespace) -> None:
 
 def profiles(options: Namespace) -> None:
     with running(Side("mpi", 2)) as side:
-        for name, count in (("mlp", 100), ("gpt", 10)):
+        for name, count in (("tiny", 1000), ("mlp", 100), ("gpt", 10), ("field", 50)):
             print(f"\n{name} on 2 workers. {side.ask('profile', name, count)[0]}", flush=True)
 
 
@@ -206,7 +241,7 @@ def start(options: Namespace) -> None:
     ]
     show("Seconds", pythons, {"to start Python and import": imports})
     rows: dict[str, list[float]] = {"with an empty cache": [], "with a full one": []}
-    for name in MAIN:
+    for name in FAMILIES:
         program = (
             "import dist_engine as de, training, workloads\n"
             f"model, *batch = workloads.named({name!r}, de, 0)\n"
@@ -215,7 +250,7 @@ def start(options: Namespace) -> None:
         with tempfile.TemporaryDirectory() as cache:
             for row in rows.values():
                 row.append(seconds_to_run(sys.executable, "-c", program, NUMBA_CACHE_DIR=cache))
-    show("Seconds to the end of the first step", MAIN, rows)
+    show_by_task("Seconds to the end of the first step", FAMILIES, rows)
 
 
 def trainer(options: Namespace) -> None:

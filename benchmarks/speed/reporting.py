@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 COLOURS = ("#9db8d2", "#2b6cb0", "#dd8a2e")
-WIDTH, HEIGHT, LEFT, BOTTOM, TOP = 720, 320, 20, 285, 60
+WIDTH, HEIGHT, LEFT, BOTTOM, TOP = 1200, 340, 20, 305, 80
 
 
 def show(title: str, columns: Iterable[object], rows: Mapping[str, Iterable[object]]) -> None:
@@ -45,6 +45,6 @@ def chart(names: Sequence[str], series: Mapping[str, Sequence[float]]) -> str:
             parts += [box(x, y, bar - 2, BOTTOM - y, colour), text(x + bar / 2 - 1, y - 5, f"{ratio:.1f}")]
     parts.append(f'<path d="M{LEFT} {level:.0f}H{WIDTH - LEFT}" stroke="black" stroke-dasharray="4 4"/>')
     frame = (
-        f'xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}" font-family="sans-serif" font-size="13"'
+        f'xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}" font-family="sans-serif" font-size="12"'
     )
     return "\n".join([f"<svg {frame}>", *parts, "</svg>\n"])
