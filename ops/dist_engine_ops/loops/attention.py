@@ -18,7 +18,8 @@ from dist_engine_ops.loops.dropout import drop_row
 from dist_engine_ops.loops.exponential import exp
 from dist_engine_ops.loops.pointers import CACHE_LINE, Pointer, after, aligned, pointer, release
 from dist_engine_ops.loops.processor import LANES, TILE_ROWS
-from dist_engine_ops.loops.products import multiply, pack, pack_transposed, panel_width, whole_panels, whole_vectors
+from dist_engine_ops.loops.products import pack, pack_transposed, panel_width, whole_panels, whole_vectors
+from dist_engine_ops.loops.small_products import multiply
 from dist_engine_ops.loops.vectors import (
     choose,
     filled,
@@ -48,16 +49,9 @@ def from_row(matrix: Any, row: int) -> tuple[Pointer, int]:
     return after(matrix[0], row * matrix[1]), matrix[1]
 
 
-@subroutine
-def stripe_product(left: Any, height: int, depths: Any, right: Any, result: Any, adds: np.bool_, aids: Any) -> None:
-    """`left` and `result` are matrices of at most STRIPE rows. `depths` is a table of offsets and its length.
-
-    `adds` is NumPy's boolean because Numba would compile this once more for each of Python's two constants.
-    """
-    tables, zeros, _ = aids
-    for row in range(height):
-        tables[row], tables[STRIPE + row] = row * left[1], row * result[1]
-    multiply((left[0], tables, height, depths[0], depths[1]), right, (result[0], after(tables, STRIPE), zeros, adds))
+@inlined
+def stripe_product(left: Any, right: Any, result: Any, sizes: Any) -> None:
+    multiply((left[0], left[1], 1), right, result, sizes, np.bool_(False), None)
 
 
 @subroutine
@@ -104,13 +98,12 @@ def weigh_row(scores: Pointer, visible: int, width: int, mask_row: Pointer, sett
 
 
 @subroutine
-def weigh(query: Any, stripe: Any, keys: Pointer, weights: Any, settings: Any, aids: Any) -> int:
+def weigh(query: Any, stripe: Any, keys: Pointer, weights: Any, settings: Any) -> int:
     """Fill a stripe's weights. Returns how many keys any of its queries sees."""
     (heads, _, _, size, _), _, causal, mask, _ = settings
     number, first, height, in_sight = stripe
     seen = min(in_sight, first + height) if causal else in_sight
-    right = keys, size, whole_vectors(seen)
-    stripe_product(from_row(query, first), height, (aids[2], size), right, weights, np.bool_(False), aids)
+    stripe_product(from_row(query, first), (keys, size), weights, (height, size, whole_vectors(seen)))
     for row in range(height):
         visible = min(seen, first + row + 1) if causal else seen
         mask_row = from_row(head_of(mask, number, heads), first + row)[0]
@@ -149,24 +142,14 @@ def through_softmax(slopes: Any, weights: Any, stripe: Any, seen: int, settings:
                 store_some(values, pointer(mask_grad), place + column, seen - column)
 
 
-@inlined
-def offsets(count: int, step: int) -> Array:
-    table = np.empty(count, np.int64)
-    for index in range(count):
-        table[index] = index * step
-    return table
-
-
 @loop
 def attend(numbers: Array, inputs: Any, output: Operand, settings: Any, dropping: Any) -> None:
     """`numbers` count heads through the batch. `inputs` are the query, key and value."""
     (heads, queries, key_count, size, value_size), like = settings[0], pointer(output[0])
-    width, longest = whole_panels(key_count, like), whole_panels(max(key_count, size, value_size), like)
+    width = whole_panels(key_count, like)
     scratch = np.empty(width * (size + whole_panels(value_size, like) + STRIPE) + CACHE_LINE, output[0].dtype)
     keys = aligned(pointer(scratch))
     weights, values = (after(keys, width * size), width), after(keys, width * (size + STRIPE))
-    counting, tables, zeros = offsets(longest, 1), np.empty(2 * STRIPE, np.int64), np.zeros(longest, scratch.dtype)
-    aids = pointer(tables), pointer(zeros), pointer(counting)
     for number in numbers:
         query, result = head_of(inputs[0], number, heads), head_of(output, number, heads)
         pack_transposed(*head_of(inputs[1], number, heads), size, key_count, keys)
@@ -174,23 +157,25 @@ def attend(numbers: Array, inputs: Any, output: Operand, settings: Any, dropping
         for first in range(0, queries, STRIPE):
             height = min(STRIPE, queries - first)
             stripe = number, first, height, keys_in_sight(number, first, height, settings)
-            seen = weigh(query, stripe, keys, weights, settings, aids)
+            seen = weigh(query, stripe, keys, weights, settings)
             drop(weights, stripe, seen, heads, dropping)
-            depths, right = (pointer(counting), seen), (values, key_count, value_size)
-            stripe_product(weights, height, depths, right, from_row(result, first), np.bool_(False), aids)
-    release((scratch, counting, tables, zeros))
+            stripe_product(weights, (values, key_count), from_row(result, first), (height, seen, value_size))
+    release(scratch)
 
 
 @subroutine
-def add_transposed_product(left: Any, right: Any, result: Any, block: Any, causal: bool, aids: Any) -> None:
+def add_transposed_product(left: Any, right: Any, result: Any, block: Any, causal: bool) -> None:
     """Add `left.T @ right` for a block of queries. `left` has a column for each key, and `right` ends in its width."""
-    (first, count, seen, row_offsets, panels), (matrix, width) = block, right
+    (first, count, seen, panels), (matrix, width) = block, right
     pack(*from_row(matrix, first), count, width, panels)
     for key in range(0, seen, STRIPE):
         blind = max(key - first, 0) if causal else 0  # The queries before this stripe of keys.
-        depths, visible = (after(row_offsets, blind), count - blind), after(panels, blind * panel_width(panels))
-        height, target = min(STRIPE, seen - key), from_row(result, key)
-        stripe_product((after(left[0], key), 1), height, depths, (visible, count, width), target, np.bool_(True), aids)
+        columns, visible = (
+            (after(left[0], blind * left[1] + key), 1, left[1]),
+            after(panels, blind * panel_width(panels)),
+        )
+        sizes = min(STRIPE, seen - key), count - blind, width
+        multiply(columns, (visible, count), from_row(result, key), sizes, np.bool_(True), None)
 
 
 @loop
@@ -205,9 +190,6 @@ def attend_gradient(numbers: Array, inputs: Any, gradients: Any, settings: Any, 
     keys_down, values = after(keys_across, width * breadth), after(keys_across, 2 * width * breadth)
     weights = after(values, width * breadth), step
     slopes, panels = from_row(weights, BLOCK), from_row(weights, 2 * BLOCK)[0]
-    counting, row_offsets = offsets(max(width, breadth), 1), offsets(BLOCK, step)
-    tables, zeros = np.empty(2 * STRIPE, np.int64), np.zeros(max(width, breadth), scratch.dtype)
-    aids, no = (pointer(tables), pointer(zeros), pointer(counting)), np.bool_(False)
     for number in numbers:
         query, key = head_of(inputs[0], number, heads), head_of(inputs[1], number, heads)
         grads, query_result = head_of(grad, number, heads), head_of(results[0], number, heads)
@@ -221,17 +203,14 @@ def attend_gradient(numbers: Array, inputs: Any, gradients: Any, settings: Any, 
                 own_weights, own_slopes = from_row(weights, first - start), from_row(slopes, first - start)
                 height = min(STRIPE, queries - first)
                 stripe = number, first, height, in_sight
-                seen = weigh(query, stripe, keys_across, own_weights, settings, aids)
-                depths, right = (pointer(counting), value_size), (values, value_size, whole_vectors(seen))
-                stripe_product(from_row(grads, first), height, depths, right, own_slopes, no, aids)
+                seen = weigh(query, stripe, keys_across, own_weights, settings)
+                sizes = height, value_size, whole_vectors(seen)
+                stripe_product(from_row(grads, first), (values, value_size), own_slopes, sizes)
                 drop(own_slopes, stripe, seen, heads, dropping)
                 through_softmax(own_slopes, own_weights, stripe, seen, settings, mask_grad)
                 drop(own_weights, stripe, seen, heads, dropping)
-                depths, right = (pointer(counting), seen), (keys_down, key_count, size)
-                stripe_product(own_slopes, height, depths, right, from_row(query_result, first), no, aids)
-            block = start, count, seen, pointer(row_offsets), panels
-            add_transposed_product(slopes, (query, size), head_of(results[1], number, heads), block, causal, aids)
-            add_transposed_product(
-                weights, (grads, value_size), head_of(results[2], number, heads), block, causal, aids
-            )
-    release((scratch, counting, row_offsets, tables, zeros))
+                stripe_product(own_slopes, (keys_down, key_count), from_row(query_result, first), (height, seen, size))
+            block = start, count, seen, panels
+            add_transposed_product(slopes, (query, size), head_of(results[1], number, heads), block, causal)
+            add_transposed_product(weights, (grads, value_size), head_of(results[2], number, heads), block, causal)
+    release(scratch)

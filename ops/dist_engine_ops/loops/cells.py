@@ -4,7 +4,6 @@
 
 Each kind has two states. The hidden values reach the next step through a product with the weights, and the cells reach
 it directly. So a GRU's cells equal its hidden values, and a simple RNN leaves its cells as they are.
-Tuples of gates have four entries, as compiled branches must return one type. A kind with fewer repeats one.
 """
 
 from typing import Any
@@ -17,21 +16,19 @@ KEPT = (4, 4, 1, 1)  # The values that it keeps for its gradient.
 
 def step(functions: Any, kind: int, from_input: Any, from_hidden: Any, cell: Any) -> tuple[Any, Any, Any]:
     """The new hidden values, the new cells and the values to keep."""
-    first = from_input[0] + from_hidden[0]
     if kind >= TANH:
-        hidden = functions.tanh(first) if kind == TANH else functions.relu(first)
-        return hidden, cell, (hidden, hidden, hidden, hidden)
-    first, second = functions.sigmoid(first), functions.sigmoid(from_input[1] + from_hidden[1])
+        hidden = (functions.tanh if kind == TANH else functions.relu)(from_input[0] + from_hidden[0])
+        return hidden, cell, [hidden]
     if kind == GRU:
-        reset, update, recalled = first, second, from_hidden[2]
+        reset, update = (functions.sigmoid(from_input[gate] + from_hidden[gate]) for gate in (0, 1))
+        recalled = from_hidden[2]
         candidate = functions.tanh(from_input[2] + reset * recalled)
         hidden = candidate + (cell - candidate) * update
-        return hidden, hidden, (reset, update, candidate, recalled)
-    admit, forget = first, second
+        return hidden, hidden, [reset, update, candidate, recalled]
+    admit, forget, emit = (functions.sigmoid(from_input[gate] + from_hidden[gate]) for gate in (0, 1, 3))
     candidate = functions.tanh(from_input[2] + from_hidden[2])
-    emit = functions.sigmoid(from_input[3] + from_hidden[3])
     cell = forget * cell + admit * candidate
-    return emit * functions.tanh(cell), cell, (admit, forget, candidate, emit)
+    return emit * functions.tanh(cell), cell, [admit, forget, candidate, emit]
 
 
 def step_gradient(
@@ -41,7 +38,8 @@ def step_gradient(
     if kind >= TANH:
         hidden = kept[0]
         total = hidden_grad * (1 - hidden * hidden) if kind == TANH else functions.where(hidden > 0, hidden_grad, 0)
-        return (total, total, total, total), (total, total, total, total), cell_grad
+        of_sums = [total]
+        return of_sums, of_sums, cell_grad
     if kind == GRU:
         reset, update, candidate, recalled = kept
         grad = hidden_grad + cell_grad
@@ -49,8 +47,7 @@ def step_gradient(
         of_update = grad * (old_cell - candidate) * update * (1 - update)
         of_recalled = of_candidate * reset
         of_reset = of_recalled * recalled * (1 - reset)
-        of_input = of_reset, of_update, of_candidate, of_candidate
-        return of_input, (of_reset, of_update, of_recalled, of_recalled), grad * update
+        return [of_reset, of_update, of_candidate], [of_reset, of_update, of_recalled], grad * update
     admit, forget, candidate, emit = kept
     squashed = functions.tanh(cell)
     grad = cell_grad + hidden_grad * emit * (1 - squashed * squashed)
@@ -58,5 +55,5 @@ def step_gradient(
     of_forget = grad * old_cell * forget * (1 - forget)
     of_candidate = grad * admit * (1 - candidate * candidate)
     of_emit = hidden_grad * squashed * emit * (1 - emit)
-    of_sums = of_admit, of_forget, of_candidate, of_emit
+    of_sums = [of_admit, of_forget, of_candidate, of_emit]
     return of_sums, of_sums, grad * forget

@@ -1,6 +1,5 @@
 """The exponential and its kin for vectors: the approximations for float32, and the C library's for float64."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,23 +18,16 @@ def of_lanes(name: str, x: Lanes) -> Any:
     emitter, builder = x.emitter, x.emitter.builder
     numbers = builder.bitcast(cgutils.alloca_once(builder, emitter.type), emitter.type.element.as_pointer())
     emitter.store(x.floats, numbers, INDEX(0))
-    with cgutils.for_range(builder, INDEX(LANES), intp=INDEX) as lane:
+    with cgutils.for_range(builder, INDEX(emitter.lanes), intp=INDEX) as lane:
         number = builder.gep(numbers, [lane.index])
         builder.store(emitter.call(name, emitter.type.element, builder.load(number)), number)
     return x.holding(emitter.load(numbers, INDEX(0)))
 
 
-def for_vectors(name: str) -> Callable[..., Any]:
+@intrinsic
+def exp(_: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        element = signature.return_type.element
-        return of_lanes(
-            name, Lanes(Emitter(context, builder, element, LANES), np.dtype(element.name), *arguments)
-        ).value
+        emitter = Emitter(context, builder, vector.element, LANES)
+        return of_lanes("exp", Lanes(emitter, np.dtype(vector.element.name), arguments[0])).value
 
-    def definition(_: Any, vector: Any) -> Any:
-        return vector(vector), generate
-
-    return intrinsic(definition)
-
-
-exp, tanh = for_vectors("exp"), for_vectors("tanh")
+    return vector(vector), generate

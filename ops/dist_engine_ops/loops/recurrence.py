@@ -9,18 +9,15 @@ from typing import Any
 import numpy as np
 
 from dist_engine_ops.core.arrays import Array
-from dist_engine_ops.loops import cells, gates
+from dist_engine_ops.loops import gates
 from dist_engine_ops.loops.bfloat16 import as_operand, pair_columns
 from dist_engine_ops.loops.compiler import inlined, loop, subroutine
 from dist_engine_ops.loops.pointers import CACHE_LINE, Pointer, after, aligned, pointer, release, row_of
-from dist_engine_ops.loops.processor import LANES
-from dist_engine_ops.loops.products import multiply, pack, pack_transposed, whole_panels
-from dist_engine_ops.loops.vectors import choose, filled, load_some, store_some
+from dist_engine_ops.loops.processor import TILE_ROWS
+from dist_engine_ops.loops.products import pack, pack_transposed, whole_panels
+from dist_engine_ops.loops.small_products import multiply, multiply_row
 
-step, step_gradient = inlined(cells.step), inlined(cells.step_gradient)
-# Over many steps a gradient fades into the subnormal numbers, on which some processors are a hundred times slower.
-# So it counts as zero within this factor of them.
-SUBNORMAL_MARGIN = 2**26
+LONE_ROWS = 2  # So few rows beyond the whole tiles are multiplied one by one.
 
 
 @inlined
@@ -29,61 +26,50 @@ def at(array: Array, time: int, sample: int) -> Pointer:
 
 
 @inlined
-def load_gates(row: Pointer, column: int, size: int, count: int) -> Any:
-    """A vector from each of the `count` gates of a row."""
-    left = size - column
-    first = load_some(row, column, left)
-    if count == 1:
-        return first, first, first, first
-    second, third = load_some(row, column + size, left), load_some(row, column + 2 * size, left)
-    return first, second, third, load_some(row, column + (count - 1) * size, left)
-
-
-@inlined
-def store_gates(values: Any, row: Pointer, column: int, size: int, count: int) -> None:
-    left = size - column
-    store_some(values[0], row, column, left)
-    if count > 1:
-        store_some(values[1], row, column + size, left)
-        store_some(values[2], row, column + 2 * size, left)
-        store_some(values[3], row, column + (count - 1) * size, left)
-
-
-@inlined
-def with_bias(row: Pointer, bias: Pointer, column: int, size: int, count: int) -> Any:
-    one, other = load_gates(row, column, size, count), load_gates(bias, column, size, count)
-    return one[0] + other[0], one[1] + other[1], one[2] + other[2], one[3] + other[3]
+def span(array: Array, time: int, samples: Array) -> tuple[Pointer, int]:
+    return at(array, time, samples[0]), len(samples) * array.shape[2]
 
 
 @subroutine
-def space_for(weight: Array, height: int, longest: int, like: Array) -> Any:
-    """What `product` needs for `height` rows and sizes up to `longest`: panels, rounded rows, tables and zeros."""
+def space_for(weight: Array, height: int, longest: int, like: Array) -> tuple[Array, Array]:
+    """For a weight's panels, and for `height` rows in bfloat16. No size is above `longest`."""
     padding = whole_panels(1, pointer(weight)) * longest
-    panels = np.empty(weight.size + padding + CACHE_LINE, weight.dtype)
-    tables, zeros = np.empty(2 * height + longest, np.int64), np.empty(longest, like.dtype)
-    for index in range(longest):
-        tables[2 * height + index], zeros[index] = index, 0
-    return panels, np.empty(height * longest, like.dtype), tables, zeros
-
-
-@subroutine
-def product(rows: Pointer, sizes: Any, space: Any, result: Pointer, adds: np.bool_, bfloat16: Any) -> None:
-    """`result = rows @ panels`, or with `adds` `+=`, for dense matrices. `sizes` are the height, depth and width."""
-    (height, depth, width), (panels, rounded, tables, zeros) = sizes, space
-    if bfloat16 is not None:
-        pair_columns(rows, depth, height, depth, as_operand(pointer(rounded), bfloat16), (depth + 1) // 2)
-        rows, depth = pointer(rounded), (depth + 1) // 2
-    for row in range(height):
-        tables[row], tables[height + row] = row * depth, row * width
-    left = as_operand(rows, bfloat16), pointer(tables), height, after(pointer(tables), 2 * height), depth
-    target = result, after(pointer(tables), height), pointer(zeros), adds
-    multiply(left, (aligned(pointer(panels)), depth, width), target)
+    return np.empty(weight.size + padding + CACHE_LINE, like.dtype), np.empty(height * longest, like.dtype)
 
 
 @inlined
+def panels_of(space: Any, bfloat16: Any) -> Pointer:
+    return as_operand(aligned(pointer(space[0])), bfloat16)
+
+
+@subroutine
+def product(rows: Pointer, sizes: Any, space: Any, result: Pointer, adds: np.bool_, coming: Any, bfloat16: Any) -> None:
+    """`multiply` for dense matrices."""
+    height, depth, width = sizes
+    if bfloat16 is not None:
+        pair_columns(rows, depth, height, depth, as_operand(pointer(space[1]), bfloat16), (depth + 1) // 2)
+        rows, depth = pointer(space[1]), (depth + 1) // 2
+    if bfloat16 is None:
+        while 0 < height % TILE_ROWS <= LONE_ROWS:
+            height -= 1
+            multiply_row(
+                after(rows, height * depth), panels_of(space, None), after(result, height * width), depth, width, adds
+            )
+    left, right = (as_operand(rows, bfloat16), depth, 1), (panels_of(space, bfloat16), depth)
+    multiply(left, right, (result, width), (height, depth, width), adds, coming)
+
+
+@subroutine
 def copy_row(source: Pointer, target: Pointer, size: int) -> None:
-    for column in range(0, size, LANES):
-        store_some(load_some(source, column, size - column), target, column, size - column)
+    for column in range(size):
+        target[column] = source[column]
+
+
+@subroutine
+def move_sums(source: Pointer, target: Pointer, size: int) -> None:
+    for column in range(size):
+        target[column] += source[column]
+        source[column] = 0
 
 
 @loop
@@ -93,29 +79,37 @@ def sweep(
     """`from_hidden` has the first step's product for these samples. The projection is transposed, or else empty."""
     (from_input, kept, unprojected, hiddens, cell_states), (weight, projection) = arrays, weights
     first, count, size, outputs = samples[0], len(samples), cell_states.shape[2], hiddens.shape[2]
-    width, gate_count, kept_count = from_input.shape[2], cells.GATES[kind], cells.KEPT[kind]
+    width = from_input.shape[2]
     space, projection_space = space_for(weight, count, width, kept), space_for(projection, count, size, kept)
     if len(kept) > 1:
-        pack_transposed(pointer(weight), weight.shape[1], weight.shape[1], width, aligned(pointer(space[0])))
+        pack_transposed(pointer(weight), weight.shape[1], weight.shape[1], width, panels_of(space, bfloat16))
     depth, no = projection.shape[1], np.bool_(False)
-    pack_transposed(pointer(projection), depth, depth, len(projection), aligned(pointer(projection_space[0])))
+    pack_transposed(pointer(projection), depth, depth, len(projection), panels_of(projection_space, bfloat16))
     for time in range(len(kept)):
+        coming = (
+            span(from_input, time, samples),
+            span(kept, time, samples),
+            span(cell_states, time + 1, samples),
+            span(hiddens, time + 1, samples),
+        )
         if time:
-            product(at(hiddens, time, first), (count, outputs, width), space, pointer(from_hidden), no, bfloat16)
+            product(
+                at(hiddens, time, first), (count, outputs, width), space, pointer(from_hidden), no, coming, bfloat16
+            )
         for sample in range(first, first + count):
-            input_row, hidden_row = at(from_input, time, sample), row_of(from_hidden, sample - first)
-            for column in range(0, size, LANES):
-                left = size - column
-                input_sums = with_bias(input_row, pointer(biases[0]), column, size, gate_count)
-                hidden_sums = with_bias(hidden_row, pointer(biases[1]), column, size, gate_count)
-                cell = load_some(at(cell_states, time, sample), column, left)
-                hidden, cell, values = step(gates, kind, input_sums, hidden_sums, cell)
-                store_gates(values, at(kept, time, sample), column, size, kept_count)
-                store_some(hidden, at(unprojected, time, sample), column, left)
-                store_some(cell, at(cell_states, time + 1, sample), column, left)
+            sums = (
+                at(from_input, time, sample),
+                pointer(biases[0]),
+                row_of(from_hidden, sample - first),
+                pointer(biases[1]),
+            )
+            results = at(kept, time, sample), at(unprojected, time, sample), at(cell_states, time + 1, sample)
+            gates.step(kind, size, (*sums, at(cell_states, time, sample), *results))
         if len(projection):
             result = at(hiddens, time + 1, first)
-            product(at(unprojected, time, first), (count, size, outputs), projection_space, result, no, bfloat16)
+            product(
+                at(unprojected, time, first), (count, size, outputs), projection_space, result, no, coming, bfloat16
+            )
         for sample in range(first, first + count):
             if not running[time, sample]:
                 copy_row(at(hiddens, time, sample), at(hiddens, time + 1, sample), outputs)
@@ -123,68 +117,49 @@ def sweep(
     release((space, projection_space))
 
 
-@inlined
-def flushed(values: Any, least: float) -> Any:
-    return choose(choose(values < 0, 0 - values, values) < least, 0, values)
-
-
 @loop
 def sweep_gradient(
-    samples: Array,
-    hidden_grads: Array,
-    cell_grads: Array,
-    arrays: Any,
-    running: Array,
-    weights: Any,
-    kind: int,
-    bfloat16: Any,
-) -> None:
-    """Takes the states' gradients of these samples back from the last step, except for the first step's product.
+    samples: Array, cell_grads: Array, arrays: Any, running: Array, weights: Any, kind: int, bfloat16: Any
+) -> Array:
+    """Takes these samples' gradients back from the last step, except through the first step's product.
 
-    `grads` comes as the outputs' gradient, and leaves as that of each step's new hidden values.
+    `grads` is shaped like the hidden values, and each step adds to the one before. Returns the totals of
+    `gates.step_gradient`, which are the biases' gradients.
     """
     (grads, kept, cell_states, input_slopes, hidden_slopes), (weight, projection) = arrays, weights
     first, count, size, outputs = samples[0], len(samples), cell_states.shape[2], grads.shape[2]
-    width, gate_count, kept_count = input_slopes.shape[2], cells.GATES[kind], cells.KEPT[kind]
+    width, no = input_slopes.shape[2], np.bool_(False)
     space, projection_space = space_for(weight, count, width, kept), space_for(projection, count, size, kept)
     if len(kept) > 1:
-        pack(pointer(weight), outputs, len(weight), outputs, aligned(pointer(space[0])))
-    pack(pointer(projection), size, len(projection), size, aligned(pointer(projection_space[0])))
-    spare, zeros = np.empty(count * size, kept.dtype), filled(pointer(kept), 0)
-    least = np.finfo(kept.dtype).tiny * SUBNORMAL_MARGIN
+        pack(pointer(weight), outputs, len(weight), outputs, panels_of(space, bfloat16))
+    pack(pointer(projection), size, len(projection), size, panels_of(projection_space, bfloat16))
+    bias_grads, scratch = np.zeros(2 * width, kept.dtype), np.zeros(2 * width + (2 + count) * size, kept.dtype)
+    totals, idle = pointer(scratch), after(pointer(scratch), 2 * width)  # `idle` is for samples that take no step.
     for time in range(len(kept) - 1, -1, -1):
         for sample in range(first, first + count):
-            carried, row = row_of(hidden_grads, sample - first), at(grads, time, sample)
-            for column in range(0, outputs, LANES):
-                left = outputs - column
-                total = zeros
-                if running[time, sample]:
-                    total = flushed(load_some(row, column, left) + load_some(carried, column, left), least)
-                    store_some(zeros, carried, column, left)
-                store_some(total, row, column, left)
-        unprojected = at(grads, time, first)
+            if not running[time, sample]:
+                move_sums(at(grads, time + 1, sample), at(grads, time, sample), outputs)
+        unprojected, then = at(grads, time + 1, first), time - 1
+        coming = (
+            span(kept, then, samples),
+            span(input_slopes, then, samples),
+            span(cell_states, then, samples),
+            span(grads, then, samples),
+        )
         if len(projection):
-            product(unprojected, (count, outputs, size), projection_space, pointer(spare), np.bool_(False), bfloat16)
-            unprojected = pointer(spare)
+            product(unprojected, (count, outputs, size), projection_space, after(idle, 2 * size), no, coming, bfloat16)
+            unprojected = after(idle, 2 * size)
         for sample in range(first, first + count):
-            carried, row = row_of(cell_grads, sample - first), after(unprojected, (sample - first) * size)
-            for column in range(0, size, LANES):
-                left = size - column
-                changed = left if running[time, sample] else 0
-                of_input, of_hidden, of_cell = step_gradient(
-                    gates,
-                    kind,
-                    load_gates(at(kept, time, sample), column, size, kept_count),
-                    load_some(at(cell_states, time, sample), column, left),
-                    load_some(at(cell_states, time + 1, sample), column, left),
-                    load_some(row, column, left),
-                    load_some(carried, column, changed),
-                )
-                store_some(flushed(of_cell, least), carried, column, changed)
-                store_gates(of_input, at(input_slopes, time, sample), column, size, gate_count)
-                if kind == cells.GRU:
-                    store_gates(of_hidden, at(hidden_slopes, time, sample), column, size, gate_count)
+            cell_grad = old_cell_grad = row_of(cell_grads, sample - first)
+            if not running[time, sample]:
+                cell_grad, old_cell_grad = idle, after(idle, size)
+            saved = at(kept, time, sample), at(cell_states, time, sample), at(cell_states, time + 1, sample)
+            state_grads = after(unprojected, (sample - first) * size), cell_grad, old_cell_grad
+            slopes = at(input_slopes, time, sample), totals, at(hidden_slopes, time, sample), after(totals, width)
+            gates.step_gradient(kind, size, (*saved, *state_grads, *slopes))
+        move_sums(totals, pointer(bias_grads), 2 * width)  # Sums of sums round less.
         if time:
-            rows = at(hidden_slopes, time, first)
-            product(rows, (count, width, outputs), space, pointer(hidden_grads), np.bool_(True), bfloat16)
-    release((space, projection_space, spare))
+            rows, result = at(hidden_slopes, time, first), at(grads, time, first)
+            product(rows, (count, width, outputs), space, result, np.bool_(True), coming, bfloat16)
+    release((space, projection_space, scratch))
+    return bias_grads

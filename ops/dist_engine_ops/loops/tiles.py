@@ -30,10 +30,12 @@ def row_offsets(builder: Any, offsets: Any, height: Any) -> list[Any]:
 
 def emit_sums(operands: Emitter, vectors: Emitter, left: Any, right: Any) -> list[Any]:
     builder = vectors.builder
-    (source, rows, height, depths, depth), (panel, _, panel_step) = left, right
+    (source, rows, height, depths, depth), (panel, _, panel_step, *ahead) = left, right
     starts = [builder.gep(source, [row]) for row in row_offsets(builder, rows, height)]
     sums = [cgutils.alloca_once_value(builder, vectors.zero) for _ in starts]
     with cgutils.for_range(builder, depth) as step:
+        if ahead:
+            vectors.prefetch(ahead[0], builder.mul(step.index, ahead[1]), level=2)
         offset = offset_at(builder, depths, step.index)
         vector = operands.load(panel, builder.mul(step.index, panel_step))
         for start, total in zip(starts, sums, strict=True):
@@ -78,7 +80,8 @@ def multiply_tile(_: Any, left: Any, right: Any, result: Any) -> Any:
 
     The arguments are (source, rows, height, depths, depth), (panel, width) and (target, places, bias, adds).
     A step may stand for a table of even offsets, and the bias may be None. A panel that lies in a wider matrix is
-    (panel, width, step between rows). The source and the panel may hold pairs of bfloat16, with a float32 target.
+    (panel, width, step between rows), and a start and a step after those give an address to fetch for each k.
+    The source and the panel may hold pairs of bfloat16, with a float32 target.
     """
     elements = left[0].dtype, result[0].dtype
     lanes = PANEL_BYTES * 8 // elements[0].bitwidth

@@ -19,11 +19,12 @@ from dist_engine_ops.nn.activations import relu, sigmoid
 from dist_engine_ops.tensor.bfloat16 import summed_along
 from dist_engine_ops.tensor.elementwise import tanh, where
 from dist_engine_ops.tensor.matrices import product
-from dist_engine_ops.tensor.products import as_rows, linear, linear_bias_gradient_fast, matmul, swap_last_axes
+from dist_engine_ops.tensor.products import as_rows, linear, matmul, swap_last_axes
 from dist_engine_ops.tensor.shapes import concat, flip, reshape, split_evenly, transpose
 
 Arrays = tuple[Array, ...]
 FUNCTIONS = SimpleNamespace(sigmoid=sigmoid, tanh=tanh, relu=relu, where=where)
+FEW_FEATURES = 32
 WITH_GRADIENT = "x", "hidden", "cell", "weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_ho"
 
 
@@ -70,7 +71,7 @@ def unrolled(
         unprojected, new_cell, kept = step(FUNCTIONS, kind, sums[0], sums[1], cell)
         hidden = chosen(running, unprojected if weight_ho is None else linear(unprojected, weight_ho), hidden)
         cell = chosen(running, new_cell, cell)
-        values = kept[: KEPT[kind]], hidden if weight_ho is None else unprojected, hidden, cell
+        values = kept, hidden if weight_ho is None else unprojected, hidden, cell
         for entries, value in zip(history, values, strict=True):
             entries.append(value)
     return history
@@ -157,7 +158,7 @@ def recurrence_gradient(
         of_unprojected = total if weight_ho is None else matmul(total, swap_last_axes(weight_ho))
         saved = history.kept[time], history.cells[time], history.cells[time + 1]
         *gates, of_cell = step_gradient(FUNCTIONS, number, *saved, of_unprojected, chosen(running, cell_grad, 0))
-        of_input, of_hidden = (concat(*each[: GATES[number]], axis=1) for each in gates)
+        of_input, of_hidden = (concat(*each, axis=1) for each in gates)
         hidden_grad = chosen(running, matmul(of_hidden, weight_hh), hidden_grad)
         cell_grad = chosen(running, of_cell, cell_grad)
         steps.append((of_input, of_hidden, total, history.hiddens[time], history.unprojected[time]))
@@ -193,6 +194,11 @@ def loop_weights(weight_hh: Array, weight_ho: Array | None, axis: int) -> tuple[
     """For products that sum along this axis."""
     weight = dense(summed_along(weight_hh, axis))
     return weight, weight[:0] if weight_ho is None else dense(summed_along(weight_ho.T, axis))
+
+
+def weight_gradient(slopes: Array, rows: Array) -> Array:
+    """A product's vectors run along its columns, so few features are its rows."""
+    return product(rows.T, slopes).T if rows.shape[1] < FEW_FEATURES else product(slopes.T, rows)
 
 
 @recurrence.fast
@@ -231,24 +237,28 @@ def recurrence_gradient_fast(
     needs: Sequence[bool],
 ) -> tuple[Array | None, ...]:
     number, (batch, length, features) = KINDS[kind], x.shape
-    totals, hidden_grad, cell_grad = in_steps(grad[0], reverse).copy(), grad[1].copy(), grad[2].copy()
+    totals, cell_grad = np.empty(hiddens.shape, x.dtype), grad[2].copy()
+    totals[0], totals[1:] = 0, in_steps(grad[0], reverse)
+    running = running_steps(mask, x, reverse)
+    if mask is not None:
+        totals[1:][~running] = 0
+    totals[-1] += grad[1]
     of_input = np.empty((length, batch, len(weight_hh)), x.dtype)
     of_hidden = np.empty_like(of_input) if number == GRU else of_input
-    shared = (totals, dense(kept), dense(cells), of_input, of_hidden), running_steps(mask, x, reverse)
+    shared = (totals, dense(kept), dense(cells), of_input, of_hidden), running
     settings = loop_weights(weight_hh, weight_ho, 0), number, rounds(x) or None
     work = length * batch * weight_hh.size // threads.PRODUCTS_PER_ELEMENT
-    divided = np.arange(batch), hidden_grad, cell_grad
-    threads.by_rows(loops.recurrence.sweep_gradient, divided, *shared, *settings, work=work)
+    divided = np.arange(batch), cell_grad
+    biases = threads.summed(loops.recurrence.sweep_gradient, divided, *shared, *settings, work=work)
     input_rows, hidden_rows = merged(of_input), merged(of_hidden)
-    bias_ih = linear_bias_gradient_fast(input_rows, None)
     x_grad = product(input_rows, weight_ih).reshape(length, batch, features) if needs[0] else None
     return (
         None if x_grad is None else (x_grad[::-1] if reverse else x_grad).transpose(1, 0, 2),
-        hidden_grad + product(of_hidden[0], weight_hh) if needs[1] else None,
+        totals[0] + product(of_hidden[0], weight_hh) if needs[1] else None,
         cell_grad,
-        product(input_rows.T, in_steps(x, reverse).reshape(length * batch, features)) if needs[3] else None,
-        product(hidden_rows.T, merged(hiddens[:-1])) if needs[4] else None,
-        bias_ih,
-        bias_ih if of_hidden is of_input else linear_bias_gradient_fast(hidden_rows, None),
-        product(merged(unprojected).T, merged(totals)) if needs[7] else None,
+        weight_gradient(input_rows, in_steps(x, reverse).reshape(length * batch, features)) if needs[3] else None,
+        weight_gradient(hidden_rows, merged(hiddens[:-1])) if needs[4] else None,
+        biases[: len(weight_hh)],
+        biases[len(weight_hh) :] if number == GRU else biases[: len(weight_hh)],
+        product(merged(unprojected).T, merged(totals[1:])) if needs[7] else None,
     )
