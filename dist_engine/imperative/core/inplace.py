@@ -21,8 +21,11 @@ def is_recorded(*values: Any) -> bool:
     return tracer.grad_enabled and any(edges_of(values))
 
 
-def overwrite(target: VarBase, name: str, compute: Callable[..., VarBase], *others: Any) -> VarBase:
-    """Put `compute(target, *others)` into the target's memory and into its place in the graph. Returns the target."""
+def overwrite(target: VarBase, name: str, compute: Callable[..., VarBase], *others: Any, changed: Any = ...) -> VarBase:
+    """Put `compute(target, *others)` into the target's memory and into its place in the graph. Returns the target.
+
+    An assignment names the slice that it has `changed`. Its gradient does not need the target, so that is not copied.
+    """
     require_writable(target, name)
     root = target if target.base is None else target.base
     recorded = is_recorded(target, *others)
@@ -37,7 +40,7 @@ def overwrite(target: VarBase, name: str, compute: Callable[..., VarBase], *othe
         aliased = recorded and isinstance(value, VarBase) and value.version is target.version
         return value.clone() if aliased else value
 
-    result = compute(*map(operand, (target, *others)))
+    result = compute(operand(target) if changed is ... else target, *map(operand, others))
     if result.shape != target.shape or not np.can_cast(result.dtype, target.dtype, "same_kind"):
         raise ValueError(
             f"{name} at {user_line()}: a result of {result.dtype}{result.shape} does not fit into "
@@ -49,9 +52,9 @@ def overwrite(target: VarBase, name: str, compute: Callable[..., VarBase], *othe
     elif recorded:
         flat = shapes.reshape(root, shape=(-1,))
         positions = positions_in_base(target, root)
-        changed = indexing.set_item(flat, result, positions, pattern=EVERY_POSITION)
-        take_place_in_graph(root, changed.reshape(root.shape))
-    write(target, name, ..., result.array)
+        whole = indexing.set_item(flat, result, positions, pattern=EVERY_POSITION)
+        take_place_in_graph(root, whole.reshape(root.shape))
+    write(target, name, changed, result.array[changed])
     return target
 
 

@@ -1,5 +1,6 @@
 """Reading and assigning by index."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -57,7 +58,9 @@ def _assign(x: VarBase, index: Any, value: Any, name: str) -> None:
     if not isinstance(value, int | float):
         value = value if isinstance(value, VarBase) else conversion.to_tensor(value, x.dtype, x.place)
     if inplace.is_recorded(x, value) or tracer.recorder is not None:
-        inplace.overwrite(x, name, lambda *inputs: indexing.set_item(*inputs, pattern=pattern), value, *arrays)
+        changed = ... if arrays or tracer.write_listeners else indexing.basic_index(pattern)
+        assign = functools.partial(indexing.set_item, pattern=pattern)
+        inplace.overwrite(x, name, assign, value, *arrays, changed=changed)
         return
     # With nothing to record, the cost follows the elements assigned and not the whole tensor.
     assigned = getattr(value, "array", value)

@@ -1,5 +1,6 @@
 """Fourier transforms along one axis, by NumPy. `n` is the length of the signal, which is cut or padded to it."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -60,19 +61,22 @@ def ifft_gradient(grad: Array, x_shape: Shape, axis: int, norm: str) -> Array:
 @rfft.gradient
 def rfft_gradient(grad: Array, x_shape: Shape, n: int | None, axis: int, norm: str) -> Array:
     n = n or x_shape[axis]
-    shares = grad * (1 / multiplicities(grad, n, axis))  # Dividing complex numbers is slow.
-    return resized(irfft(shares, n=n, axis=axis, norm=OTHER_NORM[norm]), x_shape, axis)
+    # With the norm's factor in the weights, the signals need no pass of their own for it.
+    factor = {"backward": n, "ortho": math.sqrt(n), "forward": 1}[norm]
+    weighted = grad * (factor / multiplicities(grad, n, axis)).astype(grad.dtype)
+    return resized(irfft(weighted, n=n, axis=axis, norm="backward"), x_shape, axis)
 
 
 @irfft.gradient
 def irfft_gradient(grad: Array, x_shape: Shape, axis: int, norm: str) -> Array:
     half = rfft(grad, n=None, axis=axis, norm=OTHER_NORM[norm])
-    return resized(half * multiplicities(half, grad.shape[axis], axis), x_shape, axis)
+    weights = multiplicities(half, grad.shape[axis], axis).astype(half.dtype)
+    return resized(np.multiply(half, weights, half) if is_large(half) else half * weights, x_shape, axis)
 
 
 def multiplicities(half: Array, n: int, axis: int) -> Array:
     """How many of a real signal's `n` frequencies each element of the half spectrum stands for."""
-    counts = np.ones(half.shape[axis], np.float32)
+    counts = np.ones(half.shape[axis])
     counts[1 : (n + 1) // 2] = 2
     return counts.reshape(-1, *[1] * (half.ndim - axis - 1))
 
