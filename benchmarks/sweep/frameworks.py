@@ -34,12 +34,13 @@ class Engine:
         parameter.set_value(array)
 
     def gradients(self, outputs: Sequence[Any], inputs: Sequence[Any], seeds: Sequence[Any]) -> Sequence[Any]:
-        """`de.grad` without its last copy, which an operator inside a model does not pay for, and PyTorch omits."""
-        edges = [each.edge() for each in inputs]
-        roots = [each.edge() for each in outputs]
-        walk = self.fw.imperative.core.engine.BackwardPass(roots, retain_graph=False, wanted=edges)
+        """The pass of `backward`, without its copy into each leaf, which an operator inside a model does not pay."""
+        found = [None] * len(inputs)
+        for number, leaf in enumerate(inputs):
+            leaf.accumulator.add = functools.partial(found.__setitem__, number)
+        walk = self.fw.imperative.core.engine.BackwardPass([each.edge() for each in outputs], retain_graph=False)
         walk.run([seed.array for seed in seeds])
-        return [walk.captured[edge.end] for edge in edges]
+        return found
 
 
 class Torch(Engine):

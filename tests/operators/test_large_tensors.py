@@ -60,6 +60,7 @@ KEEPING = [
     "x.repeat_interleave(2, 2)",
     "x[:1].expand(x.shape)",
     "x[:, :, :1, :1].expand_as(x)",
+    "x.mean([2, 3], keepdim=True).expand(x.shape)",
     "x[:, de.arange(30)]",
     "x.cumsum(3)",
     "de.zeros_like(x)",

@@ -8,8 +8,12 @@ from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.core.tracer import tracer
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine.imperative.functions.conversion import as_float, axis_of, integers
+from dist_engine.imperative.functions.creation import ones_like
 from dist_engine.imperative.functions.products import matmul
 from dist_engine.imperative.functions.registry import public
+from dist_engine.imperative.functions.shapes import concat
+from dist_engine_ops.tensor.elementwise import less_equal, sqrt, where
+from dist_engine_ops.tensor.fusion import fused
 from dist_engine_ops.tensor.shapes import reshape
 
 # For each of `cdist`'s modes, the number of points above which it takes a matrix product.
@@ -91,6 +95,17 @@ def cdist(x: VarBase, y: VarBase, p: float = 2.0, compute_mode: str = "use_mm_fo
         return (x.unsqueeze(-2) - y.unsqueeze(-3)).norm(p, -1)
     dtype = common_dtype(as_float(x).dtype, as_float(y).dtype)
     x, y = x.astype("float64"), y.astype("float64")  # In float32, near points would lose half of their digits.
-    squares = x.square().sum(-1).unsqueeze(-1) + y.square().sum(-1).unsqueeze(-2) - 2 * matmul(x, y, transpose_y=True)
-    is_zero = squares <= 0  # The root has no slope there.
-    return squares.masked_fill(is_zero, 1).sqrt().masked_fill(is_zero, 0).astype(dtype)
+    # With two more columns, the product is the whole of x.x - 2 x.y + y.y.
+    x_squares, y_squares = (each.square().sum(-1, keepdim=True) for each in (x, y))
+    left, right = (
+        concat([-2 * x, x_squares, ones_like(x_squares)], -1),
+        concat([y, ones_like(y_squares), y_squares], -1),
+    )
+    distances: VarBase = _root(matmul(left, right, transpose_y=True))
+    return distances.astype(dtype)
+
+
+@fused
+def _root(squares: Any) -> Any:
+    is_zero = less_equal(squares, 0)  # The root has no slope there.
+    return where(is_zero, 0, sqrt(where(is_zero, 1, squares)))

@@ -26,7 +26,7 @@ def bound_loop(source: Array, target: Array) -> tuple[Callable[..., None], int] 
     """
     size, axes = target.itemsize, merged_axes([source, target])
     length, step, target_step = row = axes.pop()
-    if target_step != size or (step in (size, 0) and length * size >= LONG_ROW):
+    if target_step != size or (step == size and length * size >= LONG_ROW):
         return None
     side = processor.LANES * 4 // size
     if step in (size, 0, -size):

@@ -14,6 +14,7 @@ from numba.core import cgutils
 
 from dist_engine_ops.core import timeline
 from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.loops import processor
 from dist_engine_ops.loops.elementwise import (
     ADDRESS,
     DENSE,
@@ -31,7 +32,7 @@ from dist_engine_ops.loops.nests import NestWriter
 Addresses = dict[int, Any]  # By the array's position.
 Body = Callable[[Addresses, Any], Any]  # Gives the new total.
 
-MOST_LANES = 32  # It decides the rounding, so it must not follow the processor.
+ACROSS_LANES = 32  # Of a vector along a reduced axis. It decides the rounding, so it must not follow the processor.
 SHORT = 8  # A shorter axis is reduced for several results at a time, and not across a vector.
 LONG = 1024  # On a longer axis of float64, NumPy's pairwise sum is the more accurate.
 IDENTITIES: dict[np.ufunc, float] = {np.add: 0.0, np.multiply: 1.0, np.maximum: -math.inf, np.minimum: math.inf}
@@ -56,7 +57,7 @@ def bound_loop(
         Operand(array.dtype, {array.itemsize: DENSE, 0: REPEATED}.get(step, SCATTERED))
         for array, step in zip([*arrays, result], vectorised[1:], strict=True)
     )
-    lanes = min(1 << (vectorised[0] - 1).bit_length(), MOST_LANES)
+    lanes = min(1 << (vectorised[0] - 1).bit_length(), ACROSS_LANES if across else 4 * processor.LANES)
     loop = compiled(ufunc, term, kinds, len(kept), len(reduced), lanes)
     return loop and (partial(loop, np.array([*kept, *reduced, vectorised], np.int64).tobytes()), kept[0][0])
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine_ops.core.arrays import Array, Shape
+from dist_engine_ops.core.arrays import Array, Shape, channels_first
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.tensor.elementwise import pass_gradient, where
-from dist_engine_ops.tensor.layouts import copied, copy_into, is_large, made_like, reshaped
+from dist_engine_ops.tensor.layouts import channels_last, copied, copy_into, is_large, made_like, reshaped
 
 
 @operator(view=True)
@@ -73,6 +73,22 @@ def broadcast_to(x: Array, *, shape: Shape) -> Array:
     return np.broadcast_to(x, shape)
 
 
+@broadcast_to.fast
+def broadcast_to_fast(x: Array, *, shape: Shape) -> Array:
+    """NumPy's takes as long as a small model's layer."""
+    sizes = x.shape or (1,) * len(shape)
+    if not x.flags.c_contiguous or len(sizes) != len(shape):
+        return NotImplemented
+    steps = []
+    for size, wanted, step in zip(sizes, shape, x.strides or sizes, strict=True):
+        if size != 1 and size != wanted:
+            return NotImplemented
+        steps.append(0 if size == 1 else step)
+    view = np.ndarray(shape, x.dtype, x, 0, steps)
+    view.flags.writeable = False
+    return view
+
+
 @operator()
 def clone(x: Array) -> Array:
     return x.copy(order="K")
@@ -84,7 +100,10 @@ def expand(x: Array, *, shape: Shape) -> Array:
     kept = (-1,) * (len(shape) - x.ndim) + x.shape
     if len(kept) != len(shape):
         raise ValueError(f"the shape {list(shape)} has fewer dimensions than the input")
-    return copied(np.broadcast_to(x, [old if new == -1 else new for old, new in zip(kept, shape, strict=True)]))
+    spread = np.broadcast_to(x, [old if new == -1 else new for old, new in zip(kept, shape, strict=True)])
+    if is_large(spread) and x.ndim == len(shape) > 3 and x.shape[1] > 1 and math.prod(x.shape[2:]) == 1:
+        return channels_first(channels_last(spread))  # A value for each channel becomes an image.
+    return copied(spread)
 
 
 @operator(constants=["model"])

@@ -5,10 +5,10 @@ They are operators so that a recorded program makes them anew for each batch siz
 
 import numpy as np
 
-from dist_engine_ops.core.arrays import Array, channels_first
+from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.gpu import as_array, on_host
 from dist_engine_ops.core.registry import operator
-from dist_engine_ops.tensor.layouts import is_channels_last
+from dist_engine_ops.tensor.layouts import copy_into, is_large, made_like
 from dist_engine_ops.tensor.ordering import searchsorted
 
 
@@ -19,9 +19,10 @@ def full_like(x: Array, value: Array, *, dtype: str) -> Array:
 
 @full_like.fast_for_any_dtype
 def full_like_fast(x: Array, value: Array, *, dtype: str) -> Array:
-    if not is_channels_last(x) or np.ndim(value):
+    if not is_large(x) or np.ndim(value):
         return NotImplemented
-    return channels_first(np.full((len(x), *x.shape[2:], x.shape[1]), value, dtype))
+    result = made_like([x], x.shape, lambda shape, _: np.empty(shape, dtype))
+    return copy_into(result, np.full((), value, dtype))
 
 
 @operator(differentiable=False)

@@ -20,7 +20,11 @@ SAMPLES = {
     "reshape": [Call(values(2, 3), shape=(3, -1))],
     "flatten": [Call(values(2, 3, 2), start=1, stop=3)],
     "transpose": [Call(values(2, 3, 4), order=(1, 2, 0))],
-    "broadcast_to": [Call(values(3, 1), shape=(2, 3, 2))],
+    "broadcast_to": [
+        Call(values(3, 1), shape=(2, 3, 2)),
+        Call(values(3, 1), shape=(3, 2)),
+        Call(values(), shape=(2, 3)),
+    ],
     "split": [Call(values(2, 5), sizes=(1, 3, 1), axis=1)],
     "surviving_writes": [Call(values(4, 2), ROWS, pattern=("array",))],
     **dict.fromkeys(["remainder", "floor_divide", "maximum", "minimum", "equal_all"], BROADCAST),
