@@ -23,7 +23,7 @@ def test_every_operator_has_a_case_or_a_reason():
 
 @pytest.mark.parametrize("family", families())
 def test_each_case_runs_the_operators_that_it_stands_for(family, monkeypatch):
-    """A case stops as soon as it has, and takes the plain kernels, so that little is computed and nothing compiled."""
+    """A case stops as soon as it has, and floats take the plain kernels, so that little is computed or compiled."""
     run, unseen = registry.Operator.run, set()
 
     def watched(op, inputs, attributes):

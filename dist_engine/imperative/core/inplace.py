@@ -54,7 +54,8 @@ def overwrite(target: VarBase, name: str, compute: Callable[..., VarBase], *othe
         positions = positions_in_base(target, root)
         whole = indexing.set_item(flat, result, positions, pattern=EVERY_POSITION)
         take_place_in_graph(root, whole.reshape(root.shape))
-    write(target, name, changed, result.array[changed])
+    # A recorder knows the result by its array, so the whole is not given as a view.
+    write(target, name, changed, result.array if changed is ... else result.array[changed])
     return target
 
 

@@ -38,6 +38,7 @@ class Lookup(NamedTuple):
         return made_like([model], shape, make) if self.is_vector else make(shape, model.dtype)
 
     def move(self, action: int, values: Array, table: Array) -> None:
+        """The action is one of those in `loops/lookups.py`."""
         divided = self.views(values, table)
         if len(self.rows) > 1:
             threads.by_rows(loops.lookups.move, [*divided, self.rows], action)
