@@ -40,7 +40,7 @@ def method(window: Window, inputs: int, outputs: int, groups: int, images: Array
     """The module whose kernels are the fastest for these sizes."""
     if groups > 1:
         return depthwise if depthwise.pays(inputs, outputs, groups) else direct
-    if pointwise.pays(window):
+    if pointwise.pays(window, inputs):
         return pointwise
     if winograd.pays(window, inputs, outputs, images):
         return winograd

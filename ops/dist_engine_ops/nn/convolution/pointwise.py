@@ -6,8 +6,9 @@ from dist_engine_ops.tensor.layouts import channels_last
 from dist_engine_ops.tensor.matrices import product
 
 
-def pays(window: Window) -> bool:
-    return max(*window.size, *window.stride) == 1 and not any(map(any, window.padding))
+def pays(window: Window, inputs: int) -> bool:
+    """The direct loop is faster over a few inputs."""
+    return inputs >= 8 and max(*window.size, *window.stride) == 1 and not any(map(any, window.padding))
 
 
 def pixels(images: Array) -> Array:
