@@ -93,3 +93,21 @@ MISUSE = [
 def test_misuse_is_named(error, message, misuse):
     with pytest.raises(error, match=message):
         misuse()
+
+
+LAYOUT_KEEPERS = {
+    "group_norm": lambda x: F.group_norm(x, 2),
+    "reflection": lambda x: F.pad(x, [1, 2, 0, 1], "reflect"),
+    "pixel_shuffle": lambda x: F.pixel_shuffle(x, 2),
+    "pixel_unshuffle": lambda x: F.pixel_unshuffle(x, 2),
+    "channel_shuffle": lambda x: F.channel_shuffle(x, 2),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUT_KEEPERS)
+def test_channels_last_memory_stays_so_and_gives_the_same_result(name):
+    first = de.randn([2, 8, 4, 6])
+    last = de.to_tensor(np.ascontiguousarray(first.numpy().transpose(0, 2, 3, 1))).transpose([0, 3, 1, 2])
+    result = LAYOUT_KEEPERS[name](last).array
+    assert result.transpose(0, 2, 3, 1).flags.c_contiguous
+    np.testing.assert_array_equal(result, LAYOUT_KEEPERS[name](first).numpy())

@@ -20,7 +20,7 @@ def normal(*shape):
 
 def test_winograds_error_is_like_the_direct_sums():
     x, weight = normal(2, 64, 14, 14) + 1, normal(32, 64, 3, 3)
-    assert method(WINDOW, 64, 32, 1, x) is winograd
+    assert method(WINDOW, 1, x.shape, 32, False) is winograd
     exact = conv2d.kernel(x.astype("float64"), weight.astype("float64"), window=WINDOW, groups=1)
     errors = (
         np.std(module.forward(x, weight, np.zeros(32, "float32"), WINDOW, 1) - exact) for module in (winograd, direct)
@@ -34,8 +34,17 @@ def test_a_nan_spoils_only_the_outputs_whose_window_holds_it(place):
     x, weight = normal(2, 13, 13, 13), normal(12, 13, 3, 3)
     x[1, 12, *place] = np.nan
     expected = conv2d.kernel(x, weight, window=WINDOW, groups=1)
-    assert method(WINDOW, 13, 12, 1, x) is winograd
+    assert method(WINDOW, 1, x.shape, 12, False) is winograd
     np.testing.assert_array_equal(np.isnan(conv2d(x, weight, window=WINDOW, groups=1)), np.isnan(expected))
+
+
+@pytest.mark.parametrize(("taps", "groups"), [(2, 1), (5, 1), (7, 1), (3, 16), (3, 48)])
+def test_a_nan_in_a_sequence_spoils_only_its_own_windows_and_group(taps, groups):
+    x, weight = normal(4, 48, 40), normal(48, 48 // groups, taps)
+    x[range(4), 7, [0, 17, 18, 39]] = np.nan
+    settings = {"window": Window((taps,), (1,), ((1, 2),), (2,)), "groups": groups}
+    spoiled = np.isnan(conv2d.kernel(x, weight, **settings))
+    np.testing.assert_array_equal(np.isnan(conv2d(x, weight, **settings)), spoiled)
 
 
 def test_softmax_is_right_over_the_whole_range_of_the_exponential():

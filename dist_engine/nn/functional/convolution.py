@@ -1,5 +1,6 @@
 """Convolution over `rank` spatial axes. The order of the arguments is PaddlePaddle's, which varies with the rank."""
 
+from operator import index
 from typing import Any
 
 from dist_engine.imperative.core.errors import user_line
@@ -33,7 +34,7 @@ def convolve(
     name = f"conv{rank}d"
     x = from_format(x, data_format, rank + 2, name)
     window = window_over(x, kernel_size(name, weight, rank), stride, padding, dilation, data_format)
-    return to_format(operators.conv2d(x, weight, bias, window=window, groups=groups), data_format)
+    return to_format(operators.conv2d(x, weight, bias, window=window, groups=index(groups)), data_format)
 
 
 def convolve_transposed(
@@ -67,7 +68,7 @@ def convolve_transposed(
             f"{name} at {user_line()}: output_padding and output_size must add less than the stride to "
             f"{list(least)}, and here they make {list(size)}"
         )
-    output = operators.conv2d_transpose(x, weight, bias, size=size, window=window, groups=groups)
+    output = operators.conv2d_transpose(x, weight, bias, size=size, window=window, groups=index(groups))
     return to_format(output, data_format)
 
 

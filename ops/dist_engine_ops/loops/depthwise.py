@@ -20,6 +20,7 @@ from dist_engine_ops.loops.pointers import CACHE_LINE, Pointer, after, aligned, 
 from dist_engine_ops.loops.prefetching import Stream, advanced, stream_of
 from dist_engine_ops.loops.vectors import load, load_some, multiply_add, permuted, store_some
 
+KIND, HEIGHT = 8, 9  # In a tile's row.
 COLUMNS_SUMMED = 128  # In the data's own precision, before that sum is widened.
 
 
@@ -55,7 +56,7 @@ def tile_at(tiles: Array, number: int) -> Any:
 def reach_of(tables: Any, tile: Any, column: int) -> tuple[int, int, int]:
     """The column's offset in the source, and its range of taps."""
     columns, bounds = pointer(tables[0]), pointer(tables[1])
-    kind = tile[8] + columns[2 * column + 1]
+    kind = tile[KIND] + columns[2 * column + 1]
     return columns[2 * column], bounds[kind], bounds[kind + 1]
 
 
@@ -132,7 +133,9 @@ def correlate(tiles: Array, x: Array, y: Array, tables: Any, sizes: Any, picks: 
                         sums = after(recent, member * shape[2] + first_output)
                         for tap in range(first, stop):
                             seen = picked(read_lines(after(source, taps[2 * tap]), tile, read), picks, member)
-                            total = load_some(sums, taps[2 * tap + 1], written) + sum_of_products(seen, grads, tile[9])
+                            total = load_some(sums, taps[2 * tap + 1], written) + sum_of_products(
+                                seen, grads, tile[HEIGHT]
+                            )
                             store_some(total, sums, taps[2 * tap + 1], written)
                 first_input += input_step
             summed += beyond - leftmost

@@ -23,4 +23,5 @@ BFLOAT16 = "+avx512bf16" in _features
 
 LANES = 16 if AVX512 else 8  # One register of float32, or two of NEON's.
 # A product keeps a tile of sums in registers: 12 of AVX2's 16, 16 of AVX-512's 32, or 24 of NEON's 32.
+# On AVX-512, 12 rows spill their addresses, and 4 vectors waste lanes on narrow layers and are no faster on wide ones.
 TILE_ROWS, PANEL_BYTES = (8, 128) if AVX512 else (6, 64)

@@ -29,7 +29,7 @@ Planes = tuple[Pointer, int, int]
 Streams = tuple[Stream, Stream]
 
 PLANES = 16
-RUN_FIELDS = 5  # Before the input images.
+PLACE, COUNT, IMAGE, ROW, COLUMN, SOURCES = range(6)  # In a run's row.
 OUTSIDE = -(2**60)
 SKEW = 16  # Between planes and between rows, which would otherwise all fall on the same sets of the cache.
 
@@ -107,16 +107,16 @@ def load_across(planes: Pointer, step: int, row: int) -> Any:
 def transform_inputs(x: Array, run: Pointer, images: int, padding: Pair, planes: Planes) -> None:
     """A patch shares two columns with the one before it."""
     channels, (first_plane, step, row_step) = x.shape[3], planes
-    top, left = run[3] - padding[0], run[4] - padding[1]
+    top, left = run[ROW] - padding[0], run[COLUMN] - padding[1]
     for image in range(images):
-        rows = two_rows(x, run[RUN_FIELDS + image], top) + two_rows(x, run[RUN_FIELDS + image], top + 2)
+        rows = two_rows(x, run[SOURCES + image], top) + two_rows(x, run[SOURCES + image], top + 2)
         for channel in range(0, channels, LANES):
             start, count, columns = after(pointer(x), channel), channels - channel, two_columns(x, left)
             one, two = read_down(start, rows, columns[0], count), read_down(start, rows, columns[1], count)
-            for patch in range(run[1]):
+            for patch in range(run[COUNT]):
                 columns = two_columns(x, left + 2 * patch + 2)
                 three, four = read_down(start, rows, columns[0], count), read_down(start, rows, columns[1], count)
-                target = after(first_plane, (run[0] + patch) * row_step + image * channels + channel)
+                target = after(first_plane, (run[PLACE] + patch) * row_step + image * channels + channel)
                 store_across(input_transform(one[0], two[0], three[0], four[0]), target, step, 0)
                 store_across(input_transform(one[1], two[1], three[1], four[1]), target, step, 1)
                 store_across(input_transform(one[2], two[2], three[2], four[2]), target, step, 2)
@@ -126,15 +126,15 @@ def transform_inputs(x: Array, run: Pointer, images: int, padding: Pair, planes:
 
 @subroutine
 def transform_outputs(planes: Planes, run: Pointer, bias: Pointer, y: Array) -> None:
-    channels, (first_plane, step, row_step), rows = y.shape[3], planes, two_rows(y, run[2], run[3])
+    channels, (first_plane, step, row_step), rows = y.shape[3], planes, two_rows(y, run[IMAGE], run[ROW])
     for channel in range(0, channels, LANES):
         start, count = after(pointer(y), channel), channels - channel
         shift = load_some(bias, channel, count)
-        for patch in range(run[1]):
-            source = after(first_plane, (run[0] + patch) * row_step + channel)
+        for patch in range(run[COUNT]):
+            source = after(first_plane, (run[PLACE] + patch) * row_step + channel)
             one, two = load_across(source, step, 0), load_across(source, step, 1)
             three, four = load_across(source, step, 2), load_across(source, step, 3)
-            columns = two_columns(y, run[4] + 2 * patch)
+            columns = two_columns(y, run[COLUMN] + 2 * patch)
             for across in range(2):
                 upper, lower = output_transform(one[across], two[across], three[across], four[across])
                 write(upper + shift, start, rows[0] + columns[across], count)
@@ -148,13 +148,13 @@ def read_gradients(start: Pointer, rows: Pair, column: int, count: int) -> Any:
 
 @subroutine
 def transform_gradients(y: Array, run: Pointer, planes: Planes) -> None:
-    channels, (first_plane, step, row_step), rows = y.shape[3], planes, two_rows(y, run[2], run[3])
+    channels, (first_plane, step, row_step), rows = y.shape[3], planes, two_rows(y, run[IMAGE], run[ROW])
     for channel in range(0, channels, LANES):
         start, count = after(pointer(y), channel), channels - channel
-        for patch in range(run[1]):
-            columns = two_columns(y, run[4] + 2 * patch)
+        for patch in range(run[COUNT]):
+            columns = two_columns(y, run[COLUMN] + 2 * patch)
             one, two = read_gradients(start, rows, columns[0], count), read_gradients(start, rows, columns[1], count)
-            target = after(first_plane, (run[0] + patch) * row_step + channel)
+            target = after(first_plane, (run[PLACE] + patch) * row_step + channel)
             for down in range(4):
                 store_across(gradient_transform(one[down], two[down]), target, step, down)
 
@@ -243,7 +243,7 @@ def convolve(
     blocks: Array, runs: Array, x: Array, y: Array, padding: Pair, bfloat16: Any, filters: Any, bias: Array
 ) -> None:
     """`filters` is the flat weight, its first tap's offset, and its steps between outputs, inputs and taps."""
-    images, outputs = runs.shape[1] - RUN_FIELDS, y.shape[3]
+    images, outputs = runs.shape[1] - SOURCES, y.shape[3]
     inputs = images * x.shape[3]
     filter_step = whole_panels(outputs, pointer(x)) * inputs + SKEW
     scratch, x_planes, y_planes = new_planes(PLANES, blocks[0, 2], images, inputs, outputs, filter_step, x)
@@ -278,7 +278,7 @@ def convolve(
 @loop
 def correlate(blocks: Array, runs: Array, x: Array, y: Array, padding: Pair, bfloat16: Any) -> Array:
     """The gradient of the transformed filters, [16, outputs, inputs]."""
-    images, outputs = runs.shape[1] - RUN_FIELDS, y.shape[3]
+    images, outputs = runs.shape[1] - SOURCES, y.shape[3]
     inputs = images * x.shape[3]
     scratch, x_planes, y_planes = new_planes(PLANES, blocks[0, 2], images, inputs, outputs, 0, x)
     result = np.zeros((PLANES, outputs, inputs), x.dtype)

@@ -16,7 +16,11 @@ from dist_engine_ops.loops.processor import LANES
 from dist_engine_ops.loops.products import pack, whole_panels
 from dist_engine_ops.loops.vectors import load, load_some, store
 from dist_engine_ops.loops.winograd import (
-    RUN_FIELDS,
+    COLUMN,
+    COUNT,
+    IMAGE,
+    PLACE,
+    SOURCES,
     Planes,
     correlate_plane,
     gradient_transform,
@@ -55,15 +59,15 @@ def depth_of(plane: int, line: Any, channels: int) -> Any:
 def transform_inputs(x: Array, run: Pointer, line: Any, planes: Planes) -> None:
     channels, (first_plane, step, row_step), (firsts, pieces, _, dilation) = x.shape[2], planes, line
     for piece in range(len(pieces)):
-        start, shift, taps = start_of(x, run[RUN_FIELDS + pieces[piece, 0]]), pieces[piece, 1], pieces[piece, 2]
+        start, shift, taps = start_of(x, run[SOURCES + pieces[piece, 0]]), pieces[piece, 1], pieces[piece, 2]
         for channel in range(0, channels, LANES):
             source, count = after(pointer(x), channel), channels - channel
-            for patch in range(run[1]):
-                position = pointer(firsts)[run[4] // 2 + patch] + shift
+            for patch in range(run[COUNT]):
+                position = pointer(firsts)[run[COLUMN] // 2 + patch] + shift
                 one = read(source, place_of(x, start, position), count)
                 two = read(source, place_of(x, start, position + dilation), count)
                 three = read(source, place_of(x, start, position + 2 * dilation), count)
-                target = after(first_plane, (run[0] + patch) * row_step + piece * channels + channel)
+                target = after(first_plane, (run[PLACE] + patch) * row_step + piece * channels + channel)
                 if taps == 3:
                     four = read(source, place_of(x, start, position + 3 * dilation), count)
                     store_across(input_transform(one, two, three, four), target, step, 0)
@@ -75,29 +79,29 @@ def transform_inputs(x: Array, run: Pointer, line: Any, planes: Planes) -> None:
 
 @inlined
 def transform_outputs(planes: Planes, run: Pointer, line: Any, bias: Pointer, y: Array) -> None:
-    channels, (first_plane, step, row_step), start = y.shape[2], planes, start_of(y, run[2])
+    channels, (first_plane, step, row_step), start = y.shape[2], planes, start_of(y, run[IMAGE])
     for channel in range(0, channels, LANES):
         target, count = after(pointer(y), channel), channels - channel
         shift = load_some(bias, channel, count)
-        for patch in range(run[1]):
-            source = after(first_plane, (run[0] + patch) * row_step + channel)
+        for patch in range(run[COUNT]):
+            source = after(first_plane, (run[PLACE] + patch) * row_step + channel)
             sums = output_transform(load(source, 0), load(source, step), load(source, 2 * step), load(source, 3 * step))
-            position = pointer(line[0])[run[4] // 2 + patch]
+            position = pointer(line[0])[run[COLUMN] // 2 + patch]
             write(sums[0] + shift, target, place_of(y, start, position), count)
             write(sums[1] + shift, target, place_of(y, start, position + line[3]), count)
 
 
 @inlined
 def transform_gradients(y: Array, run: Pointer, line: Any, planes: Planes) -> None:
-    channels, (first_plane, step, row_step), start = y.shape[2], planes, start_of(y, run[2])
+    channels, (first_plane, step, row_step), start = y.shape[2], planes, start_of(y, run[IMAGE])
     for channel in range(0, channels, LANES):
         source, count = after(pointer(y), channel), channels - channel
-        for patch in range(run[1]):
-            position = pointer(line[0])[run[4] // 2 + patch]
+        for patch in range(run[COUNT]):
+            position = pointer(line[0])[run[COLUMN] // 2 + patch]
             one = read(source, place_of(y, start, position), count)
             two = read(source, place_of(y, start, position + line[3]), count)
             store_across(
-                gradient_transform(one, two), after(first_plane, (run[0] + patch) * row_step + channel), step, 0
+                gradient_transform(one, two), after(first_plane, (run[PLACE] + patch) * row_step + channel), step, 0
             )
 
 

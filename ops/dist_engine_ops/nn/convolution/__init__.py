@@ -1,1 +1,1 @@
-"""Convolution, in four algorithms: plain, direct, depthwise and Winograd's."""
+"""Convolution, in a plain algorithm and several fast ones. A fast one has `forward`, `transpose` and `correlation`."""

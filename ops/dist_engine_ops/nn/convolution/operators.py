@@ -3,11 +3,13 @@
 The convolution and its two gradients are each linear in both inputs, and each one's gradients are the other two.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from dist_engine_ops.core.arrays import Array, Shape, dense, require_one_float_dtype, require_rank, require_shape
+from dist_engine_ops.core.precision import rounds
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.nn.channels import channel_sums
 from dist_engine_ops.nn.convolution import depthwise, direct, pointwise, winograd, winograd_lines
@@ -28,6 +30,7 @@ def contracted(subscripts: str, window: Window, first: Array, second: Array) -> 
     return np.einsum(subscripts.replace("*", "dhw"[-window.rank :]), first, second, optimize=True)
 
 
+@lru_cache(maxsize=1024)
 def output_shape(x_shape: Shape, weight_shape: Shape, window: Window, groups: int) -> Shape:
     if weight_shape[2:] != window.size:
         raise ValueError(f"the weight's window must be {list(window.size)}")
@@ -36,15 +39,16 @@ def output_shape(x_shape: Shape, weight_shape: Shape, window: Window, groups: in
     return (x_shape[0], weight_shape[0], *window.output_size(x_shape[2:]))
 
 
-def method(window: Window, inputs: int, outputs: int, groups: int, images: Array) -> Any:
-    """The module whose kernels are the fastest for these sizes."""
+@lru_cache(maxsize=1024)
+def method(window: Window, groups: int, shape: Shape, outputs: int, bfloat16: bool) -> Any:
+    """The module whose kernels are the fastest, from images of this shape to so many channels."""
     if groups > 1:
-        return depthwise if depthwise.pays(inputs, outputs, groups) else direct
-    if pointwise.pays(window, inputs):
+        return depthwise if depthwise.pays(shape[1], outputs, groups) else direct
+    if pointwise.pays(window, shape[1]):
         return pointwise
-    if winograd.pays(window, inputs, outputs, images):
+    if winograd.pays(window, shape, outputs, bfloat16):
         return winograd
-    return winograd_lines if winograd_lines.pays(window, inputs, outputs, images) else direct
+    return winograd_lines if winograd_lines.pays(window, shape, outputs) and not bfloat16 else direct
 
 
 def with_bias(images: Array, bias: Array | None) -> Array:
@@ -79,7 +83,7 @@ def conv2d_fast(x: Array, weight: Array, bias: Array | None = None, *, window: W
     if not weight.size:
         return NotImplemented
     bias = bias_or_zeros(bias, len(weight), x)
-    return method(window, x.shape[1], len(weight), groups, x).forward(x, weight, bias, window, groups)
+    return method(window, groups, x.shape, len(bias), rounds(x)).forward(x, weight, bias, window, groups)
 
 
 @conv2d.gradient_of("x")
@@ -131,7 +135,7 @@ def conv2d_transpose_fast(
     if not weight.size or 0 in size:
         return NotImplemented
     bias = bias_or_zeros(bias, weight.shape[1] * groups, y)
-    return method(window, len(weight), len(bias), groups, y).transpose(y, weight, bias, size, window, groups)
+    return method(window, groups, y.shape, len(bias), rounds(y)).transpose(y, weight, bias, size, window, groups)
 
 
 @conv2d_transpose.gradient_of("y")
@@ -168,7 +172,7 @@ def check_conv2d_correlation(x: Array, y: Array, *, window: Window, groups: int)
 def conv2d_correlation_fast(x: Array, y: Array, *, window: Window, groups: int) -> Array:
     if not y.size:
         return NotImplemented
-    return method(window, x.shape[1], y.shape[1], groups, y).correlation(x, y, window, groups)
+    return method(window, groups, x.shape, y.shape[1], rounds(x)).correlation(x, y, window, groups)
 
 
 @conv2d_correlation.gradient_of("x")

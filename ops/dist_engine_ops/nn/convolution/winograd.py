@@ -26,14 +26,14 @@ ALONG_ONE_AXIS = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 
 FILTER_TRANSFORM = np.kron(ALONG_ONE_AXIS, ALONG_ONE_AXIS)
 
 
-def pays(window: Window, inputs: int, outputs: int, images: Array) -> bool:
+def pays(window: Window, shape: Shape, outputs: int, bfloat16: bool) -> bool:
     """With few inputs, transforming the images costs more than it saves. With few pixels, the filters do."""
     if window.size[-2:] != (3, 3) or max(*window.stride, *window.dilation[-2:]) > 1:
         return False
-    pixels = math.prod(images.shape[2:])
-    if rounds(images):  # The two algorithms round differently, so the batch's size must not choose between them.
+    count, inputs, pixels = shape[0], shape[1], math.prod(shape[2:])
+    if bfloat16:  # The two algorithms round differently, so the batch's size must not choose between them.
         return window.rank == 2 and 24 <= min(inputs, outputs) <= 2 * pixels
-    return inputs * math.prod(window.size[:-2]) >= 12 and len(images) * pixels >= 128
+    return inputs * math.prod(window.size[:-2]) >= 12 and count * pixels >= 128
 
 
 def blocks_and_runs(sources: Array, down: int, across: int) -> tuple[Array, Array]:

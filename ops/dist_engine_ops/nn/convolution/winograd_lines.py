@@ -14,7 +14,6 @@ import numpy as np
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
 from dist_engine_ops.core.arrays import Array, Shape, channels_first
-from dist_engine_ops.core.precision import rounds
 from dist_engine_ops.nn.convolution.sources import leading_sources
 from dist_engine_ops.nn.convolution.winograd import ALONG_ONE_AXIS, blocks_and_runs, flipped
 from dist_engine_ops.nn.windows import Window
@@ -24,11 +23,12 @@ FILTER_TRANSFORMS = {3: ALONG_ONE_AXIS, 2: np.array([[1, 0], [1, 1], [0, 0], [0,
 LEAST_DEPTH, MOST_DEPTH = 96, 4096  # Taps times inputs. A block of longer rows would not stay in the cache.
 
 
-def pays(window: Window, inputs: int, outputs: int, images: Array) -> bool:
+def pays(window: Window, shape: Shape, outputs: int) -> bool:
     """Transforming the lines needs enough channels to repay it, and transforming the filters enough pixels."""
-    if window.size[-1] < 2 or max(window.stride) > 1 or rounds(images) or images.shape[-1] < 8 * window.dilation[-1]:
+    count, inputs, *image = shape
+    if window.size[-1] < 2 or max(window.stride) > 1 or image[-1] < 8 * window.dilation[-1]:
         return False
-    if min(inputs, outputs) < 24 or images.size // images.shape[1] < 3 * inputs:
+    if min(inputs, outputs) < 24 or count * math.prod(image) < 3 * inputs:
         return False
     return LEAST_DEPTH <= inputs * math.prod(window.size) <= MOST_DEPTH
 
