@@ -264,3 +264,11 @@ def diagonal_view(x: Array) -> Array:
 def main_diagonal_gradient(grad: Array, x_shape: Shape) -> Array:
     steps = np.arange(x_shape[-1])
     return scatter_items(grad, steps, steps, pattern=("...", "array", "array"), shape=x_shape)
+
+
+@diagonal_view.gradient_of("x", fast=True)
+@main_diagonal.gradient_of("x", fast=True)
+def main_diagonal_gradient_fast(grad: Array, x_shape: Shape) -> Array:
+    result = np.zeros(x_shape, grad.dtype)
+    diagonal_view(result)[...] = grad
+    return result
