@@ -49,7 +49,7 @@ CASES = [
         x=normal(256, 1000),
         y=SOFT,
     ),
-    Case("pick_labels", "F.nll_loss(x, y)", **CLASSES),
+    Case("mean_nll", "F.nll_loss(x, y)", **CLASSES),
     Case("pick_labels", "F.nll_loss(x, y)", "F.nll_loss(x.contiguous(), y)", **PIXELS),  # It fails on channels-last.
     Case("mean_loss", "F.mse_loss(x, y)", **TARGETS),
     Case("", "F.l1_loss(x, y)", **TARGETS),

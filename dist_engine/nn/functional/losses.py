@@ -151,16 +151,13 @@ def soft_items(
     if label.ndim < scores.ndim:
         return smoothed_items(scores, label, weight, ignore_index, use_softmax, smoothing)
     targets = label * (1 - smoothing) + smoothing / classes if smoothing else label
-    items = losses.soft_cross_entropy(scores, targets) if use_softmax else probability_items(scores, targets)
+    items = (
+        losses.soft_cross_entropy(scores, targets) if use_softmax else losses.probability_costs(scores, targets).sum(-1)
+    )
     if weight is None:
         return items, None
     weights = (targets * class_weights(weight, scores)).sum(-1)
     return items * weights, weights
-
-
-def probability_items(probabilities: VarBase, targets: VarBase) -> VarBase:
-    """A class that cannot occur costs nothing, even at a probability of 0."""
-    return -(targets * where((targets == 0) & (probabilities == 0), 1, probabilities).log()).sum(-1)
 
 
 def smoothed_items(
@@ -170,9 +167,10 @@ def smoothed_items(
         items = losses.softmax_cross_entropy(scores, label, ignore_index=ignore_index, smoothing=float(smoothing))
     else:
         indicators = losses.label_indicators(scores, label, ignore_index=ignore_index)
+        targets = indicators * (1 - smoothing) + smoothing / scores.shape[-1]
         # An ignored row may hold anything, such as only zeros.
         probabilities = where((label == ignore_index)[..., None], 1, scores)
-        items = probability_items(probabilities, indicators * (1 - smoothing) + smoothing / scores.shape[-1])
+        items = losses.probability_costs(probabilities, targets).sum(-1)
     if weight is None and ignore_index < 0:
         return items, None
     weights = label_weights(label, None, ignore_index, scores)
@@ -218,6 +216,8 @@ def nll_loss(
     """For log-probabilities [batch, classes, ...] and labels [batch, ...]. The mean leaves ignored labels out."""
     input, label = as_tensor(input), as_tensor(label)
     scores = moved(input, axis_of("nll_loss", 1, input.ndim), input.ndim - 1)
+    if weight is None and reduction == "mean":
+        return losses.mean_nll(scores, label, ignore_index=ignore_index)
     picked = losses.pick_labels(scores, label, ignore_index=ignore_index)
     weights = label_weights(label, weight, ignore_index, scores)
     return reduced(-picked * weights, reduction, weights)

@@ -145,6 +145,13 @@ def pick_labels(graph: Graph, scores: Value, labels: Value, *, ignore_index: int
 
 
 @translation
+def mean_nll(graph: Graph, scores: Value, labels: Value, *, ignore_index: int) -> Value:
+    axes, counted = tuple(range(labels.ndim)), (~labels.equals(ignore_index)).to(scores.dtype)
+    total = graph.reduce("Sum", pick_labels(graph, scores, labels, ignore_index=ignore_index), axes)
+    return -total / graph("Max", graph.reduce("Sum", counted, axes), 1)
+
+
+@translation
 def softmax_cross_entropy(
     graph: Graph, logits: Value, labels: Value, *, ignore_index: int, smoothing: float = 0.0
 ) -> Value:

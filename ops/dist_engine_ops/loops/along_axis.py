@@ -156,7 +156,9 @@ class AxisLoopWriter(elementwise.LoopWriter):
 
     def _write_item(self, starts: dict[int, Any], count: Any) -> None:
         """Or one in each lane, unless there is a `count` of them."""
-        self.starts, self.count, self.kept = starts, count, set[int]()
+        self.starts, self.count = starts, count
+        self.kept: set[int] = set()  # The terms that an earlier pass has put in their slots.
+        self.is_last_pass = False
         self.item = Position(INDEX(0), None if count is None else self.floats.first_lanes(count), {})
         self.short = [Position(INDEX(number), self.item.mask, {}) for number in range(self.unrolled)]
         terms, results = self.function.terms, dict(enumerate(self.function.results, -len(self.function.results)))
@@ -166,6 +168,7 @@ class AxisLoopWriter(elementwise.LoopWriter):
             for term in terms:
                 if term.stage == stage and not term.varies:
                     self._value(term, self.item)
+        self.is_last_pass = True
         self._pass(partial(self._store_lines, results), [])
         for at, term in results.items():
             if not term.varies:
@@ -256,7 +259,7 @@ class AxisLoopWriter(elementwise.LoopWriter):
         value = position.values[term.number] = self._computed(term, position)
         # The elements of an item in each lane lie far apart, and can push each other out of the cache.
         is_dear = term.function is np.exp or (term.function == INPUT and not self.unrolled)
-        if term.varies and is_dear and not self.short:
+        if term.varies and is_dear and not self.short and not self.is_last_pass:
             slot = self.slots.setdefault(term.number, len(self.slots))
             self.floats.store(value.floats, self.scratch, self._place(slot, position))
         return value

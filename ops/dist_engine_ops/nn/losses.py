@@ -1,18 +1,20 @@
 """Losses, one value per item."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from dist_engine_ops.core.arrays import Array, Shape, require_one_float_dtype, require_shape
+from dist_engine_ops import loops
+from dist_engine_ops.core.arrays import Array, Shape, dense, require_one_float_dtype, require_shape
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.nn.activations import sigmoid
 from dist_engine_ops.nn.embedding import require_ids
 from dist_engine_ops.nn.softmax import log_softmax, softmax
 from dist_engine_ops.tensor.axis_fusion import fused_along
-from dist_engine_ops.tensor.elementwise import equal, not_equal, where
+from dist_engine_ops.tensor.elementwise import equal, log, not_equal, where
 from dist_engine_ops.tensor.fusion import ElementwiseOperator, fused
 from dist_engine_ops.tensor.reductions import reduce_sum
 from dist_engine_ops.tensor.shapes import broadcast_to, reshape
@@ -57,12 +59,48 @@ def pick_labels_gradient(grad: Array, scores_shape: Shape, labels: Array, ignore
     return where(at_labels(labels, scores_shape[-1], ignore_index), as_column(grad), 0)
 
 
+def at_each_label(loop: Callable[..., None], scores: Array, labels: Array, values: Array, ignore_index: int) -> None:
+    """With the batch apart, the other axes merge without a copy in both layouts of images."""
+    items = (*labels.shape, 1)[0], -1
+    labels = dense(labels.astype(np.int64, copy=False)).reshape(items)
+    loop(scores.reshape(*labels.shape, -1), labels, values.reshape(items), ignore_index)
+
+
+@pick_labels.fast
+def pick_labels_fast(scores: Array, labels: Array, *, ignore_index: int) -> Array:
+    at_each_label(loops.labels.pick, scores, labels, picked := np.zeros(labels.shape, scores.dtype), ignore_index)
+    return picked
+
+
 @pick_labels.gradient_of("scores", fast=True)
 def pick_labels_gradient_fast(grad: Array, scores_shape: Shape, labels: Array, ignore_index: int) -> Array:
-    result, counted = np.zeros(scores_shape, grad.dtype), labels.ravel() != ignore_index
-    places = np.arange(0, result.size, scores_shape[-1]) + labels.ravel().astype(np.int64, copy=False) * counted
-    result.reshape(-1)[places] = where(counted, grad.ravel(), 0)
+    result, values = np.zeros(scores_shape, grad.dtype), np.empty(labels.shape, grad.dtype)
+    values[...] = grad
+    if labels.size:
+        at_each_label(loops.labels.put, result, labels, values, ignore_index)
     return result
+
+
+@label_indicators.fast
+def label_indicators_fast(scores: Array, labels: Array, *, ignore_index: int) -> Array:
+    return pick_labels_gradient_fast(np.ones((), scores.dtype), scores.shape, labels, ignore_index)
+
+
+@operator(extras=["share"])
+def mean_nll(scores: Array, labels: Array, *, ignore_index: int) -> tuple[Array, Array]:
+    """Minus the mean of `pick_labels` over the labels that count, as one operator."""
+    share = np.array(-1 / max(int(np.count_nonzero(labels != ignore_index)), 1), scores.dtype)
+    return np.add.reduce(pick_labels(scores, labels, ignore_index=ignore_index), None) * share, share
+
+
+@mean_nll.gradient
+def mean_nll_gradient(grad: Array, scores_shape: Shape, labels: Array, share: Array, ignore_index: int) -> Array:
+    return pick_labels_gradient(grad * share, scores_shape, labels, ignore_index)
+
+
+@mean_nll.gradient_of("scores", fast=True)
+def mean_nll_gradient_fast(grad: Array, scores_shape: Shape, labels: Array, share: Array, ignore_index: int) -> Array:
+    return pick_labels_gradient_fast(grad * share, scores_shape, labels, ignore_index)
 
 
 @lru_cache(maxsize=8)
@@ -108,6 +146,9 @@ def label_slopes(
     return where(equal(labels, ignored), 0, grad * (slopes if share is None else slopes - share))
 
 
+elementwise_label_slopes = fused(label_slopes)
+
+
 @operator(extras=["probabilities"])
 def softmax_cross_entropy(
     logits: Array, labels: Array, *, ignore_index: int, smoothing: float = 0.0
@@ -145,12 +186,19 @@ def softmax_cross_entropy_gradient_fast(
     grad: Array, probabilities: Array, labels: Array, ignore_index: int, smoothing: float
 ) -> Array:
     arguments = label_arguments(probabilities, labels, ignore_index, smoothing)
+    if probabilities.strides[-1] > probabilities.itemsize:  # With no reduction, it can go through memory in order.
+        return elementwise_label_slopes(probabilities, grad[..., None], *arguments, -1)
     return fused_along(label_slopes, probabilities, grad[..., None], *arguments, axis=-1)
 
 
 def possible_logs(logs: Array, targets: Array) -> Array:
     """A class that cannot occur costs nothing, even at a probability of 0."""
     return where(equal(targets, 0) & equal(logs, -np.inf), 0, logs)
+
+
+@fused
+def probability_costs(probabilities: Array, targets: Array) -> Array:
+    return -targets * log(where(equal(targets, 0) & equal(probabilities, 0), 1, probabilities))
 
 
 def soft_losses(logits: Array, targets: Array, axis: int) -> Array:
@@ -250,7 +298,7 @@ def huber_gradient(grad: Array, error: Array, delta: float) -> Array:
 @operator()
 def mean_loss(items: Array) -> Array:
     """The mean of no items is 0."""
-    return np.add.reduce(items, None) / max(items.size, 1)
+    return reduce_sum(items, axes=tuple(range(items.ndim))) / max(items.size, 1)
 
 
 @mean_loss.gradient

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from dist_engine_ops.core.arrays import Array, require_one_float_dtype, require_shape
+from dist_engine_ops import loops
+from dist_engine_ops.core import threads
+from dist_engine_ops.core.arrays import Array, dense, require_one_float_dtype, require_shape
 from dist_engine_ops.core.gpu import on_host
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.tensor.elementwise import where
@@ -42,6 +44,17 @@ def sequence_pool(x: Array, offsets: Array, *, pool_type: str, pad_value: float)
         picks = (starts if pool_type == "first" else offsets[1:][filled] - 1).reshape(column)
         output[filled] = x[picks.reshape(-1)]
     return output, owners, numbers == picks.repeat(lengths[filled], axis=0)
+
+
+@sequence_pool.fast
+def sequence_pool_fast(x: Array, offsets: Array, *, pool_type: str, pad_value: float) -> Array:
+    if pool_type != "max":
+        return NotImplemented
+    offsets, rows = dense(offsets.astype(np.int64, copy=False)), dense(x).reshape(len(x), -1)
+    output, chosen = np.full((len(offsets) - 1, rows.shape[1]), pad_value, x.dtype), np.zeros(rows.shape, bool)
+    threads.by_rows(loops.sequences.pool_maxima, (offsets[:-1], offsets[1:], output), rows, chosen, work=x.size)
+    owners = np.arange(len(output)).repeat(np.diff(offsets))
+    return output.reshape(-1, *x.shape[1:]), owners, chosen.reshape(x.shape)
 
 
 @sequence_pool.check

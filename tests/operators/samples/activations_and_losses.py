@@ -39,7 +39,7 @@ SAMPLES = {
     "sigmoid_cross_entropy": [Call(values(2, 3) * 4, values(2, 3, low=0.0))],
 }
 SAMPLES["log_softmax"] = SAMPLES["softmax"]
-SAMPLES["pick_labels"] = SAMPLES["mean_cross_entropy"] = SAMPLES["softmax_cross_entropy"]
+SAMPLES["pick_labels"] = SAMPLES["mean_nll"] = SAMPLES["mean_cross_entropy"] = SAMPLES["softmax_cross_entropy"]
 SAMPLES["softmax_cross_entropy"] = [
     *SAMPLES["pick_labels"],
     Call(values(3, 4), np.array([3, -100, 0]), ignore_index=-100, smoothing=0.2),
