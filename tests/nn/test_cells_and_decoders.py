@@ -94,6 +94,25 @@ def test_a_stacked_layer_starts_and_computes_as_its_cell(stacked, cell):
     np.testing.assert_allclose(output(lambda: stacked(2, 3)), output(lambda: nn.RNN(cell(2, 3))), atol=1e-6)
 
 
+@pytest.mark.parametrize("kind", [nn.LSTMCell, nn.GRUCell, nn.SimpleRNNCell])
+def test_a_cell_with_a_hook_is_called_for_each_step_and_gives_the_same(kind):
+    rnn, x, calls = nn.RNN(kind(2, 3), is_reverse=True, time_major=True), de.randn([4, 2, 2]), []
+    at_once = rnn(x)
+    rnn.cell.register_forward_pre_hook(lambda *_: calls.append(None))
+    for got, wanted in zip(leaves_of(rnn(x)), leaves_of(at_once), strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-6)
+    assert len(calls) == 4
+
+
+def test_a_fading_gradient_becomes_zero_before_it_is_subnormal():
+    layer, x = nn.SimpleRNN(1, 1, bias_ih_attr=False, bias_hh_attr=False), de.zeros([1, 160, 1])
+    layer.weight_ih_l0.set_value(np.ones((1, 1), "float32"))
+    layer.weight_hh_l0.set_value(np.full((1, 1), 0.5, "float32"))
+    x.stop_gradient = False
+    slopes = de.grad(layer(x)[1].sum(), x)[0].numpy().ravel()[::-1]
+    assert slopes[:100].tolist() == [0.5**step for step in range(100)] and not slopes[101:].any()
+
+
 def test_a_function_may_stand_in_for_self_attention():
     layer = nn.TransformerDecoderLayer(2, 1, 2)
     del layer.self_attn

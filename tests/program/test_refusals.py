@@ -37,6 +37,10 @@ CASES = {
     "half": (lambda x: x[: len(x) // 2], f"get_item at .*{HERE} takes"),
     "fixed batch": (lambda x: x.reshape([4, 4]), "must run at any batch size, and fails at 2: reshape"),
     "dropout": (nn.Dropout(0.5), r"dropout .* Call eval\(\)"),
+    "attention's dropout": (
+        lambda x: nn.functional.scaled_dot_product_attention(*[x[:, None, None]] * 3, dropout_p=0.5),
+        r"dropout .* Call eval\(\)",
+    ),
     "noise": (lambda x: x + de.randn([4]), "random numbers"),
     "NumPy's noise": (lambda x: x + de.to_tensor(np.random.rand(4), "float32"), "differs from call to call"),
     "count of a mask": (lambda x: x * x[x > 0].shape[0], "multiply at .* takes"),

@@ -34,6 +34,7 @@ from dist_engine_ops.loops.vectors import (
 
 STRIPE = 2 * TILE_ROWS
 BLOCK = 8 * STRIPE  # The queries whose share of the keys' and values' gradients is added at once.
+ONE = np.intp(1)  # For a plain 1, Numba would compile `multiply` once more.
 Operand = tuple[Array, int, int, int]
 
 
@@ -51,7 +52,7 @@ def from_row(matrix: Any, row: int) -> tuple[Pointer, int]:
 
 @inlined
 def stripe_product(left: Any, right: Any, result: Any, sizes: Any) -> None:
-    multiply((left[0], left[1], 1), right, result, sizes, np.bool_(False), None)
+    multiply((left[0], left[1], ONE), right, result, sizes, np.bool_(False), None)
 
 
 @subroutine
@@ -170,10 +171,8 @@ def add_transposed_product(left: Any, right: Any, result: Any, block: Any, causa
     pack(*from_row(matrix, first), count, width, panels)
     for key in range(0, seen, STRIPE):
         blind = max(key - first, 0) if causal else 0  # The queries before this stripe of keys.
-        columns, visible = (
-            (after(left[0], blind * left[1] + key), 1, left[1]),
-            after(panels, blind * panel_width(panels)),
-        )
+        columns = after(left[0], blind * left[1] + key), ONE, left[1]
+        visible = after(panels, blind * panel_width(panels))
         sizes = min(STRIPE, seen - key), count - blind, width
         multiply(columns, (visible, count), from_row(result, key), sizes, np.bool_(True), None)
 
@@ -197,8 +196,8 @@ def attend_gradient(numbers: Array, inputs: Any, gradients: Any, settings: Any, 
         pack(*key, key_count, size, keys_down)
         pack_transposed(*head_of(inputs[2], number, heads), value_size, key_count, values)
         for start in range(0, queries, BLOCK):
-            count, seen = min(BLOCK, queries - start), 0
-            in_sight = keys_in_sight(number, start, count, settings)
+            count = min(BLOCK, queries - start)
+            seen = in_sight = keys_in_sight(number, start, count, settings)
             for first in range(start, start + count, STRIPE):
                 own_weights, own_slopes = from_row(weights, first - start), from_row(slopes, first - start)
                 height = min(STRIPE, queries - first)

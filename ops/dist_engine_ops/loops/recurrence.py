@@ -52,9 +52,8 @@ def product(rows: Pointer, sizes: Any, space: Any, result: Pointer, adds: np.boo
     if bfloat16 is None:
         while 0 < height % TILE_ROWS <= LONE_ROWS:
             height -= 1
-            multiply_row(
-                after(rows, height * depth), panels_of(space, None), after(result, height * width), depth, width, adds
-            )
+            row, target = after(rows, height * depth), after(result, height * width)
+            multiply_row(row, panels_of(space, None), target, depth, width, adds)
     left, right = (as_operand(rows, bfloat16), depth, 1), (panels_of(space, bfloat16), depth)
     multiply(left, right, (result, width), (height, depth, width), adds, coming)
 
@@ -93,23 +92,16 @@ def sweep(
             span(hiddens, time + 1, samples),
         )
         if time:
-            product(
-                at(hiddens, time, first), (count, outputs, width), space, pointer(from_hidden), no, coming, bfloat16
-            )
+            rows, result = at(hiddens, time, first), pointer(from_hidden)
+            product(rows, (count, outputs, width), space, result, no, coming, bfloat16)
         for sample in range(first, first + count):
-            sums = (
-                at(from_input, time, sample),
-                pointer(biases[0]),
-                row_of(from_hidden, sample - first),
-                pointer(biases[1]),
-            )
+            of_input = at(from_input, time, sample), pointer(biases[0])
+            of_hidden = row_of(from_hidden, sample - first), pointer(biases[1])
             results = at(kept, time, sample), at(unprojected, time, sample), at(cell_states, time + 1, sample)
-            gates.step(kind, size, (*sums, at(cell_states, time, sample), *results))
+            gates.step(kind, size, (*of_input, *of_hidden, at(cell_states, time, sample), *results))
         if len(projection):
-            result = at(hiddens, time + 1, first)
-            product(
-                at(unprojected, time, first), (count, size, outputs), projection_space, result, no, coming, bfloat16
-            )
+            rows, result = at(unprojected, time, first), at(hiddens, time + 1, first)
+            product(rows, (count, size, outputs), projection_space, result, no, coming, bfloat16)
         for sample in range(first, first + count):
             if not running[time, sample]:
                 copy_row(at(hiddens, time, sample), at(hiddens, time + 1, sample), outputs)

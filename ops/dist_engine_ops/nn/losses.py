@@ -16,6 +16,7 @@ from dist_engine_ops.nn.softmax import log_softmax, softmax
 from dist_engine_ops.tensor.axis_fusion import fused_along
 from dist_engine_ops.tensor.elementwise import equal, log, not_equal, where
 from dist_engine_ops.tensor.fusion import ElementwiseOperator, fused
+from dist_engine_ops.tensor.reducing import reduced
 from dist_engine_ops.tensor.reductions import reduce_sum
 from dist_engine_ops.tensor.shapes import broadcast_to, reshape
 
@@ -298,7 +299,7 @@ def huber_gradient(grad: Array, error: Array, delta: float) -> Array:
 @operator()
 def mean_loss(items: Array) -> Array:
     """The mean of no items is 0."""
-    return reduce_sum(items, axes=tuple(range(items.ndim))) / max(items.size, 1)
+    return reduced(np.add, items, tuple(range(items.ndim)), False) / max(items.size, 1)
 
 
 @mean_loss.gradient
@@ -331,4 +332,5 @@ def mean_cross_entropy_gradient(grad: Array, logits: Array, labels: Array, ignor
 
 @mean_cross_entropy.gradient_of("logits", fast=True)
 def mean_cross_entropy_gradient_fast(grad: Array, probabilities: Array, labels: Array, ignore_index: int) -> Array:
-    return softmax_cross_entropy_gradient_fast(grad / max(labels.size, 1), probabilities, labels, ignore_index, 0.0)
+    share = np.array(grad.item() / max(labels.size, 1), grad.dtype)
+    return softmax_cross_entropy_gradient_fast(share, probabilities, labels, ignore_index, 0.0)

@@ -119,7 +119,7 @@ def check_recurrence(x: Array, hidden: Array, cell: Array, *others: Any, kind: s
         raise ValueError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
     (batch, length, features), (width, outputs) = x.shape, weight_hh.shape
     size, rest = divmod(width, GATES[KINDS[kind]])
-    if not (length and size and outputs) or rest or (weight_ho is None and size != outputs):
+    if not length or rest or not 0 < outputs <= size or (weight_ho is None and size != outputs):
         raise ValueError(f"there must be a step, and weight_hh must have the {GATES[KINDS[kind]]} gates of a {kind}")
     require_shape("the hidden state", hidden, (batch, outputs))
     require_shape("the cell state", cell, (batch, size))

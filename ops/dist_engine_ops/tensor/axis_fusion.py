@@ -31,12 +31,12 @@ def fused_along(function: Callable[..., Any], *arguments: Any, axis: int, totals
     The function is written in elementwise operators, and in sums, means and maxima that keep the axis. Its results lie
     in memory as the first whole array does. The last `totals` of them may come summed over the other axes.
     """
-    key = [function, axis]
+    key: list[Any] = [function, axis]
     for each in arguments:
-        kind = type(each)
-        key.append(
-            (each.shape, each.strides, each.dtype) if kind is np.ndarray else each if kind in SETTINGS else float
-        )
+        if isinstance(each, np.ndarray):
+            key.append((each.shape, each.strides, each.dtype))
+        else:
+            key.append(each if type(each) in SETTINGS else float)
     try:
         launch = _launches[tuple(key)]
     except KeyError:
@@ -47,10 +47,12 @@ def fused_along(function: Callable[..., Any], *arguments: Any, axis: int, totals
         return function(*arguments, axis=axis)
     model = arguments[launch.model]
     results = [np.empty_like(model, shape=shape) for shape in launch.shapes]
-    shared = launch.loop, (*arguments, *results), model.dtype
-    parts = threads.by_rows(run_items, [range(launch.loop.items)], *shared, work=WORK * model.size)
-    if totals:
-        results.extend(sum(parts[1:], parts[0]).sum(2)[:, : launch.length])
+    loop, values = launch.loop, (*arguments, *results)
+    if WORK * model.size < threads.LEAST_WORK and not totals:  # A small model's step costs by the call.
+        loop.call(*values, scratch := np.empty(loop.scratch, model.dtype), scratch, 0, loop.items)
+    else:
+        sums = threads.summed(run_items, [range(loop.items)], loop, values, model.dtype, work=WORK * model.size)
+        results.extend(sums.sum(2)[:, : launch.length])
     return tuple(results) if len(results) > 1 else results[0]
 
 
@@ -62,7 +64,7 @@ def run_items(items: range, loop: Any, values: Sequence[Any], dtype: np.dtype[An
 
 def planned(function: Callable[..., Any], arguments: Sequence[Any], axis: int, totals: int) -> AxisLaunch | None:
     """None where NumPy must compute it."""
-    arrays = {at: each for at, each in enumerate(arguments) if type(each) is np.ndarray}
+    arrays = {at: each for at, each in enumerate(arguments) if isinstance(each, np.ndarray)}
     shape = np.broadcast(*arrays.values()).shape
     whole = [at for at, array in arrays.items() if array.shape == shape]
     if not whole or 0 in shape or shape[axis] == 1 or len({array.dtype for array in arrays.values()}) > 1:
