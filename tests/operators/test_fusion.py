@@ -133,7 +133,7 @@ def test_any_layouts_broadcast_together_on_any_number_of_threads(dtype, count, f
                 first, second = formula(x > 0.5, x, y, 3)
                 np.testing.assert_array_equal(first, np.where(x > 0.5, x, y) * 3, strict=True)
                 np.testing.assert_array_equal(second, x - y, strict=True)
-                assert first.strides == second.strides == y.strides
+                assert first.strides == second.strides == (x if x is arrays[2] else y).strides
 
 
 def test_images_stay_channels_last_through_activations_and_broadcasts():

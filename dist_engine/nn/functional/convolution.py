@@ -19,6 +19,10 @@ def kernel_size(function: str, weight: VarBase, rank: int) -> Shape:
     return tuple(weight.shape[2:])
 
 
+def group_count(groups: int) -> int:
+    return 1 if groups == 1 else index(groups)  # 1.0 is taken too.
+
+
 def convolve(
     rank: int,
     x: VarBase,
@@ -34,7 +38,7 @@ def convolve(
     name = f"conv{rank}d"
     x = from_format(x, data_format, rank + 2, name)
     window = window_over(x, kernel_size(name, weight, rank), stride, padding, dilation, data_format)
-    return to_format(operators.conv2d(x, weight, bias, window=window, groups=index(groups)), data_format)
+    return to_format(operators.conv2d(x, weight, bias, window=window, groups=group_count(groups)), data_format)
 
 
 def convolve_transposed(
@@ -68,7 +72,7 @@ def convolve_transposed(
             f"{name} at {user_line()}: output_padding and output_size must add less than the stride to "
             f"{list(least)}, and here they make {list(size)}"
         )
-    output = operators.conv2d_transpose(x, weight, bias, size=size, window=window, groups=index(groups))
+    output = operators.conv2d_transpose(x, weight, bias, size=size, window=window, groups=group_count(groups))
     return to_format(output, data_format)
 
 

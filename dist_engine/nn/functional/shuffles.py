@@ -7,7 +7,7 @@ from typing import TypeAlias
 from dist_engine.imperative.core.errors import user_line
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.functional.formats import from_format, to_format
-from dist_engine_ops.tensor.layouts import is_channels_last
+from dist_engine_ops.core.arrays import is_channels_last
 
 __all__ = ["channel_shuffle", "pixel_shuffle", "pixel_unshuffle"]
 

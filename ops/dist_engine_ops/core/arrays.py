@@ -24,6 +24,14 @@ def converted(x: Array, dtype: DTypeLike, copy: bool = True) -> Array:
     return (x.real if drops_imaginary_part else x).astype(dtype, copy=copy or drops_imaginary_part)
 
 
+def is_channels_last(x: Array) -> bool:
+    """Whether axis 1 lies innermost. One channel or one pixel fits either layout, and gives False."""
+    if type(x) is not np.ndarray or x.ndim < 3 or x.shape[1] == 1 or x.flags.c_contiguous:
+        return False
+    steps = [abs(step) for length, step in zip(x.shape[2:], x.strides[2:], strict=True) if length > 1 and step]
+    return 0 < abs(x.strides[1]) < min(steps, default=0)
+
+
 def channels_first(x: Array) -> Array:
     """[batch, *space, channels] as a view with its channels first."""
     return x.transpose(0, x.ndim - 1, *range(1, x.ndim - 1))

@@ -1,6 +1,8 @@
 """How loops are compiled. No mode assumes away NaN or infinity."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numba
@@ -42,10 +44,23 @@ class Announcer(numba.core.event.Listener):  # type: ignore[misc]
 numba.core.event.register("numba:compile", Announcer())
 
 
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Numba makes so many objects that the cycle collector would take a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def compiled(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(**OPTIONS, **options)(function)
     attach_cache(dispatcher)
-    dispatcher.compile = timeline.spanning(timeline.COMPILING, timeline.LOADING_KERNELS)(dispatcher.compile)
+    timed = timeline.spanning(timeline.COMPILING, timeline.LOADING_KERNELS)
+    dispatcher.compile = timed(without_collection()(dispatcher.compile))
     return cast(Function, dispatcher)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import Array, Shape
+from dist_engine_ops.core.arrays import Array, Shape, is_channels_last
 from dist_engine_ops.core.derivatives import derivative
 from dist_engine_ops.core.registry import FAST_DTYPES, Operator
 
@@ -86,7 +86,7 @@ class FusedFunction:
         if not math.prod(shape):
             return None
         whole = [at for at, array in arrays.items() if array.shape == shape and not is_broadcast(array)]
-        model = max(whole, key=lambda at: (arrays[at].dtype == dtype, at), default=None)
+        model = max(whole, key=lambda at: preference(arrays[at]), default=None)
         if self._trial is None:
             self._trial = tried(self.function, arguments)
         count = len(self._trial) if type(self._trial) is tuple else None
@@ -153,6 +153,11 @@ def kind_of(value: Any) -> Any:
     return value if type(value) in SETTINGS else float
 
 
+def preference(array: Array) -> tuple[bool, ...]:
+    """Among the layouts that a result could take. Convolutions would transpose any other than channels-last."""
+    return array.dtype != bool, is_channels_last(array), array.flags.c_contiguous
+
+
 def is_broadcast(array: Array) -> bool:
     return any(length > 1 and not stride for length, stride in zip(array.shape, array.strides, strict=True))
 
@@ -170,8 +175,8 @@ def tried(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
 def fused(function: Callable[..., Any]) -> Callable[..., Any]:
     """For a function that is written in elementwise operators, such as a gradient rule.
 
-    On large arrays it becomes one loop, whose results lie in memory as the last array does. On large tensors it becomes
-    one operator, whose gradient is fused in turn. Recorded programs hold the operators that it is written in.
+    On large arrays it becomes one loop. On large tensors it becomes one operator, whose gradient is fused in turn.
+    Recorded programs hold the operators that it is written in.
     """
     return functools.update_wrapper(FusedFunction(function), function)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import Array, Shape, channels_first
+from dist_engine_ops.core.arrays import Array, Shape, channels_first, is_channels_last
 from dist_engine_ops.core.gpu import copy_of
 from dist_engine_ops.tensor.fusion import MOST_LAUNCHES
 
@@ -19,14 +19,6 @@ _copies: dict[tuple[Any, ...], tuple[Callable[..., None], int] | None] = {}
 def is_large(x: Array) -> bool:
     """Whether it is for the loops."""
     return type(x) is np.ndarray and x.size >= LOOP_FROM
-
-
-def is_channels_last(x: Array) -> bool:
-    """Whether axis 1 lies innermost. One channel or one pixel fits either layout, and gives False."""
-    if type(x) is not np.ndarray or x.ndim < 3 or x.shape[1] == 1 or x.flags.c_contiguous:
-        return False
-    steps = [abs(step) for length, step in zip(x.shape[2:], x.strides[2:], strict=True) if length > 1 and step]
-    return 0 < abs(x.strides[1]) < min(steps, default=0)
 
 
 def made_like(models: Sequence[Array], shape: Shape, make: Callable[..., Array] = np.empty) -> Array:

@@ -8,8 +8,8 @@ import numpy as np
 
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import Array, Shape, dense
-from dist_engine_ops.tensor.layouts import contiguous, copy_into, is_channels_last, made_like
+from dist_engine_ops.core.arrays import Array, Shape, dense, is_channels_last
+from dist_engine_ops.tensor.layouts import contiguous, copy_into, made_like
 
 WHOLE = (None, None, None)
 

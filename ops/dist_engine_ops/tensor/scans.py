@@ -6,11 +6,11 @@ import numpy as np
 
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
-from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.arrays import Array, is_channels_last
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.tensor.elementwise import where
 from dist_engine_ops.tensor.indexing import get_item
-from dist_engine_ops.tensor.layouts import contiguous, is_channels_last, is_large
+from dist_engine_ops.tensor.layouts import contiguous, is_large
 from dist_engine_ops.tensor.shapes import concat, flip
 
 
