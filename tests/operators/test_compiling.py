@@ -81,7 +81,7 @@ sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *files, "-k", sys.argv[1]]
 
 @pytest.mark.cluster
 def test_kernels_are_right_in_the_shapes_of_the_other_kind_of_processor(tmp_path):
-    operators = "conv2d or group_norm or attention or recurrence or layer_norm or pool2d or softmax"
+    operators = "conv2d or group_norm or attention or recurrence or layer_norm or pool2d or softmax or fft"
     chosen = f"(float32 and matches_plain and ({operators})) or test_bfloat16"
     output = run(sys.executable, "-c", OTHER_SHAPES, chosen, cwd=ROOT, env={"NUMBA_CACHE_DIR": str(tmp_path)})
     assert " passed" in output

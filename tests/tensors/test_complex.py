@@ -196,3 +196,18 @@ def test_a_program_with_complex_inputs_outputs_and_constants(tmp_path):
     program = assert_replays(function, [lambda batch: floats(3)(batch) * (1 + 2j)], tmp_path)
     with pytest.raises(ValueError, match="ONNX does not compute with complex numbers"):
         de.program.export_onnx(program, tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize("length", [36, 45])
+@pytest.mark.parametrize("norm", ["backward", "ortho", "forward"])
+def test_a_batch_in_single_precision_has_the_gradients_of_double_and_keeps_nan_to_its_signal(length, norm):
+    signals = np.random.default_rng(0).standard_normal((250, length))
+    signals[3, 5] = np.nan
+    gradients = []
+    for dtype in ("float32", "float64"):
+        x = de.to_tensor(signals, dtype, stop_gradient=False)
+        filtered = de.fft.rfft(x, norm=norm) * (de.arange(length // 2 + 1) / length + 1j)
+        de.fft.irfft(filtered, length, norm=norm).square().sum().backward()
+        gradients.append(x.grad.numpy())
+    assert np.isnan(gradients[0]).any(1).nonzero()[0].tolist() == [3]
+    np.testing.assert_allclose(*gradients, atol=1e-5)

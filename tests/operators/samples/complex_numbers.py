@@ -16,6 +16,9 @@ def transforms(x):
         Call(x(2), n=6, axis=0, norm="backward"),
         Call(x(5, 7, 120), n=15, axis=1, norm="backward"),
         Call(x(600, 7), n=None, axis=1, norm="forward"),
+        Call(x(19, 281), n=560, axis=1, norm="ortho"),
+        Call(x(70, 67), n=33, axis=1, norm="forward"),
+        Call(x(3, 24, 5, 13).transpose(0, 3, 1, 2), n=None, axis=2, norm="ortho"),
     ]
 
 
