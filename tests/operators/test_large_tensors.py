@@ -82,3 +82,9 @@ def test_large_sorts_place_nan_and_zeros_as_small_ones_do(descending, count):
     x = special[np.random.default_rng(0).integers(8, size=(200, 21))]
     options = {"axis": 1, "descending": descending, "count": count}
     np.testing.assert_array_equal(argsort(x, **options), argsort.kernel(x, **options))
+
+
+@pytest.mark.parametrize("width", [65, 77, 80])
+def test_two_tensors_are_stacked_on_a_last_axis(width):
+    parts = values(2, 67, width).astype("float32")
+    np.testing.assert_array_equal(de.stack([de.to_tensor(part) for part in parts], -1).numpy(), np.stack(parts, -1))

@@ -13,6 +13,7 @@ from numba import types
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.loops.compiler import inlined, intrinsic, loop, subroutine
 from dist_engine_ops.loops.instructions import INDEX, Emitter
+from dist_engine_ops.loops.interleaving import interleaved, separated
 from dist_engine_ops.loops.pointers import CACHE_LINE, Pointer, after, aligned, pointer, release
 from dist_engine_ops.loops.processor import LANES
 from dist_engine_ops.loops.vectors import filled, load, load_some, multiply_add, store, store_some
@@ -43,20 +44,7 @@ def transposer(inward: bool) -> Callable[..., Any]:
     return intrinsic(definition)
 
 
-def shuffler(order: list[int]) -> Callable[..., Any]:
-    """Makes two vectors of the lanes of two."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        emitter = Emitter(context, builder, types.float32, LANES)
-        halves = [emitter.shuffle(arguments[0], arguments[1], half) for half in (order[:LANES], order[LANES:])]
-        return context.make_tuple(builder, signature.return_type, halves)
-
-    return intrinsic(lambda _, first, second: (types.UniTuple(first, 2)(first, second), generate))
-
-
 transpose_in, transpose_out = transposer(inward=True), transposer(inward=False)
-separated = shuffler([*range(0, POINT, 2), *range(1, POINT, 2)])
-interleaved = shuffler([lane + part for lane in range(LANES) for part in (0, LANES)])
 
 
 @subroutine

@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from dist_engine_ops import loops
-from dist_engine_ops.core.arrays import Array, channels_first
-from dist_engine_ops.tensor.layouts import channels_last, contiguous, is_channels_last, is_large, run_divided
+from dist_engine_ops.core.arrays import Array, channels_first, is_channels_last
+from dist_engine_ops.tensor.layouts import channels_last, contiguous, is_large, run_divided
 
 MOST_POINTS = 4096  # A longer tile would not stay in the second-level cache.
 CACHED_POINTS = 128  # So many stay in the first.

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from dist_engine_ops import loops
+from dist_engine_ops.core import threads
 from dist_engine_ops.core.arrays import Array, Shape, channels_first
 from dist_engine_ops.core.registry import operator
 from dist_engine_ops.tensor.elementwise import pass_gradient, where
@@ -132,6 +134,10 @@ def concat_fast(*parts: Array, axis: int) -> Array:
         return NotImplemented
     lengths = [part.shape[axis] for part in parts]
     result = made_like(parts, (*before, sum(lengths), *beyond))
+    if lengths == [1, 1] and not beyond and first.dtype == np.float32 and all(part.flags.carray for part in parts):
+        # Complex numbers and rotary embeddings are made so, and a copy would move one number at a time.
+        threads.by_rows(loops.interleaving.interleave, (*map(np.ravel, parts), result.reshape(-1, 2)))
+        return result
     for target, part in zip(sections(result, lengths, axis), parts, strict=True):
         copy_into(target, part)
     return result
