@@ -14,28 +14,28 @@ from jobs import ROOT, Job, run
 
 pytestmark = pytest.mark.processes
 
-RELU = """
+UPDATE = """
 import sys
 import numpy as np
-from dist_engine_ops.nn.activations import relu
+from dist_engine_ops.nn.updates import sgd_update
 for dtype in sys.argv[1:]:
-    assert relu(np.array([-1, 2.5], dtype)).tolist() == [0, 2.5]
+    assert sgd_update(np.ones(2, dtype), np.arange(2, dtype=dtype), rate=0.5, l2=0).tolist() == [1, 0.5]
 """
 NOTICE = "compiling kernels"
 
 
-def relu_command(*dtypes):
-    return sys.executable, "-c", RELU, *dtypes
+def update_command(*dtypes):
+    return sys.executable, "-c", UPDATE, *dtypes
 
 
 def test_processes_that_fill_one_cache_at_once_leave_it_whole(tmp_path):
     variables = {"NUMBA_CACHE_DIR": str(tmp_path)}
     with ExitStack() as stack:
         dtypes = ["float32", "float64"] * 2
-        jobs = [stack.enter_context(Job(*relu_command(dtype), cwd=tmp_path, env=variables)) for dtype in dtypes]
+        jobs = [stack.enter_context(Job(*update_command(dtype), cwd=tmp_path, env=variables)) for dtype in dtypes]
         assert NOTICE in "".join(job.finish() for job in jobs)
-    assert run(*relu_command("float64", "float32"), cwd=tmp_path, env=variables) == ""
-    assert [path.name.partition("-")[0] for path in tmp_path.rglob("*.nbc")] == ["activations.relu"] * 2
+    assert run(*update_command("float64", "float32"), cwd=tmp_path, env=variables) == ""
+    assert [path.name.partition("-")[0] for path in tmp_path.rglob("*.nbc")] == ["updates.sgd"] * 2
 
 
 def copy_of_the_operators(folder):
@@ -45,19 +45,19 @@ def copy_of_the_operators(folder):
 
 def test_a_change_to_a_helper_in_another_file_compiles_again(tmp_path):
     package = copy_of_the_operators(tmp_path)
-    assert NOTICE in run(*relu_command("float32"), cwd=tmp_path, env={"NUMBA_CACHE_DIR": ""})
+    assert NOTICE in run(*update_command("float32"), cwd=tmp_path, env={"NUMBA_CACHE_DIR": ""})
     with (package / "loops/exponential.py").open("a") as file:
         file.write("# changed\n")
-    assert NOTICE in run(*relu_command("float32"), cwd=tmp_path, env={"NUMBA_CACHE_DIR": ""})
+    assert NOTICE in run(*update_command("float32"), cwd=tmp_path, env={"NUMBA_CACHE_DIR": ""})
 
 
 def test_a_read_only_install_uses_the_users_cache_or_goes_without(tmp_path):
     # A file where a folder should be stops root too, as permissions would not.
     (blocked := copy_of_the_operators(tmp_path) / "loops/__pycache__").touch()
     variables = {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": str(tmp_path / "cache")}
-    assert "will find them in the cache" in run(*relu_command("float32"), cwd=tmp_path, env=variables)
+    assert "will find them in the cache" in run(*update_command("float32"), cwd=tmp_path, env=variables)
     assert list((tmp_path / "cache").rglob("*.nbc"))
-    output = run(*relu_command("float32"), cwd=tmp_path, env=variables | {"XDG_CACHE_HOME": str(blocked)})
+    output = run(*update_command("float32"), cwd=tmp_path, env=variables | {"XDG_CACHE_HOME": str(blocked)})
     assert "set NUMBA_CACHE_DIR to a writable folder" in output
 
 

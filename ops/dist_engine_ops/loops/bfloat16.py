@@ -43,7 +43,7 @@ def emit_rounded(words: Emitter, first: Any, second: Any) -> Any:
 def pairing(order: Sequence[int]) -> Callable[..., Any]:
     def definition(_: Any, first: Any, second: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            words = Emitter(context, builder, types.int32, LANES)
+            words = Emitter(builder, types.int32, LANES)
             halves = emit_rounded(words, *arguments)
             return builder.bitcast(words.shuffle(halves, halves, order), words.type)
 

@@ -83,15 +83,13 @@ class CopyWriter(NestWriter):
         return None
 
     def _transposed(self, vectors: Sequence[Any], length: int) -> list[Any]:
-        """They are padded to a square. Each round exchanges one bit of the vectors' numbers with that of the lanes'."""
+        """They are padded to a square."""
         shuffle, side = self.floats.shuffle, 1 << (max(len(vectors), length) - 1).bit_length()
-        lanes, undefined = range(side), ir.Constant(vectors[0].type, ir.Undefined)
+        undefined = ir.Constant(vectors[0].type, ir.Undefined)
         padded = [*vectors, *[undefined] * (side - len(vectors))]
-        square = [shuffle(vector, undefined, [min(lane, length) for lane in lanes]) for vector in padded]
-        for bit in (1 << power for power in range(side.bit_length() - 1)):
-            orders = {half: [(lane & ~bit | half) + side * bool(lane & bit) for lane in lanes] for half in (0, bit)}
-            square = [shuffle(square[at & ~bit], square[at | bit], orders[at & bit]) for at in lanes]
-        return [shuffle(vector, vector, range(len(vectors))) for vector in square[:length]]
+        square = [shuffle(vector, undefined, [min(lane, length) for lane in range(side)]) for vector in padded]
+        columns = self._vectors(side).transposed(square)[:length]
+        return [shuffle(vector, vector, range(len(vectors))) for vector in columns]
 
     def _vectors(self, lanes: int) -> Emitter:
-        return Emitter(None, self.builder, numba.from_dtype(self.dtype), lanes)
+        return Emitter(self.builder, numba.from_dtype(self.dtype), lanes)

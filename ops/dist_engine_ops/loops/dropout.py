@@ -20,7 +20,7 @@ def is_kept(_: Any, first: Any, step: Any, inner: Any, outer: Any, threshold: An
     """Of the elements that are numbered from `first` on in this step."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        words = Emitter(context, builder, types.int32, LANES)
+        words = Emitter(builder, types.int32, LANES)
         start, distance, one, other, least = (words.spread(builder.trunc(each, LANE)) for each in arguments)
 
         def folded(bits: Any, shift: int) -> Any:

@@ -119,8 +119,8 @@ class LoopWriter:
         self.builder = ir.IRBuilder(loop.append_basic_block())
         self.axes, *self.arguments = loop.args
         self.kinds, self.dtype = kinds, dtype
-        self.floats = Emitter(None, self.builder, numba.from_dtype(dtype), processor.LANES)
-        self.bytes = Emitter(None, self.builder, numba.int8, processor.LANES)
+        self.floats = Emitter(self.builder, numba.from_dtype(dtype), processor.LANES)
+        self.bytes = Emitter(self.builder, numba.int8, processor.LANES)
         self.arrays = [position for position, kind in enumerate(kinds) if isinstance(kind, Operand)]
 
     def write(self, function: Callable[..., Any], results: int, rank: int) -> None:

@@ -27,7 +27,7 @@ def of_lanes(name: str, x: Lanes) -> Any:
 @intrinsic
 def exp(_: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        emitter = Emitter(context, builder, vector.element, LANES)
+        emitter = Emitter(builder, vector.element, LANES)
         return of_lanes("exp", Lanes(emitter, np.dtype(vector.element.name), arguments[0])).value
 
     return vector(vector), generate

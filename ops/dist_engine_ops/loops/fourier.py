@@ -26,7 +26,7 @@ def transposer(inward: bool) -> Callable[..., Any]:
     """Moves LANES floats of LANES signals, which are `step` apart, into or out of a tile."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emitter, (signals, step, tile, places, weights) = Emitter(context, builder, types.float32, LANES), arguments
+        emitter, (signals, step, tile, places, weights) = Emitter(builder, types.float32, LANES), arguments
         lanes = [INDEX(lane) for lane in range(LANES)]
         outside = [(signals, builder.mul(step, lane)) for lane in lanes]
         inside = [(tile, builder.load(builder.gep(places, [lane]))) for lane in lanes]

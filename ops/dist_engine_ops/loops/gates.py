@@ -51,7 +51,7 @@ def for_rows(emit: Callable[[GateColumns, int, Sequence[Any]], None]) -> Callabl
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         size, rows, element = arguments[1], cgutils.unpack_tuple(builder, arguments[2]), signature.args[2].dtype.dtype
-        emitter, rest = Emitter(context, builder, element, LANES), builder.urem(size, INDEX(LANES))
+        emitter, rest = Emitter(builder, element, LANES), builder.urem(size, INDEX(LANES))
         columns = partial(GateColumns, emitter, np.dtype(element.name), size)
         for kind in cells.KINDS.values():
             with builder.if_then(builder.icmp_signed("==", arguments[0], INDEX(kind))):

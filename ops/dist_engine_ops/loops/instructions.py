@@ -18,7 +18,7 @@ PERMUTATIONS = {"v8f32": AVX2 and "llvm.x86.avx2.permps", "v16f32": AVX512 and "
 class Emitter:
     """Emits instructions on vectors of one length. LLVM splits them to fit the processor's registers."""
 
-    def __init__(self, context: Any, builder: Any, element: Any, lanes: int) -> None:
+    def __init__(self, builder: Any, element: Any, lanes: int) -> None:
         self.builder, self.lanes, self._element = builder, lanes, element
         self.type = ir.VectorType(NOT_INTEGERS.get(element.name) or ir.IntType(element.bitwidth), lanes)
         self.zero = ir.Constant(self.type, None)

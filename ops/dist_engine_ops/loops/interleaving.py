@@ -17,7 +17,7 @@ def shuffler(order: list[int]) -> Callable[..., Any]:
     """Makes two vectors of the lanes of two."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        emitter = Emitter(context, builder, types.float32, LANES)
+        emitter = Emitter(builder, types.float32, LANES)
         halves = [emitter.shuffle(arguments[0], arguments[1], half) for half in (order[:LANES], order[LANES:])]
         return context.make_tuple(builder, signature.return_type, halves)
 

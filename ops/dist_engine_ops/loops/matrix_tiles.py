@@ -10,14 +10,10 @@ from numba.core import cgutils
 from dist_engine_ops.loops.compiler import intrinsic, subroutine
 from dist_engine_ops.loops.instructions import INDEX, Emitter, rolled_loop
 from dist_engine_ops.loops.processor import LANES
+from dist_engine_ops.loops.tiles import row_numbers
 
 ROWS, VECTORS = 6, 4  # The sums take 24 of AVX-512's 32 registers, and 24 multiplications need 10 loads.
 WIDTH = VECTORS * LANES
-
-
-def row_numbers(builder: Any, rows: int, height: Any) -> list[Any]:
-    """Rows past the last repeat the first, and so read nothing new and write the same results again."""
-    return [builder.select(builder.icmp_signed("<", INDEX(row), height), INDEX(row), INDEX(0)) for row in range(rows)]
 
 
 def emit_product(
@@ -62,7 +58,7 @@ def tile_instructions(_: Any, left: Any, right: Any, result: Any, ahead: Any) ->
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         parts = [cgutils.unpack_tuple(builder, argument) for argument in arguments]
         height, width = parts[0][3], parts[1][3]
-        vectors = Emitter(context, builder, types.float32, LANES)
+        vectors = Emitter(builder, types.float32, LANES)
         done = builder.append_basic_block()
 
         def emit_if(size: Any, below: int, rows: int, masks: list[Any]) -> None:
@@ -110,7 +106,7 @@ def transpose_tile(_: Any, source: Any, target: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         parts = [cgutils.unpack_tuple(builder, argument) for argument in arguments]
-        vectors = Emitter(context, builder, types.float32, LANES)
+        vectors = Emitter(builder, types.float32, LANES)
         vectors.up_to(parts[0][3], partial(emit_transposed, vectors, *parts))
 
     return types.none(source, target), generate

@@ -19,7 +19,7 @@ def squares_of_rows(_: Any, start: Any, rows: Any) -> Any:
     """The sum over rows of WIDTH elements: down each column, and then over the columns in pairs."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        emitter = Emitter(context, builder, start.dtype, WIDTH)
+        emitter = Emitter(builder, start.dtype, WIDTH)
         sums = cgutils.alloca_once_value(builder, emitter.zero)
         with cgutils.for_range(builder, arguments[1]) as row:
             values = emitter.load(arguments[0], builder.mul(row.index, INDEX(WIDTH)))

@@ -21,7 +21,7 @@ def prefetch(_: Any, start: Any, offset: Any) -> Any:
     """Into the second-level cache. Any address will do."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        Emitter(context, builder, start.dtype, 1).prefetch(arguments[0], arguments[1], level=2)
+        Emitter(builder, start.dtype, 1).prefetch(arguments[0], arguments[1], level=2)
 
     return types.none(start, types.intp), generate
 

@@ -81,7 +81,7 @@ class ReductionWriter(NestWriter):
     ) -> None:
         super().__init__(loop, kinds, kinds[-1].dtype)
         self.ufunc, self.term = ufunc, term
-        emitter = partial(Emitter, None, self.builder, lanes=lanes)
+        emitter = partial(Emitter, self.builder, lanes=lanes)
         self.floats, self.bytes = emitter(numba.from_dtype(self.dtype)), emitter(numba.int8)
         self.totals = emitter(numba.float64) if ufunc in (np.add, np.multiply) else self.floats
         self.identity = self.totals.constant(IDENTITIES[ufunc])

@@ -8,6 +8,7 @@ from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.loops.compiler import fusing_loop, inlined
 from dist_engine_ops.loops.pointers import Pointer, after, pointer, release, row_of
 from dist_engine_ops.loops.processor import LANES
+from dist_engine_ops.loops.products import whole_vectors
 from dist_engine_ops.loops.vectors import filled, load, load_some, store, store_some
 
 
@@ -68,11 +69,6 @@ def eliminate(x: Array, y: Array, pivots: Array, is_triangular: bool) -> None:
                 store_some(values, given, row * width, left)
     release(work)
     release(multiples)
-
-
-@inlined
-def whole_vectors(length: int) -> int:
-    return -(-length // LANES) * LANES
 
 
 @inlined

@@ -21,11 +21,14 @@ def offset_at(builder: Any, offsets: Any, index: Any) -> Any:
     return builder.mul(offsets, index)
 
 
+def row_numbers(builder: Any, rows: int, height: Any) -> list[Any]:
+    """Rows past the last repeat the first, and so read nothing new and write the same results again."""
+    inside = [builder.icmp_signed("<", INDEX(row), height) for row in range(1, rows)]
+    return [INDEX(0), *(builder.select(each, INDEX(row), INDEX(0)) for row, each in enumerate(inside, 1))]
+
+
 def row_offsets(builder: Any, offsets: Any, height: Any) -> list[Any]:
-    """A tile that runs past the last row repeats its first, and so writes the same result again."""
-    rows = [INDEX(row) for row in range(TILE_ROWS)]
-    picked = [builder.select(builder.icmp_signed("<", row, height), row, INDEX(0)) for row in rows[1:]]
-    return [offset_at(builder, offsets, row) for row in (rows[0], *picked)]
+    return [offset_at(builder, offsets, row) for row in row_numbers(builder, TILE_ROWS, height)]
 
 
 def emit_sums(operands: Emitter, vectors: Emitter, left: Any, right: Any) -> list[Any]:
@@ -94,7 +97,7 @@ def multiply_tile(_: Any, left: Any, right: Any, result: Any) -> Any:
             result_parts[2] = None
 
         def emit(narrow: bool) -> None:
-            operands, sums = (Emitter(context, builder, each, lanes // 2 if narrow else lanes) for each in elements)
+            operands, sums = (Emitter(builder, each, lanes // 2 if narrow else lanes) for each in elements)
             emit_tile(operands, sums, left_parts, right_parts, result_parts)
 
         either(builder, builder.icmp_signed("<=", right_parts[1], INDEX(lanes // 2)), emit)
@@ -107,15 +110,9 @@ def transpose_square(_: Any, source: Any, source_step: Any, target: Any, target_
     """The steps are those from one row to the next."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vectors, lanes = Emitter(context, builder, source.dtype, SQUARE), range(SQUARE)
-        rows = [vectors.load(arguments[0], builder.mul(arguments[1], INDEX(row))) for row in lanes]
-        for side in (4, 2, 1):  # Swap the off-diagonal blocks of ever smaller squares.
-            upper = [SQUARE + lane - side if lane & side else lane for lane in lanes]
-            lower = [SQUARE + lane if lane & side else lane + side for lane in lanes]
-            rows = [
-                vectors.shuffle(rows[row & ~side], rows[row | side], lower if row & side else upper) for row in lanes
-            ]
-        for row, vector in enumerate(rows):
+        vectors = Emitter(builder, source.dtype, SQUARE)
+        rows = [vectors.load(arguments[0], builder.mul(arguments[1], INDEX(row))) for row in range(SQUARE)]
+        for row, vector in enumerate(vectors.transposed(rows)):
             vectors.store(vector, arguments[2], builder.mul(arguments[3], INDEX(row)))
 
     return types.none(source, types.intp, target, types.intp), generate

@@ -39,7 +39,7 @@ def first_vector(*kinds: Any) -> Any:
 def as_vectors(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
     """Numbers among the values take the type of the vector among them, in every lane."""
     element = first_vector(*kinds).element
-    spread = Emitter(context, builder, element, LANES).spread
+    spread = Emitter(builder, element, LANES).spread
     return [
         value if isinstance(kind, Vector) else spread(context.cast(builder, value, kind, element))
         for kind, value in zip(kinds, values, strict=True)
@@ -91,7 +91,7 @@ def multiply_add(_: Any, first: Any, second: Any, total: Any) -> Any:
     """`first * second + total`, in one instruction where there is one."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return Emitter(context, builder, total.element, LANES).multiply_add(*arguments)
+        return Emitter(builder, total.element, LANES).multiply_add(*arguments)
 
     return total(total, total, total), generate
 
@@ -101,7 +101,7 @@ def permuted(_: Any, vector: Any, lanes: Any) -> Any:
     """`vector[lanes]`, for int32 lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return Emitter(context, builder, vector.element, LANES).permute(*arguments)
+        return Emitter(builder, vector.element, LANES).permute(*arguments)
 
     return vector(vector, lanes), generate
 
@@ -111,7 +111,7 @@ def filled(_: Any, like: Any, number: Any) -> Any:
     """A vector of the type that `like` points to."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return Emitter(context, builder, like.dtype, LANES).spread(arguments[1])
+        return Emitter(builder, like.dtype, LANES).spread(arguments[1])
 
     return Vector(like.dtype)(like, like.dtype), generate
 
@@ -132,7 +132,7 @@ def converted(_: Any, vector: Any, like: Any) -> Any:
 @intrinsic
 def load(_: Any, start: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return Emitter(context, builder, start.dtype, LANES).load(*arguments)
+        return Emitter(builder, start.dtype, LANES).load(*arguments)
 
     return Vector(start.dtype)(start, types.intp), generate
 
@@ -140,7 +140,7 @@ def load(_: Any, start: Any, offset: Any) -> Any:
 @intrinsic
 def store(_: Any, vector: Any, start: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        Emitter(context, builder, start.dtype, LANES).store(*arguments)
+        Emitter(builder, start.dtype, LANES).store(*arguments)
 
     return types.none(Vector(start.dtype), start, types.intp), generate
 
@@ -150,7 +150,7 @@ def load_some(_: Any, start: Any, offset: Any, count: Any) -> Any:
     """Reads at most `count` elements. Further lanes are zero."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        emitter = Emitter(context, builder, start.dtype, LANES)
+        emitter = Emitter(builder, start.dtype, LANES)
         result = cgutils.alloca_once(builder, emitter.type)
         emitter.up_to(arguments[2], lambda mask: builder.store(emitter.load(arguments[0], arguments[1], mask), result))
         return builder.load(result)
@@ -163,7 +163,7 @@ def store_some(_: Any, vector: Any, start: Any, offset: Any, count: Any) -> Any:
     """Writes at most `count` elements."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        emitter = Emitter(context, builder, start.dtype, LANES)
+        emitter = Emitter(builder, start.dtype, LANES)
         emitter.up_to(arguments[3], lambda mask: emitter.store(arguments[0], arguments[1], arguments[2], mask))
 
     return types.none(Vector(start.dtype), start, types.intp, types.intp), generate
@@ -174,7 +174,7 @@ def first_lanes(_: Any, count: Any) -> Any:
     """A condition that holds in the first `count` lanes."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return Emitter(context, builder, types.int32, LANES).first_lanes(arguments[0])
+        return Emitter(builder, types.int32, LANES).first_lanes(arguments[0])
 
     return Vector(types.boolean)(types.intp), generate
 
@@ -182,7 +182,7 @@ def first_lanes(_: Any, count: Any) -> Any:
 def over_lanes(combine: Callable[[Any, Any, Any], Any]) -> Callable[..., Any]:
     def definition(_: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return Emitter(context, builder, vector.element, LANES).over_lanes(partial(combine, builder), arguments[0])
+            return Emitter(builder, vector.element, LANES).over_lanes(partial(combine, builder), arguments[0])
 
         return vector.element(vector), generate
 

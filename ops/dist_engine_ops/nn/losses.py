@@ -24,6 +24,8 @@ from dist_engine_ops.tensor.shapes import broadcast_to, reshape
 LOWEST_LOG = -100.0
 LEAST_VARIANCE = 1e-12
 
+SMALL_TABLE = 2**12
+
 
 def check_labels(scores: Array, labels: Array, *, ignore_index: int, smoothing: float = 0.0) -> None:
     """Scores are [..., classes] and labels [...]."""
@@ -317,8 +319,18 @@ def mean_cross_entropy(logits: Array, labels: Array, *, ignore_index: int) -> tu
 mean_cross_entropy.check(check_labels)
 
 
+def is_small_table(scores: Array, labels: Array) -> bool:
+    """Whether the preparing of a fused loop would cost more than its work."""
+    is_table = scores.ndim == 2 and 0 < scores.size < SMALL_TABLE
+    return is_table and scores.flags.carray and labels.flags.carray and labels.dtype == np.int64
+
+
 @mean_cross_entropy.fast
 def mean_cross_entropy_fast(logits: Array, labels: Array, *, ignore_index: int) -> tuple[Array, Array]:
+    if is_small_table(logits, labels):
+        probabilities = np.empty(logits.shape, logits.dtype)
+        loss = loops.labels.mean_cross_entropy(logits, labels, probabilities, ignore_index)
+        return np.array(loss, logits.dtype), probabilities
     items, probabilities = softmax_cross_entropy_fast(logits, labels, ignore_index=ignore_index)
     return mean_loss.kernel(items), probabilities
 
@@ -332,5 +344,9 @@ def mean_cross_entropy_gradient(grad: Array, logits: Array, labels: Array, ignor
 
 @mean_cross_entropy.gradient_of("logits", fast=True)
 def mean_cross_entropy_gradient_fast(grad: Array, probabilities: Array, labels: Array, ignore_index: int) -> Array:
+    if is_small_table(probabilities, labels):
+        result = np.empty(probabilities.shape, probabilities.dtype)
+        loops.labels.mean_cross_entropy_gradient(probabilities, labels, result, grad.item(), ignore_index)
+        return result
     share = np.array(grad.item() / max(labels.size, 1), grad.dtype)
     return softmax_cross_entropy_gradient_fast(share, probabilities, labels, ignore_index, 0.0)
