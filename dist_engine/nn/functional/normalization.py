@@ -10,6 +10,7 @@ from dist_engine.nn.functional.formats import from_format, to_format
 from dist_engine.nn.functional.mistakes import warn_of_lone_values, warn_of_negative_epsilon
 from dist_engine.nn.functional.windows import Size
 from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.registry import Operator
 from dist_engine_ops.nn import batch_normalization, group_normalization, layer_normalization, padding
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "rms_norm"]
@@ -38,12 +39,27 @@ def batch_norm(
     if not training if use_global_stats is None else use_global_stats:
         scale = weight / (running_var + epsilon).sqrt()
         return to_format(batch_normalization.channel_affine(x, running_mean, scale, bias), data_format)
-    output, mean, variance = batch_normalization.batch_norm.all_outputs(x, weight, bias, epsilon=float(epsilon))
+    statistics = running_mean, running_var
+    output = by_batch_statistics(batch_normalization.batch_norm, x, *statistics, weight, bias, momentum, epsilon)
+    return to_format(output, data_format)
+
+
+def by_batch_statistics(
+    op: Operator,
+    x: VarBase,
+    running_mean: VarBase,
+    running_var: VarBase,
+    weight: VarBase | None,
+    bias: VarBase | None,
+    momentum: float,
+    epsilon: float,
+) -> VarBase:
+    output, mean, variance, *_ = op.all_outputs(x, weight, bias, epsilon=float(epsilon))
     warn_of_lone_values(x, running_mean)
     if x.size:
         track(running_mean, mean.array, momentum)
         track(running_var, variance.array, momentum)
-    return to_format(output, data_format)
+    return output
 
 
 def track(running: VarBase, observed: Array, momentum: float) -> None:

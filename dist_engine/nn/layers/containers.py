@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from dist_engine.nn.layer import Layer
+from dist_engine.nn.layers.neighbours import ACTIVATIONS, NORMS, norm_and_activation, only_runs
 from dist_engine.nn.parameter import Parameter
 
 __all__ = ["LayerDict", "LayerList", "ParameterDict", "ParameterList", "Sequential"]
@@ -84,9 +85,22 @@ class Sequential(LayerList):
             self.add_sublayer(*(layer if isinstance(layer, tuple | list) else (str(index), layer)))
 
     def forward(self, input: Any) -> Any:
-        for layer in self.children():
-            input = layer(input)
-        return input
+        return in_turn(list(self.children()), input)
+
+
+def in_turn(layers: list[Layer], x: Any) -> Any:
+    """A norm and an activation run together, also where the norm ends a nested Sequential."""
+    while layers:
+        layer = layers.pop(0)
+        if not layers or type(layers[0]) not in ACTIVATIONS:
+            x = layer(x)
+        elif isinstance(layer, NORMS):
+            x = norm_and_activation(layer, layers.pop(0), x)
+        elif isinstance(layer, Sequential) and only_runs(layer, Sequential.forward):
+            layers[:0] = layer.children()
+        else:
+            x = layer(x)
+    return x
 
 
 class ParameterList(Layer):

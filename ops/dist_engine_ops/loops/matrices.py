@@ -84,7 +84,8 @@ def multiply_block(left: Any, sizes: Any, right: Any, result: Any, strip: Pointe
         for column in range(0, width, WIDTH):
             tiles_left -= 1
             if left[2] > 1 and not column and within // ROWS * LINE < STRIP:  # A line of each column of the next strip.
-                ahead = at(left, row - within + STRIP + within // ROWS * LINE, 0), left[2]
+                following = at(left, row - within + STRIP, 0) if row - within + STRIP < height else at(left, 0, depth)
+                ahead = after(following, within // ROWS * LINE), left[2]
             elif tiles_left * LINE < coming[2]:
                 ahead = after(coming[0], tiles_left * LINE), coming[1]
             else:

@@ -3,6 +3,8 @@
 Centres and coefficients have a first axis of parts: 1 where the whole batch shares them, or else one for each sample.
 """
 
+from typing import Any
+
 import numpy as np
 
 from dist_engine_ops import loops
@@ -58,12 +60,15 @@ def channel_sums(x: Array) -> Array:
     return PixelRows(x).sums(zeros, zeros)[0, 0].astype(x.dtype)
 
 
-def normalize(x: Array, weight: Array, bias: Array, parts: int, members: int, epsilon: float) -> tuple[Array, ...]:
-    """By the mean and variance of each group of `members` channels. Also returns those, as [parts, channels]."""
-    images = PixelRows(x)
+def statistics(images: PixelRows, weight: Array, bias: Array, parts: int, members: int, epsilon: float) -> Any:
+    """The coefficients that normalise each group of `members` channels, and its mean and variance for each."""
     centres = images.rough_means(parts)
-    sums, sizes = images.sums(centres, centres), (x.size // centres.size, members)
-    coefficients, *moments = loops.normalization.statistics(sums, centres, sizes, dense(weight), dense(bias), epsilon)
+    sums, sizes = images.sums(centres, centres), (images.x.size // centres.size, members)
+    return loops.normalization.statistics(sums, centres, sizes, dense(weight), dense(bias), epsilon)
+
+
+def normalize(x: Array, weight: Array, bias: Array, parts: int, members: int, epsilon: float) -> tuple[Array, ...]:
+    coefficients, *moments = statistics(images := PixelRows(x), weight, bias, parts, members, epsilon)
     return images.affine(coefficients), *moments
 
 
