@@ -72,16 +72,25 @@ OTHER_SHAPES = """
 import sys
 import pytest
 from dist_engine_ops.loops import processor
-processor.LANES, processor.TILE_ROWS, processor.PANEL_BYTES = (8, 6, 64) if processor.AVX512 else (16, 8, 128)
+if sys.argv[1] == "neon":
+    processor.AVX2 = processor.AVX512 = False
+is_wide = sys.argv[1] == "x86" and not processor.AVX512
+processor.LANES, processor.TILE_ROWS, processor.PANEL_BYTES = (16, 8, 128) if is_wide else (8, 6, 64)
 processor.BFLOAT16 = False
-files = ["tests/operators/test_registry.py", "tests/operators/test_bfloat16.py"]
-sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *files, "-k", sys.argv[1]]))
+files = [f"tests/operators/test_{name}.py" for name in ("registry", "bfloat16", "fusion", "matrices")]
+sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *files, "-k", sys.argv[2]]))
 """
+# NEON's shapes are AVX2's, but it cannot permute a vector's lanes, which grouped convolutions would.
+CHOSEN = {
+    "x86": "(float32 and (matches_plain or test_fusion)) or test_bfloat16 or test_matrices",
+    "neon": "float32 and matches_plain and conv2d",
+}
 
 
 @pytest.mark.cluster
-def test_kernels_are_right_in_the_shapes_of_the_other_kind_of_processor(tmp_path):
-    operators = "conv2d or group_norm or attention or recurrence or layer_norm or pool2d or softmax or fft"
-    chosen = f"(float32 and matches_plain and ({operators})) or test_bfloat16"
-    output = run(sys.executable, "-c", OTHER_SHAPES, chosen, cwd=ROOT, env={"NUMBA_CACHE_DIR": str(tmp_path)})
-    assert " passed" in output
+@pytest.mark.parametrize("kind", CHOSEN)
+def test_kernels_are_right_in_the_shapes_of_other_processors(kind, tmp_path):
+    """On x86, those of AVX2 if this one has AVX-512, and otherwise those of AVX-512."""
+    command = sys.executable, "-c", OTHER_SHAPES, kind, CHOSEN[kind]
+    with Job(*command, cwd=ROOT, env={"NUMBA_CACHE_DIR": str(tmp_path)}) as job:
+        assert " passed" in job.finish(seconds=340)
