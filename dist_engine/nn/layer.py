@@ -151,6 +151,11 @@ class Layer:
             return self.forward(*inputs, **keywords)
         return call_with_hooks(self, self._pre_hooks, self._post_hooks, inputs, keywords)
 
+    def __only_runs__(self, forward: Callable[..., Any]) -> bool:
+        """Whether a call of this layer is a call of that method, and nothing else."""
+        is_own = getattr(self.forward, "__func__", None) is forward and type(self).__call__ is Layer.__call__
+        return is_own and not self._pre_hooks and not self._post_hooks
+
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> HookHandle:

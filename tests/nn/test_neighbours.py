@@ -7,6 +7,7 @@ import pytest
 
 import dist_engine as de
 from dist_engine import nn
+from dist_engine_ops import loops
 
 ACTIVATIONS = [nn.ReLU(), nn.ReLU6(), nn.LeakyReLU(0.2), nn.GELU("tanh"), nn.Silu(), nn.Swish(), nn.Hardswish()]
 
@@ -61,6 +62,16 @@ def test_a_layer_with_another_forward_runs_by_itself():
     normal = nn.BatchNorm2D(18)(x)
     assert nn.Sequential(Doubled(18), nn.ReLU())(x).allclose(2 * nn.ReLU()(normal), atol=1e-6)
     assert nn.Sequential(nn.BatchNorm2D(18), replaced)(x).allclose(normal)
+
+
+def test_another_slope_takes_effect_and_compiles_nothing():
+    model, x = pair("group", nn.LeakyReLU(0.5)), images()
+    model(x).sum().backward()
+    compiled = loops.elementwise.compiled.cache_info().misses
+    model[1].negative_slope = 0.25
+    (output := model(x)).sum().backward()
+    assert loops.elementwise.compiled.cache_info().misses == compiled
+    assert output.allclose(model[1](model[0](x)), atol=1e-6)
 
 
 def test_evaluation_programs_and_refusals_are_the_layers_own():

@@ -154,6 +154,7 @@ def test_a_traced_operator_and_its_rule_run_compiled_loops(monkeypatch):
 def test_a_large_composed_activation_is_one_operator_except_in_a_program():
     x = de.to_tensor(values(4, 500), "float32", stop_gradient=False)
     assert (F.mish(x).node.name, F.mish(x[0]).node.name) == ("mish", "multiply")
+    assert F.mish(x.astype("float64")).node.name == "multiply"  # NumPy computes its exponentials.
     program = de.program.record(F.mish, x)
     assert [op.type for op in program.global_block().ops] == ["softplus", "tanh", "multiply"]
 

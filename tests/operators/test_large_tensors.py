@@ -1,5 +1,7 @@
 """The loops that copy, reduce and sort arrays of any layout, and the operators that must keep channels-last memory."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -63,7 +65,6 @@ KEEPING = [
     "x.mean([2, 3], keepdim=True).expand(x.shape)",
     "x[:, de.arange(30)]",
     "x.cumsum(3)",
-    "de.zeros_like(x)",
     "de.grad(y := x[:, 1:], x, y.detach())[0]",
     "de.grad(y := x.split([30, 7], 1)[0], x, y.detach())[0]",
 ]
@@ -88,3 +89,14 @@ def test_large_sorts_place_nan_and_zeros_as_small_ones_do(descending, count):
 def test_two_tensors_are_stacked_on_a_last_axis(width):
     parts = values(2, 67, width).astype("float32")
     np.testing.assert_array_equal(de.stack([de.to_tensor(part) for part in parts], -1).numpy(), np.stack(parts, -1))
+
+
+def test_a_write_through_a_reshape_arrives_or_is_warned_of():
+    images = de.nn.Conv2D(3, 16, 3)(de.randn([4, 3, 12, 12])).detach()
+    mask, mirrored = de.zeros_like(images), images.flip(3)
+    with warnings.catch_warnings(action="error"):
+        mask.view([4, -1])[:, :10] = 1
+        images.flip(3).flatten(1).zero_()  # Nothing is left that the write could have been meant for.
+    assert mask.sum().item() == 40
+    with pytest.warns(UserWarning, match="changes only a copy"):
+        mirrored.view([4, -1])[:, :10] = 1

@@ -28,6 +28,7 @@ class Version:
     # Both stay None while one tensor has the memory to itself.
     owner: "weakref.ref[Any] | None" = None  # The tensor that had it first.
     aliases: "dict[int, weakref.ref[Any]] | None" = None  # By id. Python reuses ids, so dead entries do not pile up.
+    copied_from: "weakref.ref[Any] | None" = None  # A tensor whose layout made a reshape copy it into this memory.
 
     def bump(self, write: str) -> None:
         self.count += 1

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dist_engine.imperative.core.errors import user_line
+from dist_engine.imperative.core.errors import user_line, warn_user
 from dist_engine.imperative.core.tracer import edges_of, tracer, tracer_mode
 from dist_engine.imperative.core.variable import VarBase
 from dist_engine_ops.core.arrays import Array
@@ -94,6 +94,11 @@ def leave_memory(variable: VarBase, result: VarBase) -> None:
 def write(target: VarBase, name: str, index: Any, value: Any) -> None:
     """Change memory with no record in the graph, except that values saved from it become stale."""
     require_writable(target, name)
+    if target.version.copied_from is not None and target.version.copied_from() is not None:
+        warn_user(
+            f"{name} changes only a copy: reshape, view and flatten copy a tensor that does not lie in C order, "
+            "such as a transpose or a convolution's output. To write through one, first say `x = x.contiguous()`."
+        )
     for listener in tracer.write_listeners:
         listener(target, index, value)
     target.array[index] = value if isinstance(target.array, GpuArray) else to_host(value)

@@ -2,6 +2,7 @@
 
 import contextvars
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -19,6 +20,7 @@ from dist_engine_ops.core.precision import precision
 from dist_engine_ops.core.registry import Operator
 
 Recorder = Callable[[Operator, Sequence[Any], Sequence[VarBase], Mapping[str, Any]], None]
+RESHAPES = "reshape", "flatten"
 
 # NumPy keeps its error modes in a context variable. Entering a copy of this context costs a tenth of `np.errstate`.
 QUIET = contextvars.Context()
@@ -62,7 +64,7 @@ class Tracer(threading.local):
         else:
             outputs = tuple([VarBase(asarray(result)) for result in results])
         if op.view:
-            self._mark_views(inputs[0], outputs)
+            self._mark_views(op, inputs[0], outputs)
         if self.grad_enabled and op.differentiable and outputs[0].array.dtype.kind in "fc":
             edges = []
             needs: tuple[bool, ...] = ()
@@ -123,14 +125,16 @@ class Tracer(threading.local):
                 output.attach(node, len(node.outputs))
             node.outputs.append((output.array.shape, dtype))
 
-    def _mark_views(self, source: Any, outputs: Sequence[VarBase]) -> None:
-        for output in outputs:
-            if isinstance(source, VarBase) and np.may_share_memory(output.array, source.array):
+    def _mark_views(self, op: Operator, source: Any, outputs: Sequence[VarBase]) -> None:
+        for output in outputs if isinstance(source, VarBase) else ():
+            if np.may_share_memory(output.array, source.array):
                 output.version = source.version
                 output.version.add_alias(output, source)
                 if self.grad_enabled:
                     output.base = source if source.base is None else source.base
                     output.base_node = output.base.node
+            elif op.name in RESHAPES and output.array.size:
+                output.version.copied_from = weakref.ref(source if source.base is None else source.base)
 
 
 tracer = Tracer()

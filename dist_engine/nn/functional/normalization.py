@@ -1,5 +1,7 @@
 """Normalisation."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from dist_engine.imperative.core import inplace
@@ -10,7 +12,6 @@ from dist_engine.nn.functional.formats import from_format, to_format
 from dist_engine.nn.functional.mistakes import warn_of_lone_values, warn_of_negative_epsilon
 from dist_engine.nn.functional.windows import Size
 from dist_engine_ops.core.arrays import Array
-from dist_engine_ops.core.registry import Operator
 from dist_engine_ops.nn import batch_normalization, group_normalization, layer_normalization, padding
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "rms_norm"]
@@ -39,13 +40,13 @@ def batch_norm(
     if not training if use_global_stats is None else use_global_stats:
         scale = weight / (running_var + epsilon).sqrt()
         return to_format(batch_normalization.channel_affine(x, running_mean, scale, bias), data_format)
-    statistics = running_mean, running_var
-    output = by_batch_statistics(batch_normalization.batch_norm, x, *statistics, weight, bias, momentum, epsilon)
+    normalize = batch_normalization.batch_norm.all_outputs
+    output = by_batch_statistics(normalize, x, running_mean, running_var, weight, bias, momentum, epsilon)
     return to_format(output, data_format)
 
 
 def by_batch_statistics(
-    op: Operator,
+    normalize: Callable[..., Sequence[VarBase]],
     x: VarBase,
     running_mean: VarBase,
     running_var: VarBase,
@@ -54,7 +55,7 @@ def by_batch_statistics(
     momentum: float,
     epsilon: float,
 ) -> VarBase:
-    output, mean, variance, *_ = op.all_outputs(x, weight, bias, epsilon=float(epsilon))
+    output, mean, variance, *_ = normalize(x, weight, bias, epsilon=float(epsilon))
     warn_of_lone_values(x, running_mean)
     if x.size:
         track(running_mean, mean.array, momentum)

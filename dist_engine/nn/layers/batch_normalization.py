@@ -1,5 +1,6 @@
 """Batch normalisation layers."""
 
+from collections.abc import Callable
 from typing import Any
 
 from dist_engine.imperative.core.dtypes import DTypeLike
@@ -7,6 +8,7 @@ from dist_engine.imperative.core.errors import warn_user
 from dist_engine.imperative.functions.creation import ones, zeros
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn import functional
+from dist_engine.nn.functional.normalization import by_batch_statistics
 from dist_engine.nn.layers.normalization import Normalization, require_ranks
 
 __all__ = ["BatchNorm", "BatchNorm1D", "BatchNorm2D", "BatchNorm3D"]
@@ -44,6 +46,13 @@ class BatchNormBase(Normalization):
         require_ranks(self, input, self.ranks)
         settings = not self._uses_running_statistics(), self.momentum, self.epsilon, self.data_format
         return functional.batch_norm(input, self._mean, self._variance, self.weight, self.bias, *settings)
+
+    def __by_operator__(self, normalize: Callable[..., Any], x: VarBase) -> VarBase | None:
+        """Its output with a stand-in for the operator `batch_norm`, unless a call would do something else."""
+        if not self.__only_runs__(BatchNormBase.forward) or x.ndim not in self.ranks or self._uses_running_statistics():
+            return None
+        statistics = self._mean, self._variance
+        return by_batch_statistics(normalize, x, *statistics, self.weight, self.bias, self.momentum, self.epsilon)
 
 
 class BatchNorm1D(BatchNormBase):

@@ -110,12 +110,11 @@ class Cell(Gated, RNNCellBase):
 
     def _sweeps_at_once(self, inputs: Any, states: Any, batch: int) -> bool:
         """Whether a call for each step would do nothing that one sweep does not."""
-        is_plain = type(self).forward is Cell.forward and "forward" not in vars(self)
         has_stored_weights = all(name in vars(self) for name in WEIGHTS[:4])  # A computed one may change when read.
         shapes = [leaf.array.shape if isinstance(leaf, VarBase) else None for leaf in leaves_of(states)]
         fits = isinstance(inputs, VarBase) and inputs.array.shape[2:] == (self.input_size,)
         fits = fits and shapes == [(batch, size) for size in self._state_sizes()]
-        return is_plain and has_stored_weights and fits and not self._pre_hooks and not self._post_hooks
+        return self.__only_runs__(Cell.forward) and has_stored_weights and fits
 
     def _run(self, inputs: VarBase, states: Any, batch_axis: int, backwards: bool) -> tuple[VarBase, Any]:
         output, last = self._sweep("", with_axis_first(inputs, batch_axis), leaves_of(states), None, backwards)

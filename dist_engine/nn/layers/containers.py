@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from dist_engine.nn.layer import Layer
-from dist_engine.nn.layers.neighbours import ACTIVATIONS, NORMS, norm_and_activation, only_runs
+from dist_engine.nn.layers.neighbours import ACTIVATIONS, NORMS, norm_and_activation
 from dist_engine.nn.parameter import Parameter
 
 __all__ = ["LayerDict", "LayerList", "ParameterDict", "ParameterList", "Sequential"]
@@ -96,7 +96,7 @@ def in_turn(layers: list[Layer], x: Any) -> Any:
             x = layer(x)
         elif isinstance(layer, NORMS):
             x = norm_and_activation(layer, layers.pop(0), x)
-        elif isinstance(layer, Sequential) and only_runs(layer, Sequential.forward):
+        elif isinstance(layer, Sequential) and layer.__only_runs__(Sequential.forward):
             layers[:0] = layer.children()
         else:
             x = layer(x)

@@ -1,6 +1,7 @@
 """Layers that normalise each sample by itself."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from dist_engine.imperative.core.dtypes import DTypeLike
@@ -99,6 +100,12 @@ class GroupNorm(Normalization):
 
     def forward(self, input: VarBase) -> VarBase:
         return functional.group_norm(input, self.num_groups, self.epsilon, self.weight, self.bias, self.data_format)
+
+    def __by_operator__(self, normalize: Callable[..., Any], x: VarBase) -> Any:
+        """Its output with a stand-in for the operator `group_norm`. None if a call would do something else."""
+        if not self.__only_runs__(GroupNorm.forward) or self.num_groups < 1:
+            return None
+        return normalize(x, self.weight, self.bias, groups=int(self.num_groups), epsilon=float(self.epsilon))[0]
 
 
 class InstanceNormBase(Normalization):

@@ -17,6 +17,9 @@ class Stateless(Configured):
     def _settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._names}
 
+    def __function__(self) -> tuple[Callable[..., VarBase], dict[str, Any]]:
+        return self._function, self._settings()
+
     def forward(self, x: VarBase) -> VarBase:
         return self._function(x, **self._settings()) if self._names else self._function(x)
 

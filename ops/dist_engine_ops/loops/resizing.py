@@ -8,18 +8,20 @@ from dist_engine_ops.loops.vectors import filled, load_some, multiply_add, store
 
 
 @loop
-def sum_taps(x: Array, output: Array, bounds: Array, sources: Array, weights: Array) -> None:
-    """Output position i has the taps from `bounds[i]` to `bounds[i + 1]`."""
+def sum_taps(
+    x: Array, output: Array, firsts: Array, stops: Array, sources: Array, weights: Array, scales: Array
+) -> None:
+    """Output position i is `scales[i]` times the sum of the taps from `firsts[i]` to `stops[i]`."""
     _, length, inner = output.shape
     for outer in range(len(x)):
         line = after(pointer(x), outer * x.shape[1] * inner)
         for position in range(length):
             target = after(pointer(output), (outer * length + position) * inner)
-            first, stop = pointer(bounds)[position], pointer(bounds)[position + 1]
+            first, stop = pointer(firsts)[position], pointer(stops)[position]
             for index in range(0, inner, LANES):
                 total, tap = filled(line, 0), first
                 while tap < stop:
                     seen = load_some(line, pointer(sources)[tap] * inner + index, inner - index)
                     total = multiply_add(seen, filled(line, pointer(weights)[tap]), total)
                     tap += 1
-                store_some(total, target, index, inner - index)
+                store_some(total * pointer(scales)[position], target, index, inner - index)

@@ -12,14 +12,16 @@ import numpy as np
 
 from dist_engine_ops.core.arrays import Array, Shape, require_one_float_dtype, require_rank, require_shape
 from dist_engine_ops.core.registry import operator
-from dist_engine_ops.nn.taps import Taps
+from dist_engine_ops.nn.taps import TapRanges
 from dist_engine_ops.nn.windows import Window, trailing
 
 AxisSpans: TypeAlias = tuple[tuple[int, int, int], ...]
 Spans: TypeAlias = tuple[AxisSpans, ...]
 
+CACHED = 32  # An entry for a long signal takes megabytes, and its length may change with every batch.
 
-@lru_cache(maxsize=256)
+
+@lru_cache(maxsize=CACHED)
 def window_spans(image: Shape, window: Window, ceil_mode: bool, exclusive: bool) -> Spans:
     counts = (window.rounded_up(image) if ceil_mode else window).output_size(image)
 
@@ -35,7 +37,7 @@ def window_spans(image: Shape, window: Window, ceil_mode: bool, exclusive: bool)
     return tuple(tuple(span(axis, position) for position in range(counts[axis])) for axis in range(len(image)))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=CACHED)
 def adaptive_spans(image: Shape, size: Shape) -> Spans:
     def span(position: int, length: int, count: int) -> tuple[int, int, int]:
         start = position * length // count
@@ -47,14 +49,19 @@ def adaptive_spans(image: Shape, size: Shape) -> Spans:
     )
 
 
-@lru_cache(maxsize=256)
-def taps_of(spans: AxisSpans, length: int) -> Taps:
+@lru_cache(maxsize=CACHED)
+def taps_of(spans: AxisSpans, length: int) -> tuple[TapRanges, TapRanges]:
+    """Those that average over the spans, and those that share values out over them."""
     if not spans or not all(0 <= start < stop <= length for start, stop, _ in spans):
         raise ValueError("there must be a window, and each must hold part of the image; use less padding")
-    starts, stops, divisors = np.array(spans).T
-    targets = np.arange(len(spans)).repeat(stops - starts)
-    sources = np.arange(len(targets)) + (stops - np.cumsum(stops - starts))[targets]
-    return Taps(targets, sources, 1 / divisors[targets], (length, len(spans)))
+    starts, stops, divisors = np.array(spans).T.copy()
+    if (np.diff(starts) < 0).any() or (np.diff(stops) < 0).any():
+        raise ValueError("the spans must be in order")
+    pixels, ones = np.arange(length), np.ones(length)
+    reaching = stops.searchsorted(pixels, "right"), starts.searchsorted(pixels, "right")
+    return TapRanges(starts, stops, pixels, ones, 1 / divisors), TapRanges(
+        *reaching, np.arange(len(spans)), 1 / divisors, ones
+    )
 
 
 def require_spans(x: Array, spans: Spans, image: Shape) -> None:
@@ -88,7 +95,7 @@ def check_span_means(x: Array, *, spans: Spans) -> None:
 def span_means_fast(x: Array, *, spans: Spans) -> Array:
     """The last axis has the shortest runs in memory, so it is averaged once the images are small."""
     for axis, along in enumerate(spans, start=2):
-        x = taps_of(along, x.shape[axis]).apply(x, axis)
+        x = taps_of(along, x.shape[axis])[0].apply(x, axis)
     return x
 
 
@@ -115,7 +122,7 @@ def check_spread_means(y: Array, *, size: Shape, spans: Spans) -> None:
 @spread_means.fast
 def spread_means_fast(y: Array, *, size: Shape, spans: Spans) -> Array:
     for axis in reversed(range(len(spans))):
-        y = taps_of(spans[axis], size[axis]).transposed.apply(y, axis + 2)
+        y = taps_of(spans[axis], size[axis])[1].apply(y, axis + 2)
     return y
 
 

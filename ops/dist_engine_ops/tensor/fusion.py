@@ -125,7 +125,12 @@ class FusedFunction:
         return op.all_outputs(*arguments) if op.many_outputs else op(*arguments)
 
     def _operator(self, values: Sequence[Any]) -> Operator | None:
-        """None if the results do not depend on one of the floats, which one operator would link to them anyway."""
+        """None if it would not be a loop, as its gradient would then only repeat its work.
+
+        None too if the results do not depend on one of the floats, which one operator would link to them anyway.
+        """
+        if self._plan(single_elements(values)) is None:
+            return None
         varied = [type(value) is np.ndarray and value.dtype.kind == "f" for value in values]
         trial = tried(self.function, values)
         several = type(trial) is tuple
@@ -149,7 +154,7 @@ class FusedFunction:
 def kind_of(value: Any) -> Any:
     """What a function's derivative depends on."""
     if type(value) is np.ndarray:
-        return np.ndarray, value.dtype.kind
+        return np.ndarray, value.dtype
     return value if type(value) in SETTINGS else float
 
 
@@ -169,7 +174,11 @@ def allocate(shape: Shape, dtype: np.dtype[Any], model: int | None, arguments: S
 def tried(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
     """The function's results for arrays of one element."""
     with np.errstate(all="ignore"):
-        return function(*(np.ones(1, each.dtype) if type(each) is np.ndarray else each for each in arguments))
+        return function(*single_elements(arguments))
+
+
+def single_elements(arguments: Sequence[Any]) -> list[Any]:
+    return [np.ones(1, each.dtype) if type(each) is np.ndarray else each for each in arguments]
 
 
 def fused(function: Callable[..., Any]) -> Callable[..., Any]:

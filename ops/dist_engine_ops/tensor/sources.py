@@ -8,21 +8,12 @@ import numpy as np
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.gpu import as_array, on_host
 from dist_engine_ops.core.registry import operator
-from dist_engine_ops.tensor.layouts import copy_into, is_large, made_like
 from dist_engine_ops.tensor.ordering import searchsorted
 
 
 @operator(differentiable=False)
 def full_like(x: Array, value: Array, *, dtype: str) -> Array:
     return np.full(x.shape, value, dtype, like=as_array(x))
-
-
-@full_like.fast_for_any_dtype
-def full_like_fast(x: Array, value: Array, *, dtype: str) -> Array:
-    if not is_large(x) or np.ndim(value):
-        return NotImplemented
-    result = made_like([x], x.shape, lambda shape, _: np.empty(shape, dtype))
-    return copy_into(result, np.full((), value, dtype))
 
 
 @operator(differentiable=False)
