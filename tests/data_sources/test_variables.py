@@ -42,6 +42,7 @@ def test_by_blocks_each_sample_is_on_one_side_with_its_own_target(form):
     assert np.ptp(order[:50]) > 500 and not len(data.train.y)
 
 
+@pytest.mark.cluster
 @pytest.mark.parametrize("form", ["h5", "cdf", "zarr", "npz", "npy"])
 def test_a_store_gives_what_the_disk_gives(form, bucket):
     name = write_fields(form, fields(600))

@@ -4,6 +4,7 @@ import pytest
 
 from distributed import cases
 from jobs import ENGINE, ROOT, Job, run
+from tiers import ray_in_cluster_tier
 
 pytestmark = pytest.mark.processes
 
@@ -26,6 +27,7 @@ def outcomes_by_backend():
     return {}
 
 
+@ray_in_cluster_tier
 @pytest.mark.parametrize("case", cases.CASES)
 def test_on_three_workers(case, backend, outcomes_by_backend, request, tmp_path):
     """One job serves all cases. A failure leaves the ranks out of step, so the cases after it get a new job."""

@@ -34,7 +34,8 @@ def results_on(place, op, call, dtype):
     return [result for result in results if result is not None]
 
 
-@pytest.mark.parametrize("dtype", ["float32", pytest.param("float64", marks=pytest.mark.cluster)])
+@pytest.mark.cluster
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(("op", "call"), calls(lambda op: op.signature.inputs))
 def test_an_operator_gives_what_it_gives_on_the_cpu(device, op, call, dtype):
     for got, wanted in zip(results_on(device, op, call, dtype), results_on("cpu", op, call, dtype), strict=True):
