@@ -3,6 +3,7 @@
 import gc
 import os
 import tempfile
+import threading
 from collections import Counter
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import dist_engine as de
 from data_sources.large_data import SMALL, all_of, epoch_of, fields, fields_section, write_fields
 from data_sources.using_runs import config_of, evaluated, loaded
 from dist_engine.base.errors import RunError
+from dist_engine.train.data.blocks.cache import BlockCache
 from dist_engine.train.data.blocks.order import BlockOrder
 from dist_engine.train.data.blocks.split import window_count
 from dist_engine.train.data.scratch import Scratch, prefix
@@ -109,6 +111,24 @@ def test_a_block_is_read_once_an_epoch_and_few_are_on_the_disk(reads, scratch_ro
         most = max(most, len(list(scratch_root.glob("*/*"))))
     assert set(reads.values()) == {1} and 60 <= len(reads) < 90
     assert 0 < most < 50
+
+
+def test_a_block_that_is_given_up_as_the_background_reaches_it_is_not_read(monkeypatch, scratch_root):
+    scratch, decoded, finished = Scratch(), [], threading.Event()
+    cache = BlockCache(scratch, "blocks", lambda block: decoded.append(block) or [np.zeros(1)])
+    make = scratch.make
+
+    def overtaken(name, write, wait):
+        if name == "blocks-1":
+            cache.want([2])
+        make(name, write, wait)
+        if name == "blocks-2":
+            finished.set()
+
+    monkeypatch.setattr(scratch, "make", overtaken)
+    cache.want([1])
+    assert finished.wait(60) and decoded == [2]
+    cache.clear()
 
 
 def test_a_resume_scans_nothing_and_reads_only_where_it_is(reads):

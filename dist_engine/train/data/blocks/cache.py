@@ -108,6 +108,10 @@ class BlockCache:
         return self._scratch.make(self._file_name(block), partial(self._write, block), wait)
 
     def _write(self, block: int, file: IO[bytes]) -> None:
+        if threading.current_thread() is self._filler:
+            with self._lock:
+                if block not in self._wanted:  # It was removed after the filler chose it.
+                    raise InterruptedError
         with _decoding:
             for records in self._decode(block):
                 if _exiting.is_set() and threading.current_thread() is self._filler:
