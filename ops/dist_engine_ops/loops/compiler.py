@@ -86,11 +86,6 @@ def fusing_loop(function: Function) -> Function:
     return compiled(function, fastmath={"contract"})
 
 
-def summing_loop(function: Function) -> Function:
-    """Compile with leave to reorder sums, without which they do not vectorise."""
-    return compiled(function, fastmath={"reassoc", "contract"})
-
-
 def subroutine(function: Function) -> Function:
     """A helper that only loops call. It is cached as part of them."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **OPTIONS)(function))
