@@ -83,6 +83,15 @@ def run(*command, cwd, env=None, status=0):
         return job.finish(status)
 
 
+def hosts_by_name(folder, letters):
+    """Variables with which each MPI rank takes its letter for its host's name. All still run on this one."""
+    (site := folder / "site").mkdir()
+    (site / "sitecustomize.py").write_text(
+        f"import os, socket\nsocket.gethostname = lambda: {letters!r}[int(os.environ.get('PMI_RANK', 0))]"
+    )
+    return {"PYTHONPATH": str(site)}
+
+
 def process_state(pid):
     """Its state's letter and its parent. A process that is gone is dead, X, as an orphan."""
     try:

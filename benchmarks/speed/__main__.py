@@ -7,12 +7,15 @@ import argparse
 from pathlib import Path
 
 import comparisons
+import hosts
 from machine import machine
 from projection import projection
 
 NAMES = "steps sgemm mkl shapes jax operators bfloat16 fashion allreduce scaling cores threads sharding start trainer"
 NAMES += " profiles gpu"
-PARTS = {name: getattr(comparisons, name) for name in NAMES.split()} | {"projection": projection}
+PARTS = {name: getattr(comparisons, name) for name in NAMES.split()}
+PARTS |= {name: getattr(hosts, name) for name in ("hosts", "overlap", "wires", "cable", "identical", "accuracy")}
+PARTS["projection"] = projection
 
 
 def main() -> None:
@@ -24,8 +27,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7, help="turns that each side takes")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the steps' speed-ups in")
     parser.add_argument("--workers-per-host", type=int, default=32, help="for the projection")
-    parser.add_argument("--gigabits", type=float, default=25, help="of each host's link, for the projection")
-    parser.add_argument("--latency", type=float, default=100, help="microseconds a hop, for the projection")
+    parser.add_argument("--latency", type=float, default=50, help="microseconds between hosts, for the projection")
     options = parser.parse_args()
     if unknown := [name for name in options.parts if name not in PARTS]:
         parser.error(f"there is no part {unknown[0]!r}; choose from {', '.join(PARTS)}")

@@ -1,4 +1,4 @@
-"""A cost model for more workers than this machine has, fitted to what two of them take."""
+"""A cost model for more workers than this machine has, fitted to what two of them take on one host and on two."""
 
 import math
 import statistics
@@ -6,16 +6,25 @@ from argparse import Namespace
 from typing import NamedTuple
 
 import numpy as np
+from hosts import RATES, bytes_a_step, needs_root, pair
 from reporting import show
-from sides import Side, Turns, all_running, speed_up, take_turns, typical
+from sides import Running, Side, Turns, all_running, speed_up, take_turns, typical
 from workloads import MAIN, named
 
 import dist_engine as de
+from benchmarks.imitated_hosts import Hosts
+from dist_engine.distributed.reducer import OVERLAPPED_BUCKET_BYTES, SMALL_BYTES
 from dist_engine.imperative.storage import plan_buckets
 
-WORKER_COUNTS = (32, 128, 512)
-SIZES = tuple(4**power for power in range(5, 12))  # From 1 KB to a bucket's 4 MB.
-ROUTES = {"shared memory": (), "MPI within a host": (("BENCHMARK_MPI_ITSELF", "1"),)}
+SIZES = tuple(4**power for power in (2, 4, 6, 10, 11))  # Those between would measure the cable's first burst.
+WITHIN = "shared memory"
+CASES = [
+    (32, "10 Gbit/s", "exact"),
+    (128, "10 Gbit/s", "exact"),
+    (512, "10 Gbit/s", "exact"),
+    (512, "1 Gbit/s", "exact"),
+    (512, "1 Gbit/s", "low_rank"),
+]
 
 
 class Route(NamedTuple):
@@ -24,14 +33,30 @@ class Route(NamedTuple):
     latency: float
     per_byte: float
 
-    def allreduce(self, members: int, calls: int, size: int) -> float:
-        return calls * self.latency * math.log2(members) + 2 * (members - 1) / members * size * self.per_byte
+    def sending(self, members: int, size: float) -> float:
+        return 2 * (members - 1) / members * size * self.per_byte
 
 
-def fitted(milliseconds: list[float]) -> Route:
+class Model(NamedTuple):
+    """One workload with one wire."""
+
+    steps: dict[str, Turns]  # Of one worker, and of two on one host.
+    calls: int
+    size: float
+
+
+def fitted(side: Running) -> Route:
     """By least relative error, so that small messages count too."""
+    milliseconds = [typical(take_turns({"": side}, ("allreduce", size), 3)[""]) for size in SIZES]
     per_byte, latency = np.polyfit(SIZES, milliseconds, 1, w=np.reciprocal(milliseconds))
     return Route(float(latency), float(per_byte))
+
+
+def calls_a_step(name: str, wire: str) -> int:
+    parameters = named(name, de, 0).model.parameters()
+    if wire == "exact" and sum(parameter.array.nbytes for parameter in parameters) <= SMALL_BYTES:
+        return 1
+    return 1 + len(plan_buckets(parameters, OVERLAPPED_BUCKET_BYTES)) * (3 if wire == "low_rank" else 1)
 
 
 def slowest(turns: Turns, count: int) -> float:
@@ -40,34 +65,45 @@ def slowest(turns: Turns, count: int) -> float:
     return float(ratios @ np.diff(np.linspace(0, 1, len(ratios) + 1) ** count))
 
 
-def projected(name: str, pair: Turns, workers: int, routes: dict[str, Route], options: Namespace) -> float:
+def projected(model: Model, workers: int, within: Route, link: Route, options: Namespace) -> float:
     """Compute is taken from the step of a pair, in which workers already compete for the cache and for memory."""
-    parameters = named(name, de, 0).model.parameters()
-    calls, size = len(plan_buckets(parameters)) + 1, sum(parameter.array.nbytes for parameter in parameters)
-    compute = typical(pair) - routes["shared memory"].allreduce(2, calls, size)
-    step, hosts = compute * slowest(pair, workers // 2), math.ceil(workers / options.workers_per_host)
-    if hosts == 1:
-        return step + routes["shared memory"].allreduce(workers, calls, size)
-    network = Route(options.latency / 1e3, 8e-6 / options.gigabits)
-    within = routes["MPI within a host"].allreduce(options.workers_per_host, calls, size)
-    return step + within + network.allreduce(hosts, calls, size)
+
+    def in_host(ranks: int) -> float:
+        return model.calls * within.latency * math.log2(ranks) + within.sending(ranks, model.size)
+
+    two = model.steps["two"]
+    step = (typical(two) - in_host(2)) * slowest(two, workers // 2) + in_host(min(workers, options.workers_per_host))
+    if (hosts := math.ceil(workers / options.workers_per_host)) == 1:
+        return step
+    a_round = options.latency / 1e3 + (hosts - 1) * link.latency
+    return step + 2 * model.calls * a_round + link.sending(hosts, model.size)
 
 
+@needs_root
 def projection(options: Namespace) -> None:
-    with all_running({label: Side("mpi", 2, variables=variables) for label, variables in ROUTES.items()}) as sides:
-        measured = [take_turns(sides, ("allreduce", size), 3) for size in SIZES]
-    routes = {label: fitted([typical(turns[label]) for turns in measured]) for label in ROUTES}
+    models = {}
+    with Hosts() as two:
+        for wire in ("exact", "low_rank"):
+            sides = {"one": Side("copies"), "two": Side("mpi", 2, variables=(("BENCHMARK_WIRE", wire),))}
+            with all_running(sides | {"apart": pair("mpi", two, BENCHMARK_WIRE=wire)}) as started:
+                apart = started.pop("apart")
+                if wire == "exact":
+                    routes = {WITHIN: fitted(started["two"])}
+                    for rate in ("1 Gbit/s", "10 Gbit/s"):
+                        two.limit(RATES[rate])
+                        routes[rate] = fitted(apart)
+                for name in MAIN:
+                    steps = take_turns(started, ("step", name), options.rounds)
+                    models[name, wire] = Model(steps, calls_a_step(name, wire), bytes_a_step(two, apart, name))
     rows = {label: (route.latency * 1e3, 1e-6 / route.per_byte) for label, route in routes.items()}
     show("Fitted, 2 workers", ["microseconds a call", "GB/s"], rows)
-    with all_running({"one": Side("copies"), "two": Side("mpi", 2)}) as sides:
-        steps = {name: take_turns(sides, ("step", name), options.rounds) for name in MAIN}
 
-    def efficiency(name: str, workers: int) -> float:
-        one, two = steps[name]["one"], steps[name]["two"]
-        step = projected(name, two, workers, routes, options)
-        return speed_up(two, one) * typical(two) / step
+    def efficiency(model: Model, workers: int, rate: str) -> str:
+        step = projected(model, workers, routes[WITHIN], routes[rate], options)
+        return f"{speed_up(model.steps['two'], model.steps['one']) * typical(model.steps['two']) / step:.0%}"
 
-    labels = {workers: f"{workers}, projected" for workers in WORKER_COUNTS}
-    show(
-        "Workers", MAIN, {label: [f"{efficiency(name, count):.0%}" for name in MAIN] for count, label in labels.items()}
-    )
+    table = {
+        f"{workers}, {rate}, {wire}": [efficiency(models[name, wire], workers, rate) for name in MAIN]
+        for workers, rate, wire in CASES
+    }
+    show("Projected: samples a second for each worker, against one alone", MAIN, table)

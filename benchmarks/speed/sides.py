@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shlex
 import socket
 import statistics
 import subprocess
@@ -12,6 +13,8 @@ from contextlib import ExitStack, contextmanager
 from multiprocessing.connection import Connection, Listener
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from benchmarks.imitated_hosts import Hosts
 
 WORKER = str(Path(__file__).with_name("worker.py"))
 ENGINE = str(Path(sys.executable).with_name("dist-engine"))
@@ -27,22 +30,39 @@ class Side(NamedTuple):
     threads: int = 1
     variables: tuple[tuple[str, str], ...] = ()
     peer: str = "torch"
+    hosts: Hosts | None = None  # Among which the workers are divided.
 
     def commands(self, *address: str) -> list[tuple[list[str], dict[str, str]]]:
         if self.runner == "copies":
             return [([sys.executable, WORKER, "dist_engine", "1", *address], {})] * self.workers
         size = str(self.workers)
         if self.runner in ("mpi", "ray"):
-            return [
-                (
-                    [ENGINE, "run", "--workers", size, "--backend", self.runner, WORKER, "dist_engine", size, *address],
-                    {},
-                )
+            command = [
+                ENGINE,
+                "run",
+                "--workers",
+                size,
+                "--backend",
+                self.runner,
+                WORKER,
+                "dist_engine",
+                size,
+                *address,
             ]
+            if self.hosts is None:
+                return [(command, {})]
+            places = ",".join(f"{name}:{self.workers // len(self.hosts.addresses)}" for name in self.hosts.addresses)
+            return [(self.hosts.on("alpha", *command), {"DIST_ENGINE_MPIRUN": shlex.join(self.hosts.mpirun(places))})]
         with socket.create_server(("127.0.0.1", 0)) as unused:
-            meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(unused.getsockname()[1]), "WORLD_SIZE": size}
-        ranks = [meeting | {"RANK": str(rank), "GLOO_SOCKET_IFNAME": "lo"} for rank in range(self.workers)]
-        return [([self.runner, WORKER, self.peer, size, *address], variables) for variables in ranks]
+            meeting = {"MASTER_PORT": str(unused.getsockname()[1]), "WORLD_SIZE": size}
+        command = [self.runner, WORKER, self.peer, size, *address]
+        if self.hosts is None:
+            commands = [command] * self.workers
+            meeting |= {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+        else:
+            commands = [self.hosts.on(name, *command) for name in self.hosts.addresses]
+            meeting |= {"MASTER_ADDR": "alpha", "GLOO_SOCKET_IFNAME": "cable"}
+        return [(each, meeting | {"RANK": str(rank)}) for rank, each in enumerate(commands)]
 
 
 def environment(threads: int = 1) -> dict[str, str]:
@@ -69,10 +89,10 @@ class Running:
 def running(side: Side) -> Iterator[Running]:
     key, variables = secrets.token_hex(), environment(side.threads) | dict(side.variables)
     with (
-        Listener(("127.0.0.1", 0), backlog=side.workers, authkey=key.encode()) as listener,
+        Listener(family="AF_UNIX", backlog=side.workers, authkey=key.encode()) as listener,
         tempfile.TemporaryFile("w+") as log,
     ):
-        commands = side.commands(str(listener.address[1]), key)
+        commands = side.commands(listener.address, key)
         processes = [subprocess.Popen(each, env=variables | own, stdout=log, stderr=log) for each, own in commands]
         try:
             listener._listener._socket.settimeout(START_SECONDS)

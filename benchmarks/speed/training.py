@@ -1,14 +1,24 @@
 """A model with its optimizer, on whichever framework this worker was started for."""
 
 import contextlib
+import importlib
 from functools import partial
 from types import ModuleType
 from typing import Any
 
+RANK = 8  # Of low-rank gradients.
+
 
 class Training:
     def __init__(
-        self, framework: ModuleType, model: Any, workers: int, rate: float = 1e-4, gpu: bool = False, **options: Any
+        self,
+        framework: ModuleType,
+        model: Any,
+        workers: int,
+        rate: float = 1e-4,
+        gpu: bool = False,
+        wire: str = "exact",
+        **options: Any,
     ) -> None:
         self.device = "cuda" if gpu else "cpu"
         model = model.to(self.device)
@@ -19,10 +29,16 @@ class Training:
                 parameter.data = self._channels_last(parameter.data)
             if workers > 1:
                 options = {"gradient_as_bucket_view": True, "broadcast_buffers": False}
+                if wire == "low_rank":
+                    options["bucket_cap_mb"] = 1024  # On gloo, the hook's collectives for two buckets get mixed up.
                 model = framework.nn.parallel.DistributedDataParallel(model, **options)
+            if wire == "low_rank":
+                hooks = importlib.import_module("torch.distributed.algorithms.ddp_comm_hooks.powerSGD_hook")
+                model.register_comm_hook(hooks.PowerSGDState(None, RANK, start_powerSGD_iter=2), hooks.powerSGD_hook)
             self.optimizer = framework.optim.AdamW(model.parameters(), rate, fused=True)
         else:
-            model = framework.DataParallel(model, **options) if workers > 1 else model
+            hooks = {"bfloat16": framework.distributed.bfloat16_hook, "low_rank": framework.distributed.LowRank(RANK)}
+            model = framework.DataParallel(model, bucket_hook=hooks.get(wire), **options) if workers > 1 else model
             self.optimizer = framework.optimizer.AdamW(rate, parameters=model.parameters())
         self.model = model
         self._precision: Any = contextlib.nullcontext

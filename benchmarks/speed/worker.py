@@ -19,7 +19,7 @@ import numpy as np
 import workloads
 from training import Training
 
-FRAMEWORK, WORKERS, PORT, KEY = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4].encode()
+FRAMEWORK, WORKERS, ADDRESS, KEY = sys.argv[1], int(sys.argv[2]), sys.argv[3], sys.argv[4].encode()
 WARM_UP = 2
 
 framework = importlib.import_module(FRAMEWORK)
@@ -36,24 +36,18 @@ def step(name: str) -> Callable[[], Any]:
         return importlib.import_module("jax_steps").step(name)
     model, x, y = workloads.named(name, framework, rank)
     options = {"gpu": "BENCHMARK_GPU" in os.environ, "shard_optimizer": "BENCHMARK_SHARDED" in os.environ}
-    training = Training(framework, model, WORKERS, **options)
+    if "BENCHMARK_OVERLAP" in os.environ:
+        options["overlap"] = bool(os.environ["BENCHMARK_OVERLAP"])
+    if megabytes := os.environ.get("BENCHMARK_BUCKET_MB"):
+        importlib.import_module("dist_engine.distributed.reducer").OVERLAPPED_BUCKET_BYTES = int(megabytes) * 2**20
+    training = Training(framework, model, WORKERS, wire=os.environ.get("BENCHMARK_WIRE", "exact"), **options)
     if "BENCHMARK_BFLOAT16" in os.environ:
         training.use_bfloat16()
     return functools.partial(training.step, training.tensor(x), training.tensor(y))
 
 
 def allreduce(size: int) -> Callable[[], Any]:
-    message = np.zeros(size // 4, "float32")
-    if "BENCHMARK_MPI_ITSELF" not in os.environ:
-        return functools.partial(framework.distributed.all_reduce, tensor(message))
-    from mpi4py import MPI
-
-    from dist_engine.comm.communicator import Communicator
-    from dist_engine.comm.job.world import world
-    from dist_engine.comm.transports.mpi import MpiTransport
-
-    group = Communicator(MpiTransport(MPI.COMM_WORLD.Dup()), world().monitor, "mpi", "")
-    return functools.partial(group.all_reduce, message)
+    return functools.partial(framework.distributed.all_reduce, tensor(np.zeros(size // 4, "float32")))
 
 
 def sgemm(side: int) -> Callable[[], Any]:
@@ -94,7 +88,7 @@ REQUESTS: dict[str, Callable[..., Any]] = {
     "time to goal": functools.partial(fashion.time_to_goal, framework, rank, WORKERS),
 }
 
-with Client(("127.0.0.1", PORT), authkey=KEY) as driver:
+with Client(ADDRESS, authkey=KEY) as driver:
     driver.send(rank)
     while request := driver.recv():
         driver.send(REQUESTS[request[0]](*request[1:]))

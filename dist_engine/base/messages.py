@@ -14,6 +14,12 @@ def warn(message: str) -> None:
     print(f"warning: {message}", file=sys.stderr, flush=True)
 
 
+def note(message: str) -> None:
+    """Of something that is no fault."""
+    log.info("%s", message)
+    print(f"note: {message}", file=sys.stderr, flush=True)
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 

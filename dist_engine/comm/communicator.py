@@ -3,21 +3,26 @@
 import itertools
 import pickle
 import time
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from dist_engine.base import progress
 from dist_engine.base.errors import InputError
+from dist_engine.base.ranges import between
 from dist_engine.comm.monitor import Monitor
-from dist_engine.comm.transports.base import ReduceOp, SingleRankTransport, Transport, Wait, slices
+from dist_engine.comm.transports.base import Gather, SingleRankTransport, Transport, Visit, Wait
+from dist_engine.comm.transports.combining import Combiner, ReduceOp
+from dist_engine.comm.transports.links import Network
+from dist_engine.comm.transports.routes import Routes
 from dist_engine_ops.core import timeline
 from dist_engine_ops.core.arrays import Array
 
 Value = TypeVar("Value")
 FORKED = "a loader's worker process cannot communicate with other ranks"
+HEAD_BYTES = 248
 
 
 def flat(array: Array) -> Array:
@@ -27,8 +32,8 @@ def flat(array: Array) -> Array:
 
 
 @lru_cache(maxsize=1024)
-def described(size: int, dtype: np.dtype[Any], detail: str) -> str:
-    return f" ({size} x {dtype.type.__name__}{detail})"
+def described(size: int, dtype: np.dtype[Any]) -> str:
+    return f"{size} x {dtype.type.__name__}"
 
 
 class Communicator:
@@ -37,21 +42,37 @@ class Communicator:
     is_forked = False  # True in a loader's worker process, which knows its rank and must leave the transport alone.
 
     def __init__(
-        self, transport: Transport, monitor: Monitor, backend_name: str, backend: str, channel: str = ""
+        self,
+        transport: Transport,
+        routes: Routes | None,
+        monitor: Monitor,
+        backend_name: str,
+        backend: str,
+        channel: str = "",
     ) -> None:
         self.transport = transport
         self.monitor = monitor
+        self._routes = routes
         self.backend_name = backend_name  # A key of `BACKENDS`.
         self.backend = backend  # For people, such as "MPICH 5.0".
         self.channel = channel
         self.rank = monitor.rank
         self.size = monitor.size
+        self.hosts = len(set(monitor.hosts))
         self._on_channel = f" on {channel}" if channel else ""
         self._channel_numbers = itertools.count(1)
 
     @classmethod
     def alone(cls) -> "Communicator":
-        return cls(SingleRankTransport(), Monitor(0, 1, None), "mpi", "one process")
+        return cls(SingleRankTransport(), None, Monitor(0, 1, None), "mpi", "one process")
+
+    @classmethod
+    def joined(
+        cls, network: Network, gather: Gather, monitor: Monitor, backend_name: str, backend: str
+    ) -> "Communicator":
+        """A job's first channel. Every rank calls it, once `monitor.hosts` is known."""
+        routes = Routes(network, monitor.rank, monitor.hosts)
+        return cls(routes.connect(gather), routes, monitor, backend_name, backend)
 
     @property
     def collectives(self) -> int:
@@ -66,8 +87,8 @@ class Communicator:
         channel = self.channel
         number = monitor.begun.get(channel, 0) + 1
         monitor.begun[channel] = number
-        arguments = "" if array is None else described(array.size, array.dtype, detail)
-        call = f"{name} #{number}{arguments}{self._on_channel}"
+        arguments = detail if array is None else described(array.size, array.dtype) + detail
+        call = f"{name} #{number}{arguments and f' ({arguments})'}{self._on_channel}"
         deadline = time.monotonic() + monitor.timeout
 
         def wait(poll: Callable[[float], bool]) -> None:
@@ -77,92 +98,97 @@ class Communicator:
         self.transport.begin(call, wait)
         return wait
 
-    def _rounds(self, ranges: Sequence[Array]) -> Iterator[tuple[int, list[Array]]]:
-        """Walk along one range per rank together, with an offset and a piece of each."""
-        step = max(self.transport.capacity // (ranges[0].itemsize * self.size), 1)
-        for start in range(0, max(1, *map(len, ranges)), step):
-            yield start, [each[start : start + step] for each in ranges]
-
     def new_channel(self, purpose: str) -> "Communicator":
         """A channel whose calls need no order relative to this one's."""
         parent = f"{self.channel}/" if self.channel else ""
         name = f"{parent}{purpose} {next(self._channel_numbers)}"
-        transport = self.transport.duplicate(name, self._begin(f"new_channel for {purpose}"))
-        return Communicator(transport, self.monitor, self.backend_name, self.backend, name)
+        gather = partial(self._gather_objects, wait=self._begin(f"new_channel for {purpose}"))
+        transport = self.transport if self._routes is None else self._routes.connect(gather)
+        return Communicator(transport, self._routes, self.monitor, self.backend_name, self.backend, name)
 
     @timeline.spanning(timeline.COMMUNICATION, "barrier")
     def barrier(self) -> None:
-        self.transport.all_reduce(np.zeros(1, np.int32), ReduceOp.SUM, self._begin("barrier"))
+        self.transport.all_reduce(np.zeros(1, np.int32), Combiner(), self._begin("barrier"))
+
+    def _combiner(self, op: ReduceOp) -> Combiner:
+        return Combiner(factor=1 / self.size) if op is ReduceOp.AVG else Combiner(op)
 
     @timeline.spanning(timeline.COMMUNICATION, "all_reduce")
     def all_reduce(self, array: Array, op: ReduceOp = ReduceOp.SUM) -> None:
         """In place. Every rank gets the same bits."""
         wait = self._begin("all_reduce", array, f", {op._value_}")
-        if op is ReduceOp.AVG:
-            self.transport.reduce_whole(flat(array), ReduceOp.SUM, 1 / self.size, wait)
-        else:
-            self.transport.reduce_whole(flat(array), op, 1, wait)
+        self.transport.all_reduce(flat(array), self._combiner(op), wait)
+
+    @timeline.spanning(timeline.COMMUNICATION, "all_reduce")
+    def sum_bfloat16(self, halves: Array) -> None:
+        """`all_reduce` for bfloat16 numbers, which are held as uint16."""
+        wait = self._begin("all_reduce", halves, ", sum of bfloat16")
+        self.transport.all_reduce(flat(halves), Combiner(in_bfloat16=True), wait)
+
+    @timeline.spanning(timeline.COMMUNICATION, "all_reduce")
+    def sum_together(self, arrays: Sequence[Array], purpose: str) -> None:
+        """`all_reduce` for several arrays. Between hosts, small ones share one message."""
+        sizes = ", ".join([described(array.size, array.dtype) for array in arrays])
+        wait = self._begin("all_reduce", None, f"{purpose}: {sizes}")
+        self.transport.sum_together([flat(array) for array in arrays], wait)
 
     @timeline.spanning(timeline.COMMUNICATION, "broadcast")
     def broadcast(self, array: Array, root: int = 0) -> None:
         if not 0 <= root < self.size:
             raise ValueError(f"cannot broadcast from rank {root} in a group of {self.size}")
         wait = self._begin("broadcast", array, f", from rank {root}")
-        for piece in slices(flat(array), self.transport.capacity):
-            self.transport.broadcast(piece, root, wait)
+        self.transport.broadcast(flat(array), root, wait)
 
     @timeline.spanning(timeline.COMMUNICATION, "all_gather")
     def all_gather_ranges(self, array: Array, bounds: Sequence[int]) -> None:
         """In place: rank k's `array[bounds[k]:bounds[k + 1]]` reaches every rank."""
-        self._gather_ranges(flat(array), bounds, self._begin("all_gather", array))
-
-    def _gather_ranges(self, array: Array, bounds: Sequence[int], wait: Wait) -> None:
-        for _, pieces in self._rounds([array[start:stop] for start, stop in itertools.pairwise(bounds)]):
-            received = self.transport.all_gather(pieces[self.rank], [len(piece) for piece in pieces], wait)
-            for rank, piece in enumerate(pieces):
-                if rank != self.rank:
-                    piece[:] = received[rank]
+        wait = self._begin("all_gather", array)
+        self.transport.all_gather(between(flat(array), bounds), wait)
 
     @timeline.spanning(timeline.COMMUNICATION, "reduce_scatter")
-    def visit_own_range(
-        self, array: Array, bounds: Sequence[int], visit: Callable[[slice, Sequence[Array]], None]
-    ) -> None:
-        """Bring rank k every rank's values of `array[bounds[k]:bounds[k + 1]]`, piece by piece.
+    def visit_own_range(self, array: Array, bounds: Sequence[int], visit: Visit) -> None:
+        """Bring rank k every rank's values of `array[bounds[k]:bounds[k + 1]]`, piece by piece."""
+        wait = self._begin("all_to_all", array)
+        self.transport.all_to_all(between(flat(array), bounds), visit, wait)
 
-        `visit` gets a piece's place within the range, and the ranks' values for it in rank order.
-        """
-        wait = self._begin("reduce_scatter", array)
-        elements = flat(array)
-        for start, pieces in self._rounds([elements[start:stop] for start, stop in itertools.pairwise(bounds)]):
-            visit(slice(start, start + len(pieces[self.rank])), self.transport.all_to_all(pieces, wait))
-
-    def reduce_scatter(self, array: Array, bounds: Sequence[int], combine: np.ufunc = np.add) -> None:
+    @timeline.spanning(timeline.COMMUNICATION, "reduce_scatter")
+    def reduce_scatter(self, array: Array, bounds: Sequence[int], op: ReduceOp = ReduceOp.SUM) -> None:
         """In place: rank k's own range becomes the combination over all ranks. The rest stays as it was."""
-        own = flat(array)[bounds[self.rank] : bounds[self.rank + 1]]
-
-        def visit(place: slice, pieces: Sequence[Array]) -> None:
-            for rank, piece in enumerate(pieces):
-                if rank != self.rank:
-                    combine(own[place], piece, out=own[place])
-
-        self.visit_own_range(array, bounds, visit)
+        wait = self._begin("reduce_scatter", array, f", {op._value_}")
+        self.transport.reduce_scatter(between(flat(array), bounds), self._combiner(op), wait)
 
     @timeline.spanning(timeline.COMMUNICATION, "all_gather_object")
     def all_gather_object(self, value: Value) -> list[Value]:
         """Values are pickled, as ranks of one job trust each other."""
-        wait = self._begin("all_gather_object")
-        content = np.frombuffer(pickle.dumps(value), np.uint8)
-        lengths = self.transport.all_gather(np.array([len(content)]), [1] * self.size, wait)
-        bounds = [0, *np.concatenate(lengths).cumsum().tolist()]
-        everything = np.empty(bounds[-1], np.uint8)
-        everything[bounds[self.rank] : bounds[self.rank + 1]] = content
-        self._gather_ranges(everything, bounds, wait)
-        return [pickle.loads(everything[start:stop].data) for start, stop in itertools.pairwise(bounds)]
+        return self._gather_objects(value, self._begin("all_gather_object"))
+
+    def _gather_objects(self, value: Value, wait: Wait) -> list[Value]:
+        """Each pickle's length travels with its first bytes, so small objects take one round."""
+        own = pickle.dumps(value)
+        heads = np.zeros((self.size, 8 + HEAD_BYTES), np.uint8)
+        heads[self.rank] = bytearray(len(own).to_bytes(8, "little") + own[:HEAD_BYTES].ljust(HEAD_BYTES))
+        self.transport.all_gather(list(heads), wait)
+        contents = [np.empty(length, np.uint8) for length in heads.view("<i8")[:, 0]]
+        for content, head in zip(contents, heads, strict=True):
+            content[:HEAD_BYTES] = head[8:][: len(content)]
+        if max(map(len, contents)) > HEAD_BYTES:
+            contents[self.rank][:] = np.frombuffer(own, np.uint8)
+            self.transport.all_gather([content[HEAD_BYTES:] for content in contents], wait)
+        return [pickle.loads(content.data) for content in contents]
+
+    @timeline.spanning(timeline.COMMUNICATION, "all_gather_object")
+    def _from_first_rank(self, value: Value) -> Value:
+        wait = self._begin("broadcast_object")
+        content = np.frombuffer(bytearray(pickle.dumps(value)), np.uint8)
+        self.transport.broadcast(length := np.array([len(content)]), 0, wait)
+        content = content if self.rank == 0 else np.empty(length[0], np.uint8)
+        self.transport.broadcast(content, 0, wait)
+        return pickle.loads(content.data)  # type: ignore[no-any-return]
 
     def on_first_rank(self, action: Callable[[], Value]) -> Value:
         """Run `action` on rank 0 alone, and give every rank its result or its InputError."""
         result: Any = self.agreeing(action if self.rank == 0 else lambda: None)
-        return self.all_gather_object(result)[0]  # type: ignore[no-any-return]
+        return self._from_first_rank(result)  # type: ignore[no-any-return]
 
     def agreeing(self, action: Callable[[], Value]) -> Value:
         """Run `action` on every rank. An InputError on any is raised on all, so that they stop together."""

@@ -47,6 +47,12 @@ class ExitGather(NamedTuple):
     consume: Callable[[list[Any]], None]
 
 
+class Waited(threading.local):
+    """By each thread, as one that overlaps keeps no step waiting."""
+
+    seconds = 0.0
+
+
 class Monitor:
     def __init__(self, rank: int, size: int, control: ControlQueue | None) -> None:
         self.rank = rank
@@ -55,7 +61,7 @@ class Monitor:
         self.program_thread = threading.get_ident()
         self.hosts: Sequence[str] = [socket.gethostname() if other == rank else "?" for other in range(size)]
         self.begun: dict[str, int] = {}  # The number of each channel's latest collective.
-        self.waited_seconds = 0.0
+        self.waited = Waited()
         self.exit_gather: ExitGather | None = None
         self._control = control
         self._others = [other for other in range(size) if other != rank]
@@ -99,7 +105,7 @@ class Monitor:
                     allowed = round(deadline - started)
         finally:
             del self._waiting_in[channel]
-            self.waited_seconds += time.monotonic() - started
+            self.waited.seconds += time.monotonic() - started
 
     def _require_nobody_left(self, channel: str, call: str) -> None:
         for rank, exited in list(self._exits.items()):

@@ -6,13 +6,14 @@ nothing to it, and ask again.
 """
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dist_engine.base.messages import name_ranks
 from dist_engine.comm.communicator import Communicator
+from dist_engine.comm.transports.base import DisagreementError
 from dist_engine_ops.core.arrays import Array
 
 
@@ -26,6 +27,8 @@ class Want(enum.IntEnum):
 
 
 WANTS = tuple(Want)  # Faster to walk than the class.
+ROUND = "what the ranks need next"
+WITH_PAYLOAD = f"{ROUND}, with"
 
 
 class SumRequest(NamedTuple):
@@ -42,12 +45,53 @@ class SumRequest(NamedTuple):
 statistics_listeners: list[Callable[[list[Any]], None]] = []
 
 
-def await_turn(group: Communicator, want: Want, total: float = 0.0, count: float = 0.0) -> tuple[float, float]:
-    """Take part in rounds until `want` is served. Returns `total` and `count` summed over the ranks that want it."""
+def await_turn(
+    group: Communicator,
+    want: Want,
+    total: float = 0.0,
+    count: float = 0.0,
+    payload: Sequence[Array] = (),
+    name: str = "",
+) -> tuple[float, float]:
+    """Take part in rounds until `want` is served. Returns `total` and `count` summed over the ranks that want it.
+
+    The arrays of `payload` are summed too, under their `name`: in the round's own message if no rank needs another.
+    """
+    if not payload:
+        return take_rounds(group, want, total, count)
+    message = wanting(want, total, count)
+    sums = [array.copy() for array in payload]  # A collective that fails may have changed its arrays.
+    if sum_unless_unlike(group, [message, *sums], f"{WITH_PAYLOAD} {name}"):
+        for array, summed in zip(payload, sums, strict=True):
+            array[...] = summed
+        return message[want, 1], message[want, 2]
+    totals = take_rounds(group, want, total, count)
+    group.sum_together(payload, name)
+    return totals
+
+
+def wanting(want: Want, total: float, count: float) -> Array:
+    message = np.zeros((len(WANTS), 3))
+    message[want] = 1, total, count
+    return message
+
+
+def sum_unless_unlike(group: Communicator, arrays: Sequence[Array], purpose: str) -> bool:
+    """False if all ranks are in a round, but not all with the same payload."""
+    try:
+        group.sum_together(arrays, purpose)
+    except DisagreementError as error:
+        calls = error.calls.values()
+        if all(ROUND in call for call in calls) and any(WITH_PAYLOAD in call for call in calls):
+            return False
+        raise
+    return True
+
+
+def take_rounds(group: Communicator, want: Want, total: float, count: float) -> tuple[float, float]:
     while True:
-        message = np.zeros((len(WANTS), 3))
-        message[want] = 1, total, count
-        group.all_reduce(message)
+        if not sum_unless_unlike(group, [message := wanting(want, total, count)], ROUND):
+            continue
         rows = message.tolist()
         served = next(each for each in WANTS if rows[each][0])
         if served is want:

@@ -1,16 +1,48 @@
 """Ways to sum a bucket of gradients over the workers."""
 
-from collections.abc import Callable, Sequence
+import abc
+import copy
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dist_engine.base.bfloat16 import from_bfloat16, to_bfloat16
-from dist_engine.base.ranges import even_bounds
+from dist_engine.base.tree import tree_map
 from dist_engine.comm.communicator import Communicator
+from dist_engine.imperative.varbase import VarBase
+from dist_engine_ops import loops
 from dist_engine_ops.core.arrays import Array
 
-# Replaces a flat array of gradients by its sum over the group, with the same bits on every rank.
-BucketHook = Callable[[Array, Communicator], None]
+
+class GradientBucket(NamedTuple):
+    flat: Array
+    gradients: dict[str, Array]  # Views of `flat` in the parameters' shapes, for those that some worker has used.
+
+
+class BucketHook(abc.ABC):
+    """A hook that sees the parameters' names and shapes, and may keep state from step to step.
+
+    Replace the values of `state`, and never change them in place: a skipped step puts the earlier ones back.
+    """
+
+    @cached_property
+    def state(self) -> dict[str, Any]:
+        return {}
+
+    @abc.abstractmethod
+    def reduce(self, bucket: GradientBucket, group: Communicator) -> None:
+        """Replace the gradients, which are already weighted, by their sum, with the same bits on every rank."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return copy.deepcopy(self.state)
+
+    def set_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.state = tree_map(lambda leaf: leaf.numpy() if isinstance(leaf, VarBase) else leaf, dict(state))
+
+
+# A function replaces a flat array of gradients by its sum over the group, with the same bits on every rank.
+AnyHook = BucketHook | Callable[[Array, Communicator], None]
 
 
 def bfloat16_hook(gradients: Array, group: Communicator) -> None:
@@ -18,13 +50,7 @@ def bfloat16_hook(gradients: Array, group: Communicator) -> None:
     if gradients.dtype != np.float32 or group.size == 1:
         group.all_reduce(gradients)
         return
-    halves = to_bfloat16(gradients)
-    bounds = even_bounds(gradients.size, group.size)
-    own = halves[bounds[group.rank] : bounds[group.rank + 1]]
-
-    def add_up(place: slice, pieces: Sequence[Array]) -> None:
-        own[place] = to_bfloat16(np.add.reduce([from_bfloat16(piece) for piece in pieces]))
-
-    group.visit_own_range(halves, bounds, add_up)
-    group.all_gather_ranges(halves, bounds)
-    gradients[:] = from_bfloat16(halves)
+    halves = np.empty(len(gradients), np.uint16)
+    loops.exchange.round_to_bfloat16(gradients, halves)
+    group.sum_bfloat16(halves)
+    loops.exchange.widen(halves, gradients)

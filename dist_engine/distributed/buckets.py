@@ -1,14 +1,15 @@
 """One bucket of gradients on its way to the other workers and back."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from dist_engine.base.ranges import even_bounds
+from dist_engine.base.ranges import even_bounds, parts_of
 from dist_engine.comm.communicator import Communicator
-from dist_engine.comm.transports.base import ReduceOp
-from dist_engine.distributed.bucket_hooks import BucketHook
+from dist_engine.comm.transports.combining import ReduceOp
+from dist_engine.distributed.bucket_hooks import AnyHook, BucketHook, GradientBucket
 from dist_engine.imperative.core.graph import Accumulator, add_sparse
 from dist_engine.imperative.storage import BLOCK, bucket_for
 from dist_engine.imperative.varbase import VarBase
@@ -34,8 +35,10 @@ class RangePerRank:
 
 
 class SharedBucket:
-    def __init__(self, members: Sequence[VarBase], group: Communicator, sharded: bool) -> None:
+    def __init__(self, named: Mapping[str, VarBase], group: Communicator, sharded: bool) -> None:
+        members = list(named.values())
         self.group = group
+        self._shapes = {name: member.array.shape for name, member in named.items()}
         self.ranges = RangePerRank(group, sum(member.size for member in members))
         self.bucket = bucket_for(members, self.ranges if sharded else None)
         self.accumulators = [member.gradient_accumulator() for member in members]
@@ -61,7 +64,7 @@ class SharedBucket:
         for accumulator, used in zip(self.accumulators, self.bucket.used.tolist(), strict=True):
             accumulator.assign(accumulator.storage if used else None)
 
-    def reduce(self, average: bool, hook: BucketHook | None) -> None:
+    def reduce(self, average: bool, hook: AnyHook | None) -> None:
         self.pack()
         message = self.bucket.message
         if not isinstance(message, GpuArray):
@@ -71,20 +74,31 @@ class SharedBucket:
                 self._sum(host, average, hook)
         self.unpack()
 
-    def _sum(self, message: Array, average: bool, hook: BucketHook | None) -> None:
+    def _sum(self, message: Array, average: bool, hook: AnyHook | None) -> None:
         bucket, group = self.bucket, self.group
+        op = ReduceOp.AVG if average else ReduceOp.SUM
         if hook is None and bucket.shard is None:
-            group.all_reduce(message, ReduceOp.AVG if average else ReduceOp.SUM)
+            group.all_reduce(message, op)
             return
         gradients, used = np.split(message, [len(bucket.values)])
         group.all_reduce(used)
         if hook is None:
-            group.reduce_scatter(gradients, self.ranges.bounds)
+            group.reduce_scatter(gradients, self.ranges.bounds, op)
+        elif isinstance(hook, BucketHook):
+            if average and group.size > 1:
+                gradients *= 1 / group.size  # First, so that the hook's state does not grow with the workers.
+            hook.reduce(self._by_name(gradients, used), group)
         else:
             hook(gradients, group)
-        if average:
-            gradients[bucket.owned] *= 1 / group.size
+            if average:
+                gradients[bucket.owned] *= 1 / group.size
         self._scattered = bucket.shard is not None
+
+    def _by_name(self, gradients: Array, used: Array) -> GradientBucket:
+        members = zip(
+            self._shapes.items(), parts_of(gradients, map(math.prod, self._shapes.values())), used, strict=True
+        )
+        return GradientBucket(gradients, {name: part.reshape(shape) for (name, shape), part, flag in members if flag})
 
     def reopen(self, average: bool) -> None:
         """If gradients of which each rank holds a range are to be added to, make them reduce to the same again."""
@@ -93,6 +107,11 @@ class SharedBucket:
             gradients[: owned.start] = gradients[owned.stop :] = 0
             gradients[owned] *= self.group.size if average else 1
         self._scattered = False
+
+
+def is_finite(array: Array) -> bool:
+    """A sum of squares finds NaN and infinity in one fast pass."""
+    return math.isfinite(np.vdot(array, array)) or bool(np.isfinite(array).all())
 
 
 def compact(gradient: Array | SelectedRows | None) -> Array | SelectedRows | None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dist_engine.base.messages import warn
+from dist_engine.base.ranges import parts_of
 from dist_engine.comm.communicator import Communicator
 from dist_engine.distributed.known_rules import KnownRules
 from dist_engine.distributed.probe import Probe
@@ -238,20 +239,25 @@ class Buffers:
             warn(NO_RULE.format(name=name))
             self._reported.add(name)
 
-    def combine(self, own_parts: list[Changes], samples: int) -> None:
-        """A collective. BatchNorm's statistics are many and always averaged, so one allreduce carries them."""
-        if self._group.size == 1:
-            self.apply(own_parts)
-            return
-        statistics = self._statistics
+    def terms(self, own_parts: list[Changes], samples: int) -> Array:
+        """To be summed over the ranks for `combine`. BatchNorm's statistics are many, and always averaged."""
+        statistics = self._statistics if self._group.size > 1 else []
         weights = np.array([max(samples, 1) * held.has_changed() for held in statistics], np.float64)
         terms = [
             to_host(held.tensor.array).reshape(-1) * weight for held, weight in zip(statistics, weights, strict=True)
         ]
-        message = np.concatenate([[any(part.values for part in own_parts)], weights, *terms], dtype=np.float64)
-        self._group.all_reduce(message)
-        anyone, weights, *sums = np.split(message, np.cumsum([1, len(weights), *map(len, terms)]))
-        for held, weight, total in zip(statistics, weights, sums, strict=False):
+        return np.concatenate([[any(part.values for part in own_parts)], weights, *terms], dtype=np.float64)
+
+    def combine(self, own_parts: list[Changes], summed_terms: Array) -> None:
+        """A collective, if any rank has changed other buffers than those statistics."""
+        if self._group.size == 1:
+            self.apply(own_parts)
+            return
+        statistics = self._statistics
+        anyone, weights, *sums = parts_of(
+            summed_terms, [1, len(statistics), *(held.tensor.size for held in statistics)]
+        )
+        for held, weight, total in zip(statistics, weights, sums, strict=True):
             if weight:
                 held.tensor.set_value(total.reshape(held.tensor.shape) / weight)
         if anyone[0]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dist_engine.comm.job.world import world
 from dist_engine.comm.rounds import Want, await_turn
-from dist_engine.comm.transports.base import UFUNCS, ReduceOp
+from dist_engine.comm.transports.combining import ReduceOp
 from dist_engine.distributed.gathering import gather_in_graph
 from dist_engine.imperative.functions.conversion import as_float
 from dist_engine.imperative.varbase import VarBase
@@ -73,7 +73,9 @@ def reduce_scatter(tensor: VarBase, tensor_list: Sequence[VarBase], op: ReduceOp
         raise ValueError(f"reduce_scatter needs {group.size} tensors of shape {tensor.shape}, and got {shapes}")
     parts = np.array([to_host(part.array) for part in tensor_list], tensor.dtype)
     op = checked(op, parts)
-    group.reduce_scatter(parts, [rank * tensor.size for rank in range(group.size + 1)], UFUNCS.get(op, np.add))
+    group.reduce_scatter(
+        parts, [rank * tensor.size for rank in range(group.size + 1)], ReduceOp.SUM if op is ReduceOp.AVG else op
+    )
     with overwritten(tensor, "reduce_scatter") as array:
         array[...] = parts[group.rank] / group.size if op is ReduceOp.AVG else parts[group.rank]
 

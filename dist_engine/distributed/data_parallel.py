@@ -5,10 +5,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from dist_engine.base.tree import tree_map
-from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.job.world import world
 from dist_engine.distributed import replicas
-from dist_engine.distributed.bucket_hooks import BucketHook
+from dist_engine.distributed.bucket_hooks import AnyHook, BucketHook
 from dist_engine.distributed.environment import prepared_world
 from dist_engine.distributed.reducer import Reducer
 from dist_engine.distributed.replica import Replica, without_reducer
@@ -22,8 +21,8 @@ class DataParallel(Layer):
     """Copies rank 0's state to all workers, then averages gradients during each `backward()` that reaches the model.
 
     shard_optimizer: each worker receives, updates and keeps optimizer state for only its share of the parameters.
-    overlap: reduce on a second thread while backward goes on. By default only if the workers span several hosts.
-    bucket_hook: replaces the allreduce of each bucket, as `de.distributed.bfloat16_hook` does.
+    overlap: reduce on a second thread while backward goes on. By default between hosts, where it is timed to pay.
+    bucket_hook: replaces the allreduce of each bucket, as `de.distributed.bfloat16_hook` and `LowRank` do.
     find_unused_parameters: accepted for scripts written for PaddlePaddle. They are always found.
     """
 
@@ -33,7 +32,7 @@ class DataParallel(Layer):
         *,
         shard_optimizer: bool = False,
         overlap: bool | None = None,
-        bucket_hook: BucketHook | None = None,
+        bucket_hook: AnyHook | None = None,
         find_unused_parameters: bool = False,
     ) -> None:
         super().__init__()
@@ -50,10 +49,12 @@ class DataParallel(Layer):
         self._bucket_hook = bucket_hook
         self.reducers = self._earlier_reducers()
         if (free := without_reducer(layers)) or not self.reducers:
-            overlap = overlap_pays(group) if overlap is None else overlap
+            require_own_hook(bucket_hook)
+            if overlap is None and group.hosts == 1:
+                overlap = False  # There an allreduce is work for the same cores as backward.
             channel = group.new_channel("gradient channel")
             self.reducers.append(Reducer(group, channel, sharded=shard_optimizer, overlap=overlap, hook=bucket_hook))
-            self.reducers[-1].add(list(free.values()))
+            self.reducers[-1].add(free)
             self.reducers[-1].prepare()
         self.replica = Replica(layers, self.reducers[-1])
 
@@ -111,11 +112,11 @@ class DataParallel(Layer):
             reducer.finish()
 
 
-def require_same_options(owner: Reducer, sharded: bool, overlap: bool | None, hook: BucketHook | None) -> None:
+def require_same_options(owner: Reducer, sharded: bool, overlap: bool | None, hook: AnyHook | None) -> None:
     """Options that are left at their defaults ask for nothing."""
     conflicts = {
         "shard_optimizer": sharded and not owner.sharded,
-        "overlap": overlap not in (None, owner.overlap),
+        "overlap": overlap is not None and overlap != (owner.overlap is not False),
         "bucket_hook": hook not in (None, owner.hook),
     }
     if names := [name for name, conflict in conflicts.items() if conflict]:
@@ -125,11 +126,14 @@ def require_same_options(owner: Reducer, sharded: bool, overlap: bool | None, ho
         )
 
 
+def require_own_hook(hook: AnyHook | None) -> None:
+    """Its state goes by the parameters' names, which two models may share."""
+    if isinstance(hook, type):
+        raise TypeError(f"bucket_hook takes an object, such as {hook.__name__}(), and not the class")
+    if isinstance(hook, BucketHook) and any(reducer.hook is hook for reducer in Reducer.all()):
+        raise ValueError(f"this {type(hook).__name__} already serves another DataParallel. Give each one of its own.")
+
+
 def is_users_container(value: Any) -> bool:
     """A container of another class is passed on as it is, since it may not survive being rebuilt."""
     return type(value) not in (list, tuple, dict)
-
-
-def overlap_pays(group: Communicator) -> bool:
-    """Within one host an allreduce is work for the same cores as backward. Between hosts it is mostly waiting."""
-    return len(set(group.monitor.hosts)) > 1

@@ -35,7 +35,7 @@ def prepare(group: Communicator, wanted: cores.Threads | None) -> str:
     global _prepared
     threads = cores.divide_cores(group, wanted)
     _prepared = group, threads
-    workers, hosts = counted(group.size, "worker"), counted(len(set(group.monitor.hosts)), "host")
+    workers, hosts = counted(group.size, "worker"), counted(group.hosts, "host")
     return f"{workers} on {hosts} ({group.backend}), {counted(threads.number, 'thread')} each ({threads.reason})"
 
 

@@ -2,16 +2,16 @@
 
 import itertools
 import weakref
-from collections.abc import Iterator, Sequence, Set
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, ClassVar, Protocol, cast
 
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.rounds import Want, await_turn
-from dist_engine.distributed.bucket_hooks import BucketHook
-from dist_engine.distributed.buckets import SharedBucket, compact, store_sum
+from dist_engine.distributed.bucket_hooks import AnyHook, BucketHook
+from dist_engine.distributed.buckets import SharedBucket, compact, is_finite, store_sum
+from dist_engine.distributed.overlap import Overlap
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.backward import observe_backward
 from dist_engine.imperative.core.engine import BackwardPass
@@ -20,7 +20,11 @@ from dist_engine.imperative.core.hooks import HookHandle
 from dist_engine.imperative.storage import plan_buckets
 from dist_engine.nn.parameter import Parameter
 from dist_engine.optimizer.agreement import reducers
-from dist_engine_ops.core import timeline
+from dist_engine_ops.core.arrays import Array
+from dist_engine_ops.core.gpu import GpuArray
+
+SMALL_BYTES = 2**20  # Of a model's gradients. Up to here, saving a round trip gains more than overlap.
+OVERLAPPED_BUCKET_BYTES = 2**20  # Smaller than the usual, so that the link has work sooner.
 
 
 class Follower(Protocol):
@@ -28,6 +32,9 @@ class Follower(Protocol):
 
     def follow(self) -> None:
         """Before any pass, so it must not communicate."""
+
+    def to_sum(self) -> list[Array]:
+        """Arrays that are to be summed over the ranks, with the gradients if those are small."""
 
     def after_reduction(self, backward_pass: BackwardPass | None) -> None: ...
 
@@ -42,8 +49,8 @@ class Reducer:
         channel: Communicator,
         *,
         sharded: bool,
-        overlap: bool,
-        hook: BucketHook | None,
+        overlap: bool | None,
+        hook: AnyHook | None,
     ) -> None:
         self.group = group
         self.channel = channel
@@ -56,25 +63,38 @@ class Reducer:
         self.followers: list[Follower] = []
         self.sharded, self.overlap, self.hook = sharded, overlap, hook
         self._accumulators: list[Accumulator] = []
-        self._unplanned: list[Parameter] = []
+        self._unplanned: dict[str, Parameter] = {}
+        self._names: set[str] = set()
+        self.nbytes = 0  # Of the buckets.
+        self.is_small = False  # Whether all goes in one message when the pass ends.
         self._void_hooks: list[HookHandle] = []
-        self._thread = ThreadPoolExecutor(1, "dist-engine overlap") if overlap else None
+        self._overlap = Overlap(overlap, group.monitor)
         self._pass: BackwardPass | None = None
         self._launched = 0
-        self._running = list[Future[None]]()
+        self._restore_hook: Callable[[], None] | None = None  # Until the pass has succeeded.
         observe_backward(self)
 
-    def add(self, parameters: Sequence[Parameter]) -> None:
+    def add(self, parameters: Mapping[str, Parameter]) -> None:
         """They get their buckets in `prepare`."""
-        accumulators = [parameter.gradient_accumulator() for parameter in parameters]
+        accumulators = [parameter.gradient_accumulator() for parameter in parameters.values()]
         self._accumulators += accumulators
-        self._unplanned += parameters
+        for name, parameter in parameters.items():
+            unique = name
+            while unique in self._names:  # It replaces another, whose state in a hook is not its own.
+                unique += "'"
+            self._names.add(unique)
+            self._unplanned[unique] = parameter
         reducers.update(dict.fromkeys(accumulators, weakref.ref(self)))
 
     @classmethod
     def of(cls, parameter: Parameter | Accumulator) -> "Reducer | None":
         owner = reducers.get(parameter if isinstance(parameter, Accumulator) else parameter.gradient_accumulator())
         return None if owner is None else cast(Reducer | None, owner())
+
+    @staticmethod
+    def all() -> "set[Reducer]":
+        """Those that have parameters."""
+        return {cast(Reducer, reducer) for owner in reducers.values() if (reducer := owner())}
 
     def close(self) -> None:
         """Leave the parameters as if they had never had a reducer. It does not communicate."""
@@ -84,8 +104,7 @@ class Reducer:
             del reducers[accumulator]
         for bucket in self.buckets:
             bucket.release()
-        if self._thread is not None:
-            self._thread.shutdown(wait=False)
+        self._overlap.close()
         self._accumulators.clear()  # With `outputs`, so that no later pass concerns it.
         self.outputs.clear()
         self.followers.clear()
@@ -116,16 +135,36 @@ class Reducer:
 
     def prepare(self) -> None:
         """Give buckets to parameters that have become trainable. Frozen ones cost no memory and no traffic."""
-        if thawed := [parameter for parameter in self._unplanned if not parameter.stop_gradient]:
-            self._unplanned = [parameter for parameter in self._unplanned if parameter.stop_gradient]
-            self.sparse += [parameter.gradient_accumulator() for parameter in thawed if parameter.sparse]
-            for members in plan_buckets([parameter for parameter in thawed if not parameter.sparse]):
-                self.buckets.append(bucket := SharedBucket(members, self.channel, self.sharded))
-                for member in members:
-                    hook = partial(self._gradient_stored, bucket, member.gradient_accumulator())
-                    self._void_hooks.append(member.register_void_hook(hook))
+        if thawed := {name: each for name, each in self._unplanned.items() if not each.stop_gradient}:
+            self._unplanned = {name: each for name, each in self._unplanned.items() if name not in thawed}
+            self._plan(thawed)
         for bucket in self.buckets:
             bucket.reopen(self.average)
+
+    def _plan(self, parameters: Mapping[str, Parameter]) -> None:
+        names = {id(parameter): name for name, parameter in parameters.items()}
+        self.sparse += [parameter.gradient_accumulator() for parameter in parameters.values() if parameter.sparse]
+        dense = [parameter for parameter in parameters.values() if not parameter.sparse]
+        for members in plan_buckets(dense, None if self.overlap is False else OVERLAPPED_BUCKET_BYTES):
+            bucket = SharedBucket({names[id(member)]: member for member in members}, self.channel, self.sharded)
+            self.buckets.append(bucket)
+            for member in members:
+                hook = partial(self._gradient_stored, bucket, member.gradient_accumulator())
+                self._void_hooks.append(member.register_void_hook(hook))
+        messages = [shared.bucket.message for shared in self.buckets]
+        self.nbytes = sum(message.nbytes for message in messages)
+        is_plain = self.hook is None and not self.sharded and not any(isinstance(each, GpuArray) for each in messages)
+        self.is_small = is_plain and self.group.hosts > 1 and 0 < self.nbytes <= SMALL_BYTES
+
+    @property
+    def stateful_hook(self) -> BucketHook | None:
+        return self.hook if isinstance(self.hook, BucketHook) else None
+
+    def hook_backup(self) -> Callable[[], None]:
+        """Returns a function that puts the hook's state back as it is now."""
+        if (hook := self.stateful_hook) is None:
+            return lambda: None
+        return partial(setattr, hook, "state", dict(hook.state))
 
     def begin(self, backward_pass: BackwardPass) -> bool:
         for follower in self.followers:
@@ -149,46 +188,73 @@ class Reducer:
         bucket.awaited.discard(accumulator)
         # Ranks fill a bucket at different points of their passes. Waiting for it is safe only if nothing else in the
         # pass can communicate or add gradients: no PyLayer, and no other reducer.
-        if not self._pass.opaque_nodes_left and len(self._in_a_pass) == 1:
+        if not self._pass.opaque_nodes_left and len(self._in_a_pass) == 1 and not self.is_small:
             while self._launched < len(self.buckets) and not self.buckets[self._launched].awaited:
                 self._launch_next()
 
     def _launch_next(self) -> None:
         if self._launched == 0:
             self._await_turn()
+            self._restore_hook = self.hook_backup()
         reduce = partial(self.buckets[self._launched].reduce, self.average, self.hook)
         self._launched += 1
-        if self._thread is None:
-            reduce()
+        if self._launched < len(self.buckets):
+            self._overlap.start(reduce)
         else:
-            self._running.append(self._thread.submit(reduce))
+            self._overlap.finish_with(reduce)
 
-    def _await_turn(self) -> None:
+    def _await_turn(self, payload: Sequence[Array] = ()) -> None:
         if self.awaits_turn and self.group.size > 1:
             # A rank that has skipped its empty share has drawn no mask for it. Rank 0's share is never empty.
             state = randomness.state()
             own = state.masked_batches if self.group.rank == 0 else 0
-            state.masked_batches = int(await_turn(self.group, Want.GRADIENTS, own)[0])
+            name = self.channel.channel or "gradients"
+            state.masked_batches = int(await_turn(self.group, Want.GRADIENTS, own, payload=payload, name=name)[0])
+        elif payload:
+            self.channel.sum_together(payload, "gradients")
 
-    def finish(self) -> None:
+    def finish(self, also: Sequence[Array] = ()) -> None:
+        """Reduce what is left. The arrays of `also` are summed too."""
+        followers = self.followers if self.average else ()  # A caller that sums sees to the rest itself.
         try:
-            if not self.buckets:
-                self._await_turn()
-            while self._launched < len(self.buckets):
-                self._launch_next()
-            for running in self._running:
-                timeline.timed(timeline.WAITING, "waiting", running.result)
+            if self.is_small:
+                self._reduce_at_once([*also, *(array for follower in followers for array in follower.to_sum())])
+            else:
+                self._reduce_in_turn()
+                if others := [*also, *(array for follower in followers for array in follower.to_sum())]:
+                    self.group.sum_together(others, "buffers")
             if self.sparse:
                 self._reduce_sparse()
-            for follower in self.followers if self.average else ():  # A caller that sums sees to the rest itself.
+            for follower in followers:
                 follower.after_reduction(self._pass)
         finally:
             self.abandon()
 
+    def _reduce_at_once(self, others: Sequence[Array]) -> None:
+        for shared in self.buckets:
+            shared.pack()
+        self._await_turn([*(shared.bucket.message for shared in self.buckets), *others])
+        for shared in self.buckets:
+            if self.average:
+                shared.bucket.gradients *= 1 / self.group.size
+            shared.unpack()
+
+    def _reduce_in_turn(self) -> None:
+        if not self.buckets:
+            self._await_turn()
+        while self._launched < len(self.buckets):
+            self._launch_next()
+        # A caller that sums decides for itself. Otherwise a step that is not finite can only be skipped.
+        if self.stateful_hook and (not self.average or all(is_finite(each.bucket.gradients) for each in self.buckets)):
+            self._restore_hook = None
+
     def abandon(self) -> None:
+        if self._restore_hook is not None:
+            self._restore_hook()
+            self._restore_hook = None
         self._pass = None
         self._launched = 0
-        self._running = []
+        self._overlap.reset()
         self._in_a_pass.discard(self)
 
     def _reduce_sparse(self) -> None:

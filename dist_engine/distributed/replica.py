@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dist_engine.base.messages import listed, warn
-from dist_engine.distributed.buffers import Buffers
+from dist_engine.distributed.buffers import Buffers, Changes
+from dist_engine.distributed.pace import Pace, Remedies
 from dist_engine.distributed.probe import BatchAxes, Probe, probing
 from dist_engine.distributed.reducer import Reducer
 from dist_engine.distributed.replicas import reconcile
@@ -15,11 +16,16 @@ from dist_engine.nn.layer import STRUCTURE, Layer
 from dist_engine.nn.parameter import Parameter
 from dist_engine.nn.sync_batch_norm import number_layers
 from dist_engine.nn.unregistered import NOT_TRAINED, unregistered_tensors
+from dist_engine_ops.core.arrays import Array
 
 COMPARED_EVERY = 256  # Reductions, and at each power of two before that.
 DRIFT = (
     "the workers' models have drifted apart: {unlike}. Look for code that changes a parameter or a gradient in each "
     "worker's own way. Noise for one must be randn_like(parameter), as randn(shape) may be taken for the batch's."
+)
+REMEDIES = Remedies(
+    "DataParallel's bucket_hook=de.distributed.LowRank(8) sends far fewer bytes, and a lower rank fewer still.",
+    "A larger batch gives each worker more to do between messages.",
 )
 
 
@@ -40,6 +46,8 @@ class Replica:
         self._reductions = 0
         self._drifted = False
         self._numbered = False
+        self._combining: tuple[list[Changes], Array] | None = None  # From `to_sum` until `after_reduction`.
+        self._pace = None if reducer.followers else Pace(reducer, REMEDIES)
         self.latest_call: Probe | None = None
         reducer.followers.append(self)
 
@@ -77,9 +85,18 @@ class Replica:
         if self._structure != STRUCTURE.count:
             self._structure = STRUCTURE.count
             added = without_reducer(self._model)
-            self._reducer.add(list(added.values()))
+            self._reducer.add(added)
             self._added |= added
             self._numbered = False
+
+    def to_sum(self) -> list[Array]:
+        self._combining = None
+        if self._group.size == 1 or not (buffers := self._resumed_buffers()).any_registered:
+            return []
+        changes = [buffers.changes(None, self._samples)]
+        terms = buffers.terms(changes, self._samples)
+        self._combining = changes, terms
+        return [terms]
 
     def after_reduction(self, backward_pass: BackwardPass | None) -> None:
         if not self._numbered:  # Only here, where all ranks are: `follow` also meets a copy that one rank keeps.
@@ -96,10 +113,12 @@ class Replica:
             self._name_strays(backward_pass)
         elif self._group.size > 1 and (self._reductions.bit_count() == 1 or self._reductions % COMPARED_EVERY == 0):
             self._name_drift()
-        if self._group.size > 1 and (buffers := self._resumed_buffers()).any_registered:
-            buffers.combine([buffers.changes(None, self._samples)], self._samples)
-            buffers.remember()
+        if self._buffers is not None and self._combining is not None:
+            self._buffers.combine(*self._combining)
+            self._buffers.remember()
             self._samples = 0
+        if self._pace is not None:
+            self._pace.count_step()
 
     def _name_drift(self) -> None:
         """A collective. It only warns, as a program may keep some parameters apart on purpose."""

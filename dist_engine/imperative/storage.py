@@ -18,7 +18,7 @@ BUCKET_BYTES = 4 * 2**20
 BLOCK = 1024  # Shards begin at multiples of this many elements, and norms are summed in such blocks.
 
 
-def plan_buckets(parameters: Sequence[VarBase]) -> list[list[VarBase]]:
+def plan_buckets(parameters: Sequence[VarBase], nbytes: int | None = None) -> list[list[VarBase]]:
     """Group by dtype and place, in reverse declaration order: about the order in which gradients become ready."""
     groups: list[list[VarBase]] = []
     filling: dict[tuple[DType, Place], tuple[list[VarBase], int]] = {}
@@ -28,7 +28,7 @@ def plan_buckets(parameters: Sequence[VarBase]) -> list[list[VarBase]]:
             continue
         kind = parameter.dtype, parameter.place
         group, size = filling.get(kind, ([], 0))
-        if not group or size >= BUCKET_BYTES:
+        if not group or size >= (nbytes or BUCKET_BYTES):
             group = []
             size = 0
             groups.append(group)

@@ -17,6 +17,9 @@ class Averager(Protocol):
     enabled: bool  # False under no_sync.
     average: bool  # False while it sums.
 
+    @property
+    def stateful_hook(self) -> object: ...
+
 
 # The reducer of each parameter that is in a DataParallel. Reducers enter themselves.
 reducers: "weakref.WeakKeyDictionary[Accumulator, weakref.ref[Averager]]" = weakref.WeakKeyDictionary()
@@ -38,6 +41,15 @@ def active_reducer(accumulators: Iterable[Accumulator]) -> Averager | None:
         if (known := reducers.get(accumulator)) and (reducer := known()) and reducer.enabled and reducer.group.size > 1:
             return reducer
     return None
+
+
+def require_exact_gradients(accumulators: Iterable[Accumulator], optimizer: str) -> None:
+    for accumulator in accumulators:
+        if (known := reducers.get(accumulator)) and (reducer := known()) and (hook := reducer.stateful_hook):
+            raise ValueError(
+                f"{optimizer} needs the same gradient whenever it asks at the same weights, so it cannot be used with "
+                f"the bucket hook {type(hook).__name__}, which keeps state"
+            )
 
 
 def agreed_loss(loss: float | None, grad: Array, reducer: Averager | None) -> float:

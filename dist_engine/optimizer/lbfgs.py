@@ -12,7 +12,7 @@ from dist_engine.imperative.core.errors import warn_user
 from dist_engine.imperative.core.modes import enable_grad
 from dist_engine.imperative.core.variable import update_settings
 from dist_engine.imperative.varbase import VarBase
-from dist_engine.optimizer.agreement import active_reducer, agreed_loss
+from dist_engine.optimizer.agreement import active_reducer, agreed_loss, require_exact_gradients
 from dist_engine.optimizer.line_search import LinePoint, WolfeSearch
 from dist_engine.optimizer.lr import LRScheduler
 from dist_engine.optimizer.optimizer import Optimizer, ParameterEntry
@@ -109,6 +109,7 @@ class ClosureLoss:
         self.calls += 1
         grad = self._gradient()
         # Only now, as a layer that was added after wrapping gets its reducer in backward.
+        require_exact_gradients((entry.accumulator for entry in self._entries), "LBFGS")
         reducer = active_reducer(entry.accumulator for entry in self._entries)
         loss = agreed_loss(None if result is None else float(result), grad, reducer)
         return loss + self._add_penalties(grad), grad

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import resource
+import socket
 import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
@@ -12,11 +13,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from dist_engine.base.bfloat16 import from_bfloat16
 from dist_engine.base.errors import InputError
 from dist_engine.base.ranges import even_bounds
+from dist_engine.comm.communicator import HEAD_BYTES
 from dist_engine.comm.job.world import world
-from dist_engine.comm.transports.base import UFUNCS, ReduceOp
-from dist_engine.comm.transports.shared_memory import SharedMemoryTransport
+from dist_engine.comm.transports.combining import UFUNCS, ReduceOp
 
 CASES = {}
 LENGTHS = (0, 1, 7, 20_001, 300_007, 700_001)  # On both sides of each size at which a transport changes its method.
@@ -140,6 +142,9 @@ def objects_of_unlike_sizes(group):
     values = [{"rank": rank, "text": "é" * 200_000 * rank} for rank in range(group.size)]
     assert group.all_gather_object(values[group.rank]) == values
     assert group.on_first_rank(lambda: group.rank + 7) == 7
+    assert group.on_first_rank(lambda: "long" * 300_000) == "long" * 300_000
+    for length in range(HEAD_BYTES - 20, HEAD_BYTES - 10):  # Some of these pickles end just where the head does.
+        assert group.all_gather_object(bytes(length + group.rank)) == [bytes(length + k) for k in range(group.size)]
 
 
 @case
@@ -165,19 +170,20 @@ def an_array_may_be_changed_as_soon_as_a_call_returns(group):
 
 
 @case
-def messages_past_the_capacity_are_sliced(group):
-    narrow = group.new_channel("narrow")
-    narrow.transport.capacity, sizes = 64, []
-    whole = narrow.transport.all_reduce
-    narrow.transport.all_reduce = lambda array, *rest: (sizes.append(array.nbytes), whole(array, *rest))
-    try:
-        check_all_reduce(narrow, 37)
-        assert max(sizes) == 64 if sizes else isinstance(narrow.transport, SharedMemoryTransport)  # It slices itself.
-        check_broadcast(narrow, 37, group.size - 1)
-        check_ranges(narrow, 37, uneven_bounds(group, 37))
-        assert narrow.all_gather_object("x" * 20 * group.rank) == ["x" * 20 * rank for rank in range(group.size)]
-    finally:
-        del narrow.transport.capacity, narrow.transport.all_reduce
+def arrays_of_unlike_dtypes_are_summed_together(group):
+    for length in (1, 999, 100_001, 300_007):
+        everything = [everyones(group, length), everyones(group, 5, "float64"), everyones(group, 0, "int8")]
+        group.sum_together(own := [arrays[group.rank].copy() for arrays in everything], "a test")
+        for total, arrays in zip(own, everything, strict=True):
+            assert_array_equal(total, arrays.sum(0, dtype=arrays.dtype), strict=True)
+
+
+@case
+def bfloat16_is_summed(group):
+    for length in LENGTHS:
+        arrays = everyones(group, length)
+        group.sum_bfloat16(halves := (arrays[group.rank].view("uint32") >> 16).astype("uint16"))
+        assert_array_equal(from_bfloat16(halves), arrays.sum(0))
 
 
 @case
@@ -204,6 +210,8 @@ def unlike_calls_are_named_on_every_rank(group):
             with pytest.raises(RuntimeError, match=f"rank {odd} called [^,]*{name}") as caught:
                 call() if group.rank == odd else group.all_reduce(np.zeros(4))
             assert "(4 x float64, sum)" in str(caught.value)
+        with pytest.raises(RuntimeError, match=f"rank {odd} called [^,]*400001 x"):
+            group.all_reduce(np.zeros(400_000 + (group.rank == odd)))
     check_all_reduce(group, 5)
 
 
@@ -237,8 +245,14 @@ def no_room_for_a_segment():
     resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
+def block(*_):
+    raise OSError("blocked")
+
+
 if __name__ == "__main__":
     folder, *flags = sys.argv[1:]
+    if "--no-tcp" in flags:
+        socket.create_connection = block
     with no_room_for_a_segment() if "--no-room" in flags else contextlib.nullcontext():
         results = run_cases(world().new_channel("suite") if flags else world())
     Path(folder, f"{world().rank}.json").write_text(json.dumps(results))

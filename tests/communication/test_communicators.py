@@ -5,7 +5,7 @@ import pytest
 from communication import suite
 from communication.threads import on_threads
 from dist_engine.comm.communicator import Communicator
-from jobs import ENGINE, read_json, run
+from jobs import ENGINE, hosts_by_name, read_json, run
 
 
 def run_job(folder, workers, options, *flags, env=None):
@@ -56,10 +56,18 @@ class TestMpiInSharedMemory(Suite):
 
 
 @pytest.mark.processes
-class TestMpiByItself(Suite):
-    """As between hosts."""
+class TestMpiOnTwoHosts(Suite):
+    transport = "HierarchicalTransport"
+    backend = "mpi"
 
-    transport = "MpiTransport"
+    @staticmethod
+    def run(request, folder):
+        return run_job(folder, 3, ["--backend", "mpi"], env=hosts_by_name(folder, "aba"))[0]
+
+
+@pytest.mark.cluster
+class TestMpiWithoutSharedMemory(Suite):
+    transport = "NetworkTransport"
     backend = "mpi"
 
     @staticmethod
@@ -77,12 +85,13 @@ class TestRayInSharedMemory(Suite):
 
 @pytest.mark.cluster
 class TestRayOnTheObjectStore(Suite):
-    transport = "MessageTransport"
+    transport = "NetworkTransport"
 
     @staticmethod
     def run(request, folder):
-        ranks, output = run_job(folder, 3, request.getfixturevalue("ray_cluster").options, "--no-room")
+        ranks, output = run_job(folder, 3, request.getfixturevalue("ray_cluster").options, "--no-room", "--no-tcp")
         assert "ranks 0, 1 and 2 cannot share memory ([Errno 27] File too large)" in output
+        assert "cannot connect to rank 0 at 127.0.0.1: blocked. Gradients go through Ray's object store" in output
         return ranks
 
 
@@ -104,7 +113,7 @@ class TestRayOnTwoNodes(Suite):
 class OnThreads(Suite):
     @classmethod
     def run(cls, request, folder):
-        return on_threads(cls.hosts, lambda group, messages: suite.run_cases(group))
+        return on_threads(cls.hosts, lambda group, network: suite.run_cases(group))
 
 
 class TestTwoRanksInSharedMemory(OnThreads):
@@ -119,3 +128,22 @@ class TestFiveRanksInSharedMemory(OnThreads):
 @pytest.mark.slow
 class TestThreeUnevenNodes(OnThreads):
     transport, hosts = "HierarchicalTransport", "abbbcc"
+
+
+class TestTwoHostsOfOneRank(OnThreads):
+    transport, hosts = "NetworkTransport", "ab"
+
+
+@pytest.mark.slow
+class TestFourHostsOfOneRank(OnThreads):
+    transport, hosts = "NetworkTransport", "abcd"
+
+
+@pytest.mark.slow
+class TestTwoLanesWithRanksInTurn(OnThreads):
+    transport, hosts = "HierarchicalTransport", "abab"
+
+
+@pytest.mark.cluster
+class TestTwoLanesAndRanksInNone(OnThreads):
+    transport, hosts = "HierarchicalTransport", "abbcabbcbc"

@@ -9,40 +9,72 @@ import pytest
 
 from communication import suite
 from communication.threads import on_threads
+from dist_engine.base.ranges import even_bounds
 from dist_engine.comm.transports.segments import Segment
 
 
+def messages_of(hosts, collective):
+    """For each rank, the receiver and length of each message that it sends."""
+
+    def work(group, network):
+        network.sent.clear()
+        collective(group)
+        return network.sent
+
+    return on_threads(hosts, work)
+
+
+def receivers(messages):
+    return [sorted(rank for rank, _ in sent) for sent in messages]
+
+
+def bytes_by_rank(messages):
+    return [sum(length for _, length in sent) for sent in messages]
+
+
 @pytest.mark.parametrize(
-    ("hosts", "length", "expected"),
+    ("hosts", "expected"), [("aaa", [[], [], []]), ("aabb", [[2], [], [0], []]), ("aabc", [[2, 3], [], [0, 3], [0, 2]])]
+)
+@pytest.mark.parametrize(
+    "collective",
     [
-        ("aaa", 10**6, [[], [], []]),
-        ("aabb", 10**6, [[2], [], [0], []]),
-        ("aabc", 10, [[2, 3], [], [0, 3], [0, 2]]),
-        ("aabc", 10**6, [[2, 3] * 2, [], [0, 3] * 2, [0, 2] * 2]),
+        lambda group: group.all_reduce(np.ones(5000, "float32")),
+        lambda group: group.sum_together([np.ones(5000, "float32"), np.ones(9)], "a test"),
+        lambda group: group.all_gather_object({"accuracy": (0.5, 16)}),
     ],
 )
-def test_only_leaders_send_and_in_the_fewest_rounds(hosts, length, expected):
-    def receivers(group, messages):
-        messages.sent.clear()
-        group.all_reduce(np.ones(length, "float32"))
-        return messages.sent
-
-    assert on_threads(hosts, receivers) == expected
+def test_a_small_collective_is_one_message_between_each_two_leaders(hosts, expected, collective):
+    assert receivers(messages_of(hosts, collective)) == expected
 
 
-def test_a_node_that_cannot_attach_falls_back_while_others_share(monkeypatch, capsys):
+def sharded_sum(group):
+    array, bounds = np.ones(10**6, "float32"), even_bounds(10**6, group.size)
+    group.reduce_scatter(array, bounds)
+    group.all_gather_ranges(array, bounds)
+
+
+@pytest.mark.parametrize("hosts", ["ab", "aabb", "ababab", "abcd", "aabbcc"])
+@pytest.mark.parametrize("collective", [lambda group: group.all_reduce(np.ones(10**6, "float32")), sharded_sum])
+def test_a_host_sends_one_copy_of_a_large_array_and_its_ranks_share_the_work(hosts, collective):
+    count = len(set(hosts))
+    each = 2 * (count - 1) / count * 4 * 10**6 / hosts.count("a")
+    np.testing.assert_allclose(bytes_by_rank(messages_of(hosts, collective)), each, rtol=1e-3)
+
+
+def test_a_large_broadcast_leaves_its_host_once():
+    sent = bytes_by_rank(messages_of("abcd", lambda group: group.broadcast(np.ones(10**6, "uint8"), 2)))
+    assert max(sent) == sent[2] < 1.001 * 10**6
+
+
+def test_a_host_that_cannot_attach_falls_back_while_others_share(monkeypatch, capsys):
     attach = Segment.attach
 
     def attach_unless_three(address, size):
         return attach(address._replace(path="/proc/0/fd/3") if size == 3 else address, size)
 
-    def work(group, messages):
-        messages.sent.clear()
-        suite.check_all_reduce(group, 100)
-        return messages.sent
-
     monkeypatch.setattr(Segment, "attach", attach_unless_three)
-    assert on_threads("aabbb", work) == [[2, 3, 4], [], [0, 3, 4], [0, 2, 4], [0, 2, 3]]
+    messages = messages_of("aabbb", lambda group: suite.check_all_reduce(group, 100))
+    assert receivers(messages) == [[2, 3, 4], [], [0, 3, 4], [0, 2, 4], [0, 2, 3]]
     assert capsys.readouterr().err.count("ranks 2, 3 and 4 cannot share memory") == 1
 
 
@@ -56,7 +88,8 @@ def test_another_file_at_the_address_is_left_alone(tmp_path):
     assert (tmp_path / "other").stat().st_size == 0
 
 
-def test_a_dropped_channel_frees_its_segment():
+@pytest.mark.parametrize("hosts", ["aa", "aab"])
+def test_a_dropped_channel_frees_its_segment_and_its_sockets(hosts):
     def segments():
         gc.collect()
         return Path("/proc/self/maps").read_text().count("memfd:dist-engine"), len(
@@ -64,7 +97,7 @@ def test_a_dropped_channel_frees_its_segment():
         )
 
     before = segments()
-    channels = on_threads("aa", lambda group, messages: group.new_channel("brief"))
+    channels = on_threads(hosts, lambda group, network: group.new_channel("brief"))
     assert segments()[0] == before[0] + 2
     del channels
     assert segments() == before

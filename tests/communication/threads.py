@@ -1,42 +1,60 @@
-"""Ranks as threads of this process, for layouts of nodes that would be slow to start on Ray."""
+"""Ranks as threads of this process, on TCP over loopback, for layouts of hosts that would be slow to start."""
 
-import copy
-import queue
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.monitor import Monitor
-from dist_engine.comm.transports.routes import Routes
+from dist_engine.comm.transports import tcp
 
 
-class ThreadMessageQueue:
-    def __init__(self, queues, rank):
-        self.queues = queues
-        self.rank = rank
-        self.sent = []
+class RecordingLink(tcp.TcpLink):
+    def __init__(self, sockets, name, sent):
+        super().__init__(sockets, name)
+        self.sent = sent
 
-    def _queue(self, *key):
-        return self.queues.setdefault(key, queue.SimpleQueue())
+    def start(self, sends, receives):
+        self.sent += [(rank, len(array)) for rank, array in sends]
+        return super().start(sends, receives)
 
-    def send(self, tag, messages):
-        for rank, message in messages.items():
-            self.sent.append(rank)
-            self._queue(tag, self.rank, rank).put(copy.deepcopy(message))
 
-    def receive(self, tag, senders, wait):
-        return [self._queue(tag, sender, self.rank).get(timeout=30) for sender in senders]
+class LoopbackNetwork:
+    def __init__(self, monitor):
+        self.monitor = monitor
+        self.sent = []  # Each message's receiver and length.
+        self.sockets = {}
+
+    def open(self, peers, gather):
+        self.sockets = tcp.connect("127.0.0.1", self.monitor.rank, peers, gather)
+        return RecordingLink(self.sockets, self.monitor.name, self.sent)
+
+
+def on_ranks(size, work):
+    """Each rank's result of `work(rank, gather)`."""
+    values, barrier = [None] * size, threading.Barrier(size, timeout=30)
+
+    def rank_main(rank):
+        def gather(value):
+            values[rank] = value
+            barrier.wait()
+            gathered = list(values)
+            barrier.wait()
+            return gathered
+
+        return work(rank, gather)
+
+    with ThreadPoolExecutor(size) as pool:
+        return list(pool.map(rank_main, range(size)))
 
 
 def on_threads(hosts, work):
-    """Each rank's result of `work(group, messages)`. `hosts` has a letter for each rank."""
-    queues = {}
+    """Each rank's result of `work(group, network)`. `hosts` has a letter for each rank."""
 
-    def rank_main(rank):
-        messages = ThreadMessageQueue(queues, rank)
+    def joined(rank, gather):
         monitor = Monitor(rank, len(hosts), None)
         monitor.hosts = hosts
-        transport = Routes(messages, rank, hosts).connect("", None)
-        return work(Communicator(transport, monitor, "ray", "threads"), messages)
+        network = LoopbackNetwork(monitor)
+        group = Communicator.joined(network, gather, monitor, "ray", "threads")
+        return work(group, network)
 
-    with ThreadPoolExecutor(len(hosts)) as pool:
-        return list(pool.map(rank_main, range(len(hosts))))
+    return on_ranks(len(hosts), joined)

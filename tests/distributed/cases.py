@@ -19,6 +19,7 @@ import dist_engine as de
 from dist_engine import distributed, nn
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.job.world import adopt, world
+from dist_engine.distributed import reducer
 from dist_engine.imperative import storage
 
 RANK, WORKERS = distributed.get_rank(), distributed.get_world_size()
@@ -130,7 +131,7 @@ def case_wrapping_copies_the_first_ranks_state_and_keeps_its_keys():
 
 
 def case_void_hooks_reduce_early_buckets_while_backward_still_runs():
-    model, seen = de.DataParallel(built(mlp), overlap=False), []
+    model, seen = de.DataParallel(built(lambda: mlp(400)), overlap=False), []  # Too large for one message.
     first, last = model.parameters()[0], model.parameters()[-1]
     first.register_hook(lambda _: seen.append(last.grad.numpy().tobytes()))
     energy(model(rows(3, RANK))).backward()
@@ -273,6 +274,38 @@ def case_bfloat16_on_the_wire_is_close_and_alike_on_all_ranks():
     np.testing.assert_allclose(own, exact, rtol=2**-7)
     assert not (own.view("uint32") & 0xFFFF).any()
     assert len(set(gathered(own.tobytes()))) == 1
+
+
+def case_low_rank_agrees_with_one_worker_and_its_state_fits_one():
+    def train(ranks, steps, states=None, **options):
+        """A step's 3 samples give a gradient of a lower rank than the factors'."""
+        model = de.DataParallel(built(lambda: mlp(40)), bucket_hook=(hook := distributed.LowRank(4)), **options)
+        optimizer = de.optimizer.Momentum(0.05, parameters=model.parameters())
+        for part, state in zip((model, optimizer, hook), states or (), strict=False):
+            part.set_state_dict(state)
+        for step in steps:
+            (sum(energy(model(rows(1 + 2 * (step > 1), rank, step))) for rank in ranks) / len(ranks)).backward()
+            optimizer.step()
+            optimizer.clear_grad()
+        return [part.state_dict() for part in (model, optimizer, hook)]
+
+    expected = alone(lambda: train(range(WORKERS), range(8)))
+    for options in ({}, {"overlap": True}, {"shard_optimizer": True}):
+        for state, reference in zip(train([RANK], range(8), **options), expected, strict=True):
+            assert_same(state, reference)
+    halfway = train([RANK], range(4))
+    assert_same(alone(lambda: train(range(WORKERS), range(4, 8), halfway))[0], expected[0])
+    assert_same(train([RANK], range(4, 8), alone(lambda: train(range(WORKERS), range(4))))[0], expected[0])
+
+
+def case_between_hosts_a_small_models_step_is_one_collective():
+    model = de.DataParallel(built(lambda: normalised(nn.BatchNorm1D)))
+    counts = []
+    for step in range(3):  # The first two also compare the replicas.
+        before = sum(world().monitor.begun.values())
+        energy(model(rows(3, RANK, step))).backward()
+        counts.append(sum(world().monitor.begun.values()) - before)
+    assert (counts[-1] == 1) == (world().hosts > 1)
 
 
 def normalised(batch_norm):
@@ -684,7 +717,7 @@ CASES = {name.removeprefix("case_"): case for name, case in globals().items() if
 
 if __name__ == "__main__":
     distributed.init_parallel_env()
-    storage.BUCKET_BYTES = 128  # So that even these small models fill several buckets.
+    storage.BUCKET_BYTES = reducer.OVERLAPPED_BUCKET_BYTES = 128  # So that even small models fill several buckets.
     for name in sys.argv[1:] or CASES:
         CASES[name]()
         distributed.barrier()  # It has passed only if it has on every rank.

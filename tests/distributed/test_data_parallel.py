@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from distributed import cases
-from jobs import ENGINE, ROOT, Job, run
+from jobs import ENGINE, ROOT, Job, hosts_by_name, run
 from tiers import ray_in_cluster_tier
 
 pytestmark = pytest.mark.processes
@@ -38,6 +38,14 @@ def test_on_three_workers(case, backend, outcomes_by_backend, request, tmp_path)
         outcomes |= outcomes_of([case, *others], ["--workers", 3, *backend], tmp_path)
     if outcomes[case]:
         pytest.fail(outcomes[case], pytrace=False)
+
+
+@pytest.mark.parametrize("hosts", ["aba", pytest.param("abc", marks=pytest.mark.cluster)])
+def test_every_case_on_several_hosts(hosts, tmp_path):
+    run(
+        ENGINE, "run", "--timeout", 60, "--workers", 3, cases.__file__, cwd=tmp_path, env=hosts_by_name(tmp_path, hosts)
+    )
+    assert {path.stem for path in tmp_path.glob("*.passed")} == set(cases.CASES)
 
 
 @pytest.mark.parametrize("workers", [2, pytest.param(5, marks=pytest.mark.cluster)])

@@ -5,12 +5,18 @@ import pytest
 import threadpoolctl
 
 import dist_engine as de
-from dist_engine.base.bfloat16 import from_bfloat16, to_bfloat16
+from dist_engine.base.bfloat16 import from_bfloat16
 from dist_engine_ops import loops
 from dist_engine_ops.core import threads
 
 F = de.nn.functional
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:this processor has no")]
+
+
+def to_bfloat16(values):
+    """The upper half of each float32, rounded to nearest even."""
+    bits = values.view(np.uint32)
+    return np.where(np.isnan(values), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
 
 
 def rounded(x):
@@ -195,3 +201,11 @@ def test_a_processor_without_the_instructions_is_warned_of(monkeypatch):
     assert not de.amp.is_bfloat16_supported()
     with pytest.warns(UserWarning, match="imitated, and slower"):
         de.amp.auto_cast()
+
+
+def test_the_wire_rounds_to_nearest_even_and_keeps_what_is_not_finite():
+    ends = np.array([0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF], np.uint32)
+    values = (np.arange(2**16, dtype=np.uint32)[:, None] << 16 | ends).view(np.float32).reshape(-1)
+    loops.exchange.round_to_bfloat16(values, halves := np.empty(len(values), np.uint16))
+    loops.exchange.widen(halves, widened := np.empty_like(values))
+    np.testing.assert_array_equal(widened, rounded(values))

@@ -73,7 +73,7 @@ def test_every_key_of_a_built_in_type_is_described():
 def reference_rows(section=SCHEMA, prefix="", free=FREE_KEYS):
     for name, key in section["properties"].items():
         assert key["description"], f"{prefix}{name} needs a description"
-        is_free = (free is True or name in free) and f"{prefix}{name}" != "distributed.wire"
+        is_free = (free is True or name in free) and not f"{prefix}{name}".startswith("distributed.wire")
         if "properties" in key:
             yield from reference_rows(key, f"{name}.", free.get(name, ()))
         else:

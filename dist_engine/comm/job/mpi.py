@@ -24,9 +24,6 @@ from dist_engine.comm.job.failure import ABORT_WAIT_SECONDS, report_failure
 from dist_engine.comm.job.launchers import LIBRARY, OPEN_MPI, OPEN_MPI_LIBRARY, TORCHRUN, OutsideLauncher, note_joined
 from dist_engine.comm.job.shm_cleaner import shm_cleaner
 from dist_engine.comm.monitor import Monitor
-from dist_engine.comm.transports.base import Transport
-from dist_engine.comm.transports.segments import share_segment
-from dist_engine.comm.transports.shared_memory import SharedMemoryTransport
 
 KEEPERS_LEAD_SECONDS = 5
 
@@ -77,16 +74,6 @@ def load_library(launcher: OutsideLauncher | None) -> None:
         raise InputError(f"{library_name()} was started without MPI_THREAD_MULTIPLE, which deadlines need")
 
 
-def within_host(over_mpi: Communicator) -> Transport:
-    """Shared memory of the engine's own, which sums large arrays faster than MPI's. MPI stays if it cannot be had."""
-    segment, problems = share_segment(
-        range(over_mpi.size), over_mpi.rank, lambda _, own: over_mpi.all_gather_object(own)
-    )
-    if segment is None or any(problems):
-        return over_mpi.transport
-    return SharedMemoryTransport(segment, over_mpi.rank, lambda name, _: within_host(over_mpi.new_channel(name)))
-
-
 class MpiSession:
     """`given` is the caller's own mpi4py communicator, or None for all ranks."""
 
@@ -99,23 +86,22 @@ class MpiSession:
     def _join(self, given: Any) -> None:
         from mpi4py import MPI
 
-        from dist_engine.comm.transports.mpi import MpiControlQueue, MpiTransport, library_name
+        from dist_engine.comm.transports.mpi import MpiControlQueue, MpiNetwork, library_name
 
         self._pid = os.getpid()  # A forked child inherits the hooks below, and is no rank.
         self._everyone = MPI.COMM_WORLD
         ranks = MPI.COMM_WORLD if given is None else given
-        ranks_on_host = ranks.Split_type(MPI.COMM_TYPE_SHARED).Get_size()
         self._control = MpiControlQueue(ranks.Dup())
         self._monitor = Monitor(ranks.Get_rank(), ranks.Get_size(), self._control)
-        self.communicator = Communicator(MpiTransport(ranks.Dup()), self._monitor, MPI_BACKEND.name, library_name())
+        own = ranks.Dup()
+        self._monitor.hosts = own.allgather(socket.gethostname())
+        self.communicator = Communicator.joined(
+            MpiNetwork(own), own.allgather, self._monitor, MPI_BACKEND.name, library_name()
+        )
         sys.excepthook = self._on_exception
         atexit.register(self.leave)
         # A program may call MPI.Finalize itself. That deletes the attributes of COMM_SELF first.
         MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=lambda *_: self.leave()), True)
-        self._monitor.hosts = self.communicator.all_gather_object(socket.gethostname())
-        if 1 < ranks_on_host == ranks.Get_size():
-            transport = within_host(self.communicator)
-            self.communicator = Communicator(transport, self._monitor, MPI_BACKEND.name, library_name())
 
     def _on_exception(self, kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
         if os.getpid() == self._pid:

@@ -1,126 +1,191 @@
-"""Collectives over several nodes: shared memory within each, and messages between their first ranks, the leaders."""
+"""Collectives over several hosts: shared memory within each, and one copy of the data between them.
 
-import itertools
-from collections.abc import Callable, Sequence
+The k-th ranks of all hosts form lane k, so there are as many lanes as the smallest host has ranks. Each lane carries a
+part of a large array. A small one takes only the first lane, whose ranks, the leaders, also compare the hosts' calls.
+"""
+
+import pickle
+from collections.abc import Sequence
 
 import numpy as np
 
-from dist_engine.comm.transports.base import ReduceOp, SingleRankTransport, Transport, Wait
-from dist_engine.comm.transports.messages import MessageTransport
-from dist_engine.comm.transports.shared_memory import Connect, SharedMemoryTransport
+from dist_engine.base.ranges import even_parts, parts_of
+from dist_engine.comm.transports.base import DisagreementError, SingleRankTransport, Transport, Visit, Wait, pieces_of
+from dist_engine.comm.transports.combining import Combiner
+from dist_engine.comm.transports.network import NetworkTransport
+from dist_engine.comm.transports.shared_memory import SharedMemoryTransport
 from dist_engine_ops.core.arrays import Array
 
-LEADER = 0  # As a rank within its node.
+LEADER = 0  # As a rank within its host.
+LANE_BYTES = 2**18  # The least that is worth a lane's messages.
+ALL_TO_ALL_BYTES = 2**23  # What a rank sends in one round.
 
 
-class SingleRankNode(SingleRankTransport):
-    """Takes the place of shared memory in a node that has one rank."""
+class Staging:
+    """One array with a place for each rank's part, ordered by lane, then by host and then by rank.
 
-    def gather_calls(self, call: str, wait: Wait) -> list[str]:
-        return [call]
+    A host's rank that is in no lane is served by the lane of its number modulo the lanes.
+    """
 
-    def send(self, array: Array, source: int, target: int, wait: Wait) -> None:
-        pass
+    def __init__(self, hosts: Sequence[Sequence[int]], lanes: int, parts: Sequence[Array]) -> None:
+        served = [[host[lane::lanes] for host in hosts] for lane in range(lanes)]
+        self.sizes = [[sum(len(parts[rank]) for rank in ranks) for ranks in lane] for lane in served]
+        order = [rank for lane in served for ranks in lane for rank in ranks]
+        array = np.empty(sum(map(len, parts)), parts[0].dtype)
+        self.by_lane = parts_of(array, map(sum, self.sizes))
+        self.by_rank = dict(zip(order, parts_of(array, (len(parts[rank]) for rank in order)), strict=True))
+
+    def by_host(self, lane: int) -> list[Array]:
+        return parts_of(self.by_lane[lane], self.sizes[lane])
+
+    def fill(self, parts: Sequence[Array], ranks: Sequence[int]) -> None:
+        for rank in ranks:
+            self.by_rank[rank][:] = parts[rank]
 
 
 class HierarchicalTransport(Transport):
-    """`nodes` are runs of consecutive ranks. `within` joins this node's, and `between`, on a leader, the leaders."""
-
-    capacity = MessageTransport.capacity
+    """`hosts` has each host's ranks. `within` joins this host's, and `between` this rank's lane, if it is in one."""
 
     def __init__(
         self,
-        nodes: Sequence[range],
+        hosts: Sequence[Sequence[int]],
         rank: int,
-        within: SharedMemoryTransport | SingleRankNode,
-        between: MessageTransport | None,
-        connect: Connect,
+        within: SharedMemoryTransport | SingleRankTransport,
+        between: NetworkTransport | None,
     ) -> None:
-        self._nodes = nodes
-        self._rank = rank
+        self.rank = rank
+        self.size = sum(map(len, hosts))
+        self._hosts = hosts
+        self._place = next(place for place, host in enumerate(hosts) if rank in host)
+        self._host = hosts[self._place]
         self._within = within
         self._between = between
-        self._connect = connect
-        self._node = next(node for node in nodes if rank in node)
-
-    def _on_leader(self, action: Callable[[MessageTransport], object], wait: Wait) -> None:
-        """Run `action` on the leader. If it finds that some ranks are in another call, its whole node raises that."""
-        problem = bytearray()
-        if self._between is not None:
-            try:
-                action(self._between)
-            except RuntimeError as error:
-                if not self._between.disagreed:
-                    raise
-                problem += str(error).encode()
-        length = np.array([len(problem)])
-        self._within.broadcast(length, LEADER, wait)
-        if length[0]:
-            problem = problem.ljust(length[0])
-            self._within.broadcast(np.frombuffer(problem, np.uint8), LEADER, wait)
-            raise RuntimeError(problem.decode())
+        self._lanes = min(map(len, hosts))
+        self._awaits_verdict = False
 
     def begin(self, call: str, wait: Wait) -> None:
         calls = self._within.gather_calls(call, wait)
-        if self._between is not None:
-            self._between.begin_for(dict(zip(self._node, calls, strict=True)))
-        if len(set(calls)) > 1:
-            self._on_leader(lambda between: between.barrier(wait), wait)
+        if self._within.rank == LEADER and self._between is not None:
+            self._between.begin_for(dict(zip(self._host, calls, strict=True)), lambda found: self._tell(found, wait))
+        else:
+            self._awaits_verdict = True
+        if len(set(calls)) > 1 and (between := self._lane(1, wait)):
+            between.sum_together([np.zeros(1)], wait)  # It raises, with the other hosts' calls too.
 
-    def all_reduce(self, array: Array, op: ReduceOp, wait: Wait) -> None:
-        self._within.reduce_whole(array, op, 1, wait)
-        self._on_leader(lambda between: between.all_reduce(array, op, wait), wait)
-        self._within.broadcast(array, LEADER, wait)
+    def _tell(self, unlike_calls: dict[int, str], wait: Wait) -> dict[int, str]:
+        """Every rank of the host calls it, and gets the leader's."""
+        content = bytearray(pickle.dumps(unlike_calls) if unlike_calls else b"")
+        self._within.broadcast(length := np.array([len(content)]), LEADER, wait)
+        if not length[0]:
+            return {}
+        content = content.ljust(length[0])
+        self._within.broadcast(np.frombuffer(content, np.uint8), LEADER, wait)
+        return dict(pickle.loads(content))
 
-    def broadcast(self, array: Array, root: int, wait: Wait) -> None:
-        root_node = next(index for index, node in enumerate(self._nodes) if root in node)
-        if root in self._node:
-            self._within.broadcast(array, self._node.index(root), wait)
-        self._on_leader(lambda between: between.broadcast(array, root_node, wait), wait)
-        if root not in self._node:
+    def _lane(self, lanes: int, wait: Wait) -> NetworkTransport | None:
+        """This rank's, if it is among the first so many. The leader sends at once, and the others once it allows."""
+        if self._awaits_verdict:
+            self._awaits_verdict = False
+            if unlike_calls := self._tell({}, wait):
+                raise DisagreementError(unlike_calls)
+        return self._between if self._within.rank < lanes else None
+
+    def _lanes_for(self, nbytes: int) -> int:
+        return min(max(nbytes // LANE_BYTES, 1), self._lanes)
+
+    def _for_host(self, by_lane: Sequence[Array]) -> list[Array]:
+        """With an empty part for each of this host's other ranks."""
+        return [*by_lane, *[by_lane[0][:0]] * (len(self._host) - len(by_lane))]
+
+    def all_reduce(self, array: Array, combiner: Combiner, wait: Wait) -> None:
+        lanes = self._lanes_for(array.nbytes)
+        parts = self._for_host(even_parts(array, lanes))
+        unscaled = combiner._replace(factor=1.0)
+        if lanes == len(self._host):
+            self._within.reduce_scatter(parts, unscaled, wait)
+        else:
+            self._within.all_reduce(array, unscaled, wait)  # So that all ranks share the adding.
+        if between := self._lane(lanes, wait):
+            between.all_reduce(parts[self._within.rank], combiner, wait)
+        self._within.all_gather(parts, wait)
+
+    def sum_together(self, arrays: Sequence[Array], wait: Wait) -> None:
+        self._within.sum_together(arrays, wait)
+        if between := self._lane(1, wait):
+            between.sum_together(arrays, wait)
+        for array in arrays:
             self._within.broadcast(array, LEADER, wait)
 
-    def all_gather(self, array: Array, sizes: Sequence[int], wait: Wait) -> Sequence[Array]:
-        bounds = [0, *itertools.accumulate(sizes)]
-        node = self._node
-        everything = np.empty(bounds[-1], array.dtype)
-        arrays = np.split(everything, bounds[1:-1])
-        ours = everything[bounds[node.start] : bounds[node.stop]]
-        arrays[self._rank][:] = array
+    def broadcast(self, array: Array, root: int, wait: Wait) -> None:
+        lanes = self._lanes_for(array.nbytes)
+        parts = self._for_host(even_parts(array, lanes))
+        if root in self._host:
+            self._within.broadcast(array, self._host.index(root), wait)
+        if between := self._lane(lanes, wait):
+            source = next(place for place, host in enumerate(self._hosts) if root in host)
+            between.broadcast(parts[self._within.rank], source, wait)
+        if root not in self._host:
+            self._within.all_gather(parts, wait)
 
-        def exchange(between: MessageTransport) -> None:
-            by_node = between.all_to_all([ours] * len(self._nodes), wait)
-            np.concatenate(by_node, out=everything)
+    def all_gather(self, parts: Sequence[Array], wait: Wait) -> None:
+        lanes = self._lanes_for(sum(part.nbytes for part in parts))
+        staging = Staging(self._hosts, lanes, parts)
+        self._within.all_gather([parts[rank] for rank in self._host], wait)
+        if between := self._lane(lanes, wait):
+            staging.fill(parts, self._host[self._within.rank :: lanes])
+            between.all_gather(staging.by_host(self._within.rank), wait)
+        self._within.all_gather(self._for_host(staging.by_lane), wait)
+        for rank, part in staging.by_rank.items():
+            if rank not in self._host:
+                parts[rank][:] = part
 
-        for local_rank in range(1, len(node)):
-            self._within.send(arrays[node[local_rank]], local_rank, LEADER, wait)
-        self._on_leader(exchange, wait)
-        self._within.broadcast(everything, LEADER, wait)
-        return arrays
+    def reduce_scatter(self, parts: Sequence[Array], combiner: Combiner, wait: Wait) -> None:
+        lanes = self._lanes_for(sum(part.nbytes for part in parts))
+        staging = Staging(self._hosts, lanes, parts)
+        staging.fill(parts, range(self.size))
+        self._within.reduce_scatter(self._for_host(staging.by_lane), combiner._replace(factor=1.0), wait)
+        if between := self._lane(lanes, wait):
+            between.reduce_scatter(staging.by_host(self._within.rank), combiner, wait)
+        self._within.all_gather(self._for_host([staging.by_host(lane)[self._place] for lane in range(lanes)]), wait)
+        parts[self.rank][:] = staging.by_rank[self.rank]
 
-    def all_to_all(self, parts: Sequence[Array], wait: Wait) -> Sequence[Array]:
-        # Tables have a row for each sender, and a run of columns for each receiver. Unwritten rows take no memory.
-        bounds = [0, *itertools.accumulate(map(len, parts))]
-        node = self._node
-        outgoing = np.empty((len(node), bounds[-1]), parts[0].dtype)
-        incoming = [np.empty((len(parts), len(parts[rank])), outgoing.dtype) for rank in node]
-        np.concatenate(parts, out=outgoing[node.index(self._rank)])
+    def all_to_all(self, parts: Sequence[Array], visit: Visit, wait: Wait) -> None:
+        senders = np.argsort([rank for host in self._hosts for rank in host])
+        for start, pieces in pieces_of(parts, ALL_TO_ALL_BYTES // self.size):
+            table = self._own_columns(self._across_hosts(pieces, wait), pieces, wait)
+            visit(slice(start, start + table.shape[1]), [table[row] for row in senders])
 
-        def exchange(between: MessageTransport) -> None:
-            by_node = [outgoing[:, bounds[other.start] : bounds[other.stop]] for other in self._nodes]
-            tables = between.all_to_all(by_node, wait)
-            offset = bounds[node.start]
-            for rank, table in zip(node, incoming, strict=True):
-                columns = slice(bounds[rank] - offset, bounds[rank + 1] - offset)
-                np.concatenate([each[:, columns] for each in tables], out=table)
+    def _across_hosts(self, pieces: Sequence[Array], wait: Wait) -> Array | None:
+        """On a lane's rank, a table with a row for every sender and a run of columns for each rank that it serves."""
+        staging = Staging(self._hosts, self._lanes, pieces)
+        staging.fill(pieces, range(self.size))
+        by_lane = self._for_host(staging.by_lane)
+        lane = self._within.rank
+        outgoing = np.empty((len(self._host), len(by_lane[lane])), pieces[0].dtype)
+        self._within.all_to_all(by_lane, lambda place, rows: np.copyto(outgoing[:, place], rows), wait)
+        if (between := self._lane(self._lanes, wait)) is None:
+            return None
+        width = staging.sizes[lane][self._place]
+        table = np.empty((self.size, width), outgoing.dtype)
+        sent = [columns.T.ravel() for columns in parts_of(outgoing.T, staging.sizes[lane])]
+        received = parts_of(table.reshape(-1), (len(host) * width for host in self._hosts))
+        received[self._place][:] = sent[self._place]
+        between.exchange(sent, received, wait)
+        return table
 
-        for local_rank in range(1, len(node)):
-            self._within.send(outgoing[local_rank], local_rank, LEADER, wait)
-        self._on_leader(exchange, wait)
-        for local_rank in range(1, len(node)):
-            self._within.send(incoming[local_rank].reshape(-1), LEADER, local_rank, wait)
-        return list(incoming[node.index(self._rank)])
-
-    def duplicate(self, name: str, wait: Wait) -> Transport:
-        self._on_leader(lambda between: between.barrier(wait), wait)
-        return self._connect(name, wait)
+    def _own_columns(self, table: Array | None, pieces: Sequence[Array], wait: Wait) -> Array:
+        """The lanes' ranks pass on what they have received for the ranks that are in no lane."""
+        own: Array = table
+        widths = [len(pieces[rank]) for rank in self._host]
+        if table is not None:
+            served = [columns.T for columns in parts_of(table.T, widths[self._within.rank :: self._lanes])]
+            own = served[0]
+        for receiver in range(self._lanes, len(self._host)):
+            turn, lane = divmod(receiver, self._lanes)
+            columns = np.empty((self.size, widths[receiver]), pieces[0].dtype)
+            if self._within.rank == lane:
+                columns[...] = served[turn]
+            self._within.broadcast(columns.reshape(-1), lane, wait)
+            if self._within.rank == receiver:
+                own = columns
+        return own

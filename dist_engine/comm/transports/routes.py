@@ -1,69 +1,59 @@
-"""Choosing each channel's transport: shared memory wherever ranks can have it, and messages elsewhere."""
+"""Choosing each channel's transport: shared memory wherever ranks can have it, and the network elsewhere."""
 
-import itertools
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 from dist_engine.base.messages import name_ranks, warn
-from dist_engine.comm.transports.base import SingleRankTransport, Transport, Wait
-from dist_engine.comm.transports.hierarchy import HierarchicalTransport, SingleRankNode
-from dist_engine.comm.transports.messages import MessageQueue, MessageTransport
+from dist_engine.comm.transports.base import Gather, SingleRankTransport, Transport
+from dist_engine.comm.transports.hierarchy import HierarchicalTransport
+from dist_engine.comm.transports.links import Network
+from dist_engine.comm.transports.network import NetworkTransport
 from dist_engine.comm.transports.segments import Segment, share_segment
 from dist_engine.comm.transports.shared_memory import SharedMemoryTransport
 
 
 class Routes:
-    """`hosts` names each rank's node. The ranks of a node are consecutive."""
+    """`hosts` names each rank's host. A host's ranks need not be consecutive."""
 
-    def __init__(self, queue: MessageQueue, rank: int, hosts: Sequence[Hashable]) -> None:
-        self._queue = queue
+    def __init__(self, network: Network, rank: int, hosts: Sequence[Hashable]) -> None:
+        self._network = network
         self._rank = rank
         self._size = len(hosts)
-        node_sizes = [len(list(ranks)) for _, ranks in itertools.groupby(hosts)]
-        bounds = [0, *itertools.accumulate(node_sizes)]
-        self._nodes = [range(start, stop) for start, stop in itertools.pairwise(bounds)]
+        by_name: dict[Hashable, list[int]] = {}
+        for other, name in enumerate(hosts):
+            by_name.setdefault(name, []).append(other)
+        self._hosts = list(by_name.values())
+        self._has_warned = False
 
-    def connect(self, channel: str, wait: Wait) -> Transport:
+    def connect(self, gather: Gather) -> Transport:
         """Every rank calls it."""
         if self._size == 1:
             return SingleRankTransport()
-        segment, nodes = self._share_memory(channel, wait)
+        segment, hosts = self._share_memory(gather)
         rank = self._rank
-        leaders = [node.start for node in nodes]
-        if len(nodes) == self._size:
-            return MessageTransport(self._queue, channel, leaders, rank, self.connect)
-        local_rank = rank - max(leader for leader in leaders if leader <= rank)
-        within = None if segment is None else SharedMemoryTransport(segment, local_rank, self.connect)
-        if within is not None and len(nodes) == 1:
+        local_rank = next(host.index(rank) for host in hosts if rank in host)
+        within = SingleRankTransport() if segment is None else SharedMemoryTransport(segment, local_rank)
+        if len(hosts) == 1:
             return within
-        between = MessageTransport(self._queue, channel, leaders, rank, self.connect) if rank in leaders else None
-        return HierarchicalTransport(nodes, rank, within or SingleRankNode(), between, self.connect)
+        lane = [host[local_rank] for host in hosts] if local_rank < min(map(len, hosts)) else []
+        link = self._network.open([other for other in lane if other != rank], gather)
+        between = NetworkTransport(link, lane, rank) if lane else None
+        if between is not None and lane == list(range(self._size)):
+            return between
+        return HierarchicalTransport(hosts, rank, within, between)
 
-    def _share_memory(self, channel: str, wait: Wait) -> tuple[Segment | None, list[range]]:
-        """This rank's segment, and the runs of ranks that share one. Where that fails, each rank counts as a node."""
-        node = next(node for node in self._nodes if self._rank in node)
-        segment, problems = share_segment(node, self._rank, lambda tag, own: self._gather((channel, tag), own, wait))
-        runs: list[range] = []
-        for ranks in self._nodes:
+    def _share_memory(self, gather: Gather) -> tuple[Segment | None, list[list[int]]]:
+        """This rank's segment, and the groups of ranks that share one. Where that fails, a rank counts as a host."""
+        segment, problems = share_segment(next(host for host in self._hosts if self._rank in host), self._rank, gather)
+        groups: list[list[int]] = []
+        for ranks in self._hosts:
             cause = next((problems[rank] for rank in ranks if problems[rank]), None)
             if cause is None:
-                runs.append(ranks)
+                groups.append(ranks)
                 continue
-            runs.extend(range(rank, rank + 1) for rank in ranks)
-            if self._rank == ranks.start:
-                warn(f"{name_ranks(list(ranks))} cannot share memory ({cause}), and use the slower object store")
+            groups.extend([rank] for rank in ranks)
+            if self._rank == ranks[0] and not self._has_warned:
+                warn(f"{name_ranks(ranks)} cannot share memory ({cause}), and exchange slower messages")
+                self._has_warned = True
             if self._rank in ranks:
                 segment = None
-        return segment, runs
-
-    def _gather(self, tag: Hashable, value: Any, wait: Wait) -> list[Any]:
-        """Every rank's value. Rank 0 relays them, so that the number of messages is linear in the ranks."""
-        if self._rank:
-            self._queue.send(tag, {0: (value, None)})
-            [(relayed, _)] = self._queue.receive(tag, [0], wait)
-            return list(relayed)
-        others = range(1, self._size)
-        received = self._queue.receive(tag, others, wait)
-        values = [value, *(theirs for theirs, _ in received)]
-        self._queue.send(tag, dict.fromkeys(others, (values, None)))
-        return values
+        return segment, sorted(groups)

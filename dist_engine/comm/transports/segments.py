@@ -4,12 +4,13 @@ import contextlib
 import mmap
 import os
 import uuid
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dist_engine.base.libc import anonymous_file
+from dist_engine.comm.transports.base import Gather
 from dist_engine.comm.transports.semaphores import SEMAPHORE_BYTES, Semaphore
 
 SLOT_BYTES = 2**19  # A slice stays in the cache between its copy and its sum.
@@ -59,23 +60,20 @@ class Segment:
             return cls(file.fileno(), size)
 
 
-def share_segment(node: range, rank: int, gather: Callable[[str, Any], list[Any]]) -> tuple[Segment | None, list[Any]]:
-    """The segment of this rank's node, and for every rank of the job None or why it could not have one.
-
-    `gather(tag, value)` returns every rank's value.
-    """
+def share_segment(host: Sequence[int], rank: int, gather: Gather) -> tuple[Segment | None, list[Any]]:
+    """The segment of this host's ranks, and for every rank of the job None or why it could not have one."""
     segment = address = problem = None
     with contextlib.ExitStack() as stack:
         try:
-            if len(node) > 1 and rank == node.start:
-                segment, descriptor, address = Segment.create(len(node))
+            if len(host) > 1 and rank == host[0]:
+                segment, descriptor, address = Segment.create(len(host))
                 stack.callback(os.close, descriptor)
         except OSError as error:
             problem = str(error)
-        address = gather("addresses", address)[node.start]
+        address = gather(address)[host[0]]
         try:
-            if address is not None and rank != node.start:
-                segment = Segment.attach(address, len(node))
+            if address is not None and rank != host[0]:
+                segment = Segment.attach(address, len(host))
         except OSError as error:
             problem = str(error)
-        return segment, gather("problems", problem)
+        return segment, gather(problem)

@@ -5,10 +5,9 @@ import os
 import time
 
 from dist_engine.base.libc import libc
-from dist_engine.comm.transports.base import Wait
+from dist_engine.comm.transports.base import Wait, polling
 
 SEMAPHORE_BYTES = 128  # Room for any platform's sem_t, on a cache line of its own.
-SPIN_SECONDS = 0.002  # Being woken takes far longer than a small collective, so a waiter first polls for this long.
 
 _post = libc.sem_post
 _take = libc.sem_trywait
@@ -30,7 +29,7 @@ class Semaphore:
 
     def take(self, wait: Wait) -> None:
         if _take(self._address):
-            self._spin_until = time.monotonic() + SPIN_SECONDS
+            self._spin_until = time.monotonic() + polling.spin_seconds
             wait(self._poll)
 
     def _poll(self, seconds: float) -> bool:

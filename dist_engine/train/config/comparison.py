@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from dist_engine.base.tree import leaves_of
+from dist_engine.distributed.low_rank import DEFAULT_RANK
 from dist_engine.train.config.live import is_live
 from dist_engine.train.config.schema import Config
 
@@ -30,6 +31,8 @@ def deciding_values(config: Config) -> dict[str, Any]:
     config = config.model_copy(deep=True)
     config.map_references(lambda name, _: Path(name).name)
     values: dict[str, Any] = {"distributed.wire": config.distributed.wire}
+    if config.distributed.wire == "low_rank":
+        values["distributed.wire_rank"] = config.distributed.wire_rank or DEFAULT_RANK
     for name, value in config.model_dump(mode="json", exclude=FREE_KEYS).items():
         values |= {f"{name}.{key}": item for key, item in value.items()} if isinstance(value, dict) else {name: value}
     for key in ("model.type", "data.type"):

@@ -153,9 +153,14 @@ class DistributedSection(Section):
     address: str | None = setting(None, "The Ray cluster to join. `--address` sets it too.")
     wait_for_workers: NotNegative = setting(5.0, "Seconds to wait for a Ray cluster to have room for the workers.")
     shard_optimizer: bool = setting(False, "Let each worker hold and update only its slice of the optimizer's state.")
-    overlap: bool | None = setting(None, "Exchange gradients while backward goes on. By default only across hosts.")
-    wire: Literal["exact", "bfloat16"] = setting(
-        "exact", "`exact`, or `bfloat16` to halve the size of gradients between workers."
+    overlap: bool | None = setting(
+        None, "Exchange gradients while backward goes on. By default across hosts, where it is timed to pay."
+    )
+    wire: Literal["exact", "bfloat16", "low_rank"] = setting(
+        "exact", "How gradients travel: `exact`, `bfloat16` at half the size, or `low_rank` at a small part of it."
+    )
+    wire_rank: Count | None = setting(
+        None, "With `wire: low_rank`, the rank of each matrix of gradients. By default 8."
     )
     compare_every_steps: Count | None = setting(
         100, "Steps between checks that all workers hold the same weights; `null` for none."

@@ -29,10 +29,10 @@ class Clock:
     @contextmanager
     def stepping(self) -> Iterator[None]:
         began = time.monotonic()
-        waited_before = self._monitor.waited_seconds
+        waited_before = self._monitor.waited.seconds
         yield
         seconds = time.monotonic() - began
-        waited = min(self._monitor.waited_seconds - waited_before, seconds)  # With overlap, two threads may wait.
+        waited = self._monitor.waited.seconds - waited_before
         self._compute = self._compute + seconds - waited
         self._waiting = self._waiting + waited
 

@@ -9,28 +9,37 @@ import numpy as np
 from dist_engine.base import progress
 from dist_engine.base.messages import listed, warn
 from dist_engine.comm.communicator import Communicator
-from dist_engine.distributed.bucket_hooks import bfloat16_hook
-from dist_engine.distributed.buckets import store_sum
+from dist_engine.distributed.bucket_hooks import AnyHook, bfloat16_hook
+from dist_engine.distributed.buckets import is_finite, store_sum
 from dist_engine.distributed.buffers import Buffers
 from dist_engine.distributed.data_parallel import DataParallel
 from dist_engine.distributed.gathering import gathering_refused
+from dist_engine.distributed.low_rank import DEFAULT_RANK, LowRank
 from dist_engine.distributed.reducer import Reducer
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.tracer import tracer, tracer_mode
 from dist_engine.imperative.varbase import VarBase
+from dist_engine.train.config.schema import DistributedSection
 from dist_engine.train.step.batches import MicroBatch, Work
-from dist_engine.train.step.outcome import Outcome, Votes, agree
+from dist_engine.train.step.outcome import Ballot, Outcome, Votes
 from dist_engine.train.sums import Sums, added
 from dist_engine.train.task.model import uses_sync_batch_norm
 from dist_engine.train.task.own_step import StepCall
 from dist_engine.train.task.phases import PhasePlan, frozen
 from dist_engine.train.task.task import Task
+from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.selected_rows import SelectedRows
 
 WRITTEN_IN_FORWARD = (
     "the model's forward changes {names}, once for each worker and micro-batch that has samples, so the result depends "
     "on how the batch is divided. Change parameters in a callback's after_step."
 )
+
+
+def hook_for(options: DistributedSection) -> AnyHook | None:
+    if options.wire == "low_rank":
+        return LowRank(options.wire_rank or DEFAULT_RANK)
+    return bfloat16_hook if options.wire == "bfloat16" else None
 
 
 class GlobalGradient:
@@ -51,12 +60,13 @@ class GlobalGradient:
         model = self.task.model
         options = self.task.config.distributed
         wrapped_by_user = any(map(Reducer.of, model.parameters()))
-        hook = bfloat16_hook if options.wire == "bfloat16" else None
+        # Overlap has buckets of another size, and the rounding of a gradient's norm follows the buckets.
+        overlap = False if self.task.config.train.reproducible and not wrapped_by_user else options.overlap
         self.parallel = DataParallel(
             StepCall(model, self.task.config) if self.task.config.has_own_step else model,
             shard_optimizer=options.shard_optimizer,
-            overlap=options.overlap,
-            bucket_hook=hook,
+            overlap=overlap,
+            bucket_hook=hook_for(options),
         )
         (self.reducer,) = self.parallel.reducers
         if not wrapped_by_user:
@@ -77,8 +87,9 @@ class GlobalGradient:
         values = []
         # A rank with no samples cannot know whether the others gather.
         self.reducer.awaits_turn = self._has_sync_batch_norm or work.samples < self.group.size
+        at_once = self.reducer.is_small
         for micro_batch in work.micro_batches:
-            if micro_batch is work.micro_batches[-1]:
+            if micro_batch is work.micro_batches[-1] and not at_once:
                 loss, count, named = self.backward(plan, work, micro_batch, weight)
             else:
                 with self.parallel.no_sync():
@@ -89,22 +100,29 @@ class GlobalGradient:
             finite = finite and math.isfinite(loss + count) and self.buffers.are_finite()
             if divided and self.buffers.any_registered:
                 changes.append(self.buffers.take_changes(self.parallel.replica.latest_call, len(micro_batch.y)))
-        if not work.micro_batches:
+        if not work.micro_batches and not at_once:
             self.parallel.synchronize()
-        if divided and self.buffers.any_registered:
-            self.buffers.combine(changes, sum(part.samples for part in changes))
-        outcome = agree(
-            self.group,
-            loss_sum,
-            items,
-            votes,
-            finite_loss=finite,
-            finite_gradient=self.is_finite(),
-            values=added(values),
-        )
+        ballot = Ballot(self.group, loss_sum, items, votes, finite, added(values))
+        combines = divided and self.buffers.any_registered
+        terms = [self.buffers.terms(changes, sum(part.samples for part in changes))] if combines else []
+        self._sum_with(ballot, terms, at_once)
+        if combines:
+            self.buffers.combine(changes, *terms)
+        outcome = ballot.outcome()
         if outcome.items != work.samples:  # The loss counts tokens, or ignores some samples.
             self._rescale(work.samples / (outcome.items or 1))
         return outcome
+
+    def _sum_with(self, ballot: Ballot, terms: list[Array], at_once: bool) -> None:
+        """A small model's gradients go with the ballot. A large one's have gone, and the ranks share the check."""
+        if at_once:
+            self.parallel.replica.follow()
+            self.reducer.prepare()
+            self.reducer.finish([ballot.message, *terms])
+            ballot.mark_gradient(self.is_finite(whole=True))
+        else:
+            ballot.mark_gradient(self.is_finite())
+            self.group.sum_together([ballot.message, *terms], "the step's outcome")
 
     def backward(
         self, plan: PhasePlan, work: Work, micro_batch: MicroBatch, weight: float
@@ -141,12 +159,15 @@ class GlobalGradient:
         if self.group.rank == 0:
             warn(WRITTEN_IN_FORWARD.format(names=listed(names, 3)))
 
-    def is_finite(self) -> bool:
-        """Each rank looks at its own range of each bucket. A sum of squares finds NaN and infinity in one fast pass."""
-        parts = [shared.bucket.gradients[shared.ranges.start : shared.ranges.stop] for shared in self.reducer.buckets]
+    def is_finite(self, whole: bool = False) -> bool:
+        """Unless `whole`, each rank looks at its own range of each bucket."""
+        parts = [
+            shared.bucket.gradients[slice(None) if whole else slice(shared.ranges.start, shared.ranges.stop)]
+            for shared in self.reducer.buckets
+        ]
         held = [each.gradient for each in self.reducer.sparse if each.gradient is not None]
         parts += [gradient.values if isinstance(gradient, SelectedRows) else gradient for gradient in held]
-        return all(math.isfinite(np.vdot(part, part)) or np.isfinite(part).all() for part in parts)
+        return all(map(is_finite, parts))
 
     def _rescale(self, factor: float) -> None:
         for shared in self.reducer.buckets:

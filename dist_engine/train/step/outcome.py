@@ -1,4 +1,4 @@
-"""What the ranks agree on in each step. One small collective carries all of it."""
+"""What the ranks agree on in each step. One small message carries all of it."""
 
 from typing import NamedTuple
 
@@ -29,26 +29,27 @@ class Outcome(NamedTuple):
         return not self.not_finite and not self.votes.finish
 
 
-def agree(
-    group: Communicator,
-    loss_sum: float,
-    items: float,
-    votes: Votes,
-    *,
-    finite_loss: bool,
-    finite_gradient: bool,
-    values: Sums | None = None,
-) -> Outcome:
-    """The whole group's outcome, from each rank's own part."""
-    message = np.zeros(4 + len(votes) + group.size)
-    totals, bad_losses = message[: -group.size], message[-group.size :]
-    totals[:] = loss_sum, items, not finite_gradient, bool(values), *votes
-    bad_losses[group.rank] = not finite_loss
-    group.all_reduce(message)
-    loss_sum, all_items, bad_gradients, any_values, *voters = totals.tolist()
-    not_finite = "the gradient" if bad_gradients else None
-    if bad_ranks := bad_losses.nonzero()[0].tolist():
-        not_finite = f"the loss on {name_ranks(bad_ranks)}"
-    # A rank with no samples knows no names, so named values take a collective of their own.
-    all_values = added(group.all_gather_object(values or {})) if any_values else {}
-    return Outcome(loss_sum, all_items, not_finite, Votes(*map(bool, voters)), all_values)
+class Ballot:
+    """One rank's part of the outcome. Its `message` is summed over the ranks before `outcome` is asked for."""
+
+    def __init__(
+        self, group: Communicator, loss_sum: float, items: float, votes: Votes, finite_loss: bool, values: Sums
+    ) -> None:
+        self._group, self._values = group, values
+        self.message = np.zeros(4 + len(votes) + group.size)
+        self._totals, self._bad_losses = self.message[: -group.size], self.message[-group.size :]
+        self._totals[1:] = loss_sum, items, bool(values), *votes
+        self._bad_losses[group.rank] = not finite_loss
+
+    def mark_gradient(self, is_finite: bool) -> None:
+        """Before the sum, or after it if all ranks have seen the same."""
+        self._totals[0] = not is_finite
+
+    def outcome(self) -> Outcome:
+        bad_gradients, loss_sum, items, any_values, *voters = self._totals.tolist()
+        not_finite = "the gradient" if bad_gradients else None
+        if bad_ranks := self._bad_losses.nonzero()[0].tolist():
+            not_finite = f"the loss on {name_ranks(bad_ranks)}"
+        # A rank with no samples knows no names, so named values take a collective of their own.
+        values = added(self._group.all_gather_object(self._values)) if any_values else {}
+        return Outcome(loss_sum, items, not_finite, Votes(*map(bool, voters)), values)

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from dist_engine.base.errors import InputError
 from dist_engine.base.messages import warn
 from dist_engine.comm.communicator import Communicator
 from dist_engine.distributed.buffers import Changes
@@ -10,7 +11,7 @@ from dist_engine.distributed.ordered_sum import OrderedSum
 from dist_engine.distributed.processors import unlike_arithmetic
 from dist_engine.train.step.batches import MicroBatch, Work
 from dist_engine.train.step.gradient import GlobalGradient
-from dist_engine.train.step.outcome import Outcome, Votes, agree
+from dist_engine.train.step.outcome import Ballot, Outcome, Votes
 from dist_engine.train.sums import Sums, added
 from dist_engine.train.task.phases import PhasePlan
 from dist_engine.train.task.task import Task
@@ -30,6 +31,11 @@ class OrderedGradient(GlobalGradient):
 
     def __init__(self, task: Task, group: Communicator) -> None:
         super().__init__(task, group)
+        if (hook := self.reducer.stateful_hook) is not None:
+            self.close()
+            raise InputError(
+                f"train.reproducible needs exact gradients, and the model is wrapped with {type(hook).__name__}"
+            )
         if group.size > 1 and (cause := unlike_arithmetic(group)) and group.rank == 0:
             warn(f"train.reproducible gives identical bits only on like hosts, and {cause}")
 
@@ -45,10 +51,13 @@ class OrderedGradient(GlobalGradient):
         self.buffers.apply([result.changes for result in results])
         items = sum(result.items for result in results)
         total.finish(1 / (items or 1))
-        finite = all(result.finite for result in own)
-        outcome = agree(self.group, 0.0, 0, votes, finite_loss=finite, finite_gradient=self.is_finite())
+        ballot = Ballot(self.group, 0.0, 0, votes, all(result.finite for result in own), {})
+        ballot.mark_gradient(self.is_finite())
+        self.group.all_reduce(ballot.message)
         values = added(result.values for result in results)
-        return outcome._replace(loss_sum=sum(result.loss_sum for result in results), items=items, values=values)
+        return ballot.outcome()._replace(
+            loss_sum=sum(result.loss_sum for result in results), items=items, values=values
+        )
 
     def _result_of(self, plan: PhasePlan, work: Work, micro_batch: MicroBatch) -> MicroBatchResult:
         with self.parallel.no_sync():

@@ -10,10 +10,12 @@ from dist_engine.base.errors import RunError
 from dist_engine.base.messages import listed
 from dist_engine.comm.communicator import Communicator
 from dist_engine.distributed.buffers import Buffers
+from dist_engine.distributed.pace import Pace, Remedies
 from dist_engine.imperative import randomness
 from dist_engine.imperative.core.place import device_scope
 from dist_engine.nn.layer import STRUCTURE, Layer
 from dist_engine.optimizer import LBFGS, Optimizer
+from dist_engine.train.config.schema import Config
 from dist_engine.train.step.average import WeightAverage
 from dist_engine.train.step.batches import Work
 from dist_engine.train.step.gradient import GlobalGradient
@@ -23,6 +25,16 @@ from dist_engine.train.step.update import Updater, part_name
 from dist_engine.train.sums import Sums, added, of_phases
 from dist_engine.train.task.phases import frozen
 from dist_engine.train.task.task import Task
+
+
+def remedies_for(config: Config) -> Remedies:
+    if config.train.reproducible:
+        return Remedies(*["A larger train.micro_batch_size sends the gradients less often."] * 2)
+    more_work = "A larger train.batch_size gives each worker more to do between messages."
+    if config.distributed.wire == "low_rank":
+        return Remedies(f"A lower distributed.wire_rank sends fewer bytes. {more_work}", more_work)
+    halving = ", and bfloat16 half as many" if config.distributed.wire == "exact" else ""
+    return Remedies(f"Set distributed.wire to low_rank, which sends far fewer bytes{halving}.", more_work)
 
 
 class Step:
@@ -43,6 +55,7 @@ class Step:
         self._turns = [updater for updater in self.updaters for _ in range(updater.plan.repeat)]
         self._buffers_at_start = Buffers(task.model, group) if len(self._turns) > 1 else self.buffers
         self.average = WeightAverage(task.model, task.config.train.ema)
+        self._pace = Pace(self.gradient.reducer, remedies_for(task.config))
 
     def close(self) -> None:
         """Give the model, the device and the random state back, for whatever the program does next."""
@@ -51,6 +64,8 @@ class Step:
     def parts(self) -> dict[str, Any]:
         """For checkpoints. The randomness follows from the step's number, and has no state."""
         parts = {"model": self.task.model, "buffer_rules": self.buffers.rules, "average": self.average}
+        if (hook := self.gradient.reducer.stateful_hook) is not None:
+            parts["wire"] = hook
         for number, updater in enumerate(self.updaters):
             parts |= {part_name(name, number): part for name, part in updater.parts().items()}
         return parts
@@ -68,10 +83,16 @@ class Step:
             updater.rates.observe(scores)
 
     def run(self, work: Work, votes: Votes) -> Outcome:
-        """Every rank gets the same outcome. A step that makes no update leaves the buffers as they were too."""
+        """Every rank gets the same outcome. A step that makes no update leaves all other state as it was too."""
+        restore_hook = self.gradient.reducer.hook_backup()
         if len(self._turns) == 1 and not self._turns[0].others:
-            return self._take_turn(self._turns[0], work, work.step, votes)
-        return self._run_phases(work, votes)
+            outcome = self._take_turn(self._turns[0], work, work.step, votes)
+        else:
+            outcome = self._run_phases(work, votes)
+        if not outcome.has_updated:
+            restore_hook()
+        self._pace.count_step()
+        return outcome
 
     def _run_phases(self, work: Work, votes: Votes) -> Outcome:
         """All turns take effect or none does, so that a checkpoint never holds a part of a step."""

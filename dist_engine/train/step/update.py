@@ -82,6 +82,9 @@ def check_updates(task: Task) -> None:
         if task.config.distributed.shard_optimizer and kind.step is not Optimizer.step:
             cause = f"{kind.__name__} has a step of its own, which needs whole gradients"
             raise task.document.error(("distributed", "shard_optimizer"), cause)
+        if task.config.distributed.wire == "low_rank" and "closure" in keyword_parameters(kind.step)[0]:
+            cause = f"{kind.__name__} compares losses along the gradient, and low_rank only approximates that"
+            raise task.document.error(("distributed", "wire"), cause)
         if ":" in section.type and kind.step is not Optimizer.step:
             task.warnings += own_step_warnings(plan, kind.__name__)
 

@@ -27,6 +27,10 @@ def idle_settings(task: Task, total_steps: int) -> Iterator[str]:
                 train.sync_batch_norm and not uses_sync_batch_norm(task.model),
                 "there is no BatchNorm",
             ),
+            "distributed.overlap": (
+                config.distributed.overlap and train.reproducible,
+                "a reproducible run sums after each backward",
+            ),
             "train.num_workers": (
                 train.num_workers and not any(split.takes_workers() for split in task.data.splits().values()),
                 "the data is neither a Dataset nor images",

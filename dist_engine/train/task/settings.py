@@ -57,6 +57,8 @@ class Settings:
             config.start_from = checked_start(config, document)
         if config.train.reproducible and config.distributed.wire != "exact":
             raise document.error(("distributed", "wire"), "a reproducible run needs the exact gradients on the wire")
+        if config.distributed.wire_rank is not None and config.distributed.wire != "low_rank":
+            raise document.error(("distributed", "wire_rank"), "it goes with distributed.wire: low_rank")
         return cls(config, document)
 
 

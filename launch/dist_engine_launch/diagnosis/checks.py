@@ -20,12 +20,14 @@ from dist_engine.base.messages import counted
 from dist_engine.comm.job import cores
 from dist_engine.comm.job.launchers import outside_launcher
 from dist_engine.comm.job.shm_cleaner import is_shm_cleaner
+from dist_engine.distributed.environment import get_rank, init_parallel_env
 from dist_engine_launch import processes
-from dist_engine_launch.backends.mpi.mpirun import mpirun, worker_environment
+from dist_engine_launch.backends.mpi.mpirun import mpirun, names_hosts, worker_environment
 from dist_engine_launch.diagnosis import probe
 from dist_engine_launch.diagnosis.findings import Finding, Verdict
 from dist_engine_launch.diagnosis.installation import check_packages, check_python, check_ray
 from dist_engine_launch.diagnosis.kernels import check_numba_cache
+from dist_engine_launch.diagnosis.link import check_link, measured_link
 from dist_engine_launch.diagnosis.site import check_folder, check_network, check_slurm
 
 SHARED_MEMORY = Path("/dev/shm")
@@ -39,13 +41,20 @@ class Trial(NamedTuple):
     problem: str | None
 
 
-def all_checks(timeout: float) -> Iterator[Finding]:
+def all_checks(timeout: float, workers: int | None, address: str | None) -> Iterator[Finding]:
     if (launcher := outside_launcher()) is not None:
-        raise InputError(f"doctor starts its own jobs; run it without {launcher.name}")
+        if workers or address:
+            raise InputError(f"with --workers or --address, doctor starts its own job; run it without {launcher.name}")
+        init_parallel_env(timeout=timeout)
+        finding = measured_link()
+        yield from [finding] if get_rank() == 0 else []
+        return
     for check in (check_python, check_packages, check_blas, check_numba_cache, check_shared_memory, check_ray):
         yield check()
     yield from (check_folder(), check_network(), *check_slurm())
     yield from check_mpi(timeout)
+    if workers or address or names_hosts():
+        yield check_link(workers or probe.RANKS, address, timeout)
 
 
 def check_blas() -> Finding:

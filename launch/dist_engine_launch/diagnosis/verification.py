@@ -109,7 +109,7 @@ class Verification:
         pair = f"1 and {self.workers} workers"
         difference = self._difference_from_one(several)
         if difference is None:
-            if self.config.distributed.wire != "exact":
+            if self.config.distributed.wire == "bfloat16":
                 report("note", "distributed.wire rounds the gradients, on several workers only, so more is allowed")
             if self.config.train.precision != "full" and not self.config.train.reproducible:
                 report("note", "train.precision rounds the products' operands, so more is allowed")

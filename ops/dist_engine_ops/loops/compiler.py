@@ -86,6 +86,11 @@ def fusing_loop(function: Function) -> Function:
     return compiled(function, fastmath={"contract"})
 
 
+def reordering_loop(function: Function) -> Function:
+    """A `fusing_loop` whose sums may also be made in any order, which lets them vectorise."""
+    return compiled(function, fastmath={"contract", "reassoc"})
+
+
 def subroutine(function: Function) -> Function:
     """A helper that only loops call. It is cached as part of them."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **OPTIONS)(function))

@@ -1,9 +1,11 @@
-"""Sums over ranks that share memory.
+"""Sums over ranks that share memory, and gradients that travel as bfloat16.
 
-In a large one, rank r owns `array[bounds[r]:bounds[r + 1]]`. A rank's slot has a part for each other rank. A round
+In a large sum, rank r owns `array[bounds[r]:bounds[r + 1]]`. A rank's slot has a part for each other rank. A round
 moves one part's worth of every range, beginning `start` elements into it. Sums go back in the cache lines that brought
 their terms, so that a line changes cores twice a round and not four times.
 """
+
+import numpy as np
 
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.loops.compiler import inlined, loop
@@ -68,3 +70,34 @@ def sum_and_return(array: Array, bounds: Array, start: int, slots: Array, rank: 
         part = part_for(slots[sender % ranks], sender, rank, ranks)
         for index in range(len(own)):
             part[index] = own[index]
+
+
+@inlined
+def rounded(value: np.float32) -> np.uint16:
+    """The upper half of its bits, to nearest and ties to even. A carry could turn a NaN into a number."""
+    bits = np.float32(value).view(np.uint32)
+    nearest = np.uint32(bits + np.uint32(0x7FFF) + (np.uint32(bits >> 16) & np.uint32(1)))
+    return np.uint16(0x7FC0 if np.isnan(value) else nearest >> 16)
+
+
+@inlined
+def widened(half: np.uint16) -> np.float32:
+    return np.uint32(np.uint32(half) << 16).view(np.float32)
+
+
+@loop
+def round_to_bfloat16(values: Array, halves: Array) -> None:
+    for index in range(len(values)):
+        halves[index] = rounded(values[index])
+
+
+@loop
+def widen(halves: Array, values: Array) -> None:
+    for index in range(len(halves)):
+        values[index] = widened(halves[index])
+
+
+@loop
+def add_widened(halves: Array, total: Array) -> None:
+    for index in range(len(halves)):
+        total[index] += widened(halves[index])

@@ -57,13 +57,17 @@ def without_hosts(command: list[str]) -> list[str]:
     return kept
 
 
+def names_hosts() -> bool:
+    chosen = shlex.split(os.environ.get(MPIRUN, ""))
+    return without_hosts(chosen) != chosen
+
+
 def slurm_defaults() -> dict[str, str]:
     """A task of srun keeps its workers on its own CPUs. From a shell or a batch script they use the allocation."""
     if "SLURM_JOB_ID" not in os.environ:
         return {}
-    chosen = shlex.split(os.environ.get(MPIRUN, ""))
     on_only_node = "SLURMD_NODENAME" in os.environ and os.environ.get("SLURM_JOB_NUM_NODES") == "1"
-    if (launchers.started_by_srun() or on_only_node) and without_hosts(chosen) == chosen:
+    if (launchers.started_by_srun() or on_only_node) and not names_hosts():
         return WITHOUT_SRUN | BESIDE_OUR_STEP
     return BESIDE_OUR_STEP
 

@@ -1,63 +1,101 @@
-"""Messages between workers. The sender puts one in a queue of the receiver's node agent, and does not wait."""
+"""Messages through Ray. The sender puts one in a queue of the receiver's node agent, and does not wait."""
 
+import itertools
 import time
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import ray
 
 from dist_engine.base.errors import WorkerLostError
-from dist_engine.comm.transports.base import Wait
-from dist_engine.comm.transports.messages import Message
-from dist_engine_ops.core.arrays import Array
+from dist_engine.comm.transports.base import Poll, Wait
+from dist_engine.comm.transports.links import Message
 
 INLINE_BYTES = 2**16  # A larger array is put in the object store, and the message only refers to it.
 
 
-def fetch(references: list[Any], wait: Wait) -> list[Any]:
-    values: list[Any] = []
-
-    def poll(seconds: float) -> bool:
-        try:
-            values.extend(ray.get(references, timeout=seconds))
-        except ray.exceptions.GetTimeoutError:
-            return False
-        except ray.exceptions.RayError as error:
-            raise WorkerLostError(f"Ray could not reach another worker: {str(error).splitlines()[0]}") from None
-        return True
-
-    wait(lambda seconds: bool(seconds) and poll(seconds))  # Nothing comes back at once, and Ray is slow to say so.
-    return values
-
-
-def packed(array: Array | None) -> Any:
-    if array is None or array.nbytes <= INLINE_BYTES:
-        return array
-    return ray.put(np.ascontiguousarray(array))
-
-
 class RayMessageQueue:
-    """`agents` has each rank's node agent."""
+    """`agents` has each rank's node agent. Any thread may use it. A tag is used once between two ranks."""
 
     def __init__(self, agents: Sequence[Any], rank: int) -> None:
+        self.rank = rank
+        self.size = len(agents)
         self._agents = agents
-        self._rank = rank
+        self._gathers = itertools.count()
 
-    def send(self, tag: Hashable, messages: Mapping[int, Message]) -> None:
-        distinct = {id(array): array for _, array in messages.values()}
-        payloads = {key: packed(array) for key, array in distinct.items()}
-        batches: dict[Any, dict[int, Any]] = {}
-        for rank, (header, array) in messages.items():
-            batches.setdefault(self._agents[rank], {})[rank] = header, payloads[id(array)]
+    def send(self, messages: Mapping[tuple[int, Hashable], Any]) -> None:
+        """By receiver and tag."""
+        batches = defaultdict[Any, dict[Hashable, Any]](dict)
+        for (rank, tag), message in messages.items():
+            batches[self._agents[rank]][self.rank, rank, tag] = message
         for agent, batch in batches.items():
-            agent.put_messages.remote(tag, self._rank, batch)
+            agent.put_messages.remote(batch)
 
-    def receive(self, tag: Hashable, senders: Sequence[int], wait: Wait) -> list[Message]:
-        (messages,) = fetch([self._agents[self._rank].get_messages.remote(tag, list(senders), self._rank)], wait)
-        stored = [array for _, array in messages if isinstance(array, ray.ObjectRef)]
-        fetched = iter(fetch(stored, wait) if stored else ())
-        return [(header, next(fetched) if isinstance(array, ray.ObjectRef) else array) for header, array in messages]
+    def receive(self, wanted: Sequence[tuple[int, Hashable]], messages: list[Any]) -> Poll:
+        """By sender and tag. `messages` is filled when the poll succeeds."""
+        answer = self._agents[self.rank].get_messages.remote([(rank, self.rank, tag) for rank, tag in wanted])
+
+        def poll(seconds: float) -> bool:
+            if not seconds:  # Nothing comes back at once, and Ray is slow to say so.
+                return False
+            try:
+                found = ray.get(answer, timeout=seconds)
+                stored = iter(ray.get([each for each in found if isinstance(each, ray.ObjectRef)], timeout=seconds))
+            except ray.exceptions.GetTimeoutError:
+                return False
+            except ray.exceptions.RayError as error:
+                raise WorkerLostError(f"Ray could not reach another worker: {str(error).splitlines()[0]}") from None
+            messages[:] = [next(stored) if isinstance(each, ray.ObjectRef) else each for each in found]
+            return True
+
+        return poll
+
+    def gather(self, value: Any, wait: Wait) -> list[Any]:
+        """Every rank's value. Rank 0 relays them, so that the number of messages is linear in the ranks."""
+        tag = "gather", next(self._gathers)
+        received: list[Any] = []
+        if self.rank:
+            self.send({(0, tag): value})
+            wait(self.receive([(0, tag)], received))
+            return list(received[0])
+        others = [(rank, tag) for rank in range(1, self.size)]
+        wait(self.receive(others, received))
+        values = [value, *received]
+        self.send(dict.fromkeys(others, values))
+        return values
+
+
+class ObjectStoreLink:
+    slice_bytes = 2**23  # A message takes milliseconds, so a whole bucket is sent in one.
+
+    def __init__(self, queue: RayMessageQueue, channel: int) -> None:
+        self._queue = queue
+        self._channel = channel
+        self._sent = defaultdict[int, "itertools.count[int]"](itertools.count)
+        self._received = defaultdict[int, "itertools.count[int]"](itertools.count)
+
+    def start(self, sends: Sequence[Message], receives: Sequence[Message]) -> Poll:
+        self._queue.send(
+            {
+                (rank, (self._channel, next(self._sent[rank]))): ray.put(array) if len(array) > INLINE_BYTES else array
+                for rank, array in sends
+            }
+        )
+        if not receives:
+            return lambda seconds: True
+        messages: list[Any] = []
+        arrived = self._queue.receive(
+            [(rank, (self._channel, next(self._received[rank]))) for rank, _ in receives], messages
+        )
+
+        def poll(seconds: float) -> bool:
+            if not messages and arrived(seconds):
+                for (_, array), message in zip(receives, messages, strict=True):
+                    array[: len(message)] = message
+            return bool(messages)
+
+        return poll
 
 
 class RayControlQueue:

@@ -72,14 +72,14 @@ class NodeAgent:
         for stream in opened:
             stream.close()  # That removes its name.
 
-    async def put_messages(self, tag: Hashable, sender: int, messages: Mapping[int, Any]) -> None:
-        for rank, message in messages.items():
-            self._messages[tag, sender, rank].set_result(message)
+    async def put_messages(self, messages: Mapping[Hashable, Any]) -> None:
+        for key, message in messages.items():
+            self._messages[key].set_result(message)
 
-    async def get_messages(self, tag: Hashable, senders: Sequence[int], rank: int) -> list[Any]:
-        messages = [await self._messages[tag, sender, rank] for sender in senders]
-        for sender in senders:
-            del self._messages[tag, sender, rank]
+    async def get_messages(self, keys: Sequence[Hashable]) -> list[Any]:
+        messages = [await self._messages[key] for key in keys]
+        for key in keys:
+            del self._messages[key]
         return messages
 
     async def put_control(self, rank: int, message: Any) -> None:

@@ -28,9 +28,9 @@ from dist_engine.comm.job.failure import exit_with, report_failure
 from dist_engine.comm.job.watchdog import watch_job
 from dist_engine.comm.job.world import adopt
 from dist_engine.comm.monitor import Monitor
-from dist_engine.comm.transports.routes import Routes
 from dist_engine_launch import worker
 from dist_engine_launch.backends.ray.messages import RayControlQueue, RayMessageQueue
+from dist_engine_launch.backends.ray.network import RayNetwork
 from dist_engine_launch.backends.ray.node_agent import WorkerProcess
 from dist_engine_launch.requests import Request, TrainRequest, join_threads
 
@@ -95,9 +95,8 @@ class Worker:
 def join(monitor: Monitor, queue: RayMessageQueue) -> Communicator:
     deadline = time.monotonic() + allowed_seconds(Phase.JOINING, monitor.timeout)
     monitor.begun[""] = 0
-    routes = Routes(queue, monitor.rank, monitor.hosts)
-    transport = routes.connect("", lambda poll: monitor.wait(poll, "", "the start of the job", deadline))
-    return Communicator(transport, monitor, RAY_BACKEND.name, f"Ray {ray.__version__}")
+    gather = partial(queue.gather, wait=lambda poll: monitor.wait(poll, "", "the start of the job", deadline))
+    return Communicator.joined(RayNetwork(queue, monitor), gather, monitor, RAY_BACKEND.name, f"Ray {ray.__version__}")
 
 
 def redirected(descriptor: int, path: str) -> io.TextIOWrapper:
