@@ -17,7 +17,7 @@ from benchmarks.imitated_hosts import Hosts, can_imitate
 MODELS = ("tiny", "mlp", "cnn", "gpt")
 RATES = {"10 Gbit/s": 10_000, "1 Gbit/s": 1000, "100 Mbit/s": 100}
 LARGE_BYTES = 25 * 2**20
-COUNTED_STEPS = 10
+COUNTED_STEPS = 4
 SEEDS = range(3)
 Part = Callable[[Namespace], None]
 
@@ -53,13 +53,16 @@ def ratios(results: list[dict[str, Turns]], side: str, peer: str) -> dict[str, l
 
 
 def bytes_a_step(hosts: Hosts, side: Running, name: str) -> float:
-    """That one host sends. The difference of two counts leaves out the start and the warm-up."""
-    counts = []
-    for repeats in (1, 1, 1 + COUNTED_STEPS):
+    """That one host sends. A difference leaves out the warm-up, and the median what a run sends only once."""
+
+    def count(repeats: int) -> int:
         before = hosts.bytes_sent()
         side.milliseconds(("step", name), repeats)
-        counts.append(hosts.bytes_sent() - before)
-    return (counts[2] - counts[1]) / COUNTED_STEPS / len(hosts.addresses)
+        return hosts.bytes_sent() - before
+
+    count(1)
+    differences = [count(1 + COUNTED_STEPS) - count(1) for _ in range(3)]
+    return statistics.median(differences) / COUNTED_STEPS / len(hosts.addresses)
 
 
 @needs_root
@@ -138,7 +141,7 @@ def cable(options: Namespace) -> None:
 @needs_root
 def identical(options: Namespace) -> None:
     """A reproducible run of 32 ranks on 4 hosts, beside one worker's."""
-    settings = ["digits", "model.hidden=[512,512]", "model.dropout=0.1", "train.reproducible=true", "train.epochs=1"]
+    settings = ["digits", "model.hidden=[512,512]", "model.dropout=0.1", "train.reproducible=true", "train.epochs=3"]
     settings += ["train.batch_size=160", "train.micro_batch_size=4"]
     with Hosts(4) as four, tempfile.TemporaryDirectory() as folder:
         four.limit(RATES["1 Gbit/s"])
