@@ -89,11 +89,12 @@ class Communicator:
         monitor.begun[channel] = number
         arguments = detail if array is None else described(array.size, array.dtype) + detail
         call = f"{name} #{number}{arguments and f' ({arguments})'}{self._on_channel}"
-        deadline = time.monotonic() + monitor.timeout
 
         def wait(poll: Callable[[float], bool]) -> None:
+            """Each wait has its own deadline, as a large array on a slow link may rightly take any time."""
             if not poll(0):
-                monitor.wait(poll, channel, call, deadline)
+                monitor.wait(poll, channel, call, time.monotonic() + monitor.timeout)
+                progress.advance()
 
         self.transport.begin(call, wait)
         return wait

@@ -29,6 +29,7 @@ ADVICE = "If that is no fault, raise distributed.timeout or init_parallel_env's 
 
 class Activity(NamedTuple):
     calls: list[str]  # The collectives that a rank's threads are waiting in.
+    begun: dict[str, int]
     stack: str
     phase: int
     seconds_left: float  # Before it counts as stalled.
@@ -101,7 +102,7 @@ class Monitor:
                     # Polling goes on during the query: this job may just have been suspended as a whole.
                     if (answers := self.query_others(lambda: poll(POLL_SECONDS))) is None:
                         return
-                    deadline = time.monotonic() + self._extension(call, answers, allowed)
+                    deadline = time.monotonic() + self._extension(channel, call, answers, allowed)
                     allowed = round(deadline - started)
         finally:
             del self._waiting_in[channel]
@@ -123,20 +124,21 @@ class Monitor:
                 return None
         return dict(self._answers)
 
-    def _extension(self, call: str, answers: dict[int, Activity], allowed: float) -> float:
+    def _extension(self, channel: str, call: str, answers: dict[int, Activity], allowed: float) -> float:
         """How much longer to wait. A script's own work earns none, as nothing tells it from an endless loop."""
         left = [answer.seconds_left for answer in answers.values() if answer.phase != Phase.SCRIPT]
         if (seconds := max(left, default=0) - ANSWER_SECONDS) > 0:
             return min(seconds, self.timeout)
         waiting = [rank for rank in sorted(answers) if call in answers[rank].calls]
-        if late := [rank for rank in range(self.size) if rank not in waiting]:
+        beyond = [rank for rank, answer in answers.items() if answer.begun.get(channel, 0) > self.begun[channel]]
+        if late := [rank for rank in range(self.size) if rank not in waiting and rank not in beyond]:
             names = ", ".join(map(self.name, late[:8]))
             verb = "is" if len(waiting) == 1 else "are"
             others = f"{name_ranks(waiting)} {verb} waiting in it"
             head = f"{names} did not reach {call} within {allowed:g} s; {others}."
             raise WorkerLostError("\n".join([head, *self._whereabouts(answers, [*late, *waiting]), ADVICE]))
         raise WorkerLostError(
-            f"every rank is in {call}, but it did not finish within {allowed:g} s. Check the network."
+            f"every rank has reached {call}, but it did not finish within {allowed:g} s. Check the network."
         )
 
     def stall_error(self, answers: dict[int, Activity], seconds: float) -> StalledError:
@@ -162,7 +164,8 @@ class Monitor:
     def _activity(self) -> Activity:
         log.warning("asked where this rank is:\n%s", describe_threads(self.program_thread, whole=True))
         stack = describe_threads(self.program_thread)
-        return Activity(list(self._waiting_in.values()), stack, progress.status().phase, self.seconds_left)
+        calls = list(self._waiting_in.values())
+        return Activity(calls, dict(self.begun), stack, progress.status().phase, self.seconds_left)
 
     def _send_to_others(self, kind: str, content: Any) -> None:
         if self._control is not None:

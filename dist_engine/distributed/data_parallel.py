@@ -9,6 +9,7 @@ from dist_engine.comm.job.world import world
 from dist_engine.distributed import replicas
 from dist_engine.distributed.bucket_hooks import AnyHook, BucketHook
 from dist_engine.distributed.environment import prepared_world
+from dist_engine.distributed.low_rank import LowRank
 from dist_engine.distributed.reducer import Reducer
 from dist_engine.distributed.replica import Replica, without_reducer
 from dist_engine.imperative.core.modes import is_grad_enabled
@@ -49,7 +50,7 @@ class DataParallel(Layer):
         self._bucket_hook = bucket_hook
         self.reducers = self._earlier_reducers()
         if (free := without_reducer(layers)) or not self.reducers:
-            require_own_hook(bucket_hook)
+            check_hook(bucket_hook, layers, shard_optimizer)
             if overlap is None and group.hosts == 1:
                 overlap = False  # There an allreduce is work for the same cores as backward.
             channel = group.new_channel("gradient channel")
@@ -126,12 +127,14 @@ def require_same_options(owner: Reducer, sharded: bool, overlap: bool | None, ho
         )
 
 
-def require_own_hook(hook: AnyHook | None) -> None:
-    """Its state goes by the parameters' names, which two models may share."""
-    if isinstance(hook, type):
-        raise TypeError(f"bucket_hook takes an object, such as {hook.__name__}(), and not the class")
+def check_hook(hook: AnyHook | None, model: Layer, sharded: bool) -> None:
+    if isinstance(hook, type) or not (hook is None or callable(hook) or isinstance(hook, BucketHook)):
+        raise TypeError(f"bucket_hook takes a function, or an object such as de.distributed.LowRank(8), not {hook!r}")
+    # Its state goes by the parameters' names, which two models may share.
     if isinstance(hook, BucketHook) and any(reducer.hook is hook for reducer in Reducer.all()):
         raise ValueError(f"this {type(hook).__name__} already serves another DataParallel. Give each one of its own.")
+    if isinstance(hook, LowRank):
+        hook.check_use(model, sharded)
 
 
 def is_users_container(value: Any) -> bool:

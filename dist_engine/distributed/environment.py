@@ -16,7 +16,7 @@ def init_parallel_env(comm: Any = None, *, timeout: float | None = None, threads
     """Join the MPI or Ray job that this process was started in, or a group of one, and divide the cores.
 
     comm: an mpi4py communicator to use in place of all ranks.
-    timeout: seconds that a collective may take, or that all ranks may idle; 600 at first.
+    timeout: seconds that a collective may stand still, or that all ranks may idle; 600 at first.
     threads: for each worker. The default is OMP_NUM_THREADS or the like if set, else a fair share of the cores.
     """
     if (timeout is not None and not timeout > 0) or (threads is not None and threads < 1):

@@ -10,16 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dist_engine.base.messages import warn
 from dist_engine.base.ranges import parts_of
 from dist_engine.comm.communicator import Communicator
 from dist_engine.comm.job.world import world
 from dist_engine.distributed.bucket_hooks import BucketHook, GradientBucket
 from dist_engine.imperative.varbase import VarBase
+from dist_engine.nn.layer import Layer
 from dist_engine_ops import loops
 from dist_engine_ops.core.arrays import Array
 
 DEFAULT_RANK = 8
 LEAST_SAVING = 2  # A matrix whose factors would not be so many times smaller is sent whole.
+WHOLE_WEIGHTS = "which sends all the weights in each step"
 
 
 class Memory(NamedTuple):
@@ -42,6 +45,13 @@ class LowRank(BucketHook):
         rows = next((length for length in gradient.shape if length > 1), 1)
         columns = gradient.size // rows
         return (rows, columns) if LEAST_SAVING * self.rank * (rows + columns) <= gradient.size else None
+
+    def check_use(self, model: Layer, sharded: bool) -> None:
+        if sharded:
+            raise ValueError(f"LowRank cannot be used with shard_optimizer, {WHOLE_WEIGHTS}")
+        dense = [parameter.array for parameter in model.parameters() if not parameter.sparse]
+        if world().rank == 0 and not any(map(self._matrix_shape, dense)):
+            warn(f"low-rank gradients have no effect, as no parameter is large enough to shrink at rank {self.rank}")
 
     def _memory(self, name: str, matrix: Array) -> Memory:
         if (memory := self.state.get(name)) is None:

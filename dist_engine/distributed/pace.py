@@ -16,6 +16,7 @@ LEAST_STEPS, MOST_SAMPLES = 8, 64  # Of a window. A long one is sampled.
 FIRST_SECONDS, MOST_SECONDS = 1.0, 60.0  # Each window is twice as long as the one before.
 ALWAYS = 0.9  # The share of the steps in which a slow rank is the last.
 NOTABLE_DELAY = 0.2  # As a share of the step.
+SPARSE_ROWS = "Most of it is rows of sparse gradients, which are sent whole. Low rank shrinks only dense ones."
 
 
 class Remedies(NamedTuple):
@@ -85,11 +86,16 @@ class Pace:
     def _name_link(self, waiting: float, step: float) -> None:
         self._watches_link = False
         link = measure_link(self._group)
-        is_bandwidth = link.seconds_to_sum(self._reducer.nbytes) - link.latency > waiting / 2
+        others_rows = self._reducer.sparse_nbytes * (link.hosts - 1) / link.hosts
+        if others_rows / link.bytes_per_second > waiting / 2:
+            remedy = SPARSE_ROWS
+        elif link.seconds_to_sum(self._reducer.nbytes) - link.latency > waiting / 2:
+            remedy = self._remedies.fewer_bytes
+        else:
+            remedy = self._remedies.more_work
         self._tell(
             f"the workers wait for the network for {waiting / step:.0%} of a step of {milliseconds(step)}. "
-            f"The link between the hosts carries {link}. "
-            f"{self._remedies.fewer_bytes if is_bandwidth else self._remedies.more_work}"
+            f"The link between the hosts carries {link}. {remedy}"
         )
 
     def _tell(self, finding: str) -> None:

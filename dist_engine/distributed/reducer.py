@@ -22,6 +22,7 @@ from dist_engine.nn.parameter import Parameter
 from dist_engine.optimizer.agreement import reducers
 from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.core.gpu import GpuArray
+from dist_engine_ops.core.selected_rows import SelectedRows
 
 SMALL_BYTES = 2**20  # Of a model's gradients. Up to here, saving a round trip gains more than overlap.
 OVERLAPPED_BUCKET_BYTES = 2**20  # Smaller than the usual, so that the link has work sooner.
@@ -66,6 +67,7 @@ class Reducer:
         self._unplanned: dict[str, Parameter] = {}
         self._names: set[str] = set()
         self.nbytes = 0  # Of the buckets.
+        self.sparse_nbytes = 0  # Of all ranks' sparse gradients, in the latest pass.
         self.is_small = False  # Whether all goes in one message when the pass ends.
         self._void_hooks: list[HookHandle] = []
         self._overlap = Overlap(overlap, group.monitor)
@@ -259,5 +261,7 @@ class Reducer:
 
     def _reduce_sparse(self) -> None:
         gathered = self.channel.all_gather_object([compact(accumulator.gradient) for accumulator in self.sparse])
+        rows = [part for parts in gathered for part in parts if part is not None]
+        self.sparse_nbytes = sum((part.values if isinstance(part, SelectedRows) else part).nbytes for part in rows)
         for accumulator, parts in zip(self.sparse, zip(*gathered, strict=True), strict=True):
             store_sum(accumulator, parts, 1 / self.group.size if self.average else 1.0)

@@ -2,14 +2,18 @@
 
 import gc
 import os
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from communication import suite
-from communication.threads import on_threads
+from communication.threads import RecordingLink, on_threads
 from dist_engine.base.ranges import even_bounds
+from dist_engine.comm import communicator, monitor
+from dist_engine.comm.monitor import Monitor
 from dist_engine.comm.transports.segments import Segment
 
 
@@ -101,3 +105,27 @@ def test_a_dropped_channel_frees_its_segment_and_its_sockets(hosts):
     assert segments()[0] == before[0] + 2
     del channels
     assert segments() == before
+
+
+@pytest.mark.parametrize("hosts", ["ab", "aab"])
+def test_a_transfer_that_advances_may_outlast_the_timeout(hosts, monkeypatch):
+    """The monitors' clock gains a second whenever rank 0 starts a slice."""
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    start = RecordingLink.start
+
+    def slow_start(link, sends, receives):
+        clock.now += any(rank == len(hosts) - 1 for rank, _ in sends)
+        time.sleep(0.06 * (clock.now == 150))  # Longer than a poll, so that the others look at their deadlines.
+        return start(link, sends, receives)
+
+    def work(group, network):
+        group.all_reduce(ones := np.ones(10 * 2**20, "float32"))
+        return ones.min()
+
+    monkeypatch.setattr(RecordingLink, "start", slow_start)
+    monkeypatch.setattr(Monitor, "timeout", 50)
+    monkeypatch.setattr(monitor, "ANSWER_SECONDS", 0)
+    for module in (communicator, monitor):
+        monkeypatch.setattr(module, "time", clock)
+    assert on_threads(hosts, work) == [len(hosts)] * len(hosts)
+    assert clock.now > 150

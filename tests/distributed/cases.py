@@ -290,7 +290,7 @@ def case_low_rank_agrees_with_one_worker_and_its_state_fits_one():
         return [part.state_dict() for part in (model, optimizer, hook)]
 
     expected = alone(lambda: train(range(WORKERS), range(8)))
-    for options in ({}, {"overlap": True}, {"shard_optimizer": True}):
+    for options in ({}, {"overlap": True}):
         for state, reference in zip(train([RANK], range(8), **options), expected, strict=True):
             assert_same(state, reference)
     halfway = train([RANK], range(4))

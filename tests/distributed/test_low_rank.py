@@ -71,6 +71,21 @@ def test_a_gradient_of_a_lower_rank_or_of_zero_comes_whole_and_spoils_no_later_o
         assert_allclose(reduced(model, gradient)[0], gradient, rtol=0, atol=1e-3 * scale)
 
 
+def test_zeros_of_a_gradient_that_comes_whole_stay_zero_for_adams_sake():
+    model = de.DataParallel(Linear((64, 90), dtype="float32"), bucket_hook=LowRank(8))
+    for _ in range(5):
+        inputs, deltas = (np.maximum(np.random.normal(size=(4, width)), 0) for width in (64, 90))
+        gradient = inputs.T @ deltas
+        assert (gradient == 0).mean() > 0.2 and not reduced(model, gradient)[0][gradient == 0].any()
+
+
+def test_a_rank_that_shrinks_nothing_is_warned_of(capsys):
+    de.DataParallel(Linear((30, 40)), bucket_hook=LowRank(8))
+    assert not capsys.readouterr().err
+    de.DataParallel(Linear((30, 40)), bucket_hook=LowRank(9))
+    assert "no parameter is large enough to shrink at rank 9" in capsys.readouterr().err
+
+
 def test_float16_is_compressed_too():
     model = de.DataParallel(Linear((30, 40), dtype="float16"), bucket_hook=LowRank(2))
     (gradient,) = reduced(model, np.random.normal(size=(30, 40)))
@@ -138,8 +153,11 @@ def test_what_cannot_work_is_refused():
     for rank in (0, -1, 2.5, True, "8"):
         with pytest.raises(ValueError, match="whole number of at least 1"):
             LowRank(rank)
-    with pytest.raises(TypeError, match=r"such as LowRank\(\)"):
-        de.DataParallel(Linear((3,)), bucket_hook=LowRank)
+    for wrong in (LowRank, "low_rank"):
+        with pytest.raises(TypeError, match=r"such as de\.distributed\.LowRank\(8\)"):
+            de.DataParallel(Linear((3,)), bucket_hook=wrong)
+    with pytest.raises(ValueError, match="LowRank cannot be used with shard_optimizer"):
+        de.DataParallel(Linear((30, 40)), bucket_hook=LowRank(2), shard_optimizer=True)
     model = de.DataParallel(Linear((30, 40)), bucket_hook=(hook := LowRank(2)))
     reduced(model, np.ones((30, 40)))
     with pytest.raises(ValueError, match="already serves another DataParallel"):

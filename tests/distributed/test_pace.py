@@ -17,14 +17,17 @@ def said(monkeypatch, capsys):
     monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: getattr(clock, "now", 0.0)))
     monkeypatch.setattr(pace, "measure_link", lambda group: LinkSpeed(group.hosts, 12e6, 3e-4))
 
-    def run(hosts, busy, transfer, nbytes=10**6):
+    def run(hosts, busy, transfer, nbytes=10**6, sparse_nbytes=0):
         """`busy(rank, step)` and `transfer` are milliseconds."""
 
         def work(group, network):
             waited = SimpleNamespace(seconds=0.0)
             monitor = SimpleNamespace(waited=waited, name=group.monitor.name)
             seen = SimpleNamespace(**vars(group) | {"monitor": monitor}, all_gather_object=group.all_gather_object)
-            watcher = pace.Pace(SimpleNamespace(group=seen, nbytes=nbytes), pace.Remedies("Send less.", "Do more."))
+            watcher = pace.Pace(
+                SimpleNamespace(group=seen, nbytes=nbytes, sparse_nbytes=sparse_nbytes),
+                pace.Remedies("Send less.", "Do more."),
+            )
             for step in range(600):
                 whole = max(busy(rank, step) for rank in range(group.size)) + transfer
                 clock.now = getattr(clock, "now", 0.0) + whole / 1e3
@@ -46,6 +49,10 @@ def test_a_slow_link_is_named_once_with_its_speed_and_the_remedy(said):
 
 def test_where_the_bytes_do_not_explain_the_wait_the_remedy_is_more_work(said):
     assert said("ab", lambda rank, step: 1, 4, nbytes=1000).endswith("Do more.\n")
+
+
+def test_sparse_rows_are_named_where_they_explain_the_wait(said):
+    assert "rows of sparse gradients" in said("ab", lambda rank, step: 20, 80, nbytes=1000, sparse_nbytes=2 * 10**6)
 
 
 @pytest.mark.parametrize("hosts", ["aaa", "abb"])

@@ -63,6 +63,7 @@ def test_a_skipped_step_leaves_its_state_untouched(tmp_path):
         ({"train": {"reproducible": True, "micro_batch_size": 4}}, r"distributed\.wire: a reproducible run needs"),
         ({"optimizer": {"type": "lbfgs"}}, r"distributed\.wire: LBFGS compares losses"),
         ({"distributed": {"wire": "bfloat16"}}, r"distributed\.wire_rank: it goes with distributed\.wire: low_rank"),
+        ({"distributed": {"shard_optimizer": True}}, r"distributed\.wire: .* with distributed\.shard_optimizer"),
         ({"distributed": {"wire_rank": 0}}, r"distributed\.wire_rank: "),
     ],
 )
@@ -75,7 +76,7 @@ def test_what_cannot_work_is_refused_by_name_before_anything_is_written(tmp_path
 @pytest.mark.processes
 def test_workers_on_two_hosts_agree_with_one_which_also_finishes_their_run(tmp_path):
     config = low_rank_config(tmp_path, train={"micro_batch_size": 4})
-    command = ENGINE, "train", config, "distributed.shard_optimizer=true", "--workers", 3, "--stop-after", 7
+    command = ENGINE, "train", config, "--workers", 3, "--stop-after", 7
     assert "3 workers on 2 hosts" in run(*command, cwd=tmp_path, env=hosts_by_name(tmp_path, "aba"), status=75)
     resumed = fit(config, "run")
     assert read_json(resumed / "summary.json")["resumed_from"] == 7

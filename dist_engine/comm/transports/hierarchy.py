@@ -18,7 +18,8 @@ from dist_engine_ops.core.arrays import Array
 
 LEADER = 0  # As a rank within its host.
 LANE_BYTES = 2**18  # The least that is worth a lane's messages.
-ALL_TO_ALL_BYTES = 2**23  # What a rank sends in one round.
+# A larger array takes several rounds, so that ranks that are in no lane also see a slow link advance.
+ROUND_BYTES = 2**23
 
 
 class Staging:
@@ -98,6 +99,10 @@ class HierarchicalTransport(Transport):
         return [*by_lane, *[by_lane[0][:0]] * (len(self._host) - len(by_lane))]
 
     def all_reduce(self, array: Array, combiner: Combiner, wait: Wait) -> None:
+        for _, (piece,) in pieces_of([array], ROUND_BYTES):
+            self._reduce_piece(piece, combiner, wait)
+
+    def _reduce_piece(self, array: Array, combiner: Combiner, wait: Wait) -> None:
         lanes = self._lanes_for(array.nbytes)
         parts = self._for_host(even_parts(array, lanes))
         unscaled = combiner._replace(factor=1.0)
@@ -117,6 +122,10 @@ class HierarchicalTransport(Transport):
             self._within.broadcast(array, LEADER, wait)
 
     def broadcast(self, array: Array, root: int, wait: Wait) -> None:
+        for _, (piece,) in pieces_of([array], ROUND_BYTES):
+            self._broadcast_piece(piece, root, wait)
+
+    def _broadcast_piece(self, array: Array, root: int, wait: Wait) -> None:
         lanes = self._lanes_for(array.nbytes)
         parts = self._for_host(even_parts(array, lanes))
         if root in self._host:
@@ -151,7 +160,7 @@ class HierarchicalTransport(Transport):
 
     def all_to_all(self, parts: Sequence[Array], visit: Visit, wait: Wait) -> None:
         senders = np.argsort([rank for host in self._hosts for rank in host])
-        for start, pieces in pieces_of(parts, ALL_TO_ALL_BYTES // self.size):
+        for start, pieces in pieces_of(parts, ROUND_BYTES // self.size):
             table = self._own_columns(self._across_hosts(pieces, wait), pieces, wait)
             visit(slice(start, start + table.shape[1]), [table[row] for row in senders])
 

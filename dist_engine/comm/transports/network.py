@@ -10,6 +10,7 @@ import struct
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,10 +25,16 @@ UNLIKE = -1  # The checksum of a host whose own ranks disagree.
 INLINE_BYTES = 2**18  # Of all the payloads that one rank sends with its headers.
 SPARE_BYTES = 2**17  # Sending so much more costs about as much as a round trip.
 LEAST_SLICE_BYTES = 2**16
-MESSAGE_BYTES = 2**30  # MPI counts in 32 bits.
+CACHE_LINE = 64
 IN_FLIGHT = 4  # Slices. The link goes on with the others while one is summed.
 
 Verdict = Callable[[dict[int, str]], object]  # Is told every rank's call if they differ, and otherwise none.
+
+
+class Arrival(NamedTuple):
+    place: slice  # Within this rank's part.
+    sent: list[Array]  # This rank's piece of every part.
+    received: list[Array]  # Every rank's piece of this rank's part.
 
 
 def as_bytes(array: Array) -> Array:
@@ -48,8 +55,8 @@ class NetworkTransport(Transport):
         self._verdict: Verdict | None = None
         self._inline_bytes = INLINE_BYTES // (size - 1)
         self._inboxes = [np.empty(HEADER.size + self._inline_bytes, np.uint8) for _ in members]
-        self._slice_bytes = max(link.slice_bytes // (size - 1), LEAST_SLICE_BYTES)
-        self._buffers = np.empty((IN_FLIGHT, size, self._slice_bytes // 64 * 64 + 64), np.uint8)
+        self._slice_bytes = max(link.slice_bytes // (size - 1), LEAST_SLICE_BYTES) // CACHE_LINE * CACHE_LINE
+        self._buffers = np.empty((IN_FLIGHT, size, self._slice_bytes), np.uint8)
 
     def begin(self, call: str, wait: Wait) -> None:
         self._unchecked = {self._members[self.rank]: call}
@@ -124,18 +131,22 @@ class NetworkTransport(Transport):
 
     def exchange(self, outgoing: Sequence[Array], incoming: Sequence[Array], wait: Wait) -> None:
         """Send `outgoing[k]` to rank k, and receive `incoming[k]` from it."""
-        walk = pieces_of([*outgoing, *incoming], MESSAGE_BYTES)
-        for poll in [self._start(pieces[: self.size], pieces[self.size :], wait) for _, pieces in walk]:
+        in_flight: deque[Poll] = deque()
+        for _, pieces in pieces_of([*outgoing, *incoming], self._slice_bytes):
+            if len(in_flight) == IN_FLIGHT:
+                wait(in_flight.popleft())
+            in_flight.append(self._start(pieces[: self.size], pieces[self.size :], wait))
+        for poll in in_flight:
             wait(poll)
 
-    def _arrivals(self, parts: Sequence[Array], wait: Wait) -> Iterator[tuple[slice, list[Array], list[Array]]]:
-        """For each slice: its place, this rank's piece of every part, and every rank's piece of this rank's part."""
-        in_flight: deque[tuple[Poll, slice, list[Array], list[Array]]] = deque()
+    def _arrivals(self, parts: Sequence[Array], wait: Wait) -> Iterator[Arrival]:
+        """An all-to-all, slice by slice."""
+        in_flight: deque[tuple[Poll, Arrival]] = deque()
 
-        def oldest() -> tuple[slice, list[Array], list[Array]]:
-            poll, *arrival = in_flight.popleft()
+        def oldest() -> Arrival:
+            poll, arrival = in_flight.popleft()
             wait(poll)
-            return tuple(arrival)  # type: ignore[return-value]
+            return arrival
 
         for number, (start, pieces) in enumerate(pieces_of(parts, self._slice_bytes)):
             if len(in_flight) == IN_FLIGHT:
@@ -143,7 +154,8 @@ class NetworkTransport(Transport):
             own = pieces[self.rank]
             received = list(self._buffers[number % IN_FLIGHT, :, : own.nbytes].view(own.dtype))
             received[self.rank] = own
-            in_flight.append((self._start(pieces, received, wait), slice(start, start + len(own)), pieces, received))
+            arrival = Arrival(slice(start, start + len(own)), pieces, received)
+            in_flight.append((self._start(pieces, received, wait), arrival))
         while in_flight:
             yield oldest()
 

@@ -34,7 +34,8 @@ def remedies_for(config: Config) -> Remedies:
     if config.distributed.wire == "low_rank":
         return Remedies(f"A lower distributed.wire_rank sends fewer bytes. {more_work}", more_work)
     halving = ", and bfloat16 half as many" if config.distributed.wire == "exact" else ""
-    return Remedies(f"Set distributed.wire to low_rank, which sends far fewer bytes{halving}.", more_work)
+    unsharded = " For low_rank, turn off distributed.shard_optimizer." * config.distributed.shard_optimizer
+    return Remedies(f"Set distributed.wire to low_rank, which sends far fewer bytes{halving}.{unsharded}", more_work)
 
 
 class Step:

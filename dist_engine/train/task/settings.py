@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dist_engine.base.urls import Location, resolved
+from dist_engine.distributed.low_rank import WHOLE_WEIGHTS
 from dist_engine.models.families import FAMILIES
 from dist_engine.train.config.document import Document, Key
 from dist_engine.train.config.optimizers import OPTIMIZERS, RESERVED_ARGUMENTS, OptimizerSection
@@ -55,11 +56,19 @@ class Settings:
             require_readable(config.data.type, document)
         if config.start_from is not None:
             config.start_from = checked_start(config, document)
-        if config.train.reproducible and config.distributed.wire != "exact":
-            raise document.error(("distributed", "wire"), "a reproducible run needs the exact gradients on the wire")
-        if config.distributed.wire_rank is not None and config.distributed.wire != "low_rank":
-            raise document.error(("distributed", "wire_rank"), "it goes with distributed.wire: low_rank")
+        require_usable_wire(config, document)
         return cls(config, document)
+
+
+def require_usable_wire(config: Config, document: Document) -> None:
+    options = config.distributed
+    if config.train.reproducible and options.wire != "exact":
+        raise document.error(("distributed", "wire"), "a reproducible run needs the exact gradients on the wire")
+    if options.wire_rank is not None and options.wire != "low_rank":
+        raise document.error(("distributed", "wire_rank"), "it goes with distributed.wire: low_rank")
+    if options.wire == "low_rank" and options.shard_optimizer:
+        cause = f"low_rank cannot be used with distributed.shard_optimizer, {WHOLE_WEIGHTS}"
+        raise document.error(("distributed", "wire"), cause)
 
 
 def built_in_for(key: Key) -> Collection[str]:

@@ -12,6 +12,7 @@ from dist_engine_ops.core.arrays import Array
 from dist_engine_ops.loops.compiler import fusing_loop, inlined, loop, reordering_loop
 
 GROUP = 4  # Rows that share one pass over a line. A last group is filled up by repeating a row, with a weight of zero.
+NOISE = 256  # A product's rounding, in units of the last place of its largest terms. Orthonormalising magnifies it.
 
 
 @inlined
@@ -35,6 +36,27 @@ def add_rows(line: Array, weights: Array, rows: Array, sign: int) -> None:
         r, s = unit * weight(weights, first + 2), unit * weight(weights, first + 3)
         for index in range(len(line)):
             line[index] += p * a[index] + q * b[index] + r * c[index] + s * d[index]
+
+
+@inlined
+def noise_of(right: Array) -> Array:
+    """For each column of a product with this factor, and for weights of 1."""
+    noise = np.zeros(right.shape[1], right.dtype)
+    unit = right.dtype.type(NOISE * np.finfo(right.dtype).eps)
+    for rank in range(len(right)):
+        for index in range(len(noise)):
+            noise[index] = max(noise[index], abs(right[rank, index]) * unit)
+    return noise
+
+
+@inlined
+def clear_noise(line: Array, weights: Array, noise: Array) -> None:
+    """What should be zero must be: Adam would turn its rounding, which depends on the workers, into a full step."""
+    largest = zero = line.dtype.type(0)
+    for rank in range(len(weights)):
+        largest = max(largest, abs(weights[rank]))
+    for index in range(len(line)):
+        line[index] = zero if abs(line[index]) < largest * noise[index] else line[index]
 
 
 @reordering_loop
@@ -68,21 +90,25 @@ def project_back(matrix: Array, left: Array, right: Array) -> None:
 @fusing_loop
 def subtract_product(matrix: Array, left: Array, right: Array, error: Array) -> None:
     """error = matrix - left.T @ right"""
+    noise = noise_of(right)
     for row in range(len(matrix)):
         line, source = error[row], matrix[row]
         for index in range(len(line)):
             line[index] = source[index]
         add_rows(line, left[:, row], right, -1)
+        clear_noise(line, left[:, row], noise)
 
 
 @loop
 def product(left: Array, right: Array, matrix: Array) -> None:
     """matrix = left.T @ right"""
+    noise = noise_of(right)
     for row in range(len(matrix)):
         line = matrix[row]
         for index in range(len(line)):
             line[index] = 0
         add_rows(line, left[:, row], right, 1)
+        clear_noise(line, left[:, row], noise)
 
 
 @inlined

@@ -1,4 +1,8 @@
-"""Messages through Ray. The sender puts one in a queue of the receiver's node agent, and does not wait."""
+"""Messages through Ray. The sender puts one in a queue of the receiver's node agent, and does not wait.
+
+Ray moves a large one through its object store, once, for the agent. A worker that fetched it with timeouts would start
+the transfer again at each.
+"""
 
 import itertools
 import time
@@ -11,8 +15,6 @@ import ray
 from dist_engine.base.errors import WorkerLostError
 from dist_engine.comm.transports.base import Poll, Wait
 from dist_engine.comm.transports.links import Message
-
-INLINE_BYTES = 2**16  # A larger array is put in the object store, and the message only refers to it.
 
 
 class RayMessageQueue:
@@ -40,13 +42,11 @@ class RayMessageQueue:
             if not seconds:  # Nothing comes back at once, and Ray is slow to say so.
                 return False
             try:
-                found = ray.get(answer, timeout=seconds)
-                stored = iter(ray.get([each for each in found if isinstance(each, ray.ObjectRef)], timeout=seconds))
+                messages[:] = ray.get(answer, timeout=seconds)
             except ray.exceptions.GetTimeoutError:
                 return False
             except ray.exceptions.RayError as error:
                 raise WorkerLostError(f"Ray could not reach another worker: {str(error).splitlines()[0]}") from None
-            messages[:] = [next(stored) if isinstance(each, ray.ObjectRef) else each for each in found]
             return True
 
         return poll
@@ -67,7 +67,7 @@ class RayMessageQueue:
 
 
 class ObjectStoreLink:
-    slice_bytes = 2**23  # A message takes milliseconds, so a whole bucket is sent in one.
+    slice_bytes = 2**22  # A message takes milliseconds, however small it is.
 
     def __init__(self, queue: RayMessageQueue, channel: int) -> None:
         self._queue = queue
@@ -76,12 +76,7 @@ class ObjectStoreLink:
         self._received = defaultdict[int, "itertools.count[int]"](itertools.count)
 
     def start(self, sends: Sequence[Message], receives: Sequence[Message]) -> Poll:
-        self._queue.send(
-            {
-                (rank, (self._channel, next(self._sent[rank]))): ray.put(array) if len(array) > INLINE_BYTES else array
-                for rank, array in sends
-            }
-        )
+        self._queue.send({(rank, (self._channel, next(self._sent[rank]))): array for rank, array in sends})
         if not receives:
             return lambda seconds: True
         messages: list[Any] = []
