@@ -8,7 +8,8 @@ import sys
 import tempfile
 import time
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -74,17 +75,23 @@ def steps(options: Namespace) -> None:
         options.chart.write_text(chart(list(FAMILIES), {label: result.ratios for label, result in results.items()}))
 
 
-def mkl(options: Namespace) -> None:
-    """PyTorch's MKL keeps its fastest code for Intel's processors. Here it is told that it runs on one."""
-    if not shutil.which("cc"):
-        print("\nThe part `mkl` needs a C compiler.", flush=True)
-        return
+@contextmanager
+def as_on_intel() -> Iterator[dict[str, str]]:
+    """PyTorch's MKL keeps its fastest code for Intel's processors. These variables tell it that it runs on one."""
     with tempfile.TemporaryDirectory() as folder:
         library = f"{folder}/intel.so"
         source = "int mkl_serv_intel_cpu_true(void) { return 1; } int mkl_serv_intel_cpu(void) { return 1; }"
         subprocess.run(["cc", "-shared", "-o", library, "-xc", "-"], input=source, text=True, check=True)
+        yield {"LD_PRELOAD": library}
+
+
+def mkl(options: Namespace) -> None:
+    if not shutil.which("cc"):
+        print("\nThe part `mkl` needs a C compiler.", flush=True)
+        return
+    with as_on_intel() as variables:
         tasks = steps_of(FAMILIES) | {"sgemm": ("sgemm", SGEMM_SIDE)}
-        show_by_task("2 workers, MPI", tasks, compare(tasks, Side("mpi", 2), options, LD_PRELOAD=library).rows())
+        show_by_task("2 workers, MPI", tasks, compare(tasks, Side("mpi", 2), options, **variables).rows())
 
 
 def operators(options: Namespace) -> None:

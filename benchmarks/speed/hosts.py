@@ -2,6 +2,7 @@
 
 import functools
 import json
+import shutil
 import statistics
 import subprocess
 import tempfile
@@ -9,6 +10,7 @@ from argparse import Namespace
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from comparisons import as_on_intel
 from reporting import show, times
 from sides import ENGINE, Running, Side, Turns, all_running, environment, speed_up, take_turns, typical
 
@@ -25,10 +27,10 @@ Part = Callable[[Namespace], None]
 def needs_root(part: Part) -> Part:
     @functools.wraps(part)
     def checked(options: Namespace) -> None:
-        if can_imitate():
+        if can_imitate() and shutil.which("cc"):
             part(options)
         else:
-            print(f"\nThe part `{part.__name__}` needs root and iproute2, for network namespaces.", flush=True)
+            print(f"\nThe part `{part.__name__}` needs root, iproute2 and a C compiler.", flush=True)
 
     return checked
 
@@ -68,17 +70,19 @@ def bytes_a_step(hosts: Hosts, side: Running, name: str) -> float:
 @needs_root
 def hosts(options: Namespace) -> None:
     """Exact gradients, with one worker on each of two hosts."""
-    with Hosts() as two:
-        sides = {"PyTorch": pair(options.torch_python, two), "MPI": pair("mpi", two)}
-        sides["Ray"] = pair("ray", two, **two.start_ray(cpus=1))
+    with Hosts() as two, as_on_intel() as intel:
+        peers = {
+            "PyTorch": pair(options.torch_python, two),
+            "with MKL at full speed": pair(options.torch_python, two, **intel),
+        }
+        sides = peers | {"MPI": pair("mpi", two), "Ray": pair("ray", two, **two.start_ray(cpus=1))}
         with all_running(sides) as started:
             for rate in ("10 Gbit/s", "1 Gbit/s"):
                 results = steps_at(rate, two, started, MODELS, options.rounds)
-                show(
-                    rate,
-                    MODELS,
-                    milliseconds(results) | ratios(results, "MPI", "PyTorch") | ratios(results, "Ray", "MPI"),
-                )
+                rows = milliseconds(results)
+                for side, peer in (*(("MPI", peer) for peer in peers), ("Ray", "MPI")):
+                    rows |= ratios(results, side, peer)
+                show(rate, MODELS, rows)
             shares = {}
             for rate in ("10 Gbit/s", "1 Gbit/s"):
                 two.limit(RATES[rate])

@@ -16,7 +16,7 @@ from benchmarks.imitated_hosts import Hosts
 from dist_engine.distributed.reducer import OVERLAPPED_BUCKET_BYTES, SMALL_BYTES
 from dist_engine.imperative.storage import plan_buckets
 
-SIZES = tuple(4**power for power in (2, 4, 6, 10, 11))  # Those between would measure the cable's first burst.
+SMALL, LARGE = 16, 2**22  # Bytes. Those between would measure the cable's first burst.
 WITHIN = "shared memory"
 CASES = [
     (32, "10 Gbit/s", "exact"),
@@ -46,10 +46,8 @@ class Model(NamedTuple):
 
 
 def fitted(side: Running) -> Route:
-    """By least relative error, so that small messages count too."""
-    milliseconds = [typical(take_turns({"": side}, ("allreduce", size), 3)[""]) for size in SIZES]
-    per_byte, latency = np.polyfit(SIZES, milliseconds, 1, w=np.reciprocal(milliseconds))
-    return Route(float(latency), float(per_byte))
+    small, large = (typical(take_turns({"": side}, ("allreduce", size), 5)[""]) for size in (SMALL, LARGE))
+    return Route(small, (large - small) / LARGE)
 
 
 def calls_a_step(name: str, wire: str) -> int:

@@ -1,9 +1,9 @@
 """The sides of a comparison. All stay alive and take short turns, so that the machine's slow spells meet them alike."""
 
+import itertools
 import os
 import secrets
 import shlex
-import socket
 import statistics
 import subprocess
 import sys
@@ -19,6 +19,7 @@ from benchmarks.imitated_hosts import Hosts
 WORKER = str(Path(__file__).with_name("worker.py"))
 ENGINE = str(Path(sys.executable).with_name("dist-engine"))
 TURN_MILLISECONDS, LEAST_REPEATS, START_SECONDS = 200, 3, 120
+PORTS = itertools.count(29500)  # For PyTorch: above Ray's, and below those that the kernel hands out.
 Turns = list[list[float]]  # For each turn, the milliseconds of each repeat.
 
 
@@ -53,8 +54,7 @@ class Side(NamedTuple):
                 return [(command, {})]
             places = ",".join(f"{name}:{self.workers // len(self.hosts.addresses)}" for name in self.hosts.addresses)
             return [(self.hosts.on("alpha", *command), {"DIST_ENGINE_MPIRUN": shlex.join(self.hosts.mpirun(places))})]
-        with socket.create_server(("127.0.0.1", 0)) as unused:
-            meeting = {"MASTER_PORT": str(unused.getsockname()[1]), "WORLD_SIZE": size}
+        meeting = {"MASTER_PORT": str(next(PORTS)), "WORLD_SIZE": size}
         command = [self.runner, WORKER, self.peer, size, *address]
         if self.hosts is None:
             commands = [command] * self.workers

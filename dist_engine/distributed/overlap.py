@@ -1,5 +1,6 @@
 """Reducing buckets on a second thread while backward goes on, where that pays."""
 
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,45 +9,52 @@ from dist_engine.comm.monitor import Monitor
 from dist_engine.comm.transports.base import never_spin
 from dist_engine_ops.core import timeline
 
-THREADS_COST_SECONDS = 2e-3  # What switching to the thread and back was measured to add to a step.
-MEMORY = 0.5  # The weight of the earlier passes in the estimate of the gain.
+# What the thread was measured to take from backward's core. So on a link of 10 Gbit/s it loses.
+COST_A_PASS, COST_A_BYTE = 2e-3, 2e-9
+TIMED_PASSES, PERIOD = 3, 256  # The first so many of each period run without the thread.
 
 
 class Overlap:
     """Runs a pass's reductions in their order. Which thread does so changes no result, so each rank decides alone.
 
-    wanted: None to use the thread only if, in the latest passes, it could have hidden more than it costs.
+    wanted: None to use the thread only if the timed passes show that it can hide more than it costs.
     """
 
     def __init__(self, wanted: bool | None, monitor: Monitor) -> None:
         self._wanted, self._monitor = wanted, monitor
         self._thread = ThreadPoolExecutor(1, "dist-engine overlap", never_spin)  # It starts at its first use.
-        self._gain = 2 * THREADS_COST_SECONDS
         self._running: list[Future[None]] = []
+        self._passes = 0
+        self._gains = [math.inf] * TIMED_PASSES
         self.reset()
 
     def reset(self) -> None:
-        self._uses_thread = self._gain > THREADS_COST_SECONDS if self._wanted is None else self._wanted
+        """Before each pass."""
+        self._is_timed = self._wanted is None and self._passes % PERIOD < TIMED_PASSES
+        pays = min(self._gains) > COST_A_PASS  # The least, as a pass that compiles or meets a late rank takes any time.
+        self._uses_thread = pays and not self._is_timed if self._wanted is None else self._wanted
         self._running = [each for each in self._running if not each.done()]  # Of a pass that has failed.
-        self._reducing = self._computing = 0.0  # Since the pass's first reduction began.
-        self._returned_at: float | None = None
+        self._reducing = self._cost = 0.0
+        self._began: float | None = None
 
-    def start(self, reduce: Callable[[], None]) -> None:
-        self._count_computing()
+    def start(self, reduce: Callable[[], None], nbytes: int) -> None:
         if self._uses_thread:
-            self._running.append(self._thread.submit(self._timed, reduce))
-        else:
-            self._await_running()
-            self._timed(reduce)
-        self._returned_at = time.monotonic()
+            self._running.append(self._thread.submit(reduce))
+            return
+        self._await_running()
+        started = time.monotonic()
+        reduce()
+        self._began = started if self._began is None else self._began
+        self._reducing += time.monotonic() - started
+        self._cost += nbytes * COST_A_BYTE
 
     def finish_with(self, reduce: Callable[[], None]) -> None:
         """The pass's last, behind which little is left to compute."""
-        self._count_computing()
+        if self._is_timed and self._began is not None:  # A pass of one bucket shows nothing.
+            computing = time.monotonic() - self._began - self._reducing
+            self._gains[self._passes % PERIOD] = min(self._reducing - self._cost, computing)
+        self._passes += 1
         self._await_running()
-        # A pass that compiles or meets a late rank takes any time, and must not decide for long.
-        gain = min(self._reducing, self._computing, 4 * THREADS_COST_SECONDS)
-        self._gain = MEMORY * self._gain + (1 - MEMORY) * gain
         reduce()
 
     def close(self) -> None:
@@ -57,12 +65,3 @@ class Overlap:
             started = time.monotonic()
             timeline.timed(timeline.WAITING, "waiting", running.result)
             self._monitor.waited.seconds += time.monotonic() - started
-
-    def _count_computing(self) -> None:
-        if self._returned_at is not None:
-            self._computing += time.monotonic() - self._returned_at
-
-    def _timed(self, reduce: Callable[[], None]) -> None:
-        started = time.monotonic()
-        reduce()
-        self._reducing += time.monotonic() - started

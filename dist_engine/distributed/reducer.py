@@ -198,10 +198,11 @@ class Reducer:
         if self._launched == 0:
             self._await_turn()
             self._restore_hook = self.hook_backup()
-        reduce = partial(self.buckets[self._launched].reduce, self.average, self.hook)
+        shared = self.buckets[self._launched]
+        reduce = partial(shared.reduce, self.average, self.hook)
         self._launched += 1
         if self._launched < len(self.buckets):
-            self._overlap.start(reduce)
+            self._overlap.start(reduce, shared.bucket.message.nbytes)
         else:
             self._overlap.finish_with(reduce)
 
