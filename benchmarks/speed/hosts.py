@@ -73,7 +73,7 @@ def hosts(options: Namespace) -> None:
     with Hosts() as two, as_on_intel() as intel:
         peers = {
             "PyTorch": pair(options.torch_python, two),
-            "with MKL at full speed": pair(options.torch_python, two, **intel),
+            "PyTorch with MKL at full speed": pair(options.torch_python, two, **intel),
         }
         sides = peers | {"MPI": pair("mpi", two), "Ray": pair("ray", two, **two.start_ray(cpus=1))}
         with all_running(sides) as started:

@@ -34,27 +34,30 @@ class Overlap:
         pays = min(self._gains) > COST_A_PASS  # The least, as a pass that compiles or meets a late rank takes any time.
         self._uses_thread = pays and not self._is_timed if self._wanted is None else self._wanted
         self._running = [each for each in self._running if not each.done()]  # Of a pass that has failed.
-        self._reducing = self._cost = 0.0
-        self._began: float | None = None
+        self._deferred: list[Callable[[], None]] = []
+        self._deferred_bytes = 0
+        self._deferred_at = 0.0
 
     def start(self, reduce: Callable[[], None], nbytes: int) -> None:
         if self._uses_thread:
             self._running.append(self._thread.submit(reduce))
-            return
-        self._await_running()
-        started = time.monotonic()
-        reduce()
-        self._began = started if self._began is None else self._began
-        self._reducing += time.monotonic() - started
-        self._cost += nbytes * COST_A_BYTE
+        elif self._wanted is False:
+            reduce()
+        else:  # At each of many small buckets, backward would wait for whichever rank is behind just then.
+            self._deferred_at = self._deferred_at if self._deferred else time.monotonic()
+            self._deferred.append(reduce)
+            self._deferred_bytes += nbytes
 
     def finish_with(self, reduce: Callable[[], None]) -> None:
         """The pass's last, behind which little is left to compute."""
-        if self._is_timed and self._began is not None:  # A pass of one bucket shows nothing.
-            computing = time.monotonic() - self._began - self._reducing
-            self._gains[self._passes % PERIOD] = min(self._reducing - self._cost, computing)
-        self._passes += 1
         self._await_running()
+        started = time.monotonic()
+        for deferred in self._deferred:
+            deferred()
+        if self._is_timed and self._deferred:
+            hidden = time.monotonic() - started - self._deferred_bytes * COST_A_BYTE
+            self._gains[self._passes % PERIOD] = min(hidden, started - self._deferred_at)
+        self._passes += 1
         reduce()
 
     def close(self) -> None:
