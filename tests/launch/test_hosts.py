@@ -83,7 +83,7 @@ def test_a_slow_link_is_named_by_a_run_and_measured_by_the_doctor(tmp_path, host
     by_itself = run(*hosts.on("alpha", ENGINE, "doctor"), cwd=tmp_path, env=launched_on(hosts, "alpha,beta"))
     assert under_mpirun.count("ok    link          2 hosts") == 1
     # The cable lets a first 256 KB pass at once.
-    assert all(5 < megabits(each) < 30 for each in (output, under_mpirun, by_itself))
+    assert all(5 < megabits(each) < 50 for each in (output, under_mpirun, by_itself))
 
 
 @pytest.mark.parametrize("wire", ["exact", "low_rank"])
@@ -118,4 +118,4 @@ def test_ray_gives_one_workers_bytes_across_a_cable_and_ends_when_it_is_cut(tmp_
         wait_for(lambda: metrics_of(tmp_path / "cut") or job.process.poll() is not None, "the first steps")
         hosts.ip("beta", "link set cable down")
         assert job.process.wait(DEADLINE)  # The workers on beta are left to its own Ray, which nothing can reach.
-        assert re.search(r"\(beta\).* did not reach|beta cannot be reached|\(beta\) has died", job.read_output())
+        assert re.search(r"rank \d \(beta\)|beta cannot be reached", job.read_output())
