@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dist_engine.base.tree import tree_map
 from dist_engine.comm.communicator import Communicator
-from dist_engine.imperative.varbase import VarBase
+from dist_engine.imperative.serialization import as_arrays
 from dist_engine_ops import loops
 from dist_engine_ops.core.arrays import Array
 
@@ -38,7 +37,7 @@ class BucketHook(abc.ABC):
         return copy.deepcopy(self.state)
 
     def set_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.state = tree_map(lambda leaf: leaf.numpy() if isinstance(leaf, VarBase) else leaf, dict(state))
+        self.state = as_arrays(dict(state))
 
 
 # A function replaces a flat array of gradients by its sum over the group, with the same bits on every rank.

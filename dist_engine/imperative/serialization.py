@@ -22,6 +22,10 @@ TENSOR = "dist_engine.tensor"
 COMPLEX = "@dist_engine.complex"
 
 
+def as_arrays(state: Any) -> Any:
+    return tree_map(lambda leaf: leaf.numpy() if isinstance(leaf, VarBase) else leaf, state, any_mapping=True)
+
+
 def split_state(state: Any) -> tuple[dict[str, Array], Any]:
     """A copy of each tensor under its path of keys, and the outline: `state` with those paths in their place."""
     arrays: dict[str, Array] = {}

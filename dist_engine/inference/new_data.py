@@ -1,12 +1,12 @@
 """Reading new data as a saved run's training data was read."""
 
 import os
-import sys
 from collections.abc import Iterable
 from typing import Any
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.limits import within_memory
+from dist_engine.base.messages import note
 from dist_engine.base.urls import Location, location, without_secrets
 from dist_engine.comm.communicator import Communicator
 from dist_engine.inference.in_memory import NAME, split_of_array, split_of_frame, split_of_texts
@@ -62,8 +62,8 @@ def read_split(run: SavedRun, source: Source, path: Location, labelled: bool, gr
 def announced(split: Split, name: Location | str, group: Communicator) -> Split:
     if not len(split):
         raise InputError(f"{name} holds no samples")
-    for note in split.notes if group.rank == 0 else ():
-        print(f"note: {note}", file=sys.stderr)
+    for remark in split.notes if group.rank == 0 else ():
+        note(remark)
     return split
 
 

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import sys
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -13,7 +12,7 @@ import numpy as np
 
 from dist_engine.base.errors import InputError
 from dist_engine.base.limits import within_memory
-from dist_engine.base.messages import listed
+from dist_engine.base.messages import listed, note
 from dist_engine.base.reading import exists
 from dist_engine.base.urls import SCHEME, Location, Url, write_file
 from dist_engine.comm.communicator import Communicator
@@ -55,8 +54,8 @@ def predict(
 
 def finite_outputs(run: SavedRun, split: Split, group: Communicator, lead: str = "") -> Any:
     if run.signature is not None and group.rank == 0:
-        for note in run.signature.notes():
-            print(f"note: {note}", file=sys.stderr)
+        for remark in run.signature.notes():
+            note(remark)
     outputs = evaluation.predict(run, split, group)
     for name, array in outputs_by_name(outputs).items():
         if not (finite := np.isfinite(array).reshape(len(array), -1).all(1)).all():
@@ -118,7 +117,7 @@ def id_columns(
             raise InputError(f"--id: {path} has {len(split):,} samples, and {len(values):,} values of {name!r}")
         if formulas := [value for value in values if isinstance(value, str) and FORMULA.match(value)]:
             which = f"{len(formulas):,} value(s) of {name!r}, such as {str(formulas[0])[:80]!r},"
-            print(f"note: {which} get a leading ' so that a spreadsheet does not run them", file=sys.stderr)
+            note(f"{which} get a leading ' so that a spreadsheet does not run them")
     return columns
 
 

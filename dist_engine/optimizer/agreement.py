@@ -2,7 +2,7 @@
 
 import weakref
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from dist_engine.comm.communicator import Communicator
@@ -35,17 +35,20 @@ UNLIKE_GRADIENTS = (
 )
 
 
+def reducers_of(accumulators: Iterable[Accumulator]) -> Iterator[Averager]:
+    for accumulator in accumulators:
+        if (known := reducers.get(accumulator)) and (reducer := known()):
+            yield reducer
+
+
 def active_reducer(accumulators: Iterable[Accumulator]) -> Averager | None:
     """One that would now combine any of these gradients with other workers'."""
-    for accumulator in accumulators:
-        if (known := reducers.get(accumulator)) and (reducer := known()) and reducer.enabled and reducer.group.size > 1:
-            return reducer
-    return None
+    return next((reducer for reducer in reducers_of(accumulators) if reducer.enabled and reducer.group.size > 1), None)
 
 
 def require_exact_gradients(accumulators: Iterable[Accumulator], optimizer: str) -> None:
-    for accumulator in accumulators:
-        if (known := reducers.get(accumulator)) and (reducer := known()) and (hook := reducer.stateful_hook):
+    for reducer in reducers_of(accumulators):
+        if hook := reducer.stateful_hook:
             raise ValueError(
                 f"{optimizer} needs the same gradient whenever it asks at the same weights, so it cannot be used with "
                 f"the bucket hook {type(hook).__name__}, which keeps state"

@@ -2,13 +2,12 @@
 
 import copy
 import os
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from dist_engine.base.errors import InputError
-from dist_engine.base.messages import warn
+from dist_engine.base.messages import note, warn
 from dist_engine.base.reading import ReadError, exists
 from dist_engine.base.urls import location, resolved
 from dist_engine.comm.job.world import world
@@ -195,10 +194,9 @@ class Trainer:
         if not (exists(output / FINAL) or RunDirectory(output).checkpoints().steps()):
             return
         keys = ", ".join(dotted(each.key) for each in self._settings.document.live.values())
-        print(
-            f"note: {output} holds a run. If it fits this config, the model gets its weights, whatever you have edited "
-            f"in the live objects ({keys}). To start a new run, call fit(overwrite=True) or set another output.",
-            file=sys.stderr,
+        note(
+            f"{output} holds a run. If it fits this config, the model gets its weights, whatever you have edited "
+            f"in the live objects ({keys}). To start a new run, call fit(overwrite=True) or set another output."
         )
 
     def _starts_workers(self) -> bool:

@@ -20,7 +20,7 @@ from dist_engine.base.tree import tree_map
 from dist_engine.comm.communicator import Communicator
 from dist_engine.distributed.replicas import average_buffers
 from dist_engine.imperative.attributes.descriptions import checksum
-from dist_engine.imperative.serialization import joined_state, split_state
+from dist_engine.imperative.serialization import as_arrays, joined_state, split_state
 from dist_engine.imperative.varbase import VarBase
 from dist_engine.nn.layer import Layer
 from dist_engine.train.store.checkpoint_files import CheckpointFolder
@@ -154,10 +154,6 @@ def size_of(state: Any) -> int:
     sizes: list[int] = []
     tree_map(lambda leaf: sizes.append(getattr(getattr(leaf, "array", leaf), "nbytes", 0)), state, any_mapping=True)
     return sum(sizes)
-
-
-def as_arrays(state: Any) -> Any:
-    return tree_map(lambda leaf: leaf.numpy() if isinstance(leaf, VarBase) else leaf, state, any_mapping=True)
 
 
 def encode(states: Mapping[str, Mapping[str, Any]]) -> dict[str, bytes]:

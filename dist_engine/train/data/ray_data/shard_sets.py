@@ -6,7 +6,6 @@ run once that run's config.yaml names it.
 
 import json
 import os
-import sys
 import uuid
 import zlib
 from collections.abc import Mapping
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from dist_engine.base.errors import InputError
+from dist_engine.base.messages import note
 from dist_engine.base.reading import ReadError, exists, names_in
 from dist_engine.base.tree import leaves_of
 from dist_engine.base.urls import Location, Url, location
@@ -67,7 +67,7 @@ class RayDatasets:
             pipeline = [pipeline_checksum(dataset), arrays]
             earlier = root / name if (name := Path(str(stored.get(key, ""))).name) else None
             if earlier and not (fault := fault_of(earlier, pipeline)):
-                tell(
+                note(
                     f"data.{key}: using the run's shards in {earlier}. The Ray pipeline is not run again, whatever has "
                     "changed in its input. To run it, pass overwrite=True or accept_changed_data=True to fit, or "
                     "delete that folder."
@@ -76,7 +76,7 @@ class RayDatasets:
                 has_reused = True
                 continue
             folders[key] = root / f"{key}-{owner_of(config.output)}-{uuid.uuid4().hex[:8]}"
-            tell(f"data.{key}: running the Ray pipeline into {folders[key]}" + (f", as {fault}" if earlier else ""))
+            note(f"data.{key}: running the Ray pipeline into {folders[key]}" + (f", as {fault}" if earlier else ""))
             try:
                 write_set(dataset, folders[key], arrays, pipeline)
             except InputError as error:
@@ -92,10 +92,6 @@ class RayDatasets:
             for name in set(names_in(root)) - used:
                 if name.startswith(own):
                     remove(root / name)
-
-
-def tell(text: str) -> None:
-    print(f"note: {text}", file=sys.stderr, flush=True)
 
 
 def array_names(keys: Mapping[str, Any]) -> list[str]:
