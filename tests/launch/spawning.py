@@ -123,4 +123,20 @@ def stubborn():
     interrupted(stubborn=True)
 
 
+def interrupt_caller(pid):
+    try:
+        distributed.barrier()
+        if distributed.get_rank() == 0:
+            os.kill(pid, signal.SIGINT)
+        time.sleep(600)
+    finally:
+        Path(f"tidied.{distributed.get_rank()}").touch()
+
+
+def interrupted_at_once():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        spawn(interrupt_caller, (os.getpid(),))
+
+
 globals()[sys.argv[1]]()

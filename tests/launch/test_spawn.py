@@ -126,9 +126,17 @@ def test_the_job_ends_with_its_caller(ending, options, tmp_path):
         if ending == "stubborn":
             wait_for((tmp_path / "ignored").exists, "the first Ctrl-C to arrive")
             job.process.send_signal(signal.SIGINT)
-        assert "Traceback" not in job.finish(-signal.SIGKILL if ending == "killed" else 0)
-    assert len(list(tmp_path.glob("tidied.*"))) == 2 * (ending == "interrupted")
+        printed = job.finish(-signal.SIGKILL if ending == "killed" else 0)
+    assert "Traceback" not in printed
+    assert len(list(tmp_path.glob("tidied.*"))) == 2 * (ending == "interrupted"), printed
     assert not leftovers(tmp_path)
+
+
+@pytest.mark.cluster
+def test_a_function_that_has_only_just_begun_may_tidy_up_too(options, tmp_path):
+    with caller("interrupted_at_once", tmp_path, **options) as job:
+        assert "Traceback" not in job.finish()
+    assert len(list(tmp_path.glob("tidied.*"))) == 2
 
 
 @pytest.mark.cluster

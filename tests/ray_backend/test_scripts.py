@@ -1,6 +1,7 @@
 """A script on a joined cluster behaves as it would in a process of its own."""
 
 import signal
+import sys
 
 import pytest
 
@@ -39,6 +40,29 @@ if de.distributed.get_rank() == 1:
     1 / 0 if sys.argv[1] == "raise" else os.kill(os.getpid(), signal.SIGKILL)
 de.distributed.barrier()
 """
+# A launcher that signals its workers at the worst moment: they are prepared, and have not been told to run.
+EARLY_CTRL_C = """
+import contextlib, pathlib, signal, sys, time
+from dist_engine.train.config.schema import DistributedSection
+from dist_engine_launch.backends.choice import open_launcher
+from dist_engine_launch.requests import ScriptRequest
+
+with contextlib.closing(open_launcher(DistributedSection(backend="ray", address=sys.argv[1]))) as launcher:
+    from dist_engine_launch.backends.ray.job import RayJob
+
+    def call_and_interrupt(job, node, method, *arguments, call=RayJob._call_agent):
+        answer = call(job, node, method, *arguments)
+        if method == "register_workers":
+            job.send_signal(signal.SIGINT)
+            time.sleep(0.5)
+        return answer
+
+    RayJob._call_agent = call_and_interrupt
+    job = launcher.start(ScriptRequest(pathlib.Path("script.py"), [], 60), 2, 2)
+    print("heard from", [heartbeat.rank for heartbeat in job.heartbeats()])
+    print("status", job.wait(30))
+    job.end()
+"""
 
 
 def test_output_environment_and_exit_on_every_cpu(ray_cluster, tmp_path):
@@ -69,6 +93,13 @@ def test_a_killed_worker_is_named_after_its_last_words(ray_cluster, tmp_path):
     output = run(ENGINE, "run", "--workers", 2, *ray_cluster.options, "script.py", "die", cwd=tmp_path, status=1)
     _, last_words, verdict = output.splitlines()
     assert last_words == "last words" and verdict.startswith("dist-engine: rank 1 (") and "has died" in verdict
+
+
+@pytest.mark.cluster
+def test_workers_are_heard_from_and_heed_ctrl_c_before_they_run(ray_cluster, tmp_path):
+    (tmp_path / "script.py").write_text("import time\ntime.sleep(600)")
+    output = run(sys.executable, "-c", EARLY_CTRL_C, ray_cluster.address, cwd=tmp_path)
+    assert "heard from [0, 1]" in output and "status 130" in output
 
 
 def test_more_workers_than_cpus_are_refused_with_both_numbers(ray_cluster, tmp_path):

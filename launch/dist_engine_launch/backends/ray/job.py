@@ -109,6 +109,7 @@ class RayJob:
             self._end_as_lost(f"the workers did not start: {first_line(error)}")
 
     def _begin(self, request: Request, variables: Mapping[str, str]) -> None:
+        self._survives_signals = isinstance(request, TrainRequest)
         here = ray.get_runtime_context().get_node_id()
         bundles = self._placement.bundles
         hostnames: dict[str, str] = {}
@@ -129,11 +130,11 @@ class RayJob:
             prepared[node] = {rank: self._actors[rank].prepare.remote(*arguments) for rank in ranks}
         for node, answers in prepared.items():
             workers = dict(zip(answers, self._get(list(answers.values())), strict=True))
-            self._call_agent(node, "register_workers", self._hosts[node], workers)
+            # The first report may come after the user's code has begun, and a signal kills a job not yet heard from.
+            self._heartbeats += self._call_agent(node, "register_workers", self._hosts[node], workers)
         peers = ray.put([Peer(self._hosts[bundle.node], self._agents[bundle.node]) for bundle in bundles])
         self._runs = {actor.run.remote(rank, peers): rank for rank, actor in enumerate(self._actors)}
         self._reports = {agent.report.remote(): node for node, agent in self._agents.items()}
-        self._survives_signals = isinstance(request, TrainRequest)
 
     def wait(self, seconds: float) -> int | None:
         deadline = time.monotonic() + seconds

@@ -63,14 +63,15 @@ class NodeAgent:
         self._streams = [tempfile.NamedTemporaryFile("rb", buffering=0) for _ in range(streams)]  # noqa: SIM115
         return socket.gethostname(), [stream.name for stream in self._streams]
 
-    async def register_workers(self, host: str, workers: Mapping[int, WorkerProcess]) -> None:
-        """Once they have opened the streams."""
+    async def register_workers(self, host: str, workers: Mapping[int, WorkerProcess]) -> list[Heartbeat]:
+        """Once they have opened the streams. Returns the first heartbeat of each."""
         for rank, (pid, descriptor) in workers.items():
             self._workers[rank] = Lookout(rank, host, pid, os.open(f"/proc/{pid}/fd/{descriptor}", os.O_RDWR))
         opened = self._streams
         self._streams = [os.fdopen(os.dup(each.fileno()), "rb", 0) for each in self._streams]
         for stream in opened:
             stream.close()  # That removes its name.
+        return [worker.heartbeat() for worker in self._workers.values()]
 
     async def put_messages(self, messages: Mapping[Hashable, Any]) -> None:
         for key, message in messages.items():

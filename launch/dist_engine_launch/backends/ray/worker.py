@@ -70,8 +70,10 @@ class Worker:
         crashes.be_kept(descriptor := crashes.new_status_file())
         # Ray blocks SIGINT, and answers SIGTERM by leaving the cluster.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        catch_workers_signals(isinstance(request, TrainRequest))
+        training = isinstance(request, TrainRequest)
+        # Between two calls Ray would swallow a KeyboardInterrupt, and the user's code would then run to its end.
+        signal.signal(signal.SIGINT, signal.default_int_handler if training else signal.SIG_DFL)
+        catch_workers_signals(training)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
         return WorkerProcess(os.getpid(), descriptor)
 
@@ -82,6 +84,8 @@ class Worker:
         try:
             adopt(join(monitor, RayMessageQueue(agents, rank)))
             watch_job(monitor, partial(exit_with, monitor))
+            if not isinstance(self._request, TrainRequest):
+                signal.signal(signal.SIGINT, signal.default_int_handler)
             status = worker.as_rank(self._request.execute)
             finish_program()
             monitor.leave(status)
