@@ -47,6 +47,7 @@ def train(hosts, places, config, *options):
 
 def alone(config):
     de.Trainer(config, [f"output={config.parent}/one"]).fit()
+    assert read_json(config.parent / "one/summary.json")["workers"] == 1
     return config.parent / "one"
 
 
@@ -108,8 +109,8 @@ def test_a_lost_host_is_shed_in_one_restart_though_it_had_the_first_ranks(tmp_pa
 
 def test_ray_gives_one_workers_bytes_across_a_cable_and_ends_when_it_is_cut(tmp_path, hosts):
     variables = hosts.start_ray(cpus=2)
-    config = write_config(tmp_path, model=WIDE, train=REPRODUCIBLE, distributed={"backend": "ray", "workers": 4})
-    command = ENGINE, "train", config, "distributed.wait_for_workers=60"
+    config = write_config(tmp_path, model=WIDE, train=REPRODUCIBLE)
+    command = ENGINE, "train", config, "--backend", "ray", "--workers", 4, "distributed.wait_for_workers=60"
     output = run(*hosts.on("alpha", *command), cwd=tmp_path, env=variables)
     assert "4 workers on 2 hosts" in output and "object store" not in output
     assert results_of(tmp_path / "run") == results_of(alone(config))
