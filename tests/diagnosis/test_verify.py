@@ -49,6 +49,7 @@ def test_plain_batch_norm_is_explained_and_a_gradient_of_zero_is_no_alarm(tmp_pa
     assert "ok    a run killed after step 1 and resumed agrees bit for bit" in output
 
 
+@pytest.mark.cluster
 def test_dependence_on_the_rank_and_state_outside_the_state_dict_are_located(tmp_path):
     config = write_config(tmp_path, model={"type": "model.py:Net"}, train={"reproducible": True, "micro_batch_size": 8})
     (tmp_path / "model.py").write_text(FLAWED_MODEL)

@@ -40,7 +40,8 @@ def test_on_three_workers(case, backend, outcomes_by_backend, request, tmp_path)
         pytest.fail(outcomes[case], pytrace=False)
 
 
-@pytest.mark.parametrize("hosts", ["aba", pytest.param("abc", marks=pytest.mark.cluster)])
+@pytest.mark.cluster
+@pytest.mark.parametrize("hosts", ["aba", "abc"])
 def test_every_case_on_several_hosts(hosts, tmp_path):
     run(
         ENGINE, "run", "--timeout", 60, "--workers", 3, cases.__file__, cwd=tmp_path, env=hosts_by_name(tmp_path, hosts)

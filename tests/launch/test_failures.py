@@ -95,6 +95,7 @@ def test_under_plain_mpirun_a_frozen_rank_is_named(tmp_path):
     assert "Rank 0 does not answer" in output
 
 
+@pytest.mark.cluster
 def test_ranks_that_wait_on_different_channels_name_both_calls(tmp_path):
     body = """
     model = de.DataParallel(de.nn.Linear(2, 2), shard_optimizer=True)

@@ -34,7 +34,7 @@ def test_the_run_finishes(tmp_path, command):
     assert read_json(tmp_path / "run/summary.json")["status"] == "finished"
 
 
-@pytest.mark.processes
+@pytest.mark.cluster
 def test_a_slow_reader_gets_everything_and_a_loss_is_told(tmp_path):
     (tmp_path / "script.py").write_text("print('x' * 999_999)")
     assert finish(tmp_path, "dist-engine run script.py | { sleep 3; wc -c; }", 0) == "1000000\n"

@@ -56,7 +56,7 @@ def wait_until_training(config):
     ("backend", "fault"),
     [
         ("mpi", "SIGKILL"),
-        ("mpi", "SIGSTOP"),
+        pytest.param("mpi", "SIGSTOP", marks=pytest.mark.cluster),
         ("ray", "SIGKILL"),
         pytest.param("ray", "SIGSTOP", marks=pytest.mark.cluster),
     ],

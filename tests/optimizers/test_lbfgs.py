@@ -111,7 +111,7 @@ def test_what_it_cannot_do_is_refused():
         optimizer.step(lambda: 0.0)
 
 
-@pytest.mark.processes
+@pytest.mark.cluster
 def test_three_workers_agree_with_one(tmp_path):
     output = run(
         ENGINE, "run", "--timeout", 60, "--workers", 3, Path(__file__).with_name("on_workers.py"), cwd=tmp_path

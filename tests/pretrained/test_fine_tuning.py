@@ -40,7 +40,7 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / "gpt.yaml").write_text(GPT)
 
 
-@pytest.mark.processes
+@pytest.mark.cluster
 def test_two_workers_fine_tune_resume_and_leave_frozen_layers_alone(tmp_path):
     command = jobs.ENGINE, "train", "resnet.yaml", "--workers", 2
     jobs.run(*command, "--stop-after", 2, cwd=tmp_path, status=75)

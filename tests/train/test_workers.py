@@ -126,7 +126,7 @@ def test_sparse_gradients_are_reproducible_too(job_on, tmp_path):
     assert results_of(job_on(3) / "sparse/run") == results_of(tmp_path / "one")
 
 
-@pytest.mark.parametrize("workers", [1, 2, 3, 8])
+@pytest.mark.parametrize("workers", [1, 2, 3, pytest.param(8, marks=pytest.mark.cluster)])
 def test_evaluation_counts_each_sample_once(job_on, workers):
     result = read_json(job_on(workers) / "evaluation.json")
     assert (result["scores"]["accuracy"], result["scores"]["count"]) == (0.2, 5)
