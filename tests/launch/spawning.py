@@ -113,14 +113,18 @@ def wait(stubborn):
         Path(f"tidied.{distributed.get_rank()}").touch()
 
 
-def interrupted(stubborn=False):
+def spawn_until_interrupted(function, *args):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # Tests that run in the background inherit SIG_IGN.
     with pytest.raises(KeyboardInterrupt):
-        spawn(wait, (stubborn,))
+        spawn(function, args)
+
+
+def interrupted():
+    spawn_until_interrupted(wait, False)
 
 
 def stubborn():
-    interrupted(stubborn=True)
+    spawn_until_interrupted(wait, True)
 
 
 def interrupt_caller(pid):
@@ -134,9 +138,7 @@ def interrupt_caller(pid):
 
 
 def interrupted_at_once():
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    with pytest.raises(KeyboardInterrupt):
-        spawn(interrupt_caller, (os.getpid(),))
+    spawn_until_interrupted(interrupt_caller, os.getpid())
 
 
 globals()[sys.argv[1]]()
